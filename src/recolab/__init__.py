@@ -1,0 +1,38 @@
+"""Which recommender should I ship for this data, and can I prove it?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recolab import environment
+from recolab.errors import FallbackWarning, InputError, RecolabError, TrainingError
+
+if TYPE_CHECKING:
+    from recolab.api import compare, load
+    from recolab.data.reading import read
+    from recolab.evaluation.training import fit
+
+__all__ = [
+    "FallbackWarning",
+    "InputError",
+    "RecolabError",
+    "TrainingError",
+    "compare",
+    "fit",
+    "load",
+    "read",
+]
+
+# Loaded on first use, so that `import recolab` and `recolab --help` are instant.
+_HOMES = {"read": "data.reading", "fit": "evaluation.training", "load": "api", "compare": "api"}
+
+environment.set_defaults()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'recolab' has no attribute {name!r}")
+    return getattr(import_module(f"recolab.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

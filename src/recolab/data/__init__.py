@@ -1,0 +1,1 @@
+"""Interactions as users hold them, and as models see them."""

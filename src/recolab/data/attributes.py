@@ -1,0 +1,70 @@
+"""Tables of users' and items' attributes, matched to a log's ids."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from recolab.data import values
+from recolab.data.columns import USUAL_NAMES, plain
+from recolab.data.dataset import Dataset
+from recolab.data.ids import id_keys
+from recolab.data.options import DataOptions
+from recolab.data.tables import Table, numbered, read_table
+from recolab.errors import InputError
+
+SHOWN = {
+    "title": ("title", "name", "item", "product", "movie"),
+    "genres": ("genres", "genre", "category"),
+}
+
+
+def with_attributes(
+    dataset: Dataset, users: Table | None, items: Table | None, options: DataOptions
+) -> Dataset:
+    for role, source, chosen in (
+        ("user", users, options.user_col),
+        ("item", items, options.item_col),
+    ):
+        if source is not None:
+            table, note = _read(source, role, chosen, dataset.interactions[role])
+            dataset = replace(dataset, notes=(*dataset.notes, note), **{f"{role}s": table})  # type: ignore[arg-type]
+    return dataset
+
+
+def _read(source: Table, role: str, chosen: str | None, ids: pd.Series) -> tuple[pd.DataFrame, str]:
+    """The table, and a note on how it was matched."""
+    names = USUAL_NAMES[role] | {"id", plain(chosen or role)}
+    if isinstance(source, pd.DataFrame):
+        table, label = numbered(source), f"The {role}s table"
+    else:
+        table, has_header = read_table(Path(source).expanduser(), names | {"title"})
+        label = Path(source).name
+        if not has_header:
+            raise InputError(
+                f"{source} needs a header that names the {role} id and each attribute."
+            )
+    table = table.loc[:, ~table.columns.duplicated()]
+    known = id_keys(ids.drop_duplicates())
+
+    # The column that holds most of the log's ids. In a tie, a bare "id" may only count rows.
+    candidates = [column for column in table.columns if plain(column) in names] or list(
+        table.columns
+    )
+    candidates.sort(key=lambda column: (plain(column) != plain(chosen), plain(column) == "id"))
+    matches = {c: known.isin(id_keys(table[c].astype("str"))).sum() for c in candidates}
+    id_column = max(matches, key=matches.__getitem__)
+    if not matches[id_column]:
+        raise InputError(f"{label} has none of the log's {role} ids, such as {known.iloc[0]!r}.")
+
+    table = table.dropna(subset=id_column)
+    own_ids = values.parse_ids(table.pop(id_column), typed=table.index.name == "row")
+    by_plain_name = {plain(column): column for column in reversed(table.columns)}
+    renames = {role: f"{role}_attribute"}
+    for shown, names_in_use in SHOWN.items():
+        if columns := [by_plain_name[name] for name in names_in_use if name in by_plain_name]:
+            renames[shown if shown in table else columns[0]] = shown
+    table = table.rename(columns=renames)
+    table.insert(0, role, own_ids)
+    note = f"{label} describes {matches[id_column]:,} of {len(known):,} {role}s, by {id_column!r}."
+    return table.drop_duplicates(role, keep="last").reset_index(drop=True), note

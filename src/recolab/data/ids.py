@@ -1,0 +1,81 @@
+"""Users' own ids, and the integers that stand for them inside a model."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recolab.errors import InputError
+from recolab.vocabulary import Array, Ints
+
+_WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")
+
+
+def id_key(value: object) -> str:
+    """The spelling under which 17850, "17850" and 17850.0 meet, while "007" stays apart from 7."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, int):
+        return str(value)
+    text = str(value)
+    return match[1] if (match := _WHOLE_WITH_DECIMALS.fullmatch(text)) else text
+
+
+def as_ids(values: Iterable[Any] | int) -> pd.Series:
+    """One id or many as a column, with no conversion that could round a long number."""
+    if isinstance(values, pd.DataFrame):
+        raise InputError("Ids are a list or one column, not a whole DataFrame.")
+    if isinstance(values, pd.Series | pd.Index | np.ndarray):
+        return pd.Series(values).reset_index(drop=True)
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return pd.Series([values], dtype=object)
+    return pd.Series(list(values), dtype=object)
+
+
+def _distinct_keys(ids: pd.Series) -> tuple[Ints, Array]:
+    codes, distinct = pd.factorize(ids, use_na_sentinel=False)
+    return codes, np.array([id_key(value) for value in distinct.tolist()], dtype=object)
+
+
+def id_keys(ids: pd.Series) -> pd.Series:
+    codes, keys = _distinct_keys(ids)
+    return pd.Series(keys[codes], index=ids.index, dtype="str").where(ids.notna())
+
+
+def id_hashes(ids: pd.Series, seed: int = 0) -> Array:
+    codes, keys = _distinct_keys(ids)
+    return pd.util.hash_array(keys, hash_key=f"{seed:016d}")[codes]
+
+
+class IdMap:
+    """A frozen numbering of ids."""
+
+    def __init__(self, ids: Iterable[Any]) -> None:
+        self.ids = pd.Index(list(ids))
+        self._keys = pd.Index([id_key(value) for value in self.ids.tolist()], dtype=object)
+
+    @classmethod
+    def of(cls, column: pd.Series) -> tuple["IdMap", Ints]:
+        """A map of a column's ids, and the number of each row.
+
+        They are numbered by their hash, so that a tie in scores favours no kind of id.
+        """
+        codes, distinct = pd.factorize(column)
+        order = np.argsort(id_hashes(pd.Series(distinct)), kind="stable")
+        return cls(distinct[order].tolist()), np.argsort(order).astype(np.int32).take(codes)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, ids: pd.Series) -> Ints:
+        """The number of each id, or -1 for one that is not in the map."""
+        codes, keys = _distinct_keys(ids)
+        return self._keys.get_indexer(pd.Index(keys, dtype=object)).astype(np.int32)[codes]
+
+    def spell(self, ids: pd.Series) -> pd.Series:
+        """Known ids as they were first given, and the others as they are."""
+        numbers = self.find(ids)
+        own = self.ids.to_numpy(object)[numbers]
+        return pd.Series(np.where(numbers >= 0, own, ids.to_numpy(object))).infer_objects()

@@ -1,0 +1,1 @@
+"""Hot loops, compiled by numba, over bare arrays."""

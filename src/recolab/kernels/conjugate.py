@@ -1,0 +1,118 @@
+"""Implicit least squares by a few steps of conjugate gradient (Takács, Pilászy and Tikk 2011).
+
+    (gram + ridge_u I + Σ q qᵀ) x = Σ q,  summed over the user's items
+
+The matrix is never formed. A product with it costs one pass over the user's items, and last
+epoch's x is so near that a few products are enough.
+"""
+
+import numpy as np
+from numba import njit, prange
+
+from recolab.kernels.simd import AHEAD, LANES, PARTS, dot, prefetch, row, splat, total
+from recolab.vocabulary import Floats, Ints
+
+SETTLED = 1e-12  # a squared residual with nothing left to gain
+
+
+@njit(cache=True, parallel=True)
+def improve_rows(
+    offsets: Ints,
+    items: Ints,
+    vectors: Floats,
+    gram: Floats,
+    ridges: Floats,
+    n_steps: int,
+    solutions: Floats,
+) -> Floats:
+    """Move each row of `solutions` towards its x. Returns xᵀAx - 2xᵀb for each, as it was."""
+    n_users = len(solutions)
+    losses = np.empty(n_users, np.float32)
+    for part in prange(PARTS):
+        work = np.empty((3, vectors.shape[1]), np.float32)
+        for user in range(n_users * part // PARTS, n_users * (part + 1) // PARTS):
+            own = items[offsets[user] : offsets[user + 1]]
+            losses[user] = _improve(
+                own, vectors, gram, ridges[user], n_steps, work, solutions, user
+            )
+    return losses
+
+
+@njit(cache=True, error_model="numpy")
+def _improve(
+    items: Ints,
+    vectors: Floats,
+    gram: Floats,
+    ridge: np.float32,
+    n_steps: int,
+    work: Floats,
+    solutions: Floats,
+    user: int,
+) -> np.float32:
+    width, x = vectors.shape[1] // LANES, row(solutions, user)
+    direction, product, residual = row(work, 0), row(work, 1), row(work, 2)
+    for f in range(width):
+        direction[f] = x[f]
+    scores = _multiply(items, vectors, gram, np.float32(1), ridge, work)
+    loss = dot(x, product, width) - scores
+    for f in range(width):
+        direction[f] = residual[f] = splat(0) - product[f]
+    square = dot(residual, residual, width)
+    for _ in range(n_steps):
+        if square < SETTLED:
+            break
+        _multiply(items, vectors, gram, np.float32(0), ridge, work)
+        length = square / dot(direction, product, width)
+        for f in range(width):
+            x[f] += length * direction[f]
+            residual[f] -= length * product[f]
+        square, before = dot(residual, residual, width), square
+        for f in range(width):
+            direction[f] = residual[f] + square / before * direction[f]
+    return loss
+
+
+@njit(cache=True, fastmath={"contract"})
+def _multiply(
+    items: Ints,
+    vectors: Floats,
+    gram: Floats,
+    pull: np.float32,
+    ridge: np.float32,
+    work: Floats,
+) -> np.float32:
+    """Row 1 of `work` becomes the matrix times row 0, less pull Σ q. Returns Σ qᵀ(row 0)."""
+    width, v, product = vectors.shape[1] // LANES, row(work, 0), row(work, 1)
+    for f in range(width):
+        s0, s1, s2, s3 = ridge * v[f], splat(0), splat(0), splat(0)
+        for a in range(0, len(gram), 4):
+            s0 += work[0, a] * row(gram, a)[f]
+            s1 += work[0, a + 1] * row(gram, a + 1)[f]
+            s2 += work[0, a + 2] * row(gram, a + 2)[f]
+            s3 += work[0, a + 3] * row(gram, a + 3)[f]
+        product[f] = (s0 + s1) + (s2 + s3)
+    scores = np.float32(0)
+    # Four items at a time, so that the processor has four sums to work on.
+    whole = len(items) // 4 * 4
+    for n in range(0, whole, 4):
+        if pull:  # later products find the vectors in the cache
+            for soon in range(n + AHEAD, min(n + AHEAD + 4, len(items))):
+                prefetch(vectors, items[soon])
+        q0, q1 = row(vectors, items[n]), row(vectors, items[n + 1])
+        q2, q3 = row(vectors, items[n + 2]), row(vectors, items[n + 3])
+        s0 = s1 = s2 = s3 = splat(0)
+        for f in range(width):
+            s0, s1 = s0 + v[f] * q0[f], s1 + v[f] * q1[f]
+            s2, s3 = s2 + v[f] * q2[f], s3 + v[f] * q3[f]
+        d0, d1, d2, d3 = total(s0), total(s1), total(s2), total(s3)
+        scores += (d0 + d1) + (d2 + d3)
+        c0, c1, c2, c3 = d0 - pull, d1 - pull, d2 - pull, d3 - pull
+        for f in range(width):
+            product[f] += (c0 * q0[f] + c1 * q1[f]) + (c2 * q2[f] + c3 * q3[f])
+    for n in range(whole, len(items)):
+        q0 = row(vectors, items[n])
+        d0 = dot(v, q0, width)
+        scores += d0
+        for f in range(width):
+            product[f] += (d0 - pull) * q0[f]
+    return scores

@@ -1,0 +1,21 @@
+"""Ordering rows by a key, several times faster than NumPy's stable sort."""
+
+import numpy as np
+from numba import njit
+
+from recolab.vocabulary import Ints
+
+
+@njit(cache=True)
+def by_group(groups: Ints, n_groups: int) -> tuple[Ints, Ints]:
+    """A counting sort: the stable order of the rows, and where each group starts in it."""
+    starts = np.zeros(n_groups + 1, np.int64)
+    for group in groups:
+        starts[group + 1] += 1
+    for group in range(n_groups):
+        starts[group + 1] += starts[group]
+    order, free = np.empty(len(groups), np.int64), starts.copy()
+    for position, group in enumerate(groups):
+        order[free[group]] = position
+        free[group] += 1
+    return order, starts

@@ -1,0 +1,42 @@
+"""The dense items x items matrix of EASE, before and after LAPACK inverts it."""
+
+import numpy as np
+from numba import njit, prange
+
+from recolab.kernels.simd import PARTS
+from recolab.vocabulary import Floats, Ints
+
+BAND = 32  # rows mirrored at once, so that a column's cache lines are used whole
+
+
+@njit(cache=True, parallel=True)
+def co_occurrences(by_item: tuple[Ints, Ints], by_user: tuple[Ints, Ints]) -> Floats:
+    """The lower triangle of items x items: how many users have both. Users' items are sorted."""
+    (offsets, users), (starts, items) = by_item, by_user
+    n_items = len(offsets) - 1
+    counts = np.empty((n_items, n_items), np.float32)
+    for part in prange(PARTS):
+        for item in range(part, n_items, PARTS):  # dealt out in turn, as later rows are longer
+            own = counts[item]
+            own[:] = 0
+            for position in range(offsets[item], offsets[item + 1]):
+                n = np.uint64(starts[users[position]])
+                while items[n] != item:
+                    own[np.uint32(items[n])] += np.float32(1)
+                    n += np.uint64(1)
+            own[item] = offsets[item + 1] - offsets[item]
+    return counts
+
+
+@njit(cache=True, parallel=True)
+def inverse_to_weights(matrix: Floats) -> None:
+    """From the lower triangle of P to the whole of -P_ij / P_jj with a zero diagonal, in place."""
+    size = len(matrix)
+    scales = np.empty(size, np.float32)
+    for item in range(size):
+        scales[item], matrix[item, item] = -1 / matrix[item, item], 0
+    for part in prange(PARTS):
+        for top in range(part * BAND, size, PARTS * BAND):
+            for j in range(min(top + BAND, size)):
+                for i in range(max(top, j + 1), min(top + BAND, size)):
+                    matrix[i, j], matrix[j, i] = matrix[i, j] * scales[j], matrix[i, j] * scales[i]

@@ -1,0 +1,29 @@
+"""Drawing items that a user has not met."""
+
+import numpy as np
+from numba import njit, prange
+
+from recolab.vocabulary import Floats, Ints
+
+
+@njit(cache=True, parallel=True)
+def unseen_items(offsets: Ints, seen: Ints, n_items: int, users: Ints, draws: Floats) -> Ints:
+    """Turn each uniform draw in [0, 1) into an item outside its user's sorted, distinct `seen`.
+
+    Nothing is rejected and redrawn, so a user who has met every item simply gets -1.
+    """
+    items = np.empty(draws.shape, np.int32)
+    for row in prange(len(users)):
+        first = offsets[users[row]]
+        n_seen = offsets[users[row] + 1] - first
+        for column in range(draws.shape[1]):
+            rank = int(draws[row, column] * (n_items - n_seen))
+            # seen[first + j] - j unseen items lie below the jth seen one. Count the seen ones below
+            # the chosen item, by halving with no branch, which would be unpredictable.
+            below, span = 0, n_seen
+            while span:
+                middle = below + (span - 1) // 2
+                below += (seen[first + middle] - middle <= rank) * ((span + 1) // 2)
+                span //= 2
+            items[row, column] = rank + below if n_seen < n_items else -1
+    return items

@@ -1,0 +1,74 @@
+"""Stochastic gradient descent for matrix factorisation, parallel without races.
+
+Users and items are each cut into GROUPS groups, which makes a grid of blocks. The blocks on one
+diagonal share no user and no item, so they can run at once, and the result is the same for any
+number of threads.
+"""
+
+import numpy as np
+from numba import njit, prange
+
+from recolab.kernels.grouping import by_group
+from recolab.kernels.simd import AHEAD, LANES, dot, prefetch, row
+from recolab.vocabulary import Floats, Ints
+
+GROUPS = 16
+
+
+def group_of(numbers: Ints, count: int, n_groups: int) -> Ints:
+    """Groups are ranges of numbers, so that two threads seldom write to the same cache line."""
+    return (np.arange(count) * n_groups // count).astype(np.int32).take(numbers)
+
+
+def shuffled_blocks(blocks: Ints, n_blocks: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """An order of the rows, shuffled within each block, and where each block starts in it."""
+    order, starts = by_group(blocks, n_blocks)
+    for rows in np.split(order, starts[1:-1]):
+        rng.shuffle(rows)
+    return order, starts
+
+
+@njit(cache=True, parallel=True)
+def sgd_epoch(
+    users: Ints,
+    items: Ints,
+    ratings: Floats,
+    starts: Ints,
+    diagonals: Ints,
+    user_factors: Floats,
+    user_bias: Floats,
+    item_factors: Floats,
+    item_bias: Floats,
+    rate: np.float32,
+    bias_rate: np.float32,
+    penalty: np.float32,
+) -> float:
+    """Update the biases and factors in place, once for each row; return the mean squared error."""
+    width, kept = user_factors.shape[1] // LANES, np.float32(1 - rate * penalty)
+    squares = np.empty(GROUPS * GROUPS)
+    for diagonal in diagonals:
+        for group in prange(GROUPS):
+            user_group = np.int64(group)  # prange counts in unsigned integers
+            block = user_group * GROUPS + (user_group + diagonal) % GROUPS
+            square = 0.0
+            # Unsigned indices spare numba's check for a count from the end.
+            for n in range(np.uint64(starts[block]), np.uint64(starts[block + 1])):
+                soon = min(np.int64(n) + AHEAD, starts[block + 1] - 1)
+                prefetch(user_factors, users[soon])
+                prefetch(item_factors, items[soon])
+                user, item = np.uint32(users[n]), np.uint32(items[n])
+                p, q = row(user_factors, user), row(item_factors, item)
+                b, c = user_bias[user], item_bias[item]
+                error = ratings[n] - b - c - dot(p, q, width)
+                square += error * error
+                user_bias[user] = b + bias_rate * (error - penalty * b)
+                item_bias[item] = c + bias_rate * (error - penalty * c)
+                step = rate * error
+                for f in range(width):
+                    p_f, q_f = p[f], q[f]
+                    p[f], q[f] = kept * p_f + step * q_f, kept * q_f + step * p_f
+            squares[block] = square
+    mean = 0.0
+    for block in range(len(squares)):  # a parallel sum would depend on the number of threads
+        mean += squares[block] / len(ratings)
+    return mean

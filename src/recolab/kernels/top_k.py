@@ -1,0 +1,69 @@
+"""Selecting the best items from a block of scores."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit, prange
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from recolab.kernels.simd import LANES, lanes_above, row
+from recolab.vocabulary import Floats, Ints
+
+
+@njit(cache=True, parallel=True)
+def top_k(scores: Floats, offsets: Ints, seen: Ints, k: int) -> Ints:
+    """Each row's k best columns, less `seen[offsets[row]:offsets[row + 1]]`.
+
+    The best comes first, the lower column wins a tie, and -1 pads a list that runs out. A score of
+    -inf is never listed, and seen columns are overwritten with it.
+    """
+    lists = np.empty((len(scores), k), np.int32)
+    for query in prange(len(scores)):
+        for position in range(offsets[query], offsets[query + 1]):
+            scores[query, seen[position]] = -np.inf
+        best_of_row(scores, np.int64(query), scores.shape[1], lists[query])
+    return lists
+
+
+@njit(cache=True)
+def best_of_row(scores: Floats, query: int | np.int64, n_columns: int, best: Ints) -> None:
+    """Fill `best` from the first `n_columns` of one row, through a heap with the worst on top."""
+    k = len(best)
+    heap, values = best, np.empty(k, np.float32)
+    for slot in range(k):
+        heap[slot], values[slot] = -1, -np.inf
+    vectors = row(scores, query)
+    for start in range(0, n_columns, LANES):
+        # Soon few scores clear the bar, and whole vectors are passed over.
+        if start + LANES <= n_columns:
+            lanes = lanes_above(vectors[start // LANES], values[0])
+        else:
+            lanes = (1 << n_columns - start) - 1
+        while lanes:
+            column = start + trailing_zeros(lanes)  # type: ignore[call-arg]
+            lanes &= lanes - 1
+            if scores[query, column] > values[0]:
+                _sink(heap, values, k, column, scores[query, column])
+    for size in range(k - 1, 0, -1):
+        worst = heap[0]
+        _sink(heap, values, size, heap[size], values[size])
+        best[size] = worst
+
+
+@njit(forceinline=True)
+def _sink(heap: Ints, values: Floats, size: int, column: int, value: np.float32) -> None:
+    """Put a column in the place of the heap's top, and let it sink to where it belongs."""
+    slot = 0
+    while 2 * slot + 1 < size:
+        child, other = 2 * slot + 1, min(2 * slot + 2, size - 1)
+        child += _is_worse(values[other], heap[other], values[child], heap[child])
+        if not _is_worse(values[child], heap[child], value, column):
+            break
+        heap[slot], values[slot] = heap[child], values[child]
+        slot = child
+    heap[slot], values[slot] = column, value
+
+
+@njit(forceinline=True)
+def _is_worse(value: np.float32, column: int, other_value: np.float32, other_column: int) -> Any:
+    return (value < other_value) | ((value == other_value) & (column > other_column))

@@ -1,0 +1,1 @@
+"""Pure functions of arrays. They see lists and numbers, never models."""

@@ -1,0 +1,32 @@
+"""The error of predicted ratings, and the honesty of their intervals."""
+
+import numpy as np
+
+from recolab.metrics.estimate import Estimate
+from recolab.vocabulary import Floats, Ints
+
+ERRORS = ("rmse", "mae")
+CALIBRATION = ("interval_coverage", "interval_width", "log_likelihood")
+
+
+def errors(truth: Floats, predictions: Floats, users: Ints) -> dict[str, Estimate]:
+    """Means over rows. `users` numbers them from 0, since one user's errors go together."""
+    error = np.asarray(truth, np.float64) - predictions
+    rows = np.bincount(users)
+    return {
+        "rmse": Estimate(np.bincount(users, error**2), rows, power=0.5),
+        "mae": Estimate(np.bincount(users, np.abs(error)), rows),
+    }
+
+
+def calibration(
+    truth: Floats, low: Floats, high: Floats, log_likelihood: Floats
+) -> dict[str, float]:
+    # In the models' precision, or an interval that ends at the top rating could just miss it.
+    low, high, truth = (values.astype(np.float32) for values in (low, high, truth))
+    inside = (low <= truth) & (truth <= high)
+    by_row = (inside, high - low, log_likelihood)
+    return {
+        name: float(values.mean(dtype=np.float64))
+        for name, values in zip(CALIBRATION, by_row, strict=True)
+    }

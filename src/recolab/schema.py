@@ -1,0 +1,42 @@
+"""The base of everything that a user configures."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from recolab.errors import InputError
+
+
+class Schema(BaseModel):
+    """Frozen settings that refuse unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def check(cls, values: Mapping[str, Any], subject: str) -> Self:
+        """Build the settings of `subject`, or say in plain words what is wrong with them."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = (cls._describe(problem) for problem in error.errors())
+            raise InputError("\n".join(f"{subject}: {text}" for text in problems)) from None
+
+    @classmethod
+    def _describe(cls, problem: Mapping[str, Any]) -> str:
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "value_error":
+            return str(problem["ctx"]["error"])
+        if problem["type"] != "extra_forbidden":
+            return f"{key} is {problem['input']!r}. {problem['msg']}."
+        if len(problem["loc"]) > 1:
+            return f"there is no setting {key!r}."
+        return f"there is no setting {key!r}. {suggest(key, list(cls.model_fields))}"
+
+
+def suggest(word: str, choices: list[str]) -> str:
+    """The sentence that follows an unknown name."""
+    if close := get_close_matches(word.lower(), choices, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(choices) or '(none)'}."

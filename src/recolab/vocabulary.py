@@ -1,0 +1,15 @@
+"""Types that every layer shares."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Task = Literal["rating", "ranking"]
+SplitName = Literal["random", "last", "time"]
+TASKS: tuple[Task, ...] = ("rating", "ranking")
+
+Array = NDArray[Any]
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]

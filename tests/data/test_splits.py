@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recolab
+from planted import frame
+from recolab.data.splits import check_split, hold_out, targets
+
+logs = st.lists(
+    st.tuples(st.integers(0, 5), st.integers(0, 9), st.just(3), st.integers(0, 12)), min_size=1
+).map(lambda rows: recolab.read(frame(*rows)))
+
+
+def cut(data, split, task="ranking"):
+    return hold_out(data.rows_for(task, seed=0), split, task, np.random.default_rng(0))
+
+
+@given(logs, st.sampled_from(["random", "last", "time"]))
+def test_no_row_is_lost_or_doubled(data, split):
+    kept, held = cut(data, split)
+    assert sorted([*kept.index, *held.index]) == list(range(len(data.interactions)))
+
+
+@given(logs, st.sampled_from(["random", "last", "time"]))
+def test_no_pair_is_on_both_sides_of_a_rating_split(data, split):
+    kept, held = cut(data, split, "rating")
+    assert kept.merge(held, on=["user", "item"]).empty
+
+
+@given(logs)
+def test_the_time_split_sees_no_ones_future(data):
+    kept, held = cut(data, "time")
+    assert held.empty == (data.interactions["time"].nunique() == 1)
+    assert held.empty or kept["time"].max() < held["time"].min()
+
+
+@given(logs, st.sampled_from(["random", "last"]))
+def test_every_user_with_two_rows_is_on_both_sides(data, split):
+    kept, held = cut(data, split)
+    rows = data.interactions["user"].value_counts()
+    assert set(kept["user"]) == set(rows.index)
+    assert set(held["user"]) == set(rows.index[rows > 1])
+
+
+def test_last_holds_out_the_latest_event():
+    _, held = cut(
+        recolab.read(frame((1, "new", 3, 20), (1, "old", 3, 10), (2, "only", 3, 5))), "last"
+    )
+    assert list(held["item"]) == ["new"]
+
+
+def test_equal_times_do_not_follow_the_files_order_unless_asked():
+    rows = frame(*((user, item, 3, 0) for user in range(200) for item in range(10)))
+    assert cut(recolab.read(rows), "last")[1]["item"].value_counts().max() < 40
+    assert set(cut(recolab.read(rows, order="file"), "last")[1]["item"]) == {9}
+
+
+def test_the_order_of_a_files_rows_does_not_change_the_split(log):
+    shuffled = log.sample(frac=1, random_state=1)
+    held, again = (cut(recolab.read(rows), "random", "rating")[1] for rows in (log, shuffled))
+    pd.testing.assert_frame_equal(held, again)
+
+
+@pytest.mark.parametrize("split", ["last", "time"])
+def test_splits_by_order_are_refused_without_one(split):
+    with pytest.raises(recolab.InputError, match="--order file"):
+        check_split(split, has_order=False)
+
+
+def test_a_repeat_is_not_a_target():
+    assert list(targets(frame((1, "a"), (1, "b")), known=frame((1, "a"), (2, "b")))["item"]) == [
+        "b"
+    ]
+
+
+def test_equal_times_keep_the_files_order_when_it_is_vouched_for():
+    times = np.random.default_rng(0).integers(20, size=500)
+    rows = pd.DataFrame({"user": 1, "item": range(500), "time": times})
+    ordered = recolab.read(rows, order="file").in_order(seed=0)
+    assert list(ordered["item"]) == list(np.argsort(times, kind="stable"))

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import pytrec_eval
+from sklearn.metrics import mean_absolute_error, root_mean_squared_error
+
+import recolab
+from planted import frame
+from recolab.evaluation.protocols import protocol
+from recolab.metrics import ranking, rating
+from recolab.metrics.estimate import Estimate
+
+
+def test_a_list_worked_by_hand():
+    figures = ranking.accuracy(np.array([[1, 0, 1, 0, 0]], bool), np.array([2]), k=5)
+    expected = {
+        "precision": 0.4,
+        "recall": 1,
+        "map": 0.8333,
+        "ndcg": 0.9197,
+        "mrr": 1,
+        "hit_rate": 1,
+    }
+    assert {name: value[0] for name, value in figures.items()} == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("k", [1, 5, 10])
+def test_ranking_metrics_equal_trec_evals(k):
+    rng = np.random.default_rng(k)
+    lists = [rng.permutation(30)[:k] for _ in range(200)]
+    relevant = [rng.permutation(30)[: rng.integers(1, 15)] for _ in lists]
+    hits = np.array([np.isin(items, good) for items, good in zip(lists, relevant, strict=True)])
+    ours = ranking.accuracy(hits, np.array([len(good) for good in relevant]), k)
+
+    names = {"ndcg": "ndcg_cut", "recall": "recall", "precision": "P", "map": "map_cut"}
+    names = {a: f"{b}_{k}" for a, b in (names | {"hit_rate": "success"}).items()}
+    names["mrr"] = "recip_rank"
+    truth = {str(u): {str(item): 1 for item in good} for u, good in enumerate(relevant)}
+    run = {
+        str(u): {str(i): -float(r) for r, i in enumerate(items)} for u, items in enumerate(lists)
+    }
+    theirs = pytrec_eval.RelevanceEvaluator(truth, set(names.values())).evaluate(run)
+    for name, their_name in names.items():
+        assert ours[name] == pytest.approx([theirs[user][their_name] for user in truth]), name
+
+
+def test_rating_errors_equal_scikit_learns():
+    rng = np.random.default_rng(0)
+    truth, predictions = rng.normal(size=(2, 500))
+    errors = rating.errors(truth, predictions, rng.integers(20, size=500))
+    assert errors["rmse"].value == pytest.approx(root_mean_squared_error(truth, predictions))
+    assert errors["mae"].value == pytest.approx(mean_absolute_error(truth, predictions))
+
+
+def test_coverage_and_novelty():
+    lists = np.array([[0, 1], [0, -1]])
+    assert ranking.coverage(lists, n_items=4) == 0.5
+    assert ranking.novelty(lists, np.array([0.5, 0.125, 1, 1])) == pytest.approx((1 + 3 + 1) / 3)
+
+
+def test_an_interval_is_as_wide_as_the_standard_error_says():
+    values = np.random.default_rng(0).normal(size=2500)
+    low, high = Estimate.mean_of(values).interval(seed=0)
+    assert low < values.mean() < high
+    assert high - low == pytest.approx(2 * 1.96 / 50, rel=0.1)
+
+
+def hit_rate(train, test, k=10):
+    judgement = protocol(recolab.fit("popular", train), test, k).judge()
+    return judgement.estimates[f"hit_rate_at_{k}"].value
+
+
+def test_a_user_with_an_empty_list_still_counts():
+    train = frame(("some", "a"), ("all", "a"), ("all", "b"))
+    assert hit_rate(train, frame(("some", "b"), ("all", "never trained on"))) == 0.5
+
+
+def test_a_target_in_tenth_place_is_a_hit_at_ten_only():
+    crowd = [(f"fan{n}", item) for item in range(10) for n in range(10 - item)]
+    train = frame(*crowd, *((user, "seen") for user in "abc"))
+    test = frame(*((user, 9) for user in "abc"))
+    assert (hit_rate(train, test, k=10), hit_rate(train, test, k=9)) == (1, 0)
+
+
+def test_tied_scores_do_not_favour_the_held_out_item():
+    train = frame(*(("everyone", item) for item in range(100)), *((u, "seen") for u in range(100)))
+    assert hit_rate(train, frame(*((user, user) for user in range(100)))) == pytest.approx(0.1)
+    model = recolab.fit("popular", train)
+    forwards, backwards = (model.recommend(0, candidates=range(100)[::step]) for step in (1, -1))
+    assert list(forwards["item"]) == list(backwards["item"]) != list(range(10))
