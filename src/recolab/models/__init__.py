@@ -1,0 +1,1 @@
+"""The Model contract, the registry, and one file for each model."""

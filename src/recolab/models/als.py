@@ -1,0 +1,93 @@
+"""Matrix factorisation by alternating least squares (Zhou et al. 2008).
+
+    prediction   μ + b_u + c_i + p_uᵀq_i
+    loss         Σ over observed cells of e² + Σ_u λ_u (b_u² + ‖p_u‖²) + Σ_i λ_i (c_i² + ‖q_i‖²)
+    update       with the items held still, each user's [p_u, b_u] is one ridge regression;
+                 then the same for the items
+
+λ_u grows as the user's number of ratings to the power ν, and averages λ for each rating, so ν = 1
+is the loss of `mf`. An epoch costs rows x factors². A new user is one more regression.
+"""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from recolab.data.histories import Histories
+from recolab.models.base import EpochConfig, IterativeModel
+from recolab.models.factors import FactorModel, Side, side_scores
+from recolab.models.ridge import regress
+from recolab.vocabulary import Floats
+
+NOISE_MULTIPLE = 0.48
+INITIAL_SPREAD = 0.03
+
+
+class ALSConfig(EpochConfig):
+    n_factors: int = Field(63, ge=1)  # with the bias, four whole vectors
+    regularization: float | None = Field(None, ge=0)  # None follows the data's density
+    frequency_scaling: float = Field(0.5, ge=0, le=1)  # ν
+    biases: bool = True
+    max_epochs: int = Field(20, ge=1)
+    patience: int = Field(3, ge=1)
+
+
+A = TypeVar("A", bound=ALSConfig)
+
+
+class ALS(FactorModel[A], IterativeModel[A]):
+    """Matrix factorisation with biases, by alternating least squares."""
+
+    configs = {"rating": ALSConfig, "ranking": ALSConfig}
+    needs_ratings = True
+
+    def train(self) -> Iterator[float]:
+        cells, by_item, width = self.data.distinct, self.data.by_item, self.config.n_factors
+        rng = np.random.default_rng(self.seed)
+        self.users = Side.random(cells.n_users, width, INITIAL_SPREAD, rng)
+        self.items = Side.zeros(cells.n_items, width)
+        for _ in range(self.config.planned_epochs):
+            self.items = self.step(by_item, self.items, self.users, by_item)
+            self.users = self.step(cells, self.users, self.items, cells)
+            yield self.squared_error()
+
+    def fold_in(self, cells: Histories) -> Side:
+        start = Side.zeros(cells.n_users, self.config.n_factors)
+        return self.step(cells, start, self.items, self.data.distinct)
+
+    def step(
+        self,
+        cells: Histories,
+        own: Side,
+        others: Side,
+        peers: Histories,
+        noise: Floats | None = None,
+    ) -> Side:
+        """`own` improved on these cells. `peers` are the training cells of the same side."""
+        config, power = self.config, self.config.frequency_scaling
+        penalty = self.penalty_per_row(config.regularization, NOISE_MULTIPLE)
+        ridges = penalty * len(peers) * cells.lengths**power / (peers.lengths**power).sum()
+        targets, weights = self.working_targets(cells, own, others)
+        return regress(
+            cells,
+            targets,
+            others,
+            config.n_factors,
+            weights=weights,
+            ridges=ridges,
+            noise=noise,
+            biases=config.biases,
+        )
+
+    def working_targets(
+        self, cells: Histories, own: Side, others: Side
+    ) -> tuple[Floats, Floats | float]:
+        """What a step regresses on, and with what weights."""
+        return self.scale.standardise(cells.ratings), 1
+
+    def squared_error(self) -> float:
+        cells = self.data.distinct
+        means = self.output(side_scores(self.users, self.items, cells.users, cells.items))
+        return float(np.mean(np.square((cells.ratings - means) / self.scale.spread)))

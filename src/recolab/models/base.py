@@ -1,0 +1,235 @@
+"""The contract that every model keeps. Models see integers; `Recommender` handles ids."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from recolab.data.histories import Histories
+from recolab.errors import TrainingError
+from recolab.kernels.negatives import unseen_items
+from recolab.schema import Schema
+from recolab.vocabulary import Array, Floats, Ints, Task
+
+# Scores are made for this many users x items at a time, which bounds memory.
+BLOCK_CELLS = 2**21
+# Losses are means over standardised targets, so a sound one is of the order of 1.
+DIVERGED_LOSS = 1e3
+LARGEST_SEED = 2**32 - 1
+
+# Called with an epoch's number and loss; returns whether to go on.
+OnEpoch = Callable[[int, float], bool]
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Who is asking: each one's user number (-1 if new) and history."""
+
+    users: Ints
+    histories: Histories
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, rows: Ints) -> "Queries":
+        return Queries(self.users[rows], self.histories.take(rows))
+
+    def blocks(self) -> Iterator[tuple[Ints, "Queries"]]:
+        """Runs of rows, each small enough to score against the whole catalogue."""
+        size = max(1, BLOCK_CELLS // self.histories.n_items)
+        for start in range(0, len(self), size):
+            rows = np.arange(start, min(start + size, len(self)))
+            yield rows, self.take(rows)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How large the data is."""
+
+    n_users: int
+    n_items: int
+    n_rows: int
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A predictive distribution for each of some ratings."""
+
+    quantile: Callable[[float], Floats]
+    log_likelihood: Callable[[Floats], Floats]
+
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+
+class Config(Schema):
+    """A model's settings. Its defaults live here and nowhere else."""
+
+
+class EpochConfig(Config):
+    epochs: int | None = Field(None, ge=1)  # exactly this many; None lets validation choose
+    max_epochs: int = Field(40, ge=1)
+    patience: int = Field(5, ge=1)  # epochs without a better validation score before stopping
+
+    @property
+    def planned_epochs(self) -> int:
+        """The length of the learning-rate schedule, wherever training stops along it."""
+        return self.epochs or self.max_epochs
+
+
+C = TypeVar("C", bound=Config)
+E = TypeVar("E", bound=EpochConfig)
+
+
+class Model(ABC, Generic[C]):
+    """Write `fit` and one of `score_items` and `score_pairs`; the other is derived."""
+
+    configs: ClassVar[Mapping[Task, type[Config]]]  # the model's tasks, and its settings in each
+    learned: ClassVar[tuple[str, ...]] = ()  # the array attributes that `fit` sets
+    needs_ratings: ClassVar[bool] = False  # so in ranking it orders by predicted rating
+    needs_order: ClassVar[bool] = False
+    serves_histories: ClassVar[tuple[Task, ...]] = ()  # the tasks in which a new user gets a list
+    forecasts: ClassVar[bool] = False  # it has a `forecast` of ratings
+
+    def __init__(self, config: C, task: Task, data: Histories, seed: int) -> None:
+        self.config = config
+        self.task = task
+        self.data = data
+        self.seed = seed
+        self.skipped = Histories.empty(data.n_users, data.n_items)  # shown and not chosen
+
+    @property
+    def uses_ratings(self) -> bool:
+        return self.task == "rating" or self.needs_ratings
+
+    @abstractmethod
+    def fit(self, on_epoch: OnEpoch = lambda epoch, loss: True) -> None: ...
+
+    def score_items(self, queries: Queries) -> Floats:
+        """Queries x items."""
+        rows, items = np.divmod(np.arange(len(queries) * self.data.n_items), self.data.n_items)
+        return self.score_pairs(queries, rows, items).reshape(len(queries), -1)
+
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        """The score of `items[n]` for query number `rows[n]`."""
+        scores = np.empty(len(rows), np.float32)
+        for block_rows, block in queries.blocks():
+            inside = (rows >= block_rows[0]) & (rows <= block_rows[-1])
+            scores[inside] = self.score_items(block)[rows[inside] - block_rows[0], items[inside]]
+        return scores
+
+    def forecast(self, users: Ints, items: Ints) -> Forecast:
+        """Of these known users' ratings of these known items."""
+        raise NotImplementedError
+
+    def item_vectors(self) -> Floats | None:
+        """A row for each item, in which like items point the same way, if the model has one."""
+        return None
+
+    def similarities(self, items: Ints) -> Floats | None:
+        """These items x all items, if the model has a notion of it. -inf is never listed."""
+        if (vectors := self.item_vectors()) is None:
+            return None
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        # The direction of a vector that is next to nothing is only rounding.
+        directions = vectors / np.where(lengths > 1e-3 * lengths.mean(), lengths, np.inf)
+        cosines: Floats = directions[items] @ directions.T
+        return cosines
+
+    def arrays(self) -> dict[str, Array]:
+        """All that was learned. With the data and the settings, it is the whole model."""
+        return {name: getattr(self, name) for name in self.learned}
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        for name in self.learned:
+            setattr(self, name, arrays[name])
+
+    @classmethod
+    def load_libraries(cls) -> None:
+        """Import whatever is slow to import, so that it is not counted as training time."""
+
+    @classmethod
+    def obstacle(cls, config: C, shape: Shape) -> str | None:
+        """Why data of this size is beyond the model, if it is."""
+        return None
+
+    @classmethod
+    def estimate_seconds(cls, config: C, task: Task, shape: Shape) -> float:
+        """Roughly how long training takes on two cores, if that is worth a thought."""
+        return 0
+
+    def diverged(self, how: str) -> TrainingError:
+        has_rate = "learning_rate" in type(self.config).model_fields
+        cure = "Lower learning_rate" if has_rate else "Set regularization nearer to its default"
+        return TrainingError(f"Training diverged {how}. {cure}.")
+
+    @cached_property
+    def scale(self) -> "RatingScale":
+        ratings = self.data.distinct.ratings
+        return RatingScale(float(ratings.mean(dtype=np.float64)), float(ratings.std()) or 1)
+
+    def noise_level(self) -> float:
+        """The largest singular value of pure noise, of variance 1, on the observed cells."""
+        cells = self.data.distinct
+        return math.sqrt(len(cells) / cells.n_users) + math.sqrt(len(cells) / cells.n_items)
+
+    def noise_penalty(self) -> float:
+        """The penalty at which factors stop fitting that noise, if it is paid once for each row."""
+        cells = self.data.distinct
+        return math.sqrt(cells.n_users / len(cells)) + math.sqrt(cells.n_items / len(cells))
+
+    def penalty_per_row(self, regularization: float | None, noise_multiple: float) -> float:
+        return noise_multiple * self.noise_penalty() if regularization is None else regularization
+
+    def negatives(self, users: Ints, count: int, rng: np.random.Generator) -> Ints:
+        """Fresh items that each user has not met; -1 for a user who has met them all."""
+        seen = self.data.distinct
+        draws = rng.random((len(users), count))
+        return unseen_items(seen.offsets, seen.items, seen.n_items, users, draws)
+
+
+class IterativeModel(Model[E]):
+    """A model that learns in epochs, and can score after each of them."""
+
+    @abstractmethod
+    def train(self) -> Iterator[float]:
+        """Run the planned epochs, yielding the loss of each."""
+
+    def finish(self) -> None:
+        """Whatever is needed only of the last epoch, wherever training stopped."""
+
+    def fit(self, on_epoch: OnEpoch = lambda epoch, loss: True) -> None:
+        for epoch, loss in enumerate(self.train(), start=1):
+            if not loss < DIVERGED_LOSS:
+                raise self.diverged(f"in epoch {epoch} (loss {loss:.3g})")
+            if not on_epoch(epoch, loss):
+                break
+        self.finish()
+        if not all(np.isfinite(array).all() for array in self.arrays().values()):
+            raise self.diverged("in its last steps")
+
+
+@dataclass(frozen=True)
+class RatingScale:
+    """Models learn standardised ratings, so that their defaults suit any scale."""
+
+    mean: float
+    spread: float
+
+    def standardise(self, ratings: Floats) -> Floats:
+        centred = ratings - self.mean
+        centred /= self.spread
+        return centred
+
+    def rating(self, standardised: Floats) -> Floats:
+        ratings = standardised * self.spread
+        ratings += self.mean
+        return ratings
+
+
+AnyModel = Model[Any]

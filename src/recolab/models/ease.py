@@ -1,0 +1,71 @@
+"""EASE (Steck 2019): each item is a ridge regression on all the others.
+
+    score      x B,  for a user's 0/1 row x
+    loss       ‖X - X B‖² + λ ‖B‖²,  with a zero diagonal
+    solution   P = (XᵀX + λI)⁻¹;  B_ij = -P_ij / P_jj
+
+It takes items³ time and items² memory, whatever the number of users. Any history is just a row.
+"""
+
+import numpy as np
+import psutil
+from pydantic import Field
+
+from recolab.errors import TrainingError
+from recolab.kernels.item_pairs import co_occurrences, inverse_to_weights
+from recolab.kernels.products import sum_rows
+from recolab.models.base import Config, Model, OnEpoch, Queries, Shape
+from recolab.vocabulary import Floats, Ints, Task
+
+NOISE_MULTIPLE = 0.7
+FLOPS = 1e11  # of two cores, roughly
+
+
+class EASEConfig(Config):
+    regularization: float | None = Field(None, gt=0)  # None follows the data's size
+    max_gigabytes: float | None = Field(None, gt=0)  # None allows all the memory that is free
+
+
+class EASE(Model[EASEConfig]):
+    """Closed-form regression of each item on the others."""
+
+    configs = {"ranking": EASEConfig}
+    learned = ("weights",)
+    serves_histories = ("ranking",)
+
+    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+        from scipy.linalg.lapack import spotrf, spotri
+
+        cells, by_item = self.data.distinct, self.data.by_item
+        gram = co_occurrences((by_item.offsets, by_item.items), (cells.offsets, cells.items))
+        # By default, a multiple of the largest eigenvalue that XᵀX would have from noise alone.
+        default = NOISE_MULTIPLE * self.noise_level() ** 2
+        gram.flat[:: len(gram) + 1] += self.config.regularization or default
+        # LAPACK sees the transpose, and works in place: there is only ever one such matrix.
+        factor, failed = spotrf(gram.T, overwrite_a=True, clean=False)
+        if failed:
+            raise TrainingError("EASE's matrix is singular in float32. Raise regularization.")
+        self.weights = spotri(factor, overwrite_c=True)[0].T
+        inverse_to_weights(self.weights)
+
+    def score_items(self, queries: Queries) -> Floats:
+        cells = queries.histories.distinct
+        return sum_rows(cells.offsets, cells.items, self.weights)
+
+    def similarities(self, items: Ints) -> Floats:
+        return np.array(self.weights[items])
+
+    @classmethod
+    def obstacle(cls, config: EASEConfig, shape: Shape) -> str | None:
+        needed, free = 4 * shape.n_items**2 / 1e9, psutil.virtual_memory().available / 1e9
+        if needed <= (config.max_gigabytes or free):
+            return None
+        size = f"{needed:,.1f}" if needed > 1 else f"{needed:.2g}"
+        limit = f"only {free:,.1f} GB is free"
+        if config.max_gigabytes:
+            limit = f"max_gigabytes is {config.max_gigabytes:g}"
+        return f"it needs {size} GB for {shape.n_items:,} items, and {limit}; ials needs far less"
+
+    @classmethod
+    def estimate_seconds(cls, config: EASEConfig, task: Task, shape: Shape) -> float:
+        return shape.n_items**3 / FLOPS

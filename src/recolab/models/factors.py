@@ -1,0 +1,91 @@
+"""What the factor models share: a score of b_u + c_i + p_uᵀq_i, and folding a new user in."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from recolab.data.histories import Histories
+from recolab.kernels.products import block_scores, pair_scores
+from recolab.kernels.simd import padded
+from recolab.models.base import Config, Model, Queries
+from recolab.vocabulary import TASKS, Array, Floats, Ints
+
+C = TypeVar("C", bound=Config)
+
+
+class Side(NamedTuple):
+    """The users' parameters, or the items'. The factors are `padded`."""
+
+    factors: Floats
+    bias: Floats
+
+    @classmethod
+    def random(cls, count: int, width: int, spread: float, rng: np.random.Generator) -> "Side":
+        factors = padded(spread * rng.standard_normal((count, width), np.float32))
+        return cls(factors, np.zeros(count, np.float32))
+
+    @classmethod
+    def zeros(cls, count: int, width: int) -> "Side":
+        return cls.unbiased(np.zeros((count, width), np.float32))
+
+    @classmethod
+    def unbiased(cls, factors: Floats) -> "Side":
+        return cls(padded(factors), np.zeros(len(factors), np.float32))
+
+
+def side_scores(own: Side, others: Side, rows: Ints, columns: Ints) -> Floats:
+    return pair_scores(*own, *others, np.asarray(rows, np.int32), np.asarray(columns, np.int32))
+
+
+class FactorModel(Model[C]):
+    """Set `users` and `items` in training, and write `fold_in`."""
+
+    serves_histories = TASKS
+    users: Side
+    items: Side
+
+    @abstractmethod
+    def fold_in(self, cells: Histories) -> Side:
+        """The parameters of users with these distinct cells, with the items held still."""
+
+    def output(self, scores: Floats) -> Floats:
+        """A model of ratings has learned standardised ones."""
+        return self.scale.rating(scores) if self.uses_ratings else scores
+
+    def score_items(self, queries: Queries) -> Floats:
+        return self.output(block_scores(*self._asking(queries), *self.items))
+
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        return self.output(side_scores(self._asking(queries), self.items, rows, items))
+
+    def _asking(self, queries: Queries) -> Side:
+        users = Side(self.users.factors[queries.users], self.users.bias[queries.users])
+        grown = queries.histories.lengths != self.data.lengths[queries.users]
+        if len(rows := np.flatnonzero((queries.users < 0) | grown)):
+            users.factors[rows], users.bias[rows] = self.fold_in(
+                queries.histories.take(rows).distinct
+            )
+        return users
+
+    def probe_items(self, cells: Histories) -> Ints:
+        """The cells' items, dealt out anew: uncertainty is greater off the fitted cells."""
+        return np.random.default_rng([self.seed, 2]).permutation(cells.items)
+
+    def item_vectors(self) -> Floats:
+        return self.items.factors
+
+    def arrays(self) -> dict[str, Array]:
+        return super().arrays() | {
+            f"{role}_{part}": array
+            for role, side in (("user", self.users), ("item", self.items))
+            for part, array in side._asdict().items()
+        }
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        super().restore(arrays)
+        self.users, self.items = (
+            Side(padded(arrays[f"{role}_factors"]), arrays[f"{role}_bias"])
+            for role in ("user", "item")
+        )

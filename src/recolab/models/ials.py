@@ -1,0 +1,99 @@
+"""Implicit alternating least squares (Hu, Koren and Volinsky 2008; Rendle et al. 2022).
+
+    score   p_uᵀq_i
+    loss    Σ observed (1 - score)² + α Σ all cells score² + Σ_u λ_u ‖p_u‖² + Σ_i λ_i ‖q_i‖²
+            λ_u = λ (the user's items + α x all items)^ν,  and likewise λ_i
+
+The sum over all cells is a factors x factors Gram matrix, so an epoch costs rows x factors plus
+(users + items) x factors². A new user's part of the loss is solved exactly.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field
+
+from recolab.data.histories import Histories
+from recolab.kernels.conjugate import improve_rows
+from recolab.kernels.least_squares import gram_of
+from recolab.models.base import EpochConfig, IterativeModel
+from recolab.models.factors import FactorModel, Side
+from recolab.models.ridge import regress
+from recolab.vocabulary import Floats
+
+NOISE_MULTIPLE = 0.45
+INITIAL_SPREAD = 0.1
+
+
+class IALSConfig(EpochConfig):
+    n_factors: int = Field(256, ge=1)
+    regularization: float | None = Field(None, ge=0)  # None follows the data's density
+    unobserved_weight: float = Field(0.7, gt=0)  # α
+    frequency_scaling: float = Field(0, ge=0, le=1)  # ν; 0 gives every row the same penalty
+    n_steps: int = Field(3, ge=1)  # of conjugate gradient, in each solve
+    max_epochs: int = Field(15, ge=1)
+    patience: int = Field(5, ge=1)
+
+
+class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
+    """Weighted least squares over all cells, for implicit feedback."""
+
+    configs = {"ranking": IALSConfig}
+
+    def train(self) -> Iterator[float]:
+        config, cells, rng = self.config, self.data.distinct, np.random.default_rng(self.seed)
+        spread = INITIAL_SPREAD / config.n_factors**0.5
+        self.users = Side.random(cells.n_users, config.n_factors, spread, rng)
+        self.items = Side.random(cells.n_items, config.n_factors, spread, rng)
+        for _ in range(config.planned_epochs):
+            self._improve(self.data.by_item, self.items, self.users)
+            yield 1 + self._improve(cells, self.users, self.items) / len(cells)
+
+    def fold_in(self, cells: Histories) -> Side:
+        width = self.config.n_factors
+        precision = np.pad(self._gram(self.items)[:width, :width], (0, 1))
+        return regress(
+            cells,
+            np.ones(len(cells), np.float32),
+            self.items,
+            width,
+            ridges=self._ridges(cells),
+            prior=(np.zeros(width + 1), precision),
+            biases=False,
+        )
+
+    def _improve(self, cells: Histories, own: Side, others: Side) -> float:
+        losses = improve_rows(
+            cells.offsets,
+            cells.items,
+            others.factors,
+            self._gram(others),
+            self._ridges(cells),
+            self.config.n_steps,
+            own.factors,
+        )
+        return float(losses.sum())
+
+    def _gram(self, side: Side) -> Floats:
+        gram: Floats = gram_of(side.factors)
+        gram *= self.config.unobserved_weight
+        return gram
+
+    def _ridges(self, cells: Histories) -> Floats:
+        config = self.config
+        weights = cells.lengths + config.unobserved_weight * cells.n_items
+        return (self._penalty * weights**config.frequency_scaling).astype(np.float32)
+
+    @cached_property
+    def _penalty(self) -> float:
+        """By default, a typical √(λ_u λ_i) is a multiple of the noise's level."""
+        config, cells = self.config, self.data.distinct
+        if config.regularization is not None:
+            return config.regularization
+        root = math.sqrt(cells.n_users * cells.n_items)
+        typical_weight = len(cells) / root + config.unobserved_weight * root
+        return (
+            NOISE_MULTIPLE * self.noise_level() / math.pow(typical_weight, config.frequency_scaling)
+        )

@@ -1,0 +1,188 @@
+"""Nearest neighbours, of users or of items (Koren 2010).
+
+    rating       baseline + Σ s r / (Σ s + damping),  over the n_neighbors most similar users who
+                 rated the item (or items that the user rated); r is a residual from `bias`
+    ranking      Σ s,  over those of the user's n_neighbors who have the item (or those of the
+                 item's that the user has)
+    similarity   cosine or Pearson, of residuals or of 0/1 rows, shrunk towards 0 by the overlap
+
+Finding all neighbours costs Σ_u (the user's items)² for items, and the converse for users. Only the
+best n_candidates of each are kept. With no neighbour, a rating is the baseline's. Users' neighbours
+are found when they ask, so any history will do.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal, cast
+
+import numpy as np
+from pydantic import Field
+
+from recolab.data.histories import Histories
+from recolab.kernels.grouping import by_group
+from recolab.kernels.neighbours import nearest, weighted_averages
+from recolab.kernels.products import sparse_product
+from recolab.models.base import Config, Model, OnEpoch, Queries
+from recolab.models.bias import Bias, BiasConfig
+from recolab.vocabulary import TASKS, Floats, Ints
+
+NEIGHBOURS_AT_ONCE = 2**22
+TIE_BREAK = 1e-7
+
+
+class KNNConfig(Config):
+    n_neighbors: int = Field(40, ge=1)
+    shrinkage: float = Field(10, ge=0)  # the overlap at which a similarity is halved
+
+
+class ItemRankingConfig(KNNConfig):
+    n_neighbors: int = Field(20, ge=1)
+
+
+class KNNRatingConfig(KNNConfig):
+    n_neighbors: int = Field(30, ge=1)
+    shrinkage: float = Field(25, ge=0)
+    similarity: Literal["cosine", "pearson"] = "cosine"
+    n_candidates: int = Field(500, ge=1)  # among whom those with a rating are sought
+    damping: float = Field(0.1, ge=0)  # weak neighbours move a rating less
+
+
+class Neighbourhood(Model[KNNConfig]):
+    configs = {"rating": KNNRatingConfig, "ranking": KNNConfig}
+    serves_histories = TASKS
+
+    @cached_property
+    def baseline(self) -> Bias:
+        model = Bias(BiasConfig(), "rating", self.data, self.seed)
+        model.fit()
+        return model
+
+    def values(self, cells: Histories) -> Histories:
+        """What is compared and averaged: residuals, or ones."""
+        if self.task == "ranking":
+            return replace(cells, ratings=np.ones(len(cells), np.float32))
+        expected = self.baseline.expected(self.baseline.fold_in(cells)[cells.users], cells.items)
+        return replace(cells, ratings=cells.ratings - expected)
+
+    @cached_property
+    def by_user(self) -> Histories:
+        return self.values(self.data.distinct)
+
+    @cached_property
+    def by_item(self) -> Histories:
+        return self.by_user.transposed()
+
+    def neighbours(
+        self, queries: Histories, selves: Ints, columns: Histories, norms: Floats
+    ) -> Histories:
+        """Each query's neighbours, the best first, with similarities in the place of ratings."""
+        config = self.config
+        pearson, kept = False, config.n_neighbors
+        if isinstance(config, KNNRatingConfig):
+            pearson, kept = config.similarity == "pearson", max(config.n_candidates, kept)
+        # One rating in common gives a correlation of ±1, and so is no evidence.
+        free_overlap = np.float32(self.task == "rating")
+        kept, parts = min(kept, len(norms)), []
+        size = max(1, NEIGHBOURS_AT_ONCE // kept)
+        for start in range(0, len(selves), size):
+            rows = np.arange(start, min(start + size, len(selves)))
+            found, similarities = nearest(
+                queries.take(rows).sparse,
+                selves[rows].astype(np.int32),
+                columns.sparse,
+                norms,
+                pearson,
+                np.float32(config.shrinkage),
+                free_overlap,
+                kept,
+            )
+            real = found >= 0
+            parts.append((real.sum(axis=1), found[real], similarities[real]))
+        counts, others, weights = map(np.concatenate, zip(*parts, strict=True))
+        return Histories(np.concatenate([[0], np.cumsum(counts)]), others, weights, len(norms))
+
+    def sums(self, left: Histories, right: Histories) -> Floats:
+        """Ranking scores. A short history reaches few items, and popularity orders the rest."""
+        scores = sparse_product(left.sparse, right.sparse, self.data.n_items)
+        scores += (TIE_BREAK * self.by_item.lengths / self.data.n_users).astype(np.float32)
+        return scores
+
+    def averages(
+        self, neighbours: Histories, anchors: Ints, values: Histories, holders: Ints
+    ) -> Floats:
+        """For each pair, the average of the holder's values over the anchor's neighbours."""
+        config = cast("KNNRatingConfig", self.config)
+        order, offsets = by_group(holders.astype(np.int32), values.n_users)
+        averages = np.empty(len(order), np.float32)
+        averages[order] = weighted_averages(
+            neighbours.sparse,
+            values.sparse,
+            values.n_items,
+            offsets,
+            anchors[order].astype(np.int32),
+            min(config.n_neighbors, values.n_items),
+            float(config.damping),
+        )
+        return averages
+
+
+class UserKNN(Neighbourhood):
+    """What the most similar users rated, or chose."""
+
+    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+        """The training rows are the whole model."""
+
+    @cached_property
+    def _norms(self) -> Floats:
+        return _norms(self.by_user)
+
+    def _neighbours(self, queries: Queries) -> Histories:
+        own = self.values(queries.histories.distinct)
+        return self.neighbours(own, queries.users, self.by_item, self._norms)
+
+    def score_items(self, queries: Queries) -> Floats:
+        if self.task == "rating":
+            return super().score_items(queries)
+        return self.sums(self._neighbours(queries), self.by_user)
+
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        if self.task == "ranking":
+            return super().score_pairs(queries, rows, items)
+        residuals = self.averages(self._neighbours(queries), rows, self.by_item, items)
+        return self.baseline.score_pairs(queries, rows, items) + residuals
+
+
+class ItemKNN(Neighbourhood):
+    """The user's ratings of the most similar items, or their choice of them."""
+
+    configs = {"rating": KNNRatingConfig, "ranking": ItemRankingConfig}
+    learned = ("offsets", "others", "weights")
+
+    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+        items = np.arange(self.data.n_items)
+        graph = self.neighbours(self.by_item, items, self.by_user, _norms(self.by_item))
+        self.offsets, self.others, self.weights = graph.sparse
+
+    @cached_property
+    def graph(self) -> Histories:
+        return Histories(self.offsets, self.others, self.weights, self.data.n_items)
+
+    def score_items(self, queries: Queries) -> Floats:
+        if self.task == "rating":
+            return super().score_items(queries)
+        own = self.values(queries.histories.distinct)
+        return self.sums(own, self.graph.by_item)
+
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        if self.task == "ranking":
+            return super().score_pairs(queries, rows, items)
+        residuals = self.averages(self.graph, items, self.values(queries.histories.distinct), rows)
+        return self.baseline.score_pairs(queries, rows, items) + residuals
+
+    def similarities(self, items: Ints) -> Floats:
+        neighbours = self.graph.take(items)
+        return neighbours.dense(neighbours.ratings, elsewhere=-np.inf)
+
+
+def _norms(rows: Histories) -> Floats:
+    return np.sqrt(np.bincount(rows.users, np.square(rows.ratings), rows.n_users), dtype=np.float32)

@@ -1,0 +1,150 @@
+"""What the Keras models share: settings, weights, and scoring through a compiled network."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from recolab.models.base import EpochConfig, IterativeModel
+from recolab.vocabulary import Array, Floats, Ints
+
+Tensor: TypeAlias = Any
+Network: TypeAlias = Any  # a keras.Model
+Batch: TypeAlias = dict[str, Tensor]
+
+SMALLEST_BATCH = 16
+# Rough throughput of two cores, for estimates: multiply-adds, and weights that Adam updates.
+PRODUCTS_PER_SECOND = 2e10
+UPDATES_PER_SECOND = 4e8
+
+
+class NeuralConfig(EpochConfig):
+    learning_rate: float = Field(0.003, gt=0)
+    batch_size: int | None = Field(None, ge=1)  # None follows the data's size
+    weight_decay: float = Field(0, ge=0)
+    averaging: float = Field(0.7, ge=0, lt=1)  # the share of past epochs in the scoring weights
+
+    # With a fixed number of steps to an epoch, the other defaults suit small and large data alike.
+    steps_per_epoch: ClassVar[int] = 64
+    largest_batch: ClassVar[int] = 2**14
+
+    def batch_for(self, n_examples: int) -> int:
+        steady = math.ceil(n_examples / self.steps_per_epoch)
+        return self.batch_size or min(max(steady, SMALLEST_BATCH), self.largest_batch)
+
+
+N = TypeVar("N", bound=NeuralConfig)
+
+
+class NeuralModel(IterativeModel[N]):
+    """Write `build`, `n_examples`, `examples` and `loss`; the trainer does the rest."""
+
+    @abstractmethod
+    def build(self) -> Network:
+        """The network. Its layers' names are the keys of the saved weights."""
+
+    @property
+    @abstractmethod
+    def n_examples(self) -> int: ...
+
+    @abstractmethod
+    def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
+        """The inputs and targets of these examples, one row each."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor:
+        """The mean loss of a batch of `examples`, without the penalties that the layers add."""
+
+    @classmethod
+    def load_libraries(cls) -> None:
+        import keras  # noqa: F401
+
+    @cached_property
+    def network(self) -> Network:
+        return self.build()
+
+    def train(self) -> Iterator[float]:
+        from recolab.models.neural.trainer import Trainer
+
+        trainer = Trainer(self.network, self.loss, self.config, self.n_examples)
+        yield from trainer.epochs(self.examples, np.random.default_rng(self.seed))
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: weight.numpy() for name, weight in self._weights().items()}
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        for name, weight in self._weights().items():
+            weight.assign(arrays[name])
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {
+            f"{layer.name}.{weight.name}": weight
+            for layer in self.network.layers
+            for weight in layer.weights
+        }
+
+    def next_seed(self) -> int:
+        """A seed for one layer. Keras's global seed does not repeat across threads."""
+        return int(self._layer_seeds.integers(2**31))
+
+    @cached_property
+    def _layer_seeds(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 1])
+
+    def embedding(self, name: str, n_rows: int, width: int, penalty: float = 0) -> Any:
+        """A table of vectors. Each use of a row costs `penalty` times its squared length."""
+        import keras
+
+        return keras.layers.Embedding(
+            n_rows,
+            width,
+            embeddings_initializer=keras.initializers.RandomNormal(0, 0.02, self.next_seed()),
+            activity_regularizer=keras.regularizers.L2(penalty) if penalty else None,
+            name=name,
+        )
+
+    def dense(self, name: str, width: int, activation: str | None = None, **options: Any) -> Any:
+        import keras
+
+        start = keras.initializers.GlorotUniform(self.next_seed())
+        return keras.layers.Dense(width, activation, kernel_initializer=start, name=name, **options)
+
+    def dropout(self, rate: float) -> Any:
+        from recolab.models.neural.dropout import Dropout
+
+        return Dropout(rate, seed=self.next_seed())
+
+
+def compiled(function: Callable[..., Tensor]) -> Callable[..., Floats]:
+    """`function` as XLA code from arrays to an array, with a row for each row of its first input.
+
+    XLA compiles once for each shape, so rows are padded to a power of two.
+    """
+    from recolab.models.neural.trainer import with_xla
+
+    run = with_xla(function)
+
+    def padded(*inputs: Array) -> Floats:
+        n_rows = len(inputs[0])
+        rows = np.minimum(np.arange(1 << (n_rows - 1).bit_length()), n_rows - 1)
+        return np.asarray(run(*(array[rows] for array in inputs)))[:n_rows]
+
+    return padded
+
+
+def sampled_binary_loss(positive: Tensor, negative: Tensor, drawn: Tensor) -> Tensor:
+    """Cross-entropy summed over each row's positive logit and the negatives that were `drawn`."""
+    from keras import ops
+
+    return ops.softplus(-positive) + ops.sum(ops.where(drawn, ops.softplus(negative), 0), axis=1)
+
+
+def training_seconds(config: NeuralConfig, n_examples: int, products: int, weights: int) -> float:
+    """For a network that does `products` multiply-adds on each example's forward pass."""
+    steps = n_examples / config.batch_for(n_examples)
+    epoch = 3 * products * n_examples / PRODUCTS_PER_SECOND + steps * weights / UPDATES_PER_SECOND
+    return config.planned_epochs * epoch

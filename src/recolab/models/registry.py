@@ -1,0 +1,63 @@
+"""Every model by name, and the settings that a name and a task stand for."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, cast
+
+from recolab.errors import InputError
+from recolab.models.base import AnyModel, Config
+from recolab.schema import suggest
+from recolab.vocabulary import TASKS, Task
+
+# Paths, not imports: a run's cache then depends on only the models that it trains.
+MODELS = {
+    "popular": "recolab.models.popular:Popular",
+    "bias": "recolab.models.bias:Bias",
+    "user-knn": "recolab.models.knn:UserKNN",
+    "item-knn": "recolab.models.knn:ItemKNN",
+    "svd": "recolab.models.svd:SVD",
+    "mf": "recolab.models.mf:MatrixFactorisation",
+    "als": "recolab.models.als:ALS",
+    "pmf": "recolab.models.pmf:PMF",
+    "bpmf": "recolab.models.bpmf:BPMF",
+    "bpr": "recolab.models.bpr:BPR",
+    "ials": "recolab.models.ials:IALS",
+    "ease": "recolab.models.ease:EASE",
+    "fm": "recolab.models.fm:FactorisationMachine",
+    "autorec": "recolab.models.neural.autorec:AutoRec",
+    "deepfm": "recolab.models.neural.deepfm:DeepFM",
+    "neumf": "recolab.models.neural.neumf:NeuMF",
+    "caser": "recolab.models.neural.caser:Caser",
+}
+BASELINES: dict[Task, str] = {"rating": "bias", "ranking": "popular"}
+DEFAULTS: dict[Task, tuple[str, ...]] = {
+    "rating": ("bias", "item-knn", "mf", "bpmf", "autorec", "deepfm"),
+    "ranking": ("popular", "mf", "ials", "ease", "autorec", "deepfm", "neumf", "caser"),
+}
+
+
+def model_class(name: str) -> type[AnyModel]:
+    if not isinstance(name, str):
+        raise InputError('The model\'s name comes first, as in fit("mf", data).')
+    if name not in MODELS:
+        raise InputError(f"There is no model {name!r}. {suggest(name, list(MODELS))}")
+    module, _, attribute = MODELS[name].partition(":")
+    return cast("type[AnyModel]", getattr(import_module(module), attribute))
+
+
+def configure(name: str, task: Task, settings: Mapping[str, Any]) -> Config:
+    return model_class(name).configs[task].check(settings, name)
+
+
+def obstacle(name: str, task: Task, has_ratings: bool, has_order: bool) -> str | None:
+    """Why a model cannot run on this task and data, if it cannot."""
+    model = model_class(name)
+    if task not in TASKS:
+        raise InputError(f"There is no task {task!r}. {suggest(task, list(TASKS))}")
+    if task not in model.configs:
+        return f"it does {' and '.join(model.configs)} only"
+    if (model.needs_ratings or task == "rating") and not has_ratings:
+        return "it needs ratings, and this data has none (see --rating-col)"
+    if model.needs_order and not has_order:
+        return "it needs the order of events, and this data has no times (see --order file)"
+    return None

@@ -1,0 +1,94 @@
+"""The truncated singular value decomposition of the matrix with its missing cells filled.
+
+    prediction   the filled row of the user, projected on the K leading right singular vectors
+    fill         0, or the mean of all ratings, of the user's or of the item's; in ranking the
+                 matrix is 0/1 and the fill is 0
+
+The fill is fitted as if it had been observed. That bias is what `mf` removes. The filled matrix is
+a sparse one plus an outer product, so a Lanczos step costs rows. A new user is one more projection.
+"""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recolab.data.histories import Histories
+from recolab.models.base import Config, OnEpoch, Shape
+from recolab.models.factors import FactorModel, Side
+from recolab.vocabulary import Floats
+
+
+class SVDConfig(Config):
+    n_factors: int | None = Field(None, ge=1)  # None follows the data's size
+    fill: Literal["zero", "mean", "user-mean", "item-mean"] = "item-mean"
+
+
+class SVDRankingConfig(SVDConfig):
+    fill: Literal["zero"] = "zero"
+
+
+class SVD(FactorModel[SVDConfig]):
+    """Truncated SVD of the matrix with its missing cells filled."""
+
+    configs = {"rating": SVDConfig, "ranking": SVDRankingConfig}
+
+    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+        from scipy.sparse.linalg import aslinearoperator, svds
+
+        cells = self.data.distinct
+        shorter = min(cells.n_users, cells.n_items)
+        rank = self.config.n_factors or self._default_rank(shorter)
+        sparse, left, right = self._filled(cells)
+        if 2 * rank >= shorter:  # too small for Lanczos, and no larger than its factors
+            directions = np.linalg.svd(sparse + left @ right, full_matrices=False).Vh[:rank]
+        elif sparse.count_nonzero() or (left.any() and right.any()):
+            filled = aslinearoperator(sparse) + aslinearoperator(left) @ aslinearoperator(right)
+            directions = svds(filled, rank, tol=1e-3, rng=self.seed)[2]
+        else:  # ARPACK refuses a matrix of zeros
+            directions = np.zeros((rank, cells.n_items))
+        self.items = Side.unbiased(directions.T)
+        self.users = self.fold_in(cells)
+
+    def fold_in(self, cells: Histories) -> Side:
+        sparse, left, right = self._filled(cells)
+        return Side.unbiased(sparse @ self.items.factors + left @ (right @ self.items.factors))
+
+    def output(self, scores: Floats) -> Floats:
+        return scores
+
+    def _default_rank(self, shorter: int) -> int:
+        """About as many directions as stand above the noise, which falls with the density."""
+        multiple = 3 if self.task == "rating" else 5
+        return min(shorter, max(2, round(multiple / self.noise_penalty())))
+
+    def _filled(self, cells: Histories) -> tuple[csr_array, Floats, Floats]:
+        """The filled matrix as sparse + left @ right."""
+        left: Floats = np.ones(cells.n_users)
+        right: Floats = np.ones(cells.n_items)
+        match self.config.fill:
+            case "zero":
+                left *= 0
+            case "mean":
+                left *= self.scale.mean
+            case "user-mean":
+                left = _means(cells)
+            case "item-mean":
+                right = _means(self.data.by_item)
+        values = (cells.ratings if self.task == "rating" else 1) - left[cells.users] * right[
+            cells.items
+        ]
+        sparse = csr_array((values, cells.items, cells.offsets), (cells.n_users, cells.n_items))
+        return sparse, left[:, None], right[None]
+
+    @classmethod
+    def obstacle(cls, config: SVDConfig, shape: Shape) -> str | None:
+        if (config.n_factors or 0) <= (most := min(shape.n_users, shape.n_items)):
+            return None
+        size = f"{shape.n_users:,} users x {shape.n_items:,} items"
+        return f"a matrix of {size} allows an n_factors of at most {most:,}"
+
+
+def _means(cells: Histories) -> Floats:
+    return np.bincount(cells.users, cells.ratings, cells.n_users) / np.maximum(cells.lengths, 1)

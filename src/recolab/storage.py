@@ -1,0 +1,63 @@
+"""A saved model: a folder of JSON and arrays, with no pickle.
+
+model.json     the format's version, the model's name, task and settings, and how it was trained
+ids.json       the users' and items' own ids, in the model's order, and the items' titles
+history.npz    each user's training interactions
+weights.npz    what the model learned, by name
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from recolab.errors import InputError
+from recolab.files import new_folder, read_json, write_json
+from recolab.vocabulary import Array
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Contents:
+    description: dict[str, Any]
+    ids: dict[str, Any]
+    history: dict[str, Array]
+    weights: dict[str, Array]
+
+
+def write(folder: Path, contents: Contents) -> None:
+    vacant = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    own = {"model.json", "ids.json", "history.npz", "weights.npz"}
+    if not vacant and (folder.is_file() or {path.name for path in folder.iterdir()} != own):
+        raise InputError(f"{folder} holds something other than a saved model. Choose a new folder.")
+    with new_folder(folder) as draft:
+        write_json(draft / "model.json", {"format": FORMAT, **contents.description})
+        write_json(draft / "ids.json", contents.ids)
+        np.savez(draft / "history.npz", allow_pickle=False, **contents.history)
+        np.savez(draft / "weights.npz", allow_pickle=False, **contents.weights)
+
+
+def read(folder: Path) -> Contents:
+    if not (folder / "model.json").is_file():
+        raise InputError(
+            f"{folder} is not a saved model: it has no model.json. "
+            "A run keeps its models in OUT/TASK/MODEL/model."
+        )
+    try:
+        description = read_json(folder / "model.json")
+        if (version := description.pop("format")) <= FORMAT:
+            history, weights = (_arrays(folder / name) for name in ("history.npz", "weights.npz"))
+            return Contents(description, read_json(folder / "ids.json"), history, weights)
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise InputError(f"{folder} is damaged ({error}). Copy or save it again.") from None
+    raise InputError(
+        f"{folder} is in format {version}, and this recolab reads up to {FORMAT}. Upgrade recolab."
+    )
+
+
+def _arrays(path: Path) -> dict[str, Array]:
+    with path.open("rb") as file, np.load(file) as arrays:
+        return dict(arrays)

@@ -1,0 +1,158 @@
+"""Each network's formula, in plain NumPy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import recolab
+from recolab.models import registry
+from recolab.recommender import Recommender
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def dense(weights, name, x):
+    return x @ weights[f"{name}.kernel"] + weights.get(f"{name}.bias", 0)
+
+
+def with_random_weights(name, task, log, **settings):
+    config = registry.configure(name, task, settings)
+    recommender = Recommender.untrained(name, task, config, recolab.read(log).in_order(0), seed=0)
+    model, rng = recommender.model, np.random.default_rng(0)
+    weights = {key: rng.normal(0, 0.3, value.shape) for key, value in model.arrays().items()}
+    model.restore(weights)
+    return model, weights, recommender.scorer.queries(np.array([3], np.int32))
+
+
+def perceptron(weights, user, item):
+    first = np.vstack([weights["mlp_from_user.kernel"], weights["mlp_from_item.kernel"]])
+    joined = np.hstack([np.broadcast_to(user, item.shape), item])
+    hidden = relu(joined @ first + weights["mlp_from_user.bias"])
+    return dense(weights, "mlp_output", relu(dense(weights, "mlp_2", hidden)))[:, 0]
+
+
+def softplus(x):
+    return np.logaddexp(0, x)
+
+
+def test_deepfm(log):
+    model, w, query = with_random_weights("deepfm", "ranking", log)
+    user, items = w["user.embeddings"][3], w["item.embeddings"]
+    machine = w["user_weight.embeddings"][3] + w["item_weight.embeddings"][:, 0] + items @ user
+    expected = machine + perceptron(w, user, items)
+    np.testing.assert_allclose(model.score_items(query)[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("halves", ["both", "gmf", "mlp"])
+def test_neumf_and_its_loss(log, halves):
+    model, w, query = with_random_weights("neumf", "ranking", log, halves=halves)
+    logits = 0
+    if halves != "mlp":
+        products = w["gmf_user.embeddings"][3] * w["gmf_item.embeddings"]
+        logits += dense(w, "gmf_output", products)[:, 0]
+    if halves != "gmf":
+        logits += perceptron(w, w["mlp_user.embeddings"][3], w["mlp_item.embeddings"])
+    np.testing.assert_allclose(model.score_items(query)[0], logits, atol=1e-4)
+    loss = model.loss({"users": tf.constant([[3]]), "items": tf.constant([[7, 8, -1]])})
+    assert float(loss) == pytest.approx(softplus(-logits[7]) + softplus(logits[8]), rel=1e-4)
+
+
+def test_neumf_draws_fresh_unseen_negatives(log):
+    model, _, query = with_random_weights("neumf", "ranking", log)
+    own, rng = np.flatnonzero(model.data.distinct.users == 3), np.random.default_rng(0)
+    first, second = (model.examples(own, rng)["items"][:, 1:] for _ in range(2))
+    assert not np.isin(first, query.histories.items).any()
+    assert (first != second).any()
+
+
+def test_pretrained_neumf_starts_as_the_mean_of_its_halves(log):
+    model, _, query = with_random_weights("neumf", "ranking", log, pretrain_epochs=1)
+    model.pretrain()
+    gmf, mlp = (
+        recolab.fit("neumf", log, halves=half, epochs=1).model.score_items(query)
+        for half in ("gmf", "mlp")
+    )
+    np.testing.assert_allclose(model.score_items(query), (gmf + mlp) / 2, atol=1e-4)
+
+
+@pytest.mark.parametrize("orientation", ["item", "user"])
+def test_autorec_counts_a_zero_rating_and_ignores_missing_ones(log, orientation):
+    log = log.assign(rating=log["rating"] - 2)  # -1, 0, 2 and 3
+    settings = {"orientation": orientation, "n_factors": 7, "dropout": 0, "regularization": 10}
+    model, w, query = with_random_weights("autorec", "rating", log, **settings)
+    ratings = np.full((120, 60), np.nan)
+    ratings[model.data.users, model.data.items] = model.data.ratings
+    mean, spread = np.nanmean(ratings), np.nanstd(ratings)
+    y = ((ratings.T if orientation == "item" else ratings) - mean) / spread
+    output = dense(w, "decoder", 1 / (1 + np.exp(-dense(w, "encoder", np.nan_to_num(y + 3)))))
+
+    assert sum(array.size for array in w.values()) == 2 * y.shape[1] * 7 + y.shape[1] + 7
+    row = output[:, 3] if orientation == "item" else output[3]
+    np.testing.assert_allclose(model.score_items(query)[0], row * spread + mean, atol=1e-4)
+    loss = model.loss(model.examples(np.arange(len(y)), np.random.default_rng(0)))
+    assert float(loss) * len(log) == pytest.approx(np.nansum((output - y) ** 2), rel=1e-4)
+    squares = (w["encoder.kernel"] ** 2).sum() + (w["decoder.kernel"] ** 2).sum()
+    assert float(sum(model.network.losses)) * len(log) == pytest.approx(10 / 2 * squares, rel=1e-4)
+
+
+def caser_logits(w, window, user):
+    image = w["item.embeddings"][window + 1]
+    horizontal = [
+        np.max(
+            [
+                relu(dense(w, f"horizontal_{height}", image[top : top + height].ravel()))
+                for top in range(len(window) - height + 1)
+            ],
+            axis=0,
+        )
+        for height in range(1, len(window) + 1)
+    ]
+    features = np.concatenate([*horizontal, dense(w, "vertical", image.T).ravel()])
+    state = np.concatenate([relu(dense(w, "sequence", features)), w["user.embeddings"][user + 1]])
+    return dense(w, "output", state)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"full_softmax_items": 0}, {"loss": "binary", "n_negatives": 1}], ids=str
+)
+def test_caser_and_its_losses(log, settings):
+    settings |= {"n_factors": 6, "n_targets": 2, "dropout": 0, "user_dropout": 0}
+    model, w, query = with_random_weights("caser", "ranking", log, **settings)
+    history = query.histories.items
+    np.testing.assert_allclose(
+        model.score_items(query)[0], caser_logits(w, history[-5:], 3), atol=1e-4
+    )
+
+    batch = model.examples(model.data.offsets[3:4] + 2, np.random.default_rng(0))
+    assert batch["window"].tolist() == [[-1, -1, -1, *history[:2]]]
+    assert batch["targets"].tolist() == [list(history[2:4])]
+    logits = caser_logits(w, batch["window"][0], 3)
+    wanted = logits[history[2:4]]
+    if "negatives" in batch:
+        expected = softplus(-wanted) + softplus(logits[batch["negatives"][0]])
+    elif "rivals" in batch:
+        expected = np.logaddexp(wanted, logits[batch["rivals"][0]]) - wanted
+    else:
+        expected = np.log(np.exp(logits).sum()) - wanted
+    assert float(model.loss(batch)) == pytest.approx(expected.mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{"full_softmax_items": 0}, {"loss": "binary"}], ids=str)
+def test_casers_other_losses_learn_the_next_item(log, settings):
+    model = recolab.fit("caser", log, epochs=15, **settings)
+    assert 104 in set(model.recommend(history=pd.DataFrame({"item": [102, 103]}), k=2)["item"])
+
+
+def test_dropout_drops_its_share_afresh_each_step_and_only_in_training():
+    from recolab.models.neural.dropout import Dropout
+
+    layer, ones = Dropout(0.25, seed=1), np.ones((300, 200), np.float32)
+    first, second = (layer(ones, training=True).numpy() for _ in range(2))
+    assert np.unique(first) == pytest.approx([0, 1 / 0.75])
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.01)
+    assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.005)
+    assert ((first[1:] == 0) & (first[:-1] == 0)).mean() == pytest.approx(0.25**2, abs=0.005)
+    assert (layer(ones).numpy() == 1).all()
