@@ -1,0 +1,1 @@
+"""Every Prefect flow and task. Installed as `recolab.flows`."""

@@ -1,0 +1,89 @@
+"""The flow `compare`: download, validate, split, train and evaluate each model, report."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from prefect import flow, get_run_logger
+
+from recolab.errors import RecolabError
+from recolab.files import read_json
+from recolab.pipeline import run_folder
+from recolab.pipeline.config import Experiment
+from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.result import ModelsFailedError, Result
+from recolab.pipeline.workspace import cached_folder
+from recolab.tracking.store import Store
+
+from . import tasks
+from .tasks import announce
+
+
+def _takes_an_experiments_keys(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Give the flow one flat parameter for each key of the config, with its type and default."""
+    keys = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=field.default,
+            annotation=field.rebuild_annotation(),
+        )
+        for name, field in Experiment.model_fields.items()
+    ]
+    function.__signature__ = inspect.Signature(keys)  # type: ignore[attr-defined]
+    function.__annotations__ = {key.name: key.annotation for key in keys}
+    return function
+
+
+@flow(name="compare", persist_result=False)
+@_takes_an_experiments_keys
+def compare(**parameters: Any) -> Result:
+    """Compare recommenders on one dataset. The default, `demo`, is simulated."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_without_traceback_if_explained)
+    experiment = Experiment.check(parameters, "compare")
+    run_folder.check_writable(experiment.out_folder)
+    plan = Plan(experiment, tasks.download(experiment.dataset), cached_folder)
+    tasks.run_cached(plan.validate)
+    tasks.gate(plan.validate.folder)
+    size = "{n_rows:,} rows, {n_users:,} users, {n_items:,} items.".format_map(plan.summary)
+    announce(" ".join([f"{plan.label}: {size}", *plan.summary["notes"]]))
+    for task in plan.tasks:
+        tasks.run_cached(plan.split(task))
+
+    store = Store()
+    run_ids, failed = {}, {}
+    for entry in plan.entries:
+        try:
+            _train_and_evaluate(plan, entry)
+        except Exception as error:  # whatever stops one model must not lose the others
+            expected = isinstance(error, RecolabError)
+            failed[str(entry)] = str(error) if expected else f"{type(error).__name__}: {error}"
+            announce(f"{entry} failed: {failed[str(entry)]}")
+        else:
+            run_ids[entry] = tasks.track(plan, entry, store)
+    if not run_ids:
+        raise RecolabError("Every model failed, so there is nothing to report.")
+
+    result = tasks.report(plan, run_ids, failed, store)
+    get_run_logger().info(f"\n{result}")
+    if failed:
+        raise ModelsFailedError(result)
+    return result
+
+
+def _without_traceback_if_explained(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], RecolabError):
+        record.exc_info = record.exc_text = None
+    return True
+
+
+def _train_and_evaluate(plan: Plan, entry: Entry) -> None:
+    trained, evaluated = plan.train(entry), plan.evaluate(entry)
+    reused = tasks.run_cached(trained)
+    tasks.run_cached(evaluated)
+    metric = plan.metric(entry.task)
+    training = read_json(trained.folder / "training.json")
+    cost = "cached" if reused else f"{training['fit_seconds']:.1f} s"
+    announce(f"{entry!s:<16} validation {metric} {training['validation'][metric]:.4f}  ({cost})")

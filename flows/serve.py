@@ -1,0 +1,13 @@
+"""Serve the deployments. `recolab up` runs this as `python -m recolab.flows.serve`."""
+
+from prefect.types.entrypoint import EntrypointType
+
+from .compare import compare
+
+if __name__ == "__main__":
+    compare.serve(
+        name="default",
+        limit=1,  # one comparison already fills the cores
+        entrypoint_type=EntrypointType.MODULE_PATH,  # a file path would not survive a wheel
+        print_starting_message=False,
+    )

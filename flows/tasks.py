@@ -1,0 +1,95 @@
+"""The pipeline's steps as Prefect tasks."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from prefect import get_run_logger, task
+from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
+from prefect.cache_policies import NO_CACHE
+
+from recolab.errors import DownloadError
+from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.result import Result
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps import download as download_step
+from recolab.pipeline.steps import report as report_step
+from recolab.pipeline.steps import track as track_step
+from recolab.pipeline.steps import validate as validate_step
+from recolab.pipeline.workspace import workspace
+from recolab.tracking.store import Store
+
+
+def announce(text: str) -> None:
+    """Log a line that a run from the terminal shows too."""
+    get_run_logger().info(text, extra={"announcement": True})
+
+
+def _may_pass(_task: Any, _task_run: Any, state: Any) -> bool:
+    return isinstance(state.result(raise_on_failure=False), DownloadError)
+
+
+@task(
+    task_run_name="download",
+    retries=2,
+    retry_delay_seconds=[1, 3],
+    retry_condition_fn=_may_pass,
+    cache_policy=NO_CACHE,
+)
+def download(dataset: str) -> download_step.Source:
+    return download_step.download(dataset)
+
+
+def run_cached(step: Step) -> bool:
+    """Run a step as a task, unless Prefect has its key. Returns whether it was reused."""
+    *subject, verb = step.name.split("/")
+
+    @task(
+        name=verb,
+        task_run_name=f"{verb} {'/'.join(subject)}".strip(),
+        cache_key_fn=lambda *_: step.key,
+        result_storage=workspace() / "prefect",
+        result_serializer="json",
+        refresh_cache=not step.folder.is_dir(),  # Prefect's record can outlive the folder
+    )
+    def run() -> str:
+        step.run()
+        return step.folder.name
+
+    state = run(return_state=True)
+    state.result()  # raises what the step raised
+    return bool(state.name == "Cached")
+
+
+@task(task_run_name="gate on validation", cache_policy=NO_CACHE)
+def gate(validated: Path) -> None:
+    page = (validated / validate_step.DATA_DOCS).as_uri()
+    create_link_artifact(page, "Data Docs", key="data-docs")
+    verdict = validate_step.gate(validated)
+    announce(f"Validation passed: {len(verdict.having('passed'))} expectations met.")
+    for check in verdict.having("warning"):
+        announce(f"Warning: {check}")
+
+
+@task(task_run_name="track {entry}", cache_policy=NO_CACHE)
+def track(plan: Plan, entry: Entry, store: Store) -> str:
+    return track_step.track(plan, entry, store)
+
+
+@task(task_run_name="report", cache_policy=NO_CACHE)
+def report(plan: Plan, run_ids: dict[Entry, str], failed: dict[str, str], store: Store) -> Result:
+    result = report_step.report(plan, run_ids, failed, store, plan.experiment.out_folder)
+    board = result.leaderboard
+    table = board.filter(regex="^(?!validation_|.*_low$|.*_high$)")
+    rows = json.loads(table.to_json(orient="records", double_precision=4))
+    about = _markdown_text(f"Test figures on {result.dataset}")
+    create_table_artifact(rows, key="leaderboard", description=about)
+    links = [f"- [{name} runs in MLflow]({link})" for name, link in result.links.items()]
+    report_path = _markdown_text(f"Report: {result.report.resolve()}")
+    create_markdown_artifact("\n".join([*links, f"- {report_path}"]), key="links")
+    return result
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)

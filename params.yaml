@@ -1,0 +1,39 @@
+# The comparison that `dvc repro` runs. `recolab run --config params.yaml` runs the same one.
+version: 1
+
+# With no network, write `demo` (simulated) here. data.dvc stays as it is.
+dataset: ml-100k
+data: {}  # data options, such as {user_col: customer}
+
+task: null  # each that the data allows
+split: null  # each task's default
+test: null
+test_fraction: 0.1
+metric: null  # each task's default
+k: 10
+seed: 0
+
+models:
+  rating: [bias, item-knn, mf, bpmf, autorec, deepfm]
+  ranking: [popular, mf, ials, ease, autorec, deepfm, neumf, caser]
+
+# Changes to a model's defaults, such as `mf: {n_factors: 64}`. `recolab models` lists them.
+# DVC needs a line for each model that it runs.
+settings:
+  popular: {}
+  bias: {}
+  user-knn: {}
+  item-knn: {}
+  svd: {}
+  mf: {}
+  als: {}
+  pmf: {}
+  bpmf: {}
+  bpr: {}
+  ials: {}
+  ease: {}
+  fm: {}
+  autorec: {}
+  deepfm: {}
+  neumf: {}
+  caser: {}

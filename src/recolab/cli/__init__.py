@@ -1,0 +1,33 @@
+"""The command line. Each command imports what it needs when it runs, so `--help` is instant."""
+
+import sys
+
+import typer
+
+from recolab.cli import lists, models, run, stage, up
+from recolab.errors import RecolabError
+
+app = typer.Typer(
+    help="Which recommender should I ship for this data, and can I prove it?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run.run)
+app.command()(models.models)
+app.command()(lists.recommend)
+app.command()(lists.similar)
+app.command()(up.up)
+app.add_typer(stage.app, name="stage", hidden=True)
+
+
+def main() -> None:
+    try:
+        app(prog_name="recolab")
+    except RecolabError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except OSError as error:  # a full disk or a read-only folder is no fault in the program
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

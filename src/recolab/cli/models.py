@@ -1,0 +1,39 @@
+"""`recolab models`."""
+
+import json
+import textwrap
+
+
+def models() -> None:
+    """List each model's tasks, abilities and parameters."""
+    from recolab.models import registry
+
+    for name in registry.MODELS:
+        model = registry.model_class(name)
+        print(f"{name}: {model.__doc__}")
+        served = " and ".join(task for task in model.configs if task in model.serves_histories)
+        abilities = {
+            "needs ratings, and ranks by predicted rating": model.needs_ratings,
+            "needs times or --order file": model.needs_order,
+            f"serves a new user's history in {served}": bool(served),
+            "gives predictive intervals": model.forecasts,
+        }
+        lines = {"tasks": ", ".join(model.configs)}
+        lines["notes"] = "; ".join(text for text, holds in abilities.items() if holds)
+        first: dict[str, object] = {}
+        for task, config in model.configs.items():
+            defaults = config().model_dump(mode="json")
+            shown = {
+                key: value for key, value in defaults.items() if (key, value) not in first.items()
+            }
+            lines[f"in {task}" if first else "defaults"] = " ".join(
+                f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in shown.items()
+            )
+            first = first or defaults
+        for label, text in lines.items():
+            if text:
+                indent = f"  {label:<12}"
+                print(textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=" " * 14))
+        print()
+    print("Change one with --set, as in `recolab run --set mf.n_factors=64`. null means chosen")
+    print("from the data: epochs on validation rows, regularization by the data's density.")

@@ -1,0 +1,1 @@
+"""A comparison: its config, and its steps as plain functions from paths to paths."""

@@ -1,0 +1,87 @@
+"""The one config that `params.yaml`, the command line and the deployment all fill."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import Field, model_validator
+
+from recolab.data.options import DataOptions
+from recolab.data.splits import HELD_OUT_FRACTION
+from recolab.errors import InputError
+from recolab.evaluation.metric_names import DEFAULT_K, deciding_metric
+from recolab.models import registry
+from recolab.models.base import LARGEST_SEED, Config
+from recolab.schema import Schema
+from recolab.vocabulary import TASKS, SplitName, Task
+
+LARGEST_K = 1000
+
+
+class Experiment(Schema):
+    """Everything that decides a comparison's numbers, and where they go."""
+
+    version: Literal[1] = 1  # of this format
+    dataset: str = Field("demo", min_length=1)
+    data: DataOptions = DataOptions()
+    task: Task | None = None
+    models: list[str] | dict[Task, list[str]] | None = None
+    settings: dict[str, dict[str, Any]] = {}
+    split: SplitName | None = None
+    test: Path | None = None
+    test_fraction: float = Field(HELD_OUT_FRACTION, gt=0, le=0.5)
+    metric: str | None = None
+    k: int = Field(DEFAULT_K, ge=1, le=LARGEST_K)
+    seed: int = Field(0, ge=0, le=LARGEST_SEED)
+    out: Path | None = None
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        if self.models is not None and not any(map(self.named_models, TASKS)):
+            raise InputError("No model is named. `recolab models` lists them.")
+        for task in TASKS:
+            metric = deciding_metric(task, self.metric, self.k)
+            if self.task == task and not metric.startswith(
+                (self.metric or "").lower().split("@")[0]
+            ):
+                raise InputError(f"{self.metric} is not a metric of the {task} task.")
+            for name in [*(self.named_models(task) or ()), *self.settings]:
+                if task in registry.model_class(name).configs:
+                    if self.task in (None, task):
+                        self.model_settings(name, task)
+                elif task in self.settings.get(name, {}):
+                    raise InputError(f"{name} has settings for {task}, which it does not do.")
+        return self
+
+    def named_models(self, task: Task) -> list[str] | None:
+        """The models that the user asked for, or None for the defaults."""
+        names = self.models.get(task, []) if isinstance(self.models, dict) else self.models
+        return list(registry.MODELS) if names == ["all"] else names
+
+    def model_settings(self, name: str, task: Task) -> Config:
+        """A model's settings, where those under a task's name apply to that task alone."""
+        given = self.settings.get(name, {})
+        if not isinstance(for_task := given.get(task, {}), dict):
+            raise InputError(f"{name}.{task} holds settings, as in {name}.{task}.epochs=5.")
+        shared = {key: value for key, value in given.items() if key not in TASKS}
+        return registry.configure(name, task, shared | for_task)
+
+    @property
+    def out_folder(self) -> Path:
+        return (self.out or Path("runs", Path(self.dataset).stem)).expanduser()
+
+
+def read_params(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold `key: value` lines, such as `dataset: demo`.")
+    return values
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, at every depth."""
+    both = {key for key in changes if all(isinstance(d.get(key), dict) for d in (base, changes))}
+    return base | changes | {key: merged(base[key], changes[key]) for key in both}

@@ -1,0 +1,128 @@
+"""The stages of `dvc.yaml`. Each runs one step of the plan, and DVC decides which to run."""
+
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from recolab.data.named import NAMED
+from recolab.errors import InputError
+from recolab.files import new_folder, read_json, write_json, write_text
+from recolab.models.registry import BASELINES
+from recolab.pipeline.config import Experiment, read_params
+from recolab.pipeline.plan import Entry, Plan, side_files
+from recolab.pipeline.result import Result
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps import download as download_step
+from recolab.pipeline.steps.download import Source
+from recolab.pipeline.steps.validate import gate
+from recolab.vocabulary import Task
+
+PARAMS, PIN, PINNED_DATA = Path("params.yaml"), Path("data.dvc"), Path("data")
+BUILD, COMMITTED, OUT = Path("build"), Path("reports"), Path("runs/dvc")
+STAMP = BUILD / "source.json"
+# Committed figures are rounded, so that a machine's last bits make no diff.
+DECIMALS = 5
+
+
+def download() -> None:
+    """Write the stamp that later stages depend on: no stage may depend on data/ itself."""
+    experiment = _experiment()
+    pin = yaml.safe_load(PIN.read_bytes()) if PIN.exists() else {}
+    if experiment.dataset == pin.get("meta", {}).get("dataset"):
+        source = _pinned(experiment.dataset, pin["outs"][0]["md5"])
+    else:
+        source = download_step.download(experiment.dataset)
+    sides = {role: file.digest for role, file in side_files(experiment).items() if file}
+    write_json(STAMP, {"source": asdict(source), "side_files": sides})
+
+
+def validate() -> None:
+    step = _plan().validate
+    step.run()
+    gate(step.folder)
+
+
+def split(task: Task) -> None:
+    plan = _plan()
+    _run_if(task in plan.tasks, plan.split(task))
+
+
+def train(task: Task, model: str) -> None:
+    plan, entry = _plan(), Entry(task, model)
+    _run_if(entry in plan.entries, plan.train(entry))
+
+
+def evaluate(task: Task, model: str) -> None:
+    plan, entry = _plan(), Entry(task, model)
+    step, metrics = plan.evaluate(entry), {}
+    if _run_if(entry in plan.entries, step):
+        metrics = {
+            name: round(value, DECIMALS)
+            for name, value in read_json(step.folder / "metrics.json").items()
+            if not name.endswith(("_low", "_high")) and not name.startswith("validation_")
+        }
+    write_json(COMMITTED / "metrics" / f"{entry.task}-{entry.model}.json", metrics)
+
+
+def report() -> Result:
+    from recolab.pipeline.steps.report import report as report_step
+    from recolab.pipeline.steps.track import track
+    from recolab.tracking.store import Store
+
+    plan, store = _plan(), Store()
+    run_ids = {entry: track(plan, entry, store) for entry in plan.entries}
+    result = report_step(plan, run_ids, {}, store, plan.experiment.out or OUT)
+    with new_folder(COMMITTED / "plots") as plots:
+        for task, metric in result.metrics.items():
+            board = result.leaderboard[result.leaderboard["task"] == task]
+            scores = pd.DataFrame({"model": board["model"], "test": board[metric]})
+            _write_plot(scores, plots / f"{task}.csv")
+        for entry in plan.entries:
+            if curve := read_json(plan.train(entry).folder / "training.json")["curve"]:
+                points = pd.DataFrame(curve).set_axis(["epoch", "loss", "validation"], axis=1)
+                _write_plot(points, plots / "curves" / f"{entry.task}-{entry.model}.csv")
+    return result
+
+
+def _experiment() -> Experiment:
+    experiment = Experiment.check(read_params(PARAMS), str(PARAMS))
+    if not isinstance(experiment.models, dict):
+        raise InputError(f"{PARAMS}: for DVC, `models` has a list for each task.")
+    for task, names in experiment.models.items():
+        if names and BASELINES[task] not in names:
+            raise InputError(f"{PARAMS}: add {BASELINES[task]}, the baseline, to models.{task}.")
+    return experiment
+
+
+def _plan() -> Plan:
+    return Plan(_experiment(), Source(**read_json(STAMP)["source"]), lambda step: BUILD / step.name)
+
+
+def _pinned(name: str, digest: str) -> Source:
+    if not PINNED_DATA.exists():
+        NAMED[name].provide(PINNED_DATA)
+    source = Source.at(PINNED_DATA, name)
+    if source.digest != digest:
+        raise InputError(
+            f"{PINNED_DATA}/ is not the version that {PIN} pins. `dvc checkout --force {PIN}` "
+            f"restores that version, and `dvc add {PINNED_DATA}` accepts this one."
+        )
+    subprocess.run([sys.executable, "-m", "dvc", "commit", "--quiet", str(PIN)], check=True)
+    return source
+
+
+def _run_if(planned: bool, step: Step) -> bool:
+    """DVC wants an output from every stage, even one whose model cannot run on this data."""
+    if planned:
+        step.run()
+    else:
+        write_text(step.folder / "skipped.txt", "This step does not apply to this data.\n")
+    return planned
+
+
+def _write_plot(table: pd.DataFrame, path: Path) -> None:
+    write_text(path, table.round(DECIMALS).to_csv(index=False, lineterminator="\n"))

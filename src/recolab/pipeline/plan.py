@@ -1,0 +1,154 @@
+"""Which steps a comparison takes. The Prefect flow and the DVC stages both follow this plan."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from recolab.errors import InputError
+from recolab.evaluation.metric_names import deciding_metric
+from recolab.files import read_json
+from recolab.models import registry
+from recolab.models.base import Shape
+from recolab.pipeline.config import Experiment
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps.download import Source, own_file
+from recolab.pipeline.steps.evaluate import evaluate
+from recolab.pipeline.steps.split import split
+from recolab.pipeline.steps.train import train
+from recolab.pipeline.steps.validate import validate
+from recolab.vocabulary import TASKS, Task
+
+# A model that nobody named is skipped if its estimated training time is longer.
+LONGEST_DEFAULT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model in one task."""
+
+    task: Task
+    model: str
+
+    def __str__(self) -> str:
+        return f"{self.task}/{self.model}"
+
+
+def side_files(experiment: Experiment) -> dict[str, Source | None]:
+    paths = {
+        "test": experiment.test,
+        "users": experiment.data.users,
+        "items": experiment.data.items,
+    }
+    return {role: own_file(path) if path else None for role, path in paths.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    experiment: Experiment
+    source: Source
+    place: Callable[[Step], Path]  # where the driver keeps a step's folder
+
+    @cached_property
+    def validate(self) -> Step:
+        options = self.experiment.data.model_copy(update={"users": None, "items": None})
+        arguments = {"source": self.source, "options": options, **side_files(self.experiment)}
+        return Step("validate", validate, arguments, self.place)
+
+    def split(self, task: Task) -> Step:
+        experiment = self.experiment
+        arguments = {
+            "validated": self.validate,
+            "task": task,
+            "name": experiment.split,
+            "fraction": experiment.test_fraction,
+            "seed": experiment.seed,
+        }
+        return Step(f"{task}/split", split, arguments, self.place)
+
+    def train(self, entry: Entry) -> Step:
+        arguments = {
+            "validated": self.validate,
+            "split": self.split(entry.task),
+            "task": entry.task,
+            "model": entry.model,
+            "config": self.experiment.model_settings(entry.model, entry.task),
+            "metric": self.metric(entry.task),
+            "k": self._k(entry.task),
+            "seed": self.experiment.seed,
+        }
+        module = registry.model_class(entry.model).__module__
+        return Step(f"{entry}/train", train, arguments, self.place, (module,))
+
+    def evaluate(self, entry: Entry) -> Step:
+        arguments = {
+            "split": self.split(entry.task),
+            "trained": self.train(entry),
+            "k": self._k(entry.task),
+            "seed": self.experiment.seed,
+        }
+        return Step(f"{entry}/evaluate", evaluate, arguments, self.place)
+
+    def metric(self, task: Task) -> str:
+        return deciding_metric(task, self.experiment.metric, self.experiment.k)
+
+    def _k(self, task: Task) -> int:
+        """Ratings have no cut-off, so a new k must not train them again."""
+        return self.experiment.k if task == "ranking" else 0
+
+    # What follows depends on the data, and so can be asked only after validation.
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return dict(read_json(self.validate.folder / "summary.json"))
+
+    @property
+    def label(self) -> str:
+        return self.source.name + (" (simulated)" if self.summary["simulated"] else "")
+
+    @property
+    def tasks(self) -> list[Task]:
+        return list(dict.fromkeys(entry.task for entry in self.entries))
+
+    @property
+    def entries(self) -> list[Entry]:
+        """What runs. A task runs if one of its models can, and then its baseline does too."""
+        able = [entry for entry, reason in self._wanted.items() if reason is None]
+        if not able:
+            reasons = "".join(f"\n  {entry}: {why}" for entry, why in self.skipped.items())
+            raise InputError(f"None of these models can run on {self.source.name}:{reasons}")
+        baselines = [Entry(entry.task, registry.BASELINES[entry.task]) for entry in able]
+        return sorted(dict.fromkeys(baselines + able), key=lambda entry: TASKS.index(entry.task))
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        return {str(entry): reason for entry, reason in self._wanted.items() if reason}
+
+    @cached_property
+    def _wanted(self) -> dict[Entry, str | None]:
+        """Each model that was asked for, with the reason why it cannot run, if there is one."""
+        experiment, facts = self.experiment, self.summary
+        # Unless the user pairs models with tasks, a task that does not apply is not worth a word.
+        paired = experiment.task is not None or isinstance(experiment.models, dict)
+        tasks: Iterable[Task] = TASKS if paired else facts["tasks"]
+        wanted = {}
+        for task in [experiment.task] if experiment.task else tasks:
+            named = experiment.named_models(task)
+            for name in registry.DEFAULTS[task] if named is None else named:
+                if paired or task in registry.model_class(name).configs:
+                    entry = Entry(task, name)
+                    reason = registry.obstacle(name, task, facts["has_ratings"], facts["has_order"])
+                    wanted[entry] = reason or self._too_large(entry, named is not None)
+        return wanted
+
+    def _too_large(self, entry: Entry, named: bool) -> str | None:
+        shape = Shape(*(self.summary[name] for name in ("n_users", "n_items", "n_rows")))
+        config = self.experiment.model_settings(entry.model, entry.task)
+        model = registry.model_class(entry.model)
+        if reason := model.obstacle(config, shape):
+            return reason
+        seconds = model.estimate_seconds(config, entry.task, shape)
+        if named or seconds <= LONGEST_DEFAULT_SECONDS:
+            return None
+        return f"it may take {seconds / 3600:.1f} hours on two cores; name it in --models to run it"

@@ -1,0 +1,68 @@
+"""A finished comparison, as Python and the terminal show it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from recolab.errors import RecolabError
+from recolab.tracking import location
+from recolab.vocabulary import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    leaderboard: pd.DataFrame
+    out: Path
+    dataset: str
+    metrics: dict[Task, str]  # the one that chose each task's model
+    links: dict[Task, str]  # to MLflow's comparison of each task's runs
+    skipped: dict[str, str]  # "task/model": reason
+    failed: dict[str, str]
+    notes: list[str]
+
+    @property
+    def report(self) -> Path:
+        return self.out / "report.html"
+
+    def __repr__(self) -> str:
+        lines = []
+        for task, metric in self.metrics.items():
+            lines += [f"{task} on {self.dataset}", self._table(task, metric), ""]
+        lines.append("* chosen on validation rows; the other figures are from test rows")
+        lines += [f"Skipped {entry}: {reason}" for entry, reason in self.skipped.items()]
+        lines += [f"FAILED {entry}: {reason}" for entry, reason in self.failed.items()]
+        lines += [f"Note: {note}" for note in self.notes]
+        start = "" if location.is_server() else " (start it with `recolab up`)"
+        lines += ["", f"Report: {self.report.resolve()}", f"Compare in MLflow{start}:"]
+        lines += [f"  {task}: {link}" for task, link in self.links.items()]
+        return "\n".join(lines)
+
+    def _table(self, task: Task, metric: str) -> str:
+        rows = self.leaderboard[self.leaderboard["task"] == task]
+        beside = ("rmse", "mae", "ndcg_at", "recall_at", "coverage_at")
+        others = [
+            name
+            for name in rows.dropna(axis="columns").columns
+            if name.startswith(beside) and not name.endswith(("_low", "_high")) and name != metric
+        ]
+        low, high = (rows[f"{metric}_{end}"].map("{:.4f}".format) for end in ("low", "high"))
+        table = pd.DataFrame(
+            {
+                metric: rows[metric],
+                "95% interval": low + " - " + high,
+                **{name: rows[name] for name in others},
+                "validation": rows[f"validation_{metric}"],
+                "fit": rows["fit_seconds"].map("{:.1f} s".format),
+            }
+        )
+        marks = rows["chosen"].map({True: "* ", False: "  "})
+        return table.set_axis(list(marks + rows["model"])).to_string(float_format="{:.4f}".format)
+
+
+class ModelsFailedError(RecolabError):
+    """Ends the flow run as failed, once the other models' results are safe."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(f"These models failed: {', '.join(result.failed)}")
+        self.result = result

@@ -1,0 +1,52 @@
+"""One piece of a comparison's work, and the key under which its result can be reused."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from recolab.files import new_folder
+from recolab.pipeline.code_hash import code_hash
+from recolab.pipeline.steps.download import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """`function(out, **arguments)` fills a folder. A Step among the arguments means its folder.
+
+    The key covers all that the function is given, and all the code that it imports.
+    """
+
+    name: str  # such as "ranking/caser/train"
+    function: Callable[..., None]
+    arguments: dict[str, Any]
+    place: Callable[["Step"], Path]
+    more_code: tuple[str, ...] = ()  # modules that the function finds by name
+
+    @cached_property
+    def key(self) -> str:
+        code = code_hash(self.function.__module__, *self.more_code)
+        recipe = json.dumps([self.name, self.arguments, code], default=_identity, sort_keys=True)
+        return hashlib.sha256(recipe.encode()).hexdigest()[:32]
+
+    @property
+    def folder(self) -> Path:
+        return self.place(self)
+
+    def run(self) -> None:
+        given = {n: v.folder if isinstance(v, Step) else v for n, v in self.arguments.items()}
+        with new_folder(self.folder) as draft:
+            self.function(draft, **given)
+
+
+def _identity(argument: Step | Source | BaseModel) -> Any:
+    if isinstance(argument, Step):
+        return argument.key
+    if isinstance(argument, Source):
+        return [argument.name, argument.digest]
+    return argument.model_dump(mode="json")

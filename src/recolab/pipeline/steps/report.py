@@ -1,0 +1,111 @@
+"""Gather the finished models into a run folder, a leaderboard and a report."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recolab.data.dataset import Dataset
+from recolab.evaluation.metric_names import merit
+from recolab.files import read_json, write_text
+from recolab.pipeline import run_folder
+from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.result import Result
+from recolab.pipeline.steps.split import Parts
+from recolab.pipeline.steps.track import experiment_name
+from recolab.report.examples import examples
+from recolab.report.item_map import item_map
+from recolab.report.matrix import matrix
+from recolab.report.page import Page, TaskSection, render
+from recolab.report.titles import Titles
+from recolab.tracking.location import comparison_link
+from recolab.tracking.store import Store
+from recolab.validation.verdict import Verdict
+from recolab.vocabulary import Task
+
+NOTABLE_FALLBACK_SHARE = 0.1
+
+
+def report(
+    plan: Plan, run_ids: dict[Entry, str], failed: dict[str, str], store: Store, out: Path
+) -> Result:
+    """`run_ids` holds the models that finished."""
+    by_task = {task: {e: i for e, i in run_ids.items() if e.task == task} for task in plan.tasks}
+    sections = [_section(plan, task, ids, store) for task, ids in by_task.items() if ids]
+    leaderboard = pd.concat([section.leaderboard for section in sections], ignore_index=True)
+    last = ["chosen", "epochs", "fit_seconds", "run_id"]
+    leaderboard = leaderboard[[*leaderboard.columns.drop(last), *last]]
+    facts = {
+        "recolab": version("recolab"),
+        "dataset": plan.label,
+        "digest": plan.source.digest,
+        "config": plan.experiment.model_dump(mode="json"),
+        "skipped": plan.skipped,
+        "failed": failed,
+    }
+    notes = []
+    if gone := run_folder.publish(plan, out, list(run_ids), facts):
+        notes.append(
+            f"This run replaced one that also had {', '.join(gone)}. They are still in MLflow; "
+            "--out keeps runs apart."
+        )
+    for section in sections:
+        if (share := section.leaderboard["fallback_share"].min()) > NOTABLE_FALLBACK_SHARE:
+            notes.append(
+                f"{share:.0%} of the {section.task} test is of users or items that are not in "
+                "training, so the baseline answered it for every model."
+            )
+    write_text(out / "leaderboard.csv", leaderboard.to_csv(index=False, lineterminator="\n"))
+
+    write_text(out / "report.html", render(_page(plan, facts, sections)))
+    metrics = {section.task: section.metric for section in sections}
+    links = {section.task: section.link for section in sections}
+    return Result(leaderboard, out, plan.label, metrics, links, plan.skipped, failed, notes)
+
+
+def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection]) -> Page:
+    def best(exhibit: str, among: list[TaskSection]) -> tuple[Entry, pd.DataFrame] | None:
+        """This exhibit of the first model on the leaderboards that has one."""
+        for entry in (Entry(section.task, model) for section in among for model in section.rows):
+            if (path := plan.evaluate(entry).folder / f"{exhibit}.parquet").exists():
+                return entry, pd.read_parquet(path)
+        return None
+
+    dataset = Dataset.load(plan.validate.folder / "dataset")
+    titles, page = (
+        Titles(dataset),
+        Page(facts, plan.summary, Verdict.load(plan.validate.folder), sections),
+    )
+    if found := best("examples", sections[-1:]):  # ranking, if it ran
+        parts = Parts.load(plan.split(found[0].task).folder)
+        page.examples = examples(dataset, parts.known, parts.test, found[1])
+    if found := best("item_map", sections):
+        page.item_map = item_map(str(found[0]), found[1], titles)
+    if found := best("matrix", sections):
+        ratings = plan.summary["ratings"]
+        page.matrix = matrix(found[0].model, found[1], ratings["min"], ratings["max"], titles)
+    return page
+
+
+def _section(plan: Plan, task: Task, run_ids: dict[Entry, str], store: Store) -> TaskSection:
+    metric, rows, curves = plan.metric(task), [], {}
+    for entry, run_id in run_ids.items():
+        training = read_json(plan.train(entry).folder / "training.json")
+        curves[entry.model] = pd.DataFrame(training["curve"])
+        rows.append(
+            {"task": task, "model": entry.model}
+            | read_json(plan.evaluate(entry).folder / "metrics.json")
+            | {
+                "epochs": training["epochs"],
+                "fit_seconds": training["fit_seconds"],
+                "run_id": run_id,
+            }
+        )
+    # Best on validation first. The sort is stable, so a tie goes to the baseline.
+    rows.sort(key=lambda row: -merit(metric, row[f"validation_{metric}"]))
+    board = pd.DataFrame(rows).astype({"epochs": "Int64"})
+    board["chosen"] = board.index == 0
+    link = comparison_link(store.experiment_id(experiment_name(plan, task)), list(board["run_id"]))
+    split = read_json(plan.split(task).folder / "split.json")
+    return TaskSection(task, metric, board, curves, split, link)

@@ -1,0 +1,78 @@
+"""Cut one task's rows into train, validation and test, once, for all its models."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recolab.data import splits
+from recolab.data.dataset import Dataset
+from recolab.errors import InputError
+from recolab.files import write_json
+from recolab.vocabulary import SplitName, Task
+
+PARTS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Each part is indexed by `position`, a row's place in the order of events."""
+
+    train: pd.DataFrame
+    validation: pd.DataFrame
+    test: pd.DataFrame
+
+    @property
+    def known(self) -> pd.DataFrame:
+        return pd.concat([self.train, self.validation]).sort_index()
+
+    @classmethod
+    def load(cls, folder: Path) -> "Parts":
+        return cls(*(pd.read_parquet(folder / f"{p}.parquet").set_index("position") for p in PARTS))
+
+
+def split(
+    out: Path, validated: Path, task: Task, name: SplitName | None, fraction: float, seed: int
+) -> None:
+    dataset = Dataset.load(validated / "dataset")
+    name = name or splits.default_split(task, dataset.has_order)
+    splits.check_split(name, dataset.has_order)
+    rows = dataset.rows_for(task, seed)
+    given = (validated / "test").exists()
+    if given:
+        test = Dataset.load(validated / "test").rows_for(task, seed)
+        test.index += len(rows)
+        known = rows[~splits.also_in(rows, test)] if task == "rating" else rows
+    else:
+        known, test = splits.hold_out(rows, name, task, np.random.default_rng([seed, 1]), fraction)
+    train, validation = splits.hold_out(known, name, task, np.random.default_rng(seed), fraction)
+    scored = splits.targets(test, known)
+    if given and scored.empty:
+        raise InputError(
+            f"Every user and item of the test file is also paired in {dataset.name}, and a seen "
+            "item is never listed. Remove the test rows from it."
+        )
+    for part, targets in (("test", scored), ("validation", splits.targets(validation, train))):
+        if targets.empty:
+            raise InputError(
+                f"{dataset.name}: the {name!r} split leaves no {part} rows to score for {task}. "
+                "It needs users with three or more different items, and times that differ; "
+                "try another --split or --task."
+            )
+    for part, table in zip(PARTS, (train, validation, test), strict=True):
+        table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
+    facts: dict[str, Any] = {
+        "name": name,
+        "given_test": given,
+        "rows": {"train": len(train), "validation": len(validation), "test": len(test)},
+        "rows_left_out": len(dataset.interactions) - len(known) - (0 if given else len(test)),
+        "users_evaluated": scored["user"].nunique(),
+        "users_not_evaluated": pd.concat([known["user"], test["user"]]).nunique()
+        - scored["user"].nunique(),
+        "repeat_targets": len(test) - len(scored),
+        "new_item_targets": int((~scored["item"].isin(known["item"])).sum()),
+        "new_user_targets": int((~scored["user"].isin(known["user"])).sum()),
+    }
+    write_json(out / "split.json", facts)

@@ -1,0 +1,110 @@
+"""What the report says. The template lays it out, and escapes every value."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from recolab.evaluation.metric_names import merit
+from recolab.models import registry
+from recolab.report.curves import curve_picture
+from recolab.report.examples import Example
+from recolab.report.item_map import ItemMap
+from recolab.report.matrix import Matrix
+from recolab.validation.verdict import Verdict
+from recolab.vocabulary import Task
+
+ACRONYMS = {"rmse", "mae", "ndcg", "mrr", "map"}
+
+
+@dataclass(frozen=True)
+class TaskSection:
+    task: Task
+    metric: str
+    leaderboard: pd.DataFrame  # the chosen model first
+    curves: dict[str, pd.DataFrame]
+    split: dict[str, Any]
+    link: str
+
+    @property
+    def chosen(self) -> str:
+        return str(self.leaderboard["model"].iloc[0])
+
+    @property
+    def rows(self) -> dict[str, dict[Any, Any]]:
+        return {row["model"]: row for row in self.leaderboard.to_dict("records")}
+
+    @property
+    def baseline(self) -> dict[Any, Any] | None:
+        return self.rows.get(registry.BASELINES[self.task])
+
+    @property
+    def test_leader(self) -> str:
+        return max(self.rows, key=lambda model: merit(self.metric, self.rows[model][self.metric]))
+
+    @property
+    def overlapping(self) -> list[str]:
+        """The other models whose test interval overlaps the chosen one's."""
+        low, high = f"{self.metric}_low", f"{self.metric}_high"
+        chosen, *others = self.rows.values()
+        return [r["model"] for r in others if r[low] <= chosen[high] and chosen[low] <= r[high]]
+
+    @property
+    def other_metrics(self) -> list[str]:
+        names = self.leaderboard.columns
+        shown = [n for n in names if f"{n}_low" in names or n.startswith(("coverage", "novelty"))]
+        return [name for name in shown if name != self.metric]
+
+    @property
+    def forecasters(self) -> list[dict[Any, Any]]:
+        return [row for row in self.rows.values() if pd.notna(row.get("interval_coverage"))]
+
+    def ranks_by_rating(self, model: str) -> bool:
+        return self.task == "ranking" and registry.model_class(model).needs_ratings
+
+    @property
+    def pictures(self) -> dict[str, str]:
+        row = self.baseline
+        baseline = (row["model"], row[f"validation_{self.metric}"]) if row else None
+        return {
+            model: curve_picture(model, self.curves[model], self.metric, row["epochs"], baseline)
+            for model, row in self.rows.items()
+            if not self.curves[model].empty
+        }
+
+
+@dataclass
+class Page:
+    run: dict[str, Any]
+    data: dict[str, Any]
+    verdict: Verdict
+    sections: list[TaskSection]
+    examples: list[Example] = field(default_factory=list)
+    item_map: ItemMap | None = None
+    matrix: Matrix | None = None
+
+
+def metric_title(metric: str) -> str:
+    """ndcg_at_10 as NDCG@10, which a narrow column may break before the @."""
+    name, _, k = metric.partition("_at_")
+    title = name.upper() if name in ACRONYMS else name.replace("_", " ").capitalize()
+    return f"{title}\N{ZERO WIDTH SPACE}@{k}" if k else title
+
+
+def render(page: Page) -> str:
+    environment = Environment(
+        loader=PackageLoader("recolab.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "metric": metric_title,
+        "figure": "{:.4f}".format,
+        "whole": "{:,.0f}".format,
+        "pixels": "{:.1f}".format,
+        "percent": "{:.1%}".format,
+    }
+    return environment.get_template("report.html").render(vars(page))

@@ -1,0 +1,41 @@
+"""Where MLflow's store and its UI are. Nothing here imports MLflow."""
+
+import json
+import os
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+UI_PORT = 5000
+
+
+def local_folder() -> Path:
+    # `dvc exp run --temp` works in a copy that it deletes; DVC_ROOT is the real project.
+    return Path(os.environ.get("DVC_ROOT") or Path.cwd()).resolve() / "mlflow"
+
+
+def local_uri() -> str:
+    return "sqlite:///" + quote((local_folder() / "mlflow.db").as_posix(), safe="/: ")
+
+
+def tracking_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or local_uri()
+
+
+def is_server() -> bool:
+    return tracking_uri().startswith(("http://", "https://"))
+
+
+def ui_address() -> str:
+    if is_server():
+        scheme, _, rest = tracking_uri().partition("://")
+        return f"{scheme}://{rest.rpartition('@')[2].rstrip('/')}"  # without any password
+    return f"http://127.0.0.1:{os.environ.get('RECOLAB_MLFLOW_PORT', UI_PORT)}"
+
+
+def comparison_link(experiment_id: str, run_ids: list[str]) -> str:
+    """The page that sets these runs side by side."""
+    query = {"runs": run_ids, "experiments": [experiment_id]}
+    encoded = urlencode(
+        {name: json.dumps(ids, separators=(",", ":")) for name, ids in query.items()}
+    )
+    return f"{ui_address()}/#/compare-runs?{encoded}&workflowType=machine_learning"

@@ -1,0 +1,1 @@
+"""Great Expectations: the gate before training."""
