@@ -1,0 +1,57 @@
+"""Every model's accuracy, with nothing set, on the protocols that the literature uses.
+
+uv run python benchmarks/accuracy.py [ml-100k|ml-1m] [--models a,b] [--seeds N]
+"""
+
+import argparse
+import time
+
+import numpy as np
+import pandas as pd
+
+import recolab
+from recolab.data.splits import default_split, hold_out
+from recolab.evaluation.metric_names import deciding_metric
+from recolab.evaluation.protocols import protocol
+from recolab.metrics.rating import CALIBRATION
+from recolab.models.registry import MODELS, model_class
+from recolab.vocabulary import TASKS, Task
+
+FOLD_ROWS = 20_000
+
+
+def split(name: str, task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
+    data = recolab.read(name)
+    if (name, task) == ("ml-100k", "rating"):  # the publisher's u1.base and u1.test
+        return data.interactions[FOLD_ROWS:], data.interactions[:FOLD_ROWS]
+    rule = default_split(task, data.has_order)
+    return hold_out(data.rows_for(task, seed=0), rule, task, np.random.default_rng([0, 1]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", nargs="?", default="ml-100k")
+    parser.add_argument("--models", type=lambda text: text.split(","))
+    parser.add_argument("--seeds", type=int, default=1)
+    arguments = parser.parse_args()
+    for task in TASKS:
+        train, test = split(arguments.dataset, task)
+        data, metric = recolab.read(train, order="file"), deciding_metric(task)
+        for name in arguments.models or MODELS:
+            model = model_class(name)
+            if task not in model.configs or (task == "ranking" and model.needs_ratings):
+                continue
+            started, scores = time.perf_counter(), []
+            for seed in range(arguments.seeds):
+                judgement = protocol(recolab.fit(name, data, task, seed), test, k=10).judge()
+                scores.append(judgement.estimates[metric].value)
+            seconds = (time.perf_counter() - started) / arguments.seeds
+            figures = [f"{metric} {np.mean(scores):.4f} ({min(scores):.4f} to {max(scores):.4f})"]
+            figures += [
+                f"{n} {judgement.figures[n]:.3f}" for n in CALIBRATION if n in judgement.figures
+            ]
+            print(f"{name:9}{seconds:6.1f} s ", *figures, flush=True)
+
+
+if __name__ == "__main__":
+    main()
