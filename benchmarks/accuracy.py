@@ -24,8 +24,8 @@ def split(name: str, task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
     data = recolab.read(name)
     if (name, task) == ("ml-100k", "rating"):  # the publisher's u1.base and u1.test
         return data.interactions[FOLD_ROWS:], data.interactions[:FOLD_ROWS]
-    rule = default_split(task, data.has_order)
-    return hold_out(data.rows_for(task, seed=0), rule, task, np.random.default_rng([0, 1]))
+    rows = data.rows_for(task, seed=0)
+    return hold_out(rows, default_split(task, data, rows), task, np.random.default_rng([0, 1]))
 
 
 def main() -> None:
@@ -39,7 +39,8 @@ def main() -> None:
         data, metric = recolab.read(train, order="file"), deciding_metric(task)
         for name in arguments.models or MODELS:
             model = model_class(name)
-            if task not in model.configs or (task == "ranking" and model.needs_ratings):
+            unlike_the_rest = model.needs_seen or (task == "ranking" and model.needs_ratings)
+            if task not in model.configs or unlike_the_rest:
                 continue
             started, scores = time.perf_counter(), []
             for seed in range(arguments.seeds):

@@ -89,7 +89,7 @@ def test_unseen_items(rng):
 def test_products(rng):
     left, right, table = holey(rng, 9, 20), holey(rng, 20, 7), normal(rng, 20, 19)
     assert_allclose(sparse_product(sparse(left), sparse(right), 7), left @ right, atol=1e-5)
-    assert_allclose(sum_rows(*sparse(left)[:2], table), (left != 0) @ table, atol=1e-5)
+    assert_allclose(sum_rows(sparse(left), table), left @ table, atol=1e-5)
     bias = normal(rng, 20)
     assert_allclose(residual_sums(sparse(left), bias), left.sum(1) - (left != 0) @ bias, atol=1e-5)
     u, i = rng.integers(20, size=(2, 50), dtype=np.int32)
@@ -135,12 +135,12 @@ def test_solve_rows_and_its_draws(width, rng):
 
 @pytest.mark.parametrize("width", WIDTHS)
 def test_conjugate_gradient(width, rng):
-    has, q, start = holey(rng, 12, 50) != 0, normal(rng, 50, width), normal(rng, 12, width)
+    has, q, start = abs(holey(rng, 12, 50)), normal(rng, 50, width), normal(rng, 12, width)
     x, ridges, gram = padded(start), 0.5 + rng.random(12, F32), gram_of(padded(q))
-    losses = improve_rows(*sparse(has)[:2], padded(q), gram, ridges, 2, x)
+    losses = improve_rows(*sparse(has), padded(q), gram, ridges, 2, x)
     for user, plain in enumerate(start.astype(float)):
-        own = q[has[user]]
-        matrix, wanted = q.T @ q + ridges[user] * np.eye(width) + own.T @ own, own.sum(axis=0)
+        matrix = q.T @ q + ridges[user] * np.eye(width) + (has[user] * q.T) @ q
+        wanted = has[user] @ q
         assert losses[user] == pytest.approx(plain @ matrix @ plain - 2 * plain @ wanted, abs=1e-3)
         # Two steps reach the best point in the plane of the residual and its product.
         residual = wanted - matrix @ plain
@@ -352,8 +352,8 @@ def test_weighted_averages(rng):
 
 
 def test_item_pairs(rng):
-    has = (holey(rng, 30, 70) != 0).astype(F32)
-    assert_allclose(co_occurrences(sparse(has.T)[:2], sparse(has)[:2]), np.tril(has.T @ has))
+    has = abs(holey(rng, 30, 70))
+    assert_allclose(co_occurrences(sparse(has.T), sparse(has)), np.tril(has.T @ has), rtol=1e-6)
     inverse = np.linalg.inv(has.T @ has + np.eye(70))
     weights = np.tril(inverse).astype(F32)
     inverse_to_weights(weights)

@@ -48,6 +48,10 @@ def content_hash(path: Path) -> str:
     if path.is_file():
         with path.open("rb") as stream:
             return hashlib.file_digest(stream, "md5").hexdigest()
-    names = sorted(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
-    listing = [{"md5": content_hash(path / name), "relpath": name} for name in names]
+    return listing_hash({f.relative_to(path).as_posix(): f for f in path.rglob("*") if f.is_file()})
+
+
+def listing_hash(files: dict[str, Path]) -> str:
+    """Of a folder that holds these files under these names."""
+    listing = [{"md5": content_hash(files[name]), "relpath": name} for name in sorted(files)]
     return hashlib.md5(json.dumps(listing, sort_keys=True).encode()).hexdigest() + ".dir"

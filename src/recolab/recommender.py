@@ -1,4 +1,4 @@
-"""A trained model as users meet it: their own ids, no seen items, and a marked fallback."""
+"""A trained model as users meet it: their own ids, a rule on seen items, and a marked fallback."""
 
 import warnings
 from collections.abc import Iterable
@@ -10,18 +10,16 @@ import numpy as np
 import pandas as pd
 
 from recolab import storage
-from recolab.data.columns import USUAL_NAMES, plain
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap, as_ids
-from recolab.data.reading import read
+from recolab.data.requests import read_history
 from recolab.errors import FallbackWarning, InputError
 from recolab.models import registry
 from recolab.models.base import AnyModel, Config, Queries, Shape
-from recolab.models.scorer import Lists, Scorer
-from recolab.vocabulary import Bools, Floats, Ints, Task
+from recolab.models.scorer import Lists, Scorer, SeenRule
+from recolab.vocabulary import Bools, Floats, Ints, Task, Weighting
 
 Ids = Iterable[Any] | int
-ANONYMOUS = "(new user)"
 INTERVAL_LEVEL = 0.9
 
 
@@ -42,9 +40,10 @@ class Recommender:
     items: IdMap
     titles: dict[str, str] = field(default_factory=dict)  # by id key
     provenance: Provenance = Provenance()
+    rule: SeenRule = field(default_factory=SeenRule)
 
     def __post_init__(self) -> None:
-        self.scorer = Scorer(self.model)
+        self.scorer = Scorer(self.model, self.rule)
 
     @classmethod
     def untrained(
@@ -55,6 +54,8 @@ class Recommender:
         rows: pd.DataFrame,
         seed: int,
         skipped: pd.DataFrame | None = None,
+        weighting: Weighting = "log",
+        allow_seen: bool = False,
     ) -> "Recommender":
         """Number the ids of `rows`, which are oldest first, and set a model up on them.
 
@@ -64,15 +65,15 @@ class Recommender:
         size, kind = (len(users), len(items)), registry.model_class(name)
         if reason := kind.obstacle(config, Shape(*size, len(rows))):
             raise InputError(f"{name} cannot run on this data: {reason}.")
-        data = Histories.group(user_rows, item_rows, _ratings(rows), *size)
-        recommender = cls(name, kind(config, task, data, seed), users, items)
+        weights = rows["weight"].to_numpy() if "weight" in rows and kind.uses_weights else None
+        data = Histories.group(user_rows, item_rows, _ratings(rows), *size, weights)
+        model, disliked = kind(config, task, data, seed), None
+        model.weighting = weighting
         if skipped is not None:
-            pairs = np.array(recommender.numbered(skipped))
-            skippers, passed = pairs[:, (pairs >= 0).all(axis=0)]
-            recommender.model.skipped = Histories.group(
-                skippers, passed, np.zeros(len(passed)), *size
-            )
-        return recommender
+            model.skipped = _known_pairs(skipped, users, items)
+            if "rating" in skipped and not allow_seen:
+                disliked = _known_pairs(skipped.dropna(subset="rating"), users, items)
+        return cls(name, model, users, items, rule=SeenRule(allow_seen, disliked))
 
     def __repr__(self) -> str:
         size = f"{len(self.users):,} users, {len(self.items):,} items"
@@ -85,6 +86,10 @@ class Recommender:
     @property
     def settings(self) -> dict[str, Any]:
         return dict(self.model.config.model_dump(mode="json"))
+
+    @property
+    def allow_seen(self) -> bool:
+        return self.rule.allow_seen
 
     def predict(self, pairs: pd.DataFrame) -> Floats:
         """A rating, or a ranking score, for each row's user and item."""
@@ -123,7 +128,7 @@ class Recommender:
         *,
         history: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
-        """Each user's best k unseen items: user, item, rank, score, fallback.
+        """Each user's best k items, unseen unless `allow_seen`: user, item, rank, score, fallback.
 
         In place of `users`, `history` holds interactions that came after training.
         """
@@ -148,13 +153,17 @@ class Recommender:
         return table.rename(columns={"user": "item", "item": "similar"})
 
     def save(self, folder: str | Path) -> None:
-        data = self.model.data
+        history = self.model.data.arrays()
+        if self.rule.disliked is not None:
+            history |= self.rule.disliked.arrays("disliked_")
         contents = storage.Contents(
             {
                 "name": self.name,
                 "task": self.task,
                 "settings": self.settings,
                 "seed": self.model.seed,
+                "weighting": self.model.weighting,
+                "allow_seen": self.allow_seen,
                 "provenance": asdict(self.provenance),
             },
             {
@@ -162,7 +171,7 @@ class Recommender:
                 "items": self.items.ids.tolist(),
                 "titles": self.titles,
             },
-            {"offsets": data.offsets, "items": data.items, "ratings": data.ratings},
+            history,
             self.model.arrays(),
         )
         storage.write(Path(folder).expanduser(), contents)
@@ -173,11 +182,18 @@ class Recommender:
         facts, ids = contents.description, contents.ids
         name, task = facts["name"], facts["task"]
         config = registry.configure(name, task, facts["settings"])
-        data = Histories(**contents.history, n_items=len(ids["items"]))
+        users, items, history = IdMap(ids["users"]), IdMap(ids["items"]), contents.history
+        data = Histories.of_arrays(history, len(items))
         model = registry.model_class(name)(config, task, data, facts["seed"])
+        model.weighting = facts.get("weighting", model.weighting)
         model.restore(contents.weights)
-        users, items = IdMap(ids["users"]), IdMap(ids["items"])
-        return cls(name, model, users, items, ids["titles"], Provenance(**facts["provenance"]))
+        disliked = None
+        if "disliked_items" in history:
+            disliked = Histories.of_arrays(history, len(items), "disliked_")
+        rule = SeenRule(facts.get("allow_seen", False), disliked)
+        return cls(
+            name, model, users, items, ids["titles"], Provenance(**facts["provenance"]), rule
+        )
 
     def numbered(self, pairs: pd.DataFrame) -> tuple[Ints, Ints]:
         if not isinstance(pairs, pd.DataFrame) or not {"user", "item"} <= set(pairs.columns):
@@ -198,32 +214,19 @@ class Recommender:
 
     def _with_history(self, history: pd.DataFrame) -> tuple[pd.Series, Queries]:
         """A user whom the model knows keeps their past, and gains these rows."""
-        if not isinstance(history, pd.DataFrame):
-            raise InputError('A history is a DataFrame, as in pd.DataFrame({"item": [1, 2]}).')
-        if history.empty:
-            return as_ids(ANONYMOUS), self.scorer.queries(np.array([-1], np.int32))
-        names = {plain(column): column for column in history.columns}
-        if not USUAL_NAMES["item"] & set(names):
-            raise InputError("A history needs a column named item.")
-        if not USUAL_NAMES["user"] & set(names):
-            history = history.assign(user=ANONYMOUS)
-        # An item with no rating was chosen, so it counts as well liked.
-        liked = np.nan_to_num(self.model.data.ratings.max())
-        column = next((names[name] for name in names if name in USUAL_NAMES["rating"]), "rating")
-        given = history.get(column, pd.Series(np.nan, history.index))
-        dataset = read(history.assign(**{column: given.astype(object).fillna(liked)}), order="file")
-        rows = dataset.in_order(seed=0)
+        data = self.model.data
+        asking, rows = read_history(history, data)
         if self.task == "ranking" and "label" in rows:
             rows = rows[rows["label"] == 1]
-        asking = dataset.interactions["user"].drop_duplicates().reset_index(drop=True)
         users, items = self.users.find(asking), self._find_items(rows["item"])
-        past, known = self.model.data.take(users), items >= 0
+        past, rows = data.take(users), rows[items >= 0]
         histories = Histories.group(
-            np.concatenate([past.users, IdMap(asking).find(rows["user"])[known]]),
-            np.concatenate([past.items, items[known]]),
-            np.concatenate([past.ratings, _ratings(rows)[known]]),
+            np.concatenate([past.users, IdMap(asking).find(rows["user"])]),
+            np.concatenate([past.items, items[items >= 0]]),
+            np.concatenate([past.ratings, rows["rating"]]),
             len(asking),
             len(self.items),
+            None if past.weights is None else np.concatenate([past.weights, rows["weight"]]),
         )
         return asking, Queries(users, histories)
 
@@ -242,4 +245,12 @@ def _check_length(k: object) -> None:
 
 
 def _ratings(rows: pd.DataFrame) -> Floats:
-    return rows["rating"].to_numpy() if "rating" in rows else np.full(len(rows), np.nan)
+    """To a model that ranks by predicted rating, a row with no rating has the mean."""
+    ratings = rows.get("rating", pd.Series(np.nan, rows.index))
+    return ratings.fillna(ratings.mean()).to_numpy()
+
+
+def _known_pairs(rows: pd.DataFrame, users: IdMap, items: IdMap) -> Histories:
+    pairs = np.array([users.find(rows["user"]), items.find(rows["item"])])
+    own, theirs = pairs[:, (pairs >= 0).all(axis=0)]
+    return Histories.group(own, theirs, np.zeros(len(own)), len(users), len(items))

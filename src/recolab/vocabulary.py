@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Task = Literal["rating", "ranking"]
-SplitName = Literal["random", "last", "time"]
+SplitName = Literal["random", "last", "last-basket", "time"]
+Weighting = Literal["log", "binary", "raw"]
 TASKS: tuple[Task, ...] = ("rating", "ranking")
 
 Array = NDArray[Any]

@@ -34,7 +34,7 @@ def archive(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        yield Archive("tiny", address, {"ratings": hashlib.sha256(CONTENT).hexdigest()})
+        yield Archive("tiny", address, {"tiny/ratings": hashlib.sha256(CONTENT).hexdigest()})
         server.shutdown()
 
 

@@ -66,13 +66,13 @@ def test_the_order_of_a_files_rows_does_not_change_the_split(log):
 @pytest.mark.parametrize("split", ["last", "time"])
 def test_splits_by_order_are_refused_without_one(split):
     with pytest.raises(recolab.InputError, match="--order file"):
-        check_split(split, has_order=False)
+        check_split(split, recolab.read(frame((1, 2))))
 
 
-def test_a_repeat_is_not_a_target():
-    assert list(targets(frame((1, "a"), (1, "b")), known=frame((1, "a"), (2, "b")))["item"]) == [
-        "b"
-    ]
+def test_a_repeat_is_a_target_only_if_seen_items_are_allowed():
+    held, known = frame((1, "a"), (1, "b")), frame((1, "a"), (2, "b"))
+    assert list(targets(held, known, allow_seen=False)["item"]) == ["b"]
+    assert list(targets(held, known, allow_seen=True)["item"]) == ["a", "b"]
 
 
 def test_equal_times_keep_the_files_order_when_it_is_vouched_for():

@@ -32,8 +32,9 @@ def fit(name, task, rows, **settings):
 @pytest.fixture(scope="module", params=EVERY, ids="-".join)
 def trained(request, log):
     name, task = request.param
-    rows = recolab.read(log).rows_for(task, seed=0)
-    train, test = hold_out(rows, default_split(task, True), task, np.random.default_rng(0))
+    data = recolab.read(log)
+    rows = data.rows_for(task, seed=0)
+    train, test = hold_out(rows, default_split(task, data, rows), task, np.random.default_rng(0))
     return fit(name, task, train), train, test
 
 
@@ -52,12 +53,13 @@ def test_a_batch_equals_its_single_calls(trained):
     assert_frame_equal(recommender.recommend(users), singles, atol=1e-4)
 
 
-def test_lists_are_ranked_and_hold_no_seen_item(trained):
+def test_lists_are_ranked_and_follow_the_rule_on_seen_items(trained):
     recommender, train, _ = trained
     lists = recommender.recommend(["u1"], k=1000)
     unseen = set(train["item"]) - set(train.loc[train["user"] == "u1", "item"])
-    assert sorted(lists["item"]) == sorted(unseen)
-    assert list(lists["rank"]) == list(range(1, len(unseen) + 1))
+    listable = set(train["item"]) if recommender.allow_seen else unseen
+    assert sorted(lists["item"]) == sorted(listable)
+    assert list(lists["rank"]) == list(range(1, len(listable) + 1))
     assert lists["score"].is_monotonic_decreasing
 
 
@@ -80,7 +82,7 @@ def test_a_new_user_gets_what_the_model_declares(trained):
     personal = recommender.task in recommender.model.serves_histories
     lists = recommender.recommend(history=pd.DataFrame({"item": range(101, 106)}), k=3)
     assert list(lists["fallback"]) == [not personal] * 3
-    assert not set(range(101, 106)) & set(lists["item"])
+    assert list(lists["item"].between(101, 105)) == [recommender.name == "repeat"] * 3
     if recommender.name == "caser":
         assert lists["item"][0] == 106  # the next in the club's order
     elif personal and not fits_its_fill(recommender):
@@ -108,14 +110,15 @@ def test_similar_items_are_of_the_same_club(trained):
     assert list(known["rank"]) == [1, 2, 3] * 60
     assert (known["item"] != known["similar"]).all()
     assert ((known["item"] - 100) // 15 == (known["similar"] - 100) // 15).mean() > 0.9
-    assert set(known["fallback"]) == {recommender.name in ("popular", "bias", "user-knn", "caser")}
+    no_notion = ("popular", "repeat", "bias", "user-knn", "caser")
+    assert set(known["fallback"]) == {recommender.name in no_notion}
     assert list(new["fallback"]) == [True] * 3
 
 
 def test_it_finds_the_planted_clubs(trained):
     recommender, train, test = trained
     task = recommender.task
-    if recommender.name in registry.BASELINES.values():
+    if recommender.name in registry.baselines(task, allow_seen=True):
         pytest.skip("a baseline")
     ours, baseline = (
         protocol(model, test, k=10).judge().estimates
@@ -150,6 +153,9 @@ def test_a_classic_model_copes_with_a_degenerate_log(name, task, rows):
     recommender = recolab.fit(name, rows, task=task)
     assert np.isfinite(recommender.predict(rows)).all()
     lists = recommender.recommend(rows["user"].unique(), k=2)
-    assert len(lists) == (60 if rows["item"].nunique() == 30 else 0)
+    if recommender.allow_seen:
+        assert len(lists) == rows["user"].nunique() * min(2, rows["item"].nunique())
+    else:
+        assert len(lists) == (60 if rows["item"].nunique() == 30 else 0)
     assert np.isfinite(recommender.recommend(history=rows[["item"]].head(1))["score"]).all()
     assert np.isfinite(recommender.similar(0)["score"]).all()

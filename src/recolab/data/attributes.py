@@ -8,43 +8,50 @@ import pandas as pd
 from recolab.data import values
 from recolab.data.columns import USUAL_NAMES, plain
 from recolab.data.dataset import Dataset
+from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
-from recolab.data.tables import Table, numbered, read_table
+from recolab.data.sources import open_attributes
 from recolab.errors import InputError
 
+Attributes = str | Path | pd.DataFrame
+
 SHOWN = {
-    "title": ("title", "name", "item", "product", "movie"),
+    "title": ("title", "name", *sorted(USUAL_NAMES["title"]), "item", "product", "movie"),
     "genres": ("genres", "genre", "category"),
 }
 
 
 def with_attributes(
-    dataset: Dataset, users: Table | None, items: Table | None, options: DataOptions
+    dataset: Dataset,
+    users: Attributes | None,
+    items: Attributes | Table | None,
+    options: DataOptions,
 ) -> Dataset:
     for role, source, chosen in (
         ("user", users, options.user_col),
         ("item", items, options.item_col),
     ):
         if source is not None:
-            table, note = _read(source, role, chosen, dataset.interactions[role])
+            table, note = _read(source, role, chosen, dataset.interactions[role], options)
+            if role == "item" and dataset.items is not None and "title" not in table:
+                table["title"] = id_keys(table["item"]).map(dataset.item_text("title"))
             dataset = replace(dataset, notes=(*dataset.notes, note), **{f"{role}s": table})  # type: ignore[arg-type]
     return dataset
 
 
-def _read(source: Table, role: str, chosen: str | None, ids: pd.Series) -> tuple[pd.DataFrame, str]:
+def _read(
+    source: Attributes | Table, role: str, chosen: str | None, ids: pd.Series, options: DataOptions
+) -> tuple[pd.DataFrame, str]:
     """The table, and a note on how it was matched."""
     names = USUAL_NAMES[role] | {"id", plain(chosen or role)}
     if isinstance(source, pd.DataFrame):
-        table, label = numbered(source), f"The {role}s table"
-    else:
-        table, has_header = read_table(Path(source).expanduser(), names | {"title"})
-        label = Path(source).name
-        if not has_header:
-            raise InputError(
-                f"{source} needs a header that names the {role} id and each attribute."
-            )
-    table = table.loc[:, ~table.columns.duplicated()]
+        source = Table.of_frame(source, f"The {role}s table")
+    elif not isinstance(source, Table):
+        source = open_attributes(Path(source).expanduser(), names | {"title"}, options)
+    table, label = source.cells, source.name
+    if not source.has_header:
+        raise InputError(f"{label} needs a header that names the {role} id and each attribute.")
     known = id_keys(ids.drop_duplicates())
 
     # The column that holds most of the log's ids. In a tie, a bare "id" may only count rows.
@@ -58,7 +65,11 @@ def _read(source: Table, role: str, chosen: str | None, ids: pd.Series) -> tuple
         raise InputError(f"{label} has none of the log's {role} ids, such as {known.iloc[0]!r}.")
 
     table = table.dropna(subset=id_column)
-    own_ids = values.parse_ids(table.pop(id_column), typed=table.index.name == "row")
+    own_ids = values.parse_ids(table.pop(id_column), source.typed)
+    # A column of mixed types, as JSON may have, could not be stored.
+    table = table.infer_objects()
+    for column in table.columns[table.dtypes.map(pd.api.types.is_object_dtype)]:
+        table[column] = id_keys(table[column].astype("str"))
     by_plain_name = {plain(column): column for column in reversed(table.columns)}
     renames = {role: f"{role}_attribute"}
     for shown, names_in_use in SHOWN.items():

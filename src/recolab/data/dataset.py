@@ -1,6 +1,7 @@
 """A log of interactions, with what is known about it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +10,18 @@ import pandas as pd
 from recolab.data.ids import id_hashes, id_keys
 from recolab.errors import InputError
 from recolab.files import read_json, write_json
-from recolab.vocabulary import TASKS, Array, Bools, Ints, Task
+from recolab.vocabulary import TASKS, Array, Ints, Task, Weighting
 
-_TABLES = ("interactions", "users", "items")
-_FACTS = ("name", "file_order", "simulated", "rating_range", "notes")
+_TABLES = ("interactions", "users", "items", "rating_test")
+_FACTS = ("name", "file_order", "simulated", "rating_range", "weighting", "notes")
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`interactions` has the columns user, item and, where present, rating, time and label."""
+    """`interactions` has user, item and, where present, rating, weight, label, time and basket.
+
+    A row with no rating holds NaN there.
+    """
 
     interactions: pd.DataFrame
     users: pd.DataFrame | None = None
@@ -26,7 +30,10 @@ class Dataset:
     file_order: bool = False
     simulated: bool = False
     rating_range: tuple[float, float] | None = None
+    weighting: Weighting = "log"
     notes: tuple[str, ...] = ()  # how the source was understood
+    set_aside: pd.DataFrame | None = None  # the unusable rows, with their places and reasons
+    rating_test: pd.DataFrame | None = None  # test ratings that were published with it
 
     def __repr__(self) -> str:
         name = f"{self.name} (simulated)" if self.simulated else self.name
@@ -39,6 +46,16 @@ class Dataset:
     @property
     def has_order(self) -> bool:
         return self.file_order or "time" in self.interactions
+
+    @cached_property
+    def tie_share(self) -> float:
+        """Of rows that have the time of an earlier row of their user's."""
+        rows = self.interactions
+        if "time" not in rows:
+            return 0
+        hashes = id_hashes(rows["user"]) + pd.util.hash_array(rows["time"].to_numpy())
+        hashes.sort()  # on millions of rows, several times as quick as `duplicated`
+        return np.count_nonzero(hashes[1:] == hashes[:-1]) / len(rows)
 
     @property
     def tasks(self) -> tuple[Task, ...]:
@@ -68,7 +85,7 @@ class Dataset:
             )
         rows = self.in_order(seed)
         if task == "rating":
-            rows = rows[_last_of_each_pair(rows)]
+            rows = rows.dropna(subset="rating").drop_duplicates(["user", "item"], keep="last")
         elif "label" in rows:
             rows = rows[rows["label"] == 1]
             if rows.empty:
@@ -76,11 +93,11 @@ class Dataset:
         return rows.reset_index(drop=True)
 
     def skipped_up_to(self, rows: pd.DataFrame) -> pd.DataFrame | None:
-        """The rows labelled 0, up to their user's last among `rows`. Later ones are the future."""
+        """The rows labelled 0, but for any that lie in the future of the positive `rows`."""
         if "label" not in self.interactions:
             return None
         skipped = self.interactions[self.interactions["label"] == 0]
-        if "time" not in skipped:
+        if "time" not in skipped or len(rows) + len(skipped) == len(self.interactions):
             return skipped
         latest = rows.groupby("user")["time"].max().reindex(skipped["user"])
         return skipped[skipped["time"].to_numpy() <= latest.to_numpy()]
@@ -104,17 +121,6 @@ class Dataset:
         tables = {path.stem: pd.read_parquet(path) for path in folder.glob("*.parquet")}
         dataset = cls(**tables, **read_json(folder / "dataset.json"))  # type: ignore[arg-type]
         return replace(dataset, notes=tuple(dataset.notes))
-
-
-def _last_of_each_pair(rows: pd.DataFrame) -> Bools:
-    """By sorting: on millions of rows, `duplicated` outgrows the cache and takes twice as long."""
-    users, (items, catalogue) = pd.factorize(rows["user"])[0], pd.factorize(rows["item"])
-    pairs = users * len(catalogue) + items
-    in_order = np.sort(pairs)
-    repeated = pd.Series(pairs).isin(in_order[1:][in_order[1:] == in_order[:-1]]).to_numpy()
-    last = ~repeated
-    last[repeated] = ~pd.Series(pairs[repeated]).duplicated(keep="last")
-    return last
 
 
 def _stable_order(keys: Array) -> Ints:

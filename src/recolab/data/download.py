@@ -4,12 +4,14 @@ import hashlib
 import os
 import shutil
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from http.client import HTTPException
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from platformdirs import user_cache_path
 
@@ -26,14 +28,15 @@ def cache_folder() -> Path:
 
 @dataclass(frozen=True)
 class Archive:
-    """A zip file `name`.zip that holds a folder `name`.
+    """A zip file `name`.zip, of which some files are kept, without their folders.
 
-    The files are checked, not the archive, because a mirror may have zipped them again.
+    Where they can be, the files are checked and not the archive, as a mirror may zip them again.
     """
 
     name: str
     publisher: str
-    sha256: dict[str, str]
+    sha256: Mapping[str, str | None]  # of the files that each pattern matches, end to end
+    archive_sha256: str | None = None
 
     @property
     def file_name(self) -> str:
@@ -69,30 +72,33 @@ class Archive:
                 raise DownloadError(str(error)) from None
 
     def _extract(self, archive: Path, folder: Path, origin: str) -> None:
+        if self.archive_sha256 not in (None, _sha256([archive])):
+            raise self._not_as_published(origin, "the archive")
         with new_folder(folder) as draft:
             try:
                 with ZipFile(archive) as members:
-                    for name in self.sha256:
-                        member = members.getinfo(f"{self.name}/{name}")
-                        if member.file_size > LARGEST_FILE_BYTES:
-                            raise BadZipFile(f"{name} expands past 1 GiB")
-                        (draft / name).write_bytes(members.read(member))
-            except (BadZipFile, KeyError, EOFError, zlib.error) as error:
+                    for member in members.infolist():
+                        if any(fnmatchcase(member.filename, wanted) for wanted in self.sha256):
+                            _copy(members, member, draft)
+            except (BadZipFile, EOFError, zlib.error) as error:
                 raise InputError(
                     f"{origin} is not a whole {self.name} archive ({error}). Fetch it again."
                 ) from None
             if wrong := self._wrong_files(draft):
-                raise InputError(
-                    f"{origin}: the checksum of {', '.join(wrong)} is not that of the published "
-                    f"{self.name}. Fetch it again; to use edited data, pass its file's path."
-                )
+                raise self._not_as_published(origin, ", ".join(wrong))
+
+    def _not_as_published(self, origin: str, what: str) -> InputError:
+        return InputError(
+            f"{origin}: the checksum of {what} is not that of the published {self.name}. "
+            "Fetch it again; to use edited data, pass its file's path."
+        )
 
     def _wrong_files(self, folder: Path) -> list[str]:
+        expected = {PurePosixPath(pattern).name: digest for pattern, digest in self.sha256.items()}
         return [
             name
-            for name, expected in self.sha256.items()
-            if not (folder / name).is_file()
-            or hashlib.sha256((folder / name).read_bytes()).hexdigest() != expected
+            for name, digest in expected.items()
+            if not (files := sorted(folder.glob(name))) or (digest and _sha256(files) != digest)
         ]
 
     def _advice(self) -> str:
@@ -103,3 +109,18 @@ class Archive:
             "  - use the simulated demo, which needs no network: `recolab run demo`, or "
             "`dataset: demo` in params.yaml"
         )
+
+
+def _copy(members: ZipFile, member: ZipInfo, folder: Path) -> None:
+    if member.file_size > LARGEST_FILE_BYTES:
+        raise BadZipFile(f"{member.filename} expands past 1 GiB")
+    target = folder / PurePosixPath(member.filename).name
+    with members.open(member) as source, target.open("wb") as file:
+        shutil.copyfileobj(source, file)
+
+
+def _sha256(files: list[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()

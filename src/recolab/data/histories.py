@@ -1,12 +1,13 @@
 """Interactions as a model sees them: integers, grouped by user."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from recolab.kernels.grouping import by_group
-from recolab.vocabulary import Floats, Ints
+from recolab.vocabulary import Array, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -14,27 +15,47 @@ class Histories:
     """User u's items are `items[offsets[u]:offsets[u + 1]]`, oldest first.
 
     Only cells that were observed are held, so 0 is a rating like any other. Where there is no
-    rating, `ratings` holds NaN.
+    rating, `ratings` holds NaN. `weights` are quantities or counts, as they were given.
     """
 
     offsets: Ints
     items: Ints
     ratings: Floats
     n_items: int
+    weights: Floats | None = None
 
     @classmethod
     def group(
-        cls, users: Ints, items: Ints, ratings: Floats, n_users: int, n_items: int
+        cls,
+        users: Ints,
+        items: Ints,
+        ratings: Floats,
+        n_users: int,
+        n_items: int,
+        weights: Floats | None = None,
     ) -> "Histories":
         """Group rows by user, keeping their order."""
         order, offsets = by_group(np.array(users, np.int32), n_users)
         items, ratings = np.asarray(items, np.int32), np.asarray(ratings, np.float32)
-        return cls(offsets, items.take(order), ratings.take(order), n_items)
+        weights = None if weights is None else np.asarray(weights, np.float32).take(order)
+        return cls(offsets, items.take(order), ratings.take(order), n_items, weights)
 
     @classmethod
     def empty(cls, n_users: int, n_items: int) -> "Histories":
         offsets = np.zeros(n_users + 1, np.int64)
         return cls(offsets, np.empty(0, np.int32), np.empty(0, np.float32), n_items)
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, Array], n_items: int, prefix: str = "") -> "Histories":
+        offsets, items, ratings = (
+            arrays[prefix + name] for name in ("offsets", "items", "ratings")
+        )
+        return cls(offsets, items, ratings, n_items, arrays.get(f"{prefix}weights"))
+
+    def arrays(self, prefix: str = "") -> dict[str, Array]:
+        """As they are saved."""
+        names = ("offsets", "items", "ratings", "weights")
+        return {prefix + n: array for n in names if (array := getattr(self, n)) is not None}
 
     def __len__(self) -> int:
         return len(self.items)
@@ -59,18 +80,20 @@ class Histories:
 
     @cached_property
     def by_item(self) -> "Histories":
-        """Each item's users once, sorted by user, with the latest rating."""
+        """Each item's users once, sorted by user, with the latest rating and the total weight."""
         every = self.transposed()
         repeated = (every.items[:-1] == every.items[1:]) & (every.users[:-1] == every.users[1:])
         if not repeated.any():
             return every
         last = np.append(~repeated, True)
         rows = (every.users[last], every.items[last], every.ratings[last])
-        return self.group(*rows, self.n_items, self.n_users)
+        firsts = np.flatnonzero(np.roll(last, 1))
+        totals = None if every.weights is None else np.add.reduceat(every.weights, firsts)
+        return self.group(*rows, self.n_items, self.n_users, totals)
 
     @cached_property
     def distinct(self) -> "Histories":
-        """Each user's items once, sorted by item, with the latest rating."""
+        """Each user's items once, sorted by item, with the latest rating and the total weight."""
         return self.by_item.transposed()
 
     def dense(self, values: Floats, elsewhere: float) -> Floats:
@@ -81,14 +104,17 @@ class Histories:
 
     def transposed(self) -> "Histories":
         """Each item's users."""
-        return self.group(self.items, self.users, self.ratings, self.n_items, self.n_users)
+        return self.group(
+            self.items, self.users, self.ratings, self.n_items, self.n_users, self.weights
+        )
 
     def take(self, users: Ints) -> "Histories":
         """The histories of these users; -1 has an empty one."""
         lengths = np.where(users >= 0, self.lengths[users], 0)
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         rows = np.arange(offsets[-1]) + np.repeat(self.offsets[users] - offsets[:-1], lengths)
-        return Histories(offsets, self.items[rows], self.ratings[rows], self.n_items)
+        weights = None if self.weights is None else self.weights[rows]
+        return Histories(offsets, self.items[rows], self.ratings[rows], self.n_items, weights)
 
     def windows(self, users: Ints, starts: Ints, width: int) -> Ints:
         """The items of `width` rows from each start; -1 where a row is not that user's."""

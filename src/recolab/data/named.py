@@ -6,11 +6,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from recolab.data import demo, movielens
+from recolab.data import demo
 from recolab.data.download import Archive, cache_folder
+from recolab.data.layouts import coat, jester, movielens
 from recolab.files import content_hash, new_folder
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"
+EIGENTASTE = "https://eigentaste.berkeley.edu/dataset"
+CORNELL = "https://www.cs.cornell.edu/~schnabts/mnar"
+OWN_COPY = {
+    "book-crossing": "BX-Book-Ratings.csv, or the folder or archive that holds it",
+    "netflix": "its folder or archive, or a combined_data_N.txt",
+}
 
 
 @dataclass(frozen=True)
@@ -27,12 +34,19 @@ def _movielens(
     name: str,
     read: Callable[[Path], dict[str, pd.DataFrame]],
     lowest_rating: float,
-    sha256: dict[str, str],
+    sha256: dict[str, str | None],
+    archive_sha256: str | None = None,
 ) -> NamedDataset:
     credit = "MovieLens, by GroupLens (Harper and Konstan 2015), for non-commercial use."
-    archive = Archive(name, GROUPLENS, sha256)
+    members = {f"{name}/{file}": digest for file, digest in sha256.items()}
+    archive = Archive(name, GROUPLENS, members, archive_sha256)
     # The literature settles MovieLens's many equal times by the file's order.
     return NamedDataset(archive.provide, read, (lowest_rating, 5), credit, file_order=True)
+
+
+def _provide_jester(folder: Path) -> None:
+    for name, (member, digest) in JESTER.items():
+        Archive(f"jester_dataset_1_{name}", EIGENTASTE, {member: digest}).provide(folder / name)
 
 
 def _provide_demo(folder: Path) -> None:
@@ -45,6 +59,21 @@ def _read_demo(folder: Path) -> dict[str, pd.DataFrame]:
     return {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
 
 
+JESTER = {
+    "1": ("jester-data-1.xls", "3ca13556845030a9bfa6953e9dbaf0365380f7f7c465a4604eb876abb8ae8de0"),
+    "2": ("jester-data-2.xls", "0747db68a3cc122251005ac0d289a448e99f2ad8531d2549b6110ed154772d6b"),
+    "3": ("jester-data-3.xls", "4c092d1963b9ad0ea69d8bd863c533276519bd61d43ee95770e9f75747eac3fd"),
+    "joke_texts": (
+        "jokes/init*.html",
+        "806eca6ec797f481578b03c40cb3a0b4ccb116cff9183ab96fc19ff397f84c9a",
+    ),
+}
+COAT = {
+    "coat/train.ascii": "f9088c6e95fa9a42e8be6a92fc77252b95b969e34ed1299c611420da68680873",
+    "coat/test.ascii": "51fa28550f5bedebc6959d0e7b5e242b173c3c8d16317c7e49b89441304504ce",
+    "coat/propensities.ascii": "a72e3142a413623c4a6b9d20c4f70fcc017e0db67cc3eb242116f69fb8fb9661",
+    "coat/*/*_features*": "623ff91b844404924647852389e592ac821f397e9362365e1552630042b8a005",
+}
 NAMED = {
     "demo": NamedDataset(
         _provide_demo,
@@ -81,6 +110,33 @@ NAMED = {
             "ratings.csv": "aa289ca83157595d0df6aea1be6a4ded676ddc4385472e8313a8ed9805352646",
             "movies.csv": "5a5f32dd9bb3797b8e728a1b98958789d2b13f294a69fdfbc5727f8a9611aa07",
         },
+    ),
+    # Only the archives' checksums are known for these two.
+    "ml-20m": _movielens(
+        "ml-20m",
+        movielens.read_latest,
+        0.5,
+        {"ratings.csv": None, "movies.csv": None},
+        "96f243c338a8665f6bcc89c53edf6ee39162a846940de6b7c8c48aeada765ff3",
+    ),
+    "ml-25m": _movielens(
+        "ml-25m",
+        movielens.read_latest,
+        0.5,
+        {"ratings.csv": None, "movies.csv": None},
+        "8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa",
+    ),
+    "jester": NamedDataset(
+        _provide_jester,
+        jester.read,
+        jester.RATING_RANGE,
+        "Jester, by Goldberg, Roeder, Gupta and Perkins (2001).",
+    ),
+    "coat": NamedDataset(
+        Archive("coat", CORNELL, COAT).provide,
+        coat.read,
+        (1, 5),
+        "Coat, by Schnabel et al. (2016). Its test ratings are of coats assigned at random.",
     ),
 }
 

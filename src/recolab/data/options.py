@@ -1,28 +1,62 @@
 """The options that say what a user's data means."""
 
+import codecs
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from recolab.schema import Schema
+from recolab.vocabulary import Weighting
+
+MAX_SET_ASIDE = 0.5
 
 
 class DataOptions(Schema):
     """The same for `read`, the command line, `params.yaml` and the deployment."""
 
-    user_col: str | None = Field(None, description="The column of user ids.")
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    # Which column is what: by its name or its number, or "none".
+    user_col: str | None = Field(None, description="The column of user ids: its name or number.")
     item_col: str | None = Field(None, description="The column of item ids.")
-    rating_col: str | None = Field(None, description="The column of ratings.")
-    label_col: str | None = Field(None, description="A 0/1 column; a 0 is never a positive.")
-    time_col: str | None = Field(None, description="The column of times.")
-    time_format: str | None = Field(None, description="How dates are written, as in %d/%m/%Y.")
+    rating_col: str | None = Field(None, description="The column of ratings, or none.")
+    weight_col: str | None = Field(None, description="The column of quantities or counts, or none.")
+    label_col: str | None = Field(None, description="A 0/1 column, or none. 0 is never a positive.")
+    time_col: str | None = Field(None, description="The column of times, or none.")
+    basket_col: str | None = Field(None, description="The column of orders or invoices, or none.")
+    title_col: str | None = Field(None, description="The column of items' names, or none.")
+
+    # What the values mean.
     rating_range: tuple[float, float] | None = Field(
         None, description="The lowest and the highest valid rating."
+    )
+    unrated: float | None = Field(None, description="The rating that means 'no rating', such as 0.")
+    weighting: Weighting = Field("log", description="How much a weight counts; log.")
+    positive: str | None = Field(
+        None, description="What is a positive: a least value (4), a value (Good) or event=buy."
     )
     order: Literal["time", "file"] | None = Field(
         None, description="With 'file', the file's order settles equal or absent times."
     )
+
+    # Which rows count.
+    where: list[str] = Field([], description="Keep rows such as Country=France or 'Price>0'.")
+    exclude_items: list[str] = Field([], description="Item ids to leave out, such as POST,FEE.")
+    min_user_rows: int = Field(1, ge=1, description="Leave out users with fewer rows.")
+    min_item_rows: int = Field(1, ge=1, description="Leave out items with fewer rows.")
+    max_set_aside: float = Field(
+        MAX_SET_ASIDE, ge=0, le=1, description="The share of rows that may be unusable; 0.5."
+    )
+
+    # How the file is written, where that cannot be told.
+    part: str | None = Field(None, description="Which files or sheets to read, as in 'rat*.csv'.")
+    header: bool | None = Field(None, description="Whether the table's first row is a header.")
+    separator: str | None = Field(None, description="One character, 'tab' or '::'.")
+    encoding: str | None = Field(None, description="Such as cp1251 or shift-jis.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    time_format: str | None = Field(None, description="How dates are written, as in %d/%m/%Y.")
+
     users: Path | None = Field(None, description="A table of user attributes.")
     items: Path | None = Field(None, description="A table of item attributes, such as titles.")
 
@@ -32,3 +66,33 @@ class DataOptions(Schema):
         if bounds and bounds[0] > bounds[1]:
             raise ValueError("rating_range takes the lowest rating first.")
         return bounds
+
+    @field_validator("where", "exclude_items", mode="before")
+    @classmethod
+    def _one_or_many(cls, values: Any) -> Any:
+        if values is None:
+            return []
+        return [str(value) for value in ([values] if isinstance(values, str | int) else values)]
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _truth_as_text(cls, value: Any) -> Any:
+        """YAML reads a bare yes as True."""
+        return f"{value},{'yes' if value else 'no'}" if isinstance(value, bool) else value
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator in ("tab", r"\t"):
+            return "\t"
+        if separator not in (None, "::") and (len(separator.encode()) != 1 or separator in '"\r\n'):
+            raise ValueError("separator is one plain character, 'tab' or '::'.")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name.removesuffix("-sig")
+        except LookupError:
+            raise ValueError(f"there is no encoding {name!r}. Try one such as cp1251.") from None

@@ -1,64 +1,29 @@
-"""From a dataset's name, a file or a DataFrame to a `Dataset`."""
+"""From a dataset's name, a path or a DataFrame to a `Dataset`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from recolab.data import values
-from recolab.data.attributes import with_attributes
-from recolab.data.columns import assign_roles, header_names
+from recolab.data.attributes import Attributes, with_attributes
+from recolab.data.columns import USUAL_NAMES
 from recolab.data.dataset import Dataset
-from recolab.data.named import NAMED, fetch
+from recolab.data.formats.parts import is_pattern
+from recolab.data.formats.table import Table
+from recolab.data.meaning import Reading, interpret
+from recolab.data.named import NAMED, OWN_COPY, fetch
 from recolab.data.options import DataOptions
-from recolab.data.tables import Table, numbered, read_table
+from recolab.data.sources import open_log
 from recolab.errors import InputError
 
-Source = Table | Dataset
-
-# What a value must be for its row to be usable.
-REQUIREMENTS = {
-    "user": "every row has a user",
-    "item": "every row has an item",
-    "rating": "every rating is a number",
-    "time": "every time is a date or a timestamp (--time-format says how dates are written)",
-    "label": "every label is 0 or 1",
-}
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A dataset that may hold nulls, beside its rows as they were written."""
-
-    dataset: Dataset
-    written: pd.DataFrame
-
-    def show(self, labels: list[Any]) -> list[str]:
-        """Some rows, for a message about them."""
-        rows = self.written.loc[labels].astype(object)
-        return [
-            f"{rows.index.name} {label}: "
-            + ", ".join(f"{name}={'(empty)' if pd.isna(cell) else cell}" for name, cell in row)
-            for label, row in ((label, row.items()) for label, row in rows.iterrows())
-        ]
-
-    def checked(self) -> Dataset:
-        rows = self.dataset.interactions
-        for column, requirement in REQUIREMENTS.items():
-            if column in rows and (bad := rows.index[rows[column].isna()]).size:
-                raise InputError(
-                    f"{self.dataset.name}: expected that {requirement}, but {len(bad):,} of "
-                    f"{len(rows):,} rows fail. Mend or remove them:\n  "
-                    + "\n  ".join(self.show(list(bad[:3])))
-                )
-        return replace(self.dataset, interactions=rows.reset_index(drop=True))
+Source = Attributes | Dataset
 
 
 def read(
-    source: Source, users: Table | None = None, items: Table | None = None, **options: Any
+    source: Source, users: Attributes | None = None, items: Attributes | None = None, **options: Any
 ) -> Dataset:
-    """Read a dataset's name, a CSV or Parquet path, or a DataFrame.
+    """Read a dataset's name, a DataFrame, or the path of a file, a folder or a pattern of parts.
 
     `users` and `items` are tables of attributes; `options` are the data options.
     """
@@ -69,76 +34,49 @@ def read(
         if options:
             raise InputError("Data options apply to a name, a path or a DataFrame, not a Dataset.")
         dataset = source
+    elif isinstance(source, pd.DataFrame):
+        dataset = interpret(Table.of_frame(source, "the DataFrame"), checked).checked()
     elif isinstance(source, str) and source in NAMED:
         dataset = read_named(source, fetch(source), checked).checked()
     else:
-        dataset = read_interactions(source, checked).checked()
+        dataset = read_path(own_path(source), checked).checked()
     return with_attributes(dataset, users, items, checked)
 
 
-def locate(source: str) -> Path:
-    """The file or folder that a name or a path stands for."""
-    if source in NAMED:
-        return fetch(source)
-    if not (path := Path(source).expanduser()).exists():
-        raise InputError(f"{source} is neither a file nor a dataset's name ({', '.join(NAMED)}).")
-    return path
+def own_path(source: str | Path) -> Path:
+    """The user's own file, folder or pattern."""
+    if (path := Path(source).expanduser()).exists() or is_pattern(path):
+        return path
+    if str(source) in OWN_COPY:
+        raise InputError(
+            f"{source} cannot be downloaded. Pass your own copy: {OWN_COPY[str(source)]}."
+        )
+    if path.suffix:
+        raise InputError(f"{source} is missing. Check its spelling, and the working directory.")
+    raise InputError(f"{source} is neither a file nor a dataset's name ({', '.join(NAMED)}).")
+
+
+def read_path(path: Path, options: DataOptions) -> Reading:
+    log, catalogue = open_log(path, options)
+    reading = interpret(log, options)
+    return replace(reading, dataset=with_attributes(reading.dataset, None, catalogue, options))
 
 
 def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
     named = NAMED[name]
     tables = named.read(folder)
-    written = numbered(tables["interactions"])
-    reading = _interpret(written, name, options, typed=True)
-    context = written.drop(columns=reading.written.columns)
+    implied = {"rating_range": named.rating_range, "order": "file" if named.file_order else None}
+    table = replace(Table.of_frame(tables.pop("interactions"), name), implied=implied)
+    reading = interpret(table, options)
+    rows = reading.dataset.interactions
+    context = table.cells.drop(columns=list(USUAL_NAMES), errors="ignore")
+    if (test := tables.get("rating_test")) is not None:
+        tables["rating_test"] = read(test, exclude_items=options.exclude_items).interactions
     dataset = replace(
         reading.dataset,
-        interactions=reading.dataset.interactions.join(context),
-        users=tables.get("users"),
-        items=tables.get("items"),
-        file_order=options.order == "file" if options.order else named.file_order,
+        interactions=rows.join(context),
         simulated=named.simulated,
-        rating_range=options.rating_range or named.rating_range,
-        notes=(named.credit,),
+        notes=(named.credit, *reading.choices),
+        **tables,  # type: ignore[arg-type]
     )
     return replace(reading, dataset=dataset)
-
-
-def read_interactions(source: Table, options: DataOptions) -> Reading:
-    if isinstance(source, pd.DataFrame):
-        return _interpret(numbered(source), "the DataFrame", options, typed=True)
-    path = locate(str(source)) if isinstance(source, str) else Path(source)
-    table, has_header = read_table(path, header_names(options))
-    reading = _interpret(table, path.name, options, typed=table.index.name == "row")
-    if has_header:
-        return reading
-    note = f"{path.name} has no header, so it was read as {', '.join(table.columns)}."
-    return replace(reading, dataset=replace(reading.dataset, notes=(note,)))
-
-
-def _interpret(table: pd.DataFrame, name: str, options: DataOptions, typed: bool) -> Reading:
-    roles = assign_roles(table.columns, options, name)
-    if table.empty:
-        raise InputError(f"{name} has no rows.")
-    if repeated := set(roles.values()) & set(table.columns[table.columns.duplicated()]):
-        raise InputError(f"{name} has two columns named {repeated.pop()!r}. Rename one.")
-    parsers = {
-        "user": lambda column: values.parse_ids(column, typed),
-        "item": lambda column: values.parse_ids(column, typed),
-        "rating": values.parse_numbers,
-        "time": lambda column: values.parse_times(column, options.time_format, name),
-        "label": values.parse_labels,
-    }
-    rows = pd.DataFrame({role: parsers[role](table[column]) for role, column in roles.items()})
-    note = f"Read {name} with " + ", ".join(f"{c!r} as the {role}" for role, c in roles.items())
-    if unused := [column for column in table.columns if column not in roles.values()]:
-        note += f"; not used: {', '.join(map(repr, unused))}"
-    dataset = Dataset(
-        rows,
-        name=name,
-        file_order=options.order == "file",
-        simulated=table.attrs.get("simulated", False),
-        rating_range=options.rating_range,
-        notes=(f"{note}.",),
-    )
-    return Reading(dataset, table[list(dict.fromkeys(roles.values()))])

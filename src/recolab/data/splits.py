@@ -3,22 +3,41 @@
 import numpy as np
 import pandas as pd
 
+from recolab.data.dataset import Dataset
 from recolab.errors import InputError
-from recolab.vocabulary import Bools, SplitName, Task
+from recolab.vocabulary import Bools, Ints, SplitName, Task
 
 HELD_OUT_FRACTION = 0.1
+MOSTLY = 0.5
+# Of users. With fewer who have a basket each for training, validation and test, it is no default.
+FEWEST_WITH_THREE_BASKETS = 0.02
 
 
-def default_split(task: Task, has_order: bool) -> SplitName:
-    return "last" if task == "ranking" and has_order else "random"
+def default_split(task: Task, dataset: Dataset, rows: pd.DataFrame) -> SplitName:
+    if task != "ranking" or not dataset.has_order:
+        return "random"
+    if has_baskets(dataset):
+        counts = pd.Series(_baskets(rows)).groupby(rows["user"].to_numpy()).nunique()
+        if (counts >= 3).mean() >= FEWEST_WITH_THREE_BASKETS:
+            return "last-basket"
+    return "last"
 
 
-def check_split(split: SplitName, has_order: bool) -> None:
-    if split != "random" and not has_order:
+def has_baskets(dataset: Dataset) -> bool:
+    """An order column, or mostly equal times that nobody has put in order."""
+    return "basket" in dataset.interactions or (
+        not dataset.file_order and dataset.tie_share > MOSTLY
+    )
+
+
+def check_split(split: SplitName, dataset: Dataset) -> None:
+    if split != "random" and not dataset.has_order:
         raise InputError(
             f"The {split!r} split needs times, and this data has none. Name the column with "
             "--time-col, vouch for the file's order with --order file, or use --split random."
         )
+    if split == "last-basket" and not {"basket", "time"} & set(dataset.interactions):
+        raise InputError("The 'last-basket' split needs --basket-col or --time-col.")
 
 
 def hold_out(
@@ -28,38 +47,59 @@ def hold_out(
     rng: np.random.Generator,
     fraction: float = HELD_OUT_FRACTION,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows that stay, and the rows held out. Cutting what stays again gives validation."""
-    if split == "last":
-        held = _last_of_each_user(rows)
-    elif split == "time":
-        held = _after_one_cut(rows, fraction)
-    elif task == "ranking":
-        held = _random_of_each_user(rows, fraction, rng)
+    """The rows that stay, and the rows held out. Cutting what stays again gives validation.
+
+    Only `last` parts the rows of a basket.
+    """
+    whole = split == "last-basket" or (split != "last" and "basket" in rows)
+    units = _baskets(rows) if whole else np.arange(len(rows))
+    if split == "time":
+        held = _after_one_cut(rows, units, fraction)
     else:
-        held = rng.permutation(len(rows)) < round(fraction * len(rows))
+        # The last row of each unit stands for it.
+        ends = ~pd.Series(units).duplicated(keep="last").to_numpy() if whole else slice(None)
+        users = rows["user"].iloc[ends]
+        if split != "random":
+            chosen = _last_of_each_user(users)
+        elif task == "ranking":
+            chosen = _random_of_each_user(users, fraction, rng)
+        else:
+            chosen = rng.permutation(len(users)) < round(fraction * len(users))
+        held = np.isin(units, units[ends][chosen]) if whole else chosen
     return rows[~held], rows[held]
 
 
-def _last_of_each_user(rows: pd.DataFrame) -> Bools:
-    """A user's only row stays, since there would be nothing to learn them from."""
-    users = rows["user"]
+def _baskets(rows: pd.DataFrame) -> Ints:
+    """A number for each user's order. Where none is named, it is all that they did at one time."""
+    instants = pd.factorize(rows["time"])[0] if "time" in rows else np.arange(len(rows))
+    named = pd.factorize(rows["basket"])[0] if "basket" in rows else np.full(len(rows), -1)
+    own = np.where(named >= 0, named, len(rows) + instants)
+    numbers: Ints = pd.factorize(pd.factorize(rows["user"])[0] * 2 * len(rows) + own)[0]
+    return numbers
+
+
+def _last_of_each_user(users: pd.Series) -> Bools:
+    """A user's only one stays, since there would be nothing to learn them from."""
     return (~users.duplicated(keep="last") & users.duplicated(keep="first")).to_numpy()
 
 
-def _after_one_cut(rows: pd.DataFrame, fraction: float) -> Bools:
-    """The cut falls between two instants, as near to the fraction as they allow."""
+def _after_one_cut(rows: pd.DataFrame, units: Ints, fraction: float) -> Bools:
+    """The cut falls between two instants and in no basket, as near to the fraction as it can."""
     position = np.arange(len(rows))
     times = rows["time"].to_numpy() if "time" in rows else position
-    cuts = np.flatnonzero(times[1:] != times[:-1]) + 1
+    ends = np.zeros(len(rows), np.int64)
+    np.maximum.at(ends, units, position)
+    all_closed = np.maximum.accumulate(ends[units]) == position
+    cuts = np.flatnonzero((times[1:] != times[:-1]) & all_closed[:-1]) + 1
     if len(cuts) == 0:
         return np.zeros(len(rows), bool)
     held: Bools = position >= cuts[np.abs(cuts - (1 - fraction) * len(rows)).argmin()]
     return held
 
 
-def _random_of_each_user(rows: pd.DataFrame, fraction: float, rng: np.random.Generator) -> Bools:
-    """At least one row of each user who has two, and never all of them."""
-    draws = pd.Series(rng.random(len(rows))).groupby(rows["user"].to_numpy())
+def _random_of_each_user(users: pd.Series, fraction: float, rng: np.random.Generator) -> Bools:
+    """At least one of each user who has two, and never all of them."""
+    draws = pd.Series(rng.random(len(users))).groupby(users.to_numpy())
     sizes = draws.transform("size").to_numpy()
     quota = np.minimum(np.maximum(np.round(fraction * sizes), 1), sizes - 1)
     held: Bools = draws.rank(method="first").to_numpy() <= quota
@@ -72,6 +112,6 @@ def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     return pd.MultiIndex.from_frame(rows[pair]).isin(pd.MultiIndex.from_frame(others[pair]))
 
 
-def targets(held: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
-    """The held-out rows that are scored. A repeat of a known pair is never listed, so it is not."""
-    return held[~also_in(held, known)]
+def targets(held: pd.DataFrame, known: pd.DataFrame, allow_seen: bool) -> pd.DataFrame:
+    """The held-out rows that are scored: a repeat of a known pair only if it may be listed."""
+    return held if allow_seen else held[~also_in(held, known)]

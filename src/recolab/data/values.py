@@ -1,121 +1,94 @@
-"""Turning a column as it was written into ids, numbers or times. What cannot be read is null."""
+"""Turning a column as it was written into ids, numbers or labels. What cannot be read is null."""
 
-import warnings
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import (
-    is_bool_dtype,
-    is_datetime64_any_dtype,
-    is_float_dtype,
-    is_integer_dtype,
-    is_numeric_dtype,
-)
-from pandas.tseries.api import guess_datetime_format
+from pandas.api.types import is_bool_dtype, is_float_dtype, is_integer_dtype, is_numeric_dtype
 
 from recolab.data.ids import id_keys
 from recolab.errors import InputError
 
-# Below each bound, a count in that unit falls before the year 5000.
-EPOCH_UNITS: tuple[tuple[float, Any], ...] = (
-    (1e11, "s"),
-    (1e14, "ms"),
-    (1e17, "us"),
-    (np.inf, "ns"),
-)
-# A spreadsheet's day numbers for 1954 to 2119. As seconds, all would fall on 1 January 1970.
-SPREADSHEET_DAYS = (20_000, 80_000)
-TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
+# In place of a number or a time. As an id, each is an id like any other.
+NO_VALUE = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", r"\n"]
+GROUPED = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"
+
+
+def by_distinct(column: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """`parse` of each distinct value once: a log repeats its ids, ratings and dates."""
+    codes, distinct = pd.factorize(column)
+    parsed = parse(pd.Series(distinct))
+    return pd.Series(parsed.array.take(codes, allow_fill=True), column.index)
+
+
+def plain_cells(column: pd.Series) -> pd.Series:
+    """A typed source's column as one of numbers, times or text, with a null for blank text."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    if column.dtype == object:
+        blank = column.map(lambda cell: isinstance(cell, str) and not cell.strip())
+        return column.mask(blank.astype(bool), None)
+    return column.mask(column.str.strip() == "") if column.dtype in ("str", "string") else column
+
+
+def is_missing(column: pd.Series, parsed: pd.Series) -> pd.Series:
+    """Which of the values that could not be parsed say that there is none."""
+    missing = parsed.isna()
+    unparsed = column[missing]
+    missing[missing] = (unparsed.isna() | unparsed.astype("str").str.lower().isin(NO_VALUE)).array
+    return missing
 
 
 def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
     """Integers where that loses nothing, otherwise text. A `typed` source's text stays text."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object)
-    column = column.infer_objects()
-    if is_integer_dtype(column) and column.notna().all() and column.max() < 2**63:
-        return column.astype("int64")
-    keys = id_keys(column)
-    keys = keys.mask(keys.str.strip() == "")
-    if (typed and not is_float_dtype(column)) or keys.isna().any():
-        return keys
-    distinct = keys.drop_duplicates()
-    whole = distinct.str.fullmatch(r"0|-?[1-9][0-9]{0,18}").all()
-    return keys.astype("int64") if whole and all(abs(int(k)) < 2**63 for k in distinct) else keys
+
+    def parse(distinct: pd.Series) -> pd.Series:
+        distinct = distinct.infer_objects()
+        keys = id_keys(distinct)
+        if typed and not (is_float_dtype(distinct) or is_integer_dtype(distinct)):
+            return keys
+        whole = keys.str.fullmatch(r"0|-?[1-9][0-9]{0,18}").all()
+        fits = whole and all(abs(int(key)) < 2**63 for key in keys[keys.str.len() > 18])
+        return keys.astype("int64") if fits else keys
+
+    if column.isna().any():  # as a basket may be, and a float would round a long number
+        return id_keys(column)
+    return column if column.dtype == "int64" else by_distinct(column, parse)
 
 
-def parse_numbers(column: pd.Series) -> pd.Series:
-    if not is_numeric_dtype(column):
-        # "4,5" is a decimal comma; "4,500" may be thousands, so it stays unread.
-        text = column.astype("str").str.replace(r"^([+-]?\d+),(\d{1,2})$", r"\1.\2", regex=True)
-        column = pd.to_numeric(text, errors="coerce")
-    numbers = column.astype("float64")
+def parse_numbers(column: pd.Series, decimal: str | None, source: str) -> pd.Series:
+    def parse(distinct: pd.Series) -> pd.Series:
+        text = distinct.astype("str").str.normalize("NFKC").str.replace("−", "-")
+        text = text.str.replace(r"[ '](\d{3})", r"\1", regex=True)
+        if (decimal or _decimal_mark(text, f"{source}, column {column.name!r}")) == ",":
+            text = text.str.translate(str.maketrans(",.", ".,"))
+        text = text.mask(text.str.fullmatch(GROUPED), text.str.replace(",", ""))
+        return pd.Series(pd.to_numeric(text, errors="coerce"), dtype="float64")
+
+    numbers = column.astype("float64") if is_numeric_dtype(column) else by_distinct(column, parse)
     return numbers.where(np.isfinite(numbers))
 
 
-def parse_labels(column: pd.Series) -> pd.Series:
-    if not is_bool_dtype(column):
-        column = column.astype("str").str.lower().replace(TRUTH)
-    numbers = parse_numbers(column)
-    return numbers.where(numbers.isin([0, 1])).astype("Int8")
+def _decimal_mark(text: pd.Series, source: str) -> str:
+    """4,5 can only be a decimal, and 1,234.5 or 1,234,567 only thousands. 1,234 may be either."""
+    with_comma = text[text.str.fullmatch(r"[+-]?[\d.]*,[\d,.]+")]
+    if not with_comma.str.fullmatch(GROUPED).all():
+        points = text.str.fullmatch(r"[+-]?\d*\.(\d{1,2}|\d{4,})")
+        return "." if points.sum() > len(with_comma) else ","
+    if with_comma.empty or text.str.contains(r"\.|,\d+,").any():
+        return "."
+    raise InputError(
+        f"{source}: the comma of {with_comma.iloc[0]!r} may mark decimals or thousands. "
+        "Pass --decimal , for decimals, or --decimal . for thousands."
+    )
 
 
-def parse_times(column: pd.Series, time_format: str | None, source: str) -> pd.Series:
-    """Times in UTC, from datetimes, counts since 1970 in any unit, or dates as text."""
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.start_time
-    if is_datetime64_any_dtype(column) or column.isna().all():
-        times = pd.to_datetime(column, utc=True)
-    elif time_format:
-        try:
-            times = _dates(column.astype("str"), time_format)
-        except ValueError as error:
-            raise InputError(f"--time-format {time_format}: {error}") from None
-    elif pd.to_numeric(column.dropna().head(100), errors="coerce").notna().mean() > 0.5:
-        times = _from_counts(column)
-    else:
-        times = _from_text(column.astype("str"), source)
-    return times.dt.tz_localize(None)
+def parse_labels(column: pd.Series, source: str) -> pd.Series:
+    def parse(distinct: pd.Series) -> pd.Series:
+        if not is_bool_dtype(distinct):
+            distinct = distinct.astype("str").str.lower().replace(TRUTH)
+        numbers = parse_numbers(distinct.rename(str(column.name)), None, source)
+        return numbers.where(numbers.isin([0, 1])).astype("Int8")
 
-
-def _dates(text: pd.Series, time_format: str) -> pd.Series:
-    return pd.to_datetime(text, format=time_format, errors="coerce", utc=True)
-
-
-def _from_counts(column: pd.Series) -> pd.Series:
-    counts = pd.to_numeric(column, errors="coerce", dtype_backend="numpy_nullable")
-    if counts.dropna().between(19000101, 21001231).all():
-        days = _dates(id_keys(counts), "%Y%m%d")
-        if days.count() == counts.count():
-            return days
-    if counts.dropna().between(*SPREADSHEET_DAYS).all():
-        days = pd.to_datetime(counts.astype("float64"), unit="D", origin="1899-12-30", utc=True)
-        return days.dt.round("ms")
-    bound, unit = next(pair for pair in EPOCH_UNITS if counts.abs().median() < pair[0])
-    return pd.to_datetime(counts.where(counts.abs() < bound), unit=unit, utc=True, errors="coerce")
-
-
-def _from_text(text: pd.Series, source: str) -> pd.Series:
-    times = _dates(text, "ISO8601")
-    if times.count() > text.count() / 2:
-        return times
-    with warnings.catch_warnings(action="ignore"):  # pandas warns of the doubt settled below
-        formats = {
-            guess_datetime_format(example, dayfirst=dayfirst)
-            for example in text.dropna().head(20)
-            for dayfirst in (False, True)
-        }
-    # No one writes the year, then the day, then the month.
-    plausible = sorted(f for f in formats if f and not (f.startswith("%Y") and f[3:5] == "%d"))
-    readings = {time_format: _dates(text, time_format) for time_format in plausible}
-    most = max((reading.count() for reading in readings.values()), default=0)
-    best = [time_format for time_format, reading in readings.items() if reading.count() == most]
-    if not best:
-        return times
-    if rival := next((f for f in best if not readings[f].equals(readings[best[0]])), None):
-        raise InputError(
-            f"{source}: a date such as {text.dropna().iloc[0]!r} may have the day or the month "
-            f"first. Pass --time-format '{best[0]}' or --time-format '{rival}'."
-        )
-    return readings[best[0]]
+    return by_distinct(column, parse)

@@ -9,6 +9,9 @@ from recolab.evaluation.metric_names import at
 from recolab.metrics import ranking, rating
 from recolab.metrics.estimate import Estimate
 from recolab.recommender import INTERVAL_LEVEL, Recommender
+from recolab.vocabulary import Bools, Ints
+
+SCORED_APART = ("ndcg", "recall")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class RatingProtocol:
 
 
 class RankingProtocol:
-    """Each user's list is drawn from the whole training catalogue, less their seen items.
+    """Each user's list is drawn from the whole training catalogue, less any barred as seen.
 
     A held-out item that is not in that catalogue is a miss for every model.
     """
@@ -58,21 +61,41 @@ class RankingProtocol:
         groups, users = pd.factorize(targets["user"])
         self.users = pd.Series(users)
         self.queries = recommender.scorer.queries(recommender.users.find(self.users))
-        self.n_relevant = np.bincount(groups)
-        items = recommender.items.find(targets["item"])
-        self.relevant_cells = (groups.astype(np.int64) * data.n_items + items)[items >= 0]
+        self.groups, self.items = groups, recommender.items.find(targets["item"])
         self.audience = data.by_item.lengths / data.n_users
 
     def estimates(self) -> dict[str, Estimate]:
         self.lists = self.recommender.scorer.lists(self.queries, self.k)
+        return self._accuracy(np.ones(len(self.items), bool))
+
+    def _cells(self, users: Ints, items: Ints) -> Ints:
+        """A number for each pair. Item -1 has a place of its own in each user's row."""
+        return users.astype(np.int64) * (len(self.audience) + 1) + items
+
+    def _accuracy(self, counted: Bools) -> dict[str, Estimate]:
+        """Of the lists, on these of the targets, over the users who have one."""
         items = self.lists.items
-        cells = np.arange(len(items))[:, None] * len(self.audience) + items
-        hits = np.isin(cells, self.relevant_cells) & (items >= 0)
-        by_user = ranking.accuracy(hits, self.n_relevant, self.k)
+        relevant = self._cells(self.groups[counted], self.items[counted])
+        hits = np.isin(self._cells(np.arange(len(items))[:, None], items), relevant) & (items >= 0)
+        n_relevant = np.bincount(self.groups[counted], minlength=len(items))
+        by_user = ranking.accuracy(hits[n_relevant > 0], n_relevant[n_relevant > 0], self.k)
         return {at(name, self.k): Estimate.mean_of(values) for name, values in by_user.items()}
+
+    def _new_and_repeat(self) -> dict[str, Estimate]:
+        past = self.queries.histories
+        repeats = np.isin(self._cells(self.groups, self.items), self._cells(past.users, past.items))
+        return {
+            f"{kind}_{name}": estimate
+            for kind, counted in (("new", ~repeats), ("repeat", repeats))
+            if counted.any()
+            for name, estimate in self._accuracy(counted).items()
+            if name.startswith(SCORED_APART)
+        }
 
     def judge(self) -> Judgement:
         estimates = self.estimates()
+        if self.recommender.allow_seen:
+            estimates |= self._new_and_repeat()
         figures = {
             at("coverage", self.k): ranking.coverage(self.lists.items, len(self.audience)),
             at("novelty", self.k): ranking.novelty(self.lists.items, self.audience),

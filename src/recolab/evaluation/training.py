@@ -40,13 +40,15 @@ class Training:
     config: Config
     dataset: Dataset
     seed: int
+    allow_seen: bool = False
     progress: Progress = lambda phase, epoch, total: None
 
     def select(
         self, train: pd.DataFrame, validation: pd.DataFrame, metric: str, k: int
     ) -> Selection:
         recommender = self._untrained(train)
-        judge = protocol(recommender, self._sample(splits.targets(validation, train)), k)
+        targets = splits.targets(validation, train, self.allow_seen)
+        judge = protocol(recommender, self._sample(targets), k)
 
         def validate() -> dict[str, float]:
             return {name: estimate.value for name, estimate in judge.estimates().items()}
@@ -86,7 +88,16 @@ class Training:
 
     def _untrained(self, rows: pd.DataFrame) -> Recommender:
         skipped = self.dataset.skipped_up_to(rows) if self.task == "ranking" else None
-        return Recommender.untrained(self.name, self.task, self.config, rows, self.seed, skipped)
+        return Recommender.untrained(
+            self.name,
+            self.task,
+            self.config,
+            rows,
+            self.seed,
+            skipped,
+            self.dataset.weighting,
+            self.allow_seen,
+        )
 
     def _sample(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The same users for every model, and few enough to score after every epoch."""
@@ -97,11 +108,18 @@ class Training:
 
 
 def fit(
-    name: str, data: Source, task: Task | None = None, seed: int = 0, **settings: Any
+    name: str,
+    data: Source,
+    task: Task | None = None,
+    seed: int = 0,
+    *,
+    allow_seen: bool = False,
+    **settings: Any,
 ) -> Recommender:
     """Train one model on all of `data`, which may be anything that `read` takes.
 
     With no `task`, it is rating where the model and the data allow, and otherwise ranking.
+    With `allow_seen`, and always for `repeat`, lists may hold items that the user already has.
     """
     model = registry.model_class(name)
     if not isinstance(seed, int | np.integer) or not 0 <= seed <= LARGEST_SEED:
@@ -111,18 +129,19 @@ def fit(
             f"{options[0]} is a data option: pass read(data, {options[0]}=...) to fit."
         )
     seed, dataset = int(seed), read(data)
+    allow_seen = bool(allow_seen or model.needs_seen)
     task = task or next((t for t in dataset.tasks if t in model.configs), next(iter(model.configs)))
-    if reason := registry.obstacle(name, task, dataset.has_ratings, dataset.has_order):
+    if reason := registry.obstacle(name, task, dataset.has_ratings, dataset.has_order, allow_seen):
         raise InputError(f"{name} cannot do {task} here: {reason}.")
     config = registry.configure(name, task, settings)
     rows = dataset.rows_for(task, seed)
     with progress_bar(name) as progress:
-        training = Training(name, task, config, dataset, seed, progress)
+        training = Training(name, task, config, dataset, seed, allow_seen, progress)
         epochs = config.planned_epochs if isinstance(config, EpochConfig) else None
         if isinstance(config, EpochConfig) and config.epochs is None:
-            split = splits.default_split(task, dataset.has_order)
+            split = splits.default_split(task, dataset, rows)
             train, validation = splits.hold_out(rows, split, task, np.random.default_rng(seed))
-            if not splits.targets(validation, train).empty:
+            if not splits.targets(validation, train, allow_seen).empty:
                 metric = deciding_metric(task)
                 epochs = training.select(train, validation, metric, DEFAULT_K).epochs
         return training.fit(rows, epochs)

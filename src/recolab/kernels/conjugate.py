@@ -1,6 +1,6 @@
 """Implicit least squares by a few steps of conjugate gradient (Takács, Pilászy and Tikk 2011).
 
-    (gram + ridge_u I + Σ q qᵀ) x = Σ q,  summed over the user's items
+    (gram + ridge_u I + Σ w q qᵀ) x = Σ w q,  summed over the user's items, whose weights are w
 
 The matrix is never formed. A product with it costs one pass over the user's items, and last
 epoch's x is so near that a few products are enough.
@@ -19,6 +19,7 @@ SETTLED = 1e-12  # a squared residual with nothing left to gain
 def improve_rows(
     offsets: Ints,
     items: Ints,
+    weights: Floats,
     vectors: Floats,
     gram: Floats,
     ridges: Floats,
@@ -31,9 +32,17 @@ def improve_rows(
     for part in prange(PARTS):
         work = np.empty((3, vectors.shape[1]), np.float32)
         for user in range(n_users * part // PARTS, n_users * (part + 1) // PARTS):
-            own = items[offsets[user] : offsets[user + 1]]
+            own = slice(offsets[user], offsets[user + 1])
             losses[user] = _improve(
-                own, vectors, gram, ridges[user], n_steps, work, solutions, user
+                items[own],
+                weights[own],
+                vectors,
+                gram,
+                ridges[user],
+                n_steps,
+                work,
+                solutions,
+                user,
             )
     return losses
 
@@ -41,6 +50,7 @@ def improve_rows(
 @njit(cache=True, error_model="numpy")
 def _improve(
     items: Ints,
+    weights: Floats,
     vectors: Floats,
     gram: Floats,
     ridge: np.float32,
@@ -53,7 +63,7 @@ def _improve(
     direction, product, residual = row(work, 0), row(work, 1), row(work, 2)
     for f in range(width):
         direction[f] = x[f]
-    scores = _multiply(items, vectors, gram, np.float32(1), ridge, work)
+    scores = _multiply(items, weights, vectors, gram, np.float32(1), ridge, work)
     loss = dot(x, product, width) - scores
     for f in range(width):
         direction[f] = residual[f] = splat(0) - product[f]
@@ -61,7 +71,7 @@ def _improve(
     for _ in range(n_steps):
         if square < SETTLED:
             break
-        _multiply(items, vectors, gram, np.float32(0), ridge, work)
+        _multiply(items, weights, vectors, gram, np.float32(0), ridge, work)
         length = square / dot(direction, product, width)
         for f in range(width):
             x[f] += length * direction[f]
@@ -75,13 +85,14 @@ def _improve(
 @njit(cache=True, fastmath={"contract"})
 def _multiply(
     items: Ints,
+    weights: Floats,
     vectors: Floats,
     gram: Floats,
     pull: np.float32,
     ridge: np.float32,
     work: Floats,
 ) -> np.float32:
-    """Row 1 of `work` becomes the matrix times row 0, less pull Σ q. Returns Σ qᵀ(row 0)."""
+    """Row 1 of `work` becomes the matrix times row 0, less pull Σ w q. Returns Σ w qᵀ(row 0)."""
     width, v, product = vectors.shape[1] // LANES, row(work, 0), row(work, 1)
     for f in range(width):
         s0, s1, s2, s3 = ridge * v[f], splat(0), splat(0), splat(0)
@@ -105,14 +116,15 @@ def _multiply(
             s0, s1 = s0 + v[f] * q0[f], s1 + v[f] * q1[f]
             s2, s3 = s2 + v[f] * q2[f], s3 + v[f] * q3[f]
         d0, d1, d2, d3 = total(s0), total(s1), total(s2), total(s3)
-        scores += (d0 + d1) + (d2 + d3)
-        c0, c1, c2, c3 = d0 - pull, d1 - pull, d2 - pull, d3 - pull
+        w0, w1, w2, w3 = weights[n], weights[n + 1], weights[n + 2], weights[n + 3]
+        scores += (w0 * d0 + w1 * d1) + (w2 * d2 + w3 * d3)
+        c0, c1, c2, c3 = w0 * (d0 - pull), w1 * (d1 - pull), w2 * (d2 - pull), w3 * (d3 - pull)
         for f in range(width):
             product[f] += (c0 * q0[f] + c1 * q1[f]) + (c2 * q2[f] + c3 * q3[f])
     for n in range(whole, len(items)):
         q0 = row(vectors, items[n])
         d0 = dot(v, q0, width)
-        scores += d0
+        scores += weights[n] * d0
         for f in range(width):
-            product[f] += (d0 - pull) * q0[f]
+            product[f] += weights[n] * (d0 - pull) * q0[f]
     return scores

@@ -3,16 +3,17 @@
 import numpy as np
 from numba import njit, prange
 
+from recolab.kernels.products import Sparse
 from recolab.kernels.simd import PARTS
-from recolab.vocabulary import Floats, Ints
+from recolab.vocabulary import Floats
 
 BAND = 32  # rows mirrored at once, so that a column's cache lines are used whole
 
 
 @njit(cache=True, parallel=True)
-def co_occurrences(by_item: tuple[Ints, Ints], by_user: tuple[Ints, Ints]) -> Floats:
-    """The lower triangle of items x items: how many users have both. Users' items are sorted."""
-    (offsets, users), (starts, items) = by_item, by_user
+def co_occurrences(by_item: Sparse, by_user: Sparse) -> Floats:
+    """The lower triangle of XᵀX, or how many users have both. Users' items are sorted."""
+    (offsets, users, weights), (starts, items, values) = by_item, by_user
     n_items = len(offsets) - 1
     counts = np.empty((n_items, n_items), np.float32)
     for part in prange(PARTS):
@@ -20,11 +21,11 @@ def co_occurrences(by_item: tuple[Ints, Ints], by_user: tuple[Ints, Ints]) -> Fl
             own = counts[item]
             own[:] = 0
             for position in range(offsets[item], offsets[item + 1]):
-                n = np.uint64(starts[users[position]])
+                n, weight = np.uint64(starts[users[position]]), weights[position]
                 while items[n] != item:
-                    own[np.uint32(items[n])] += np.float32(1)
+                    own[np.uint32(items[n])] += weight * values[n]
                     n += np.uint64(1)
-            own[item] = offsets[item + 1] - offsets[item]
+                own[item] += weight * weight
     return counts
 
 

@@ -75,14 +75,15 @@ def _score_panel(
 
 
 @njit(cache=True, parallel=True)
-def sum_rows(offsets: Ints, chosen: Ints, table: Floats) -> Floats:
-    """For each query, the sum of the table's rows `chosen[offsets[query]:offsets[query + 1]]`."""
+def sum_rows(queries: Sparse, table: Floats) -> Floats:
+    """The product of a sparse matrix and a dense one."""
+    offsets, chosen, weights = queries
     sums = np.zeros((len(offsets) - 1, table.shape[1]), np.float32)
     for query in prange(len(sums)):
         for position in range(offsets[query], offsets[query + 1]):
-            source = chosen[position]
+            source, weight = chosen[position], weights[position]
             for column in range(table.shape[1]):
-                sums[query, column] += table[source, column]
+                sums[query, column] += weight * table[source, column]
     return sums
 
 

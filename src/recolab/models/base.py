@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 from pydantic import Field
@@ -14,7 +14,7 @@ from recolab.data.histories import Histories
 from recolab.errors import TrainingError
 from recolab.kernels.negatives import unseen_items
 from recolab.schema import Schema
-from recolab.vocabulary import Array, Floats, Ints, Task
+from recolab.vocabulary import Array, Floats, Ints, Task, Weighting
 
 # Scores are made for this many users x items at a time, which bounds memory.
 BLOCK_CELLS = 2**21
@@ -93,6 +93,8 @@ class Model(ABC, Generic[C]):
     learned: ClassVar[tuple[str, ...]] = ()  # the array attributes that `fit` sets
     needs_ratings: ClassVar[bool] = False  # so in ranking it orders by predicted rating
     needs_order: ClassVar[bool] = False
+    needs_seen: ClassVar[bool] = False  # its lists are of items that the user already has
+    uses_weights: ClassVar[bool] = False  # in ranking, through `strengths`
     serves_histories: ClassVar[tuple[Task, ...]] = ()  # the tasks in which a new user gets a list
     forecasts: ClassVar[bool] = False  # it has a `forecast` of ratings
 
@@ -102,6 +104,7 @@ class Model(ABC, Generic[C]):
         self.data = data
         self.seed = seed
         self.skipped = Histories.empty(data.n_users, data.n_items)  # shown and not chosen
+        self.weighting: Weighting = "log"
 
     @property
     def uses_ratings(self) -> bool:
@@ -163,6 +166,11 @@ class Model(ABC, Generic[C]):
         """Roughly how long training takes on two cores, if that is worth a thought."""
         return 0
 
+    @classmethod
+    def estimate_bytes(cls, config: C, shape: Shape) -> float:
+        """Roughly how large the trained model is, if that can be out of proportion to the data."""
+        return 0
+
     def diverged(self, how: str) -> TrainingError:
         has_rate = "learning_rate" in type(self.config).model_fields
         cure = "Lower learning_rate" if has_rate else "Set regularization nearer to its default"
@@ -172,6 +180,20 @@ class Model(ABC, Generic[C]):
     def scale(self) -> "RatingScale":
         ratings = self.data.distinct.ratings
         return RatingScale(float(ratings.mean(dtype=np.float64)), float(ratings.std()) or 1)
+
+    def strengths(self, cells: Histories) -> Floats:
+        """How much each distinct cell counts. The mean in training is 1, as with no weights."""
+        if cells.weights is None or self.weighting == "binary":
+            return np.ones(len(cells), np.float32)
+        return self._damped(cells.weights) / self._mean_strength
+
+    @cached_property
+    def _mean_strength(self) -> np.float32:
+        weights = cast("Floats", self.data.distinct.weights)
+        return np.float32(self._damped(weights).mean(dtype=np.float64))
+
+    def _damped(self, weights: Floats) -> Floats:
+        return np.log1p(weights) if self.weighting == "log" else weights
 
     def noise_level(self) -> float:
         """The largest singular value of pure noise, of variance 1, on the observed cells."""

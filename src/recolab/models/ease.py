@@ -1,6 +1,6 @@
 """EASE (Steck 2019): each item is a ridge regression on all the others.
 
-    score      x B,  for a user's 0/1 row x
+    score      x B,  for a user's row x, of 0s and 1s or of weights
     loss       ‖X - X B‖² + λ ‖B‖²,  with a zero diagonal
     solution   P = (XᵀX + λI)⁻¹;  B_ij = -P_ij / P_jj
 
@@ -31,13 +31,14 @@ class EASE(Model[EASEConfig]):
 
     configs = {"ranking": EASEConfig}
     learned = ("weights",)
+    uses_weights = True
     serves_histories = ("ranking",)
 
     def fit(self, on_epoch: OnEpoch | None = None) -> None:
         from scipy.linalg.lapack import spotrf, spotri
 
         cells, by_item = self.data.distinct, self.data.by_item
-        gram = co_occurrences((by_item.offsets, by_item.items), (cells.offsets, cells.items))
+        gram = co_occurrences(*((c.offsets, c.items, self.strengths(c)) for c in (by_item, cells)))
         # By default, a multiple of the largest eigenvalue that XᵀX would have from noise alone.
         default = NOISE_MULTIPLE * self.noise_level() ** 2
         gram.flat[:: len(gram) + 1] += self.config.regularization or default
@@ -50,14 +51,17 @@ class EASE(Model[EASEConfig]):
 
     def score_items(self, queries: Queries) -> Floats:
         cells = queries.histories.distinct
-        return sum_rows(cells.offsets, cells.items, self.weights)
+        return sum_rows((cells.offsets, cells.items, self.strengths(cells)), self.weights)
 
     def similarities(self, items: Ints) -> Floats:
         return np.array(self.weights[items])
 
     @classmethod
     def obstacle(cls, config: EASEConfig, shape: Shape) -> str | None:
-        needed, free = 4 * shape.n_items**2 / 1e9, psutil.virtual_memory().available / 1e9
+        needed, free = (
+            cls.estimate_bytes(config, shape) / 1e9,
+            psutil.virtual_memory().available / 1e9,
+        )
         if needed <= (config.max_gigabytes or free):
             return None
         size = f"{needed:,.1f}" if needed > 1 else f"{needed:.2g}"
@@ -69,3 +73,7 @@ class EASE(Model[EASEConfig]):
     @classmethod
     def estimate_seconds(cls, config: EASEConfig, task: Task, shape: Shape) -> float:
         return shape.n_items**3 / FLOPS
+
+    @classmethod
+    def estimate_bytes(cls, config: EASEConfig, shape: Shape) -> float:
+        return 4 * shape.n_items**2

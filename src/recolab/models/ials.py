@@ -1,8 +1,8 @@
 """Implicit alternating least squares (Hu, Koren and Volinsky 2008; Rendle et al. 2022).
 
     score   p_uᵀq_i
-    loss    Σ observed (1 - score)² + α Σ all cells score² + Σ_u λ_u ‖p_u‖² + Σ_i λ_i ‖q_i‖²
-            λ_u = λ (the user's items + α x all items)^ν,  and likewise λ_i
+    loss    Σ observed w (1 - score)² + α Σ all cells score² + Σ_u λ_u ‖p_u‖² + Σ_i λ_i ‖q_i‖²
+            λ_u = λ (the user's items + α x all items)^ν,  and likewise λ_i;  w is 1, or the weight
 
 The sum over all cells is a factors x factors Gram matrix, so an epoch costs rows x factors plus
 (users + items) x factors². A new user's part of the loss is solved exactly.
@@ -41,6 +41,7 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
     """Weighted least squares over all cells, for implicit feedback."""
 
     configs = {"ranking": IALSConfig}
+    uses_weights = True
 
     def train(self) -> Iterator[float]:
         config, cells, rng = self.config, self.data.distinct, np.random.default_rng(self.seed)
@@ -59,6 +60,7 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
             np.ones(len(cells), np.float32),
             self.items,
             width,
+            weights=self.strengths(cells),
             ridges=self._ridges(cells),
             prior=(np.zeros(width + 1), precision),
             biases=False,
@@ -68,6 +70,7 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
         losses = improve_rows(
             cells.offsets,
             cells.items,
+            self.strengths(cells),
             others.factors,
             self._gram(others),
             self._ridges(cells),

@@ -4,7 +4,7 @@
                  rated the item (or items that the user rated); r is a residual from `bias`
     ranking      Σ s,  over those of the user's n_neighbors who have the item (or those of the
                  item's that the user has)
-    similarity   cosine or Pearson, of residuals or of 0/1 rows, shrunk towards 0 by the overlap
+    similarity   cosine or Pearson, of residuals or of weights, shrunk towards 0 by the overlap
 
 Finding all neighbours costs Σ_u (the user's items)² for items, and the converse for users. Only the
 best n_candidates of each are kept. With no neighbour, a rating is the baseline's. Users' neighbours
@@ -49,6 +49,7 @@ class KNNRatingConfig(KNNConfig):
 
 class Neighbourhood(Model[KNNConfig]):
     configs = {"rating": KNNRatingConfig, "ranking": KNNConfig}
+    uses_weights = True
     serves_histories = TASKS
 
     @cached_property
@@ -58,9 +59,9 @@ class Neighbourhood(Model[KNNConfig]):
         return model
 
     def values(self, cells: Histories) -> Histories:
-        """What is compared and averaged: residuals, or ones."""
+        """What is compared and averaged: residuals, or in ranking the weights."""
         if self.task == "ranking":
-            return replace(cells, ratings=np.ones(len(cells), np.float32))
+            return replace(cells, ratings=self.strengths(cells))
         expected = self.baseline.expected(self.baseline.fold_in(cells)[cells.users], cells.items)
         return replace(cells, ratings=cells.ratings - expected)
 

@@ -12,6 +12,7 @@ from recolab.vocabulary import TASKS, Task
 # Paths, not imports: a run's cache then depends on only the models that it trains.
 MODELS = {
     "popular": "recolab.models.popular:Popular",
+    "repeat": "recolab.models.repeat:Repeat",
     "bias": "recolab.models.bias:Bias",
     "user-knn": "recolab.models.knn:UserKNN",
     "item-knn": "recolab.models.knn:ItemKNN",
@@ -36,6 +37,11 @@ DEFAULTS: dict[Task, tuple[str, ...]] = {
 }
 
 
+def baselines(task: Task, allow_seen: bool) -> list[str]:
+    """The models that always join a task."""
+    return [BASELINES[task], *(["repeat"] if allow_seen and task == "ranking" else [])]
+
+
 def model_class(name: str) -> type[AnyModel]:
     if not isinstance(name, str):
         raise InputError('The model\'s name comes first, as in fit("mf", data).')
@@ -49,7 +55,9 @@ def configure(name: str, task: Task, settings: Mapping[str, Any]) -> Config:
     return model_class(name).configs[task].check(settings, name)
 
 
-def obstacle(name: str, task: Task, has_ratings: bool, has_order: bool) -> str | None:
+def obstacle(
+    name: str, task: Task, has_ratings: bool, has_order: bool, allow_seen: bool
+) -> str | None:
     """Why a model cannot run on this task and data, if it cannot."""
     model = model_class(name)
     if task not in TASKS:
@@ -60,4 +68,6 @@ def obstacle(name: str, task: Task, has_ratings: bool, has_order: bool) -> str |
         return "it needs ratings, and this data has none (see --rating-col)"
     if model.needs_order and not has_order:
         return "it needs the order of events, and this data has no times (see --order file)"
+    if model.needs_seen and not allow_seen:
+        return "it lists items that a user already has (see --allow-seen)"
     return None

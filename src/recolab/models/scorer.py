@@ -28,11 +28,20 @@ class Lists:
     fallback: Bools  # for each query
 
 
+@dataclass(frozen=True)
+class SeenRule:
+    """Which items a user's list may not hold."""
+
+    allow_seen: bool = False  # it may hold any; otherwise none of their history
+    disliked: Histories | None = None  # nor these: rated, but not well enough to be positives
+
+
 class Scorer:
     """What the model cannot score goes to a baseline: ratings to `bias`, the rest to `popular`."""
 
-    def __init__(self, model: AnyModel) -> None:
+    def __init__(self, model: AnyModel, rule: SeenRule) -> None:
         self.model = model
+        self.rule = rule
         self.data = model.data
 
     def queries(self, users: Ints) -> Queries:
@@ -72,7 +81,7 @@ class Scorer:
         )
 
     def lists(self, queries: Queries, k: int, allowed: Bools | None = None) -> Lists:
-        """Each query's best k allowed items outside its history."""
+        """Each query's best k items, of those that `allowed` and the rule on seen items leave."""
         personal = queries.users >= 0
         if self.model.task in self.model.serves_histories:
             personal |= queries.histories.lengths > 0
@@ -80,7 +89,7 @@ class Scorer:
         def score(block: Queries) -> Floats:
             return self._finite(self.model.score_items(block))
 
-        return self._best(queries, personal, score, k, allowed)
+        return self._best(queries, personal, score, k, self.rule, allowed)
 
     def similar(self, items: Ints, k: int) -> Lists:
         """The k items most like each. A model with no notion of it falls back on who has both."""
@@ -92,7 +101,7 @@ class Scorer:
             rows, items[rows], np.ones(len(rows)), len(items), self.data.n_items
         )
         queries = Queries(np.full(len(items), -1), alone)
-        best = self._best(queries, known, lambda block: alike(block.histories.items), k)
+        best = self._best(queries, known, lambda block: alike(block.histories.items), k, SeenRule())
         return replace(best, fallback=best.fallback | lacks_one)
 
     def _best(
@@ -101,6 +110,7 @@ class Scorer:
         answerable: Bools,
         score: Callable[[Queries], Floats | None],
         k: int,
+        rule: SeenRule,
         allowed: Bools | None = None,
     ) -> Lists:
         k = min(k, self.data.n_items)
@@ -113,7 +123,11 @@ class Scorer:
                 block_scores = np.require(score(block), np.float32, ["C", "W"])
                 if allowed is not None:
                     block_scores[:, ~allowed] = -np.inf
-                best = top_k(block_scores, block.histories.offsets, block.histories.items, k)
+                if rule.disliked is not None:
+                    disliked = rule.disliked.take(block.users)
+                    block_scores[disliked.users, disliked.items] = -np.inf
+                seen = Histories.empty(*block_scores.shape) if rule.allow_seen else block.histories
+                best = top_k(block_scores, seen.offsets, seen.items, k)
                 items[members[rows]] = best
                 scores[members[rows]] = np.take_along_axis(block_scores, best, axis=1)
 

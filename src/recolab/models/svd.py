@@ -2,7 +2,7 @@
 
     prediction   the filled row of the user, projected on the K leading right singular vectors
     fill         0, or the mean of all ratings, of the user's or of the item's; in ranking the
-                 matrix is 0/1 and the fill is 0
+                 matrix holds 1s or weights, and the fill is 0
 
 The fill is fitted as if it had been observed. That bias is what `mf` removes. The filled matrix is
 a sparse one plus an outer product, so a Lanczos step costs rows. A new user is one more projection.
@@ -33,6 +33,7 @@ class SVD(FactorModel[SVDConfig]):
     """Truncated SVD of the matrix with its missing cells filled."""
 
     configs = {"rating": SVDConfig, "ranking": SVDRankingConfig}
+    uses_weights = True
 
     def fit(self, on_epoch: OnEpoch | None = None) -> None:
         from scipy.sparse.linalg import aslinearoperator, svds
@@ -76,9 +77,8 @@ class SVD(FactorModel[SVDConfig]):
                 left = _means(cells)
             case "item-mean":
                 right = _means(self.data.by_item)
-        values = (cells.ratings if self.task == "rating" else 1) - left[cells.users] * right[
-            cells.items
-        ]
+        observed = cells.ratings if self.task == "rating" else self.strengths(cells)
+        values = observed - left[cells.users] * right[cells.items]
         sparse = csr_array((values, cells.items, cells.offsets), (cells.n_users, cells.n_items))
         return sparse, left[:, None], right[None]
 

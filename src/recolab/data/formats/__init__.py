@@ -1,0 +1,1 @@
+"""From a path to tables whose cells are as they were written."""

@@ -1,0 +1,50 @@
+"""Excel and OpenDocument workbooks, read by calamine."""
+
+from io import BytesIO
+from typing import Any
+from zipfile import BadZipFile, ZipFile, is_zipfile
+
+import numpy as np
+import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
+
+from recolab.data.formats.grid import ROWS_SEARCHED, find_start, table_of
+from recolab.data.formats.parts import Part, Room
+from recolab.data.formats.table import Table
+from recolab.data.ids import id_key
+from recolab.data.options import DataOptions
+from recolab.errors import InputError
+
+FORM = "a workbook"
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def sheets(part: Part) -> dict[str, list[list[Any]]]:
+    try:
+        if is_zipfile(BytesIO(part.content)):
+            members = ZipFile(BytesIO(part.content)).infolist()
+            Room(part.name, len(part.content)).take(sum(member.file_size for member in members))
+        book = CalamineWorkbook.from_filelike(BytesIO(part.content))
+        return {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
+    except (CalamineError, BadZipFile) as error:
+        raise InputError(
+            f"{part.name} is not a whole workbook ({error}). Save it again, with no password."
+        ) from None
+
+
+def read(part: Part, options: DataOptions, known_names: set[str]) -> list[Table]:
+    """A table for each sheet that holds one. Cells become text, as in a CSV of that sheet."""
+    tables = []
+    for sheet, rows in sheets(part).items():
+        rows = [[id_key(cell).strip() for cell in row] for row in rows]
+        if found := find_start(rows[:ROWS_SEARCHED], known_names, options.header):
+            start, has_header = found
+            grid, numbers = pd.DataFrame(rows[start:], dtype="str"), np.arange(start, len(rows)) + 1
+            name, grid = f"{part.name}/{sheet}", grid.mask(grid == "")
+            tables.append(table_of(name, grid, "row", numbers, has_header, form=FORM))
+    if not tables:
+        raise InputError(f"{part.name} has no sheet with a table of two columns or more.")
+    return tables
