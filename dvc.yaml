@@ -15,7 +15,7 @@ stages:
       - src/recolab/data
       - src/recolab/validation
       - src/recolab/pipeline/steps/validate.py
-    params: [data]
+    params: [data, expectations]
     outs: [build/validate]
 
   split:
@@ -26,7 +26,7 @@ stages:
         - build/validate
         - src/recolab/data
         - src/recolab/pipeline/steps/split.py
-      params: [task, "models.${key}", split, test_fraction, seed]
+      params: [task, "models.${key}", split, test_fraction, allow_seen, seed]
       outs: ["build/${key}/split"]
 
   train_rating: &train

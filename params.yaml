@@ -4,11 +4,13 @@ version: 1
 # With no network, write `demo` (simulated) here. data.dvc stays as it is.
 dataset: ml-100k
 data: {}  # data options, such as {user_col: customer}
+expectations: []  # your own checks on the data
 
 task: null  # each that the data allows
 split: null  # each task's default
 test: null
 test_fraction: 0.1
+allow_seen: false  # with true, `repeat` belongs in models.ranking
 metric: null  # each task's default
 k: 10
 seed: 0
@@ -21,6 +23,7 @@ models:
 # DVC needs a line for each model that it runs.
 settings:
   popular: {}
+  repeat: {}
   bias: {}
   user-knn: {}
   item-knn: {}

@@ -46,9 +46,7 @@ def compare(**parameters: Any) -> Result:
     run_folder.check_writable(experiment.out_folder)
     plan = Plan(experiment, tasks.download(experiment.dataset), cached_folder)
     tasks.run_cached(plan.validate)
-    tasks.gate(plan.validate.folder)
-    size = "{n_rows:,} rows, {n_users:,} users, {n_items:,} items.".format_map(plan.summary)
-    announce(" ".join([f"{plan.label}: {size}", *plan.summary["notes"]]))
+    tasks.gate(plan)
     for task in plan.tasks:
         tasks.run_cached(plan.split(task))
 

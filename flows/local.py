@@ -18,8 +18,8 @@ from recolab.pipeline.result import ModelsFailedError, Result
 from .compare import compare
 
 
-def run_locally(experiment: Experiment) -> Result:
-    with _announcements_only(), temporary_settings(_server_settings()):
+def run_locally(experiment: Experiment, already_said: list[str]) -> Result:
+    with _announcements_only(already_said), temporary_settings(_server_settings()):
         try:
             result: Result = compare(**dict(experiment))
         except ModelsFailedError as error:
@@ -53,11 +53,11 @@ def _is_not_about_stopping(record: logging.LogRecord) -> bool:
 
 
 @contextmanager
-def _announcements_only() -> Iterator[None]:
+def _announcements_only(already_said: list[str]) -> Iterator[None]:
     """Keep Prefect's state changes and tracebacks off the terminal; its server has them all."""
 
     def show(record: logging.LogRecord) -> bool:
-        if getattr(record, "announcement", False):
+        if getattr(record, "announcement", False) and record.getMessage() not in already_said:
             print(record.getMessage(), file=sys.stderr)
         return record.levelno >= logging.WARNING and not record.name.startswith("prefect")
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 from prefect import get_run_logger, task
@@ -10,6 +9,7 @@ from prefect.artifacts import create_link_artifact, create_markdown_artifact, cr
 from prefect.cache_policies import NO_CACHE
 
 from recolab.errors import DownloadError
+from recolab.pipeline.inspection import introduction
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import Result
 from recolab.pipeline.step import Step
@@ -54,7 +54,7 @@ def run_cached(step: Step) -> bool:
         refresh_cache=not step.folder.is_dir(),  # Prefect's record can outlive the folder
     )
     def run() -> str:
-        step.run()
+        step.run_unless_done()  # a user's own file is read before the server starts
         return step.folder.name
 
     state = run(return_state=True)
@@ -63,13 +63,11 @@ def run_cached(step: Step) -> bool:
 
 
 @task(task_run_name="gate on validation", cache_policy=NO_CACHE)
-def gate(validated: Path) -> None:
-    page = (validated / validate_step.DATA_DOCS).as_uri()
+def gate(plan: Plan) -> None:
+    page = (plan.validate.folder / validate_step.DATA_DOCS).as_uri()
     create_link_artifact(page, "Data Docs", key="data-docs")
-    verdict = validate_step.gate(validated)
-    announce(f"Validation passed: {len(verdict.having('passed'))} expectations met.")
-    for check in verdict.having("warning"):
-        announce(f"Warning: {check}")
+    for line in introduction(plan, validate_step.gate(plan.validate.folder)):
+        announce(line)
 
 
 @task(task_run_name="track {entry}", cache_policy=NO_CACHE)

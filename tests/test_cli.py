@@ -110,7 +110,9 @@ def test_the_wheel_lists_every_package():
         "packages"
     ]
     source = REPOSITORY / "src"
-    files = [file for kind in ("py", "html") for file in source.glob(f"recolab/**/*.{kind}")]
+    files = [
+        file for kind in ("py", "html", "jinja") for file in source.glob(f"recolab/**/*.{kind}")
+    ]
     assert set(listed) == {".".join(f.parent.relative_to(source).parts) for f in files} | {
         "recolab.flows"
     }

@@ -34,7 +34,7 @@ def compare(
     """
     from recolab.flows.local import run_locally
     from recolab.pipeline.config import Experiment, merged
-    from recolab.pipeline.run_folder import check_paths
+    from recolab.pipeline.inspection import prepare
     from recolab.pipeline.workspace import as_file, source_options
 
     data = {name: options.pop(name) for name in DataOptions.model_fields if name in options}
@@ -47,6 +47,5 @@ def compare(
         **merged(options, {"data": data}),
     }
     experiment = Experiment.check(merged(source_options(source), values), "compare")
-    check_paths(experiment)
-    result: Result = run_locally(experiment)
+    result: Result = run_locally(experiment, prepare(experiment))
     return result

@@ -98,8 +98,8 @@ def test_dvc_tracks_every_key_of_the_config():
     Experiment.check(read_params(REPOSITORY / "params.yaml"), "params.yaml")
     stages = yaml.safe_load((REPOSITORY / "dvc.yaml").read_text())["stages"].values()
     tracked = {key.partition(".")[0] for s in stages for key in s.get("do", s).get("params", [])}
-    # The download stamp holds the hash of `test`, and the report, which always runs, reads `out`.
-    assert set(Experiment.model_fields) - tracked == {"version", "test", "out"}
+    # The download stamp holds the hash of `test`. The report, which always runs, reads the rest.
+    assert set(Experiment.model_fields) - tracked == {"version", "test", "name", "out"}
 
 
 def test_a_steps_key_covers_the_code_that_it_runs_and_no_other_models():

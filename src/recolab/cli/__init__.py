@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from recolab.cli import lists, models, run, stage, up
+from recolab.cli import init, inspect, lists, models, run, stage, up
 from recolab.errors import RecolabError
+from recolab.terminal import printable
 
 app = typer.Typer(
     help="Which recommender should I ship for this data, and can I prove it?",
@@ -15,6 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run.run)
+app.command()(inspect.inspect)
+app.command()(init.init)
 app.command()(models.models)
 app.command()(lists.recommend)
 app.command()(lists.similar)
@@ -26,8 +29,8 @@ def main() -> None:
     try:
         app(prog_name="recolab")
     except RecolabError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
     except OSError as error:  # a full disk or a read-only folder is no fault in the program
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(1)

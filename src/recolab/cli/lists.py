@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from recolab.errors import FallbackWarning, InputError
+from recolab.terminal import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +27,7 @@ def recommend(
     ] = None,
     k: Length = 10,
 ) -> None:
-    """Print one user's best unseen items."""
+    """Print one user's best items: unseen ones, unless the model was trained with --allow-seen."""
     if (user is None) == (history is None):
         raise InputError("Pass either --user ID or --history a,b,c.")
     import pandas as pd
@@ -88,14 +89,9 @@ def _show(
     if recommender.titles:
         shown.insert(2, "title", id_keys(table["item"]).map(recommender.titles).fillna(""))
     print(
-        _plain(
+        printable(
             if_empty if table.empty else shown.to_string(index=False, float_format="{:.4f}".format)
         )
     )
     for note in notes:
-        print(_plain(f"Note: {note}"), file=sys.stderr)
-
-
-def _plain(text: str) -> str:
-    """A title must not be able to send the terminal a command."""
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+        print(printable(f"Note: {note}"), file=sys.stderr)

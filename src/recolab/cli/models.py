@@ -15,6 +15,8 @@ def models() -> None:
         abilities = {
             "needs ratings, and ranks by predicted rating": model.needs_ratings,
             "needs times or --order file": model.needs_order,
+            "needs --allow-seen, and then always runs": model.needs_seen,
+            "uses weights in ranking": model.uses_weights,
             f"serves a new user's history in {served}": bool(served),
             "gives predictive intervals": model.forecasts,
         }

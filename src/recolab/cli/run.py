@@ -6,68 +6,60 @@ from typing import Annotated, Any
 
 import typer
 import yaml
-from typer import Argument, Option
+from typer import Option
 
-from recolab.cli.data_options import with_data_options
+from recolab.cli.options import AllowSeen, Config, Data, Test, experiment_of, with_data_options
 from recolab.errors import InputError
 from recolab.vocabulary import SplitName, Task
 
 
 @with_data_options
 def run(
-    data: Annotated[
-        str | None,
-        Argument(
-            help="A CSV or Parquet file, ml-100k, ml-1m, ml-latest-small or demo (simulated)."
-        ),
-    ] = None,
+    data: Data = None,
     task: Annotated[Task | None, Option(help="By default, each that the data allows.")] = None,
     models: Annotated[str | None, Option(help="Names with commas between them, or all.")] = None,
     split: Annotated[SplitName | None, Option(help="How rows are held out.")] = None,
-    test: Annotated[Path | None, Option(help="A file of test rows.")] = None,
+    test: Test = None,
     test_fraction: Annotated[float | None, Option(help="The share held out; 0.1.")] = None,
+    allow_seen: AllowSeen = None,
     metric: Annotated[str | None, Option(help="What stops training and picks the model.")] = None,
     k: Annotated[int | None, Option("--k", "-k", help="The length of a list; 10.")] = None,
     settings: Annotated[
         list[str] | None, Option("--set", help="A model's setting, as in mf.n_factors=64.")
     ] = None,
-    config: Annotated[Path | None, Option(help="A params.yaml, which flags override.")] = None,
+    config: Config = None,
     seed: Annotated[int | None, Option(help="For the split and the models; 0.")] = None,
     out: Annotated[Path | None, Option(help="The run's folder; runs/DATA.")] = None,
     **data_options: Any,
 ) -> None:
     """Validate, split, train and compare. With no DATA, on the simulated demo."""
-    from recolab.pipeline.config import Experiment, merged, read_params
-    from recolab.pipeline.run_folder import check_paths
+    from recolab.pipeline.config import merged
+    from recolab.pipeline.inspection import prepare
 
-    flags = {
-        "dataset": data,
-        "data": _given(data_options),
-        "task": task,
-        "models": models and [name.strip().lower() for name in models.split(",") if name.strip()],
-        "settings": reduce(merged, map(_setting, settings or []), dict[str, Any]()),
-        "split": split,
-        "test": test,
-        "test_fraction": test_fraction,
-        "metric": metric,
-        "k": k,
-        "seed": seed,
-        "out": out,
-    }
-    values = merged(read_params(config) if config else {}, _given(flags))
-    experiment = Experiment.check(values, str(config or "run"))
-    check_paths(experiment)
+    experiment = experiment_of(
+        data,
+        config,
+        data_options,
+        task=task,
+        models=models and [name.strip().lower() for name in models.split(",") if name.strip()],
+        settings=reduce(merged, map(_setting, settings or []), dict[str, Any]()),
+        split=split,
+        test=test,
+        test_fraction=test_fraction,
+        allow_seen=allow_seen,
+        metric=metric,
+        k=k,
+        seed=seed,
+        out=out,
+    )
+    said = prepare(experiment)
 
     from recolab.flows.local import run_locally
 
-    result = run_locally(experiment)
+    result = run_locally(experiment, said)
     print(f"\n{result}")
     if result.failed:
         raise typer.Exit(1)
-
-
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
 
 
 def _setting(assignment: str) -> dict[str, Any]:

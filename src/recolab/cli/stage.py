@@ -15,10 +15,17 @@ def download() -> None:
 
 
 @app.command()
+def code() -> None:
+    from recolab.pipeline import dvc_stages
+
+    dvc_stages.code()
+
+
+@app.command()
 def validate() -> None:
     from recolab.pipeline import dvc_stages
 
-    dvc_stages.validate()
+    print(dvc_stages.validate())
 
 
 @app.command()

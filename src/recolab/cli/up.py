@@ -26,8 +26,10 @@ def up(
         require_free(mlflow_port, "--mlflow-port")
         if mlflow_port == prefect_port:
             raise InputError("--prefect-port and --mlflow-port must differ.")
+    from recolab.pipeline.config import own_experiment
     from recolab.pipeline.workspace import workspace
 
+    subject = "as params.yaml now says" if own_experiment() else "on the simulated demo"
     prefect_ui = f"http://{HOST}:{prefect_port}"
     environment = {
         "PREFECT_API_URL": f"{prefect_ui}/api",
@@ -53,7 +55,7 @@ def up(
         mlflow_ui = f"http://{HOST}:{mlflow_port}" if own_mlflow else location.ui_address()
         print(
             f"\nPrefect  {prefect_ui}\nMLflow   {mlflow_ui}\n\n"
-            "In another shell, compare the models on the simulated demo:\n"
+            f"In another shell, compare the models {subject}:\n"
             f"  {_next_command(environment['PREFECT_API_URL'])}\n\n"
             "The leaderboard and its MLflow links will appear here. Ctrl-C stops everything.",
             flush=True,

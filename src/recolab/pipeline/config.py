@@ -1,12 +1,15 @@
 """The one config that `params.yaml`, the command line and the deployment all fill."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
 from pydantic import Field, model_validator
 
+from recolab.data.named import NAMED
 from recolab.data.options import DataOptions
+from recolab.data.sources import source_stem
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.errors import InputError
 from recolab.evaluation.metric_names import DEFAULT_K, deciding_metric
@@ -16,6 +19,7 @@ from recolab.schema import Schema
 from recolab.vocabulary import TASKS, SplitName, Task
 
 LARGEST_K = 1000
+PARAMS = Path("params.yaml")
 
 
 class Experiment(Schema):
@@ -23,13 +27,16 @@ class Experiment(Schema):
 
     version: Literal[1] = 1  # of this format
     dataset: str = Field("demo", min_length=1)
+    name: str | None = Field(None, min_length=1, max_length=200)  # for the user's own data
     data: DataOptions = DataOptions()
+    expectations: list[dict[str, Any]] = []
     task: Task | None = None
     models: list[str] | dict[Task, list[str]] | None = None
     settings: dict[str, dict[str, Any]] = {}
     split: SplitName | None = None
     test: Path | None = None
     test_fraction: float = Field(HELD_OUT_FRACTION, gt=0, le=0.5)
+    allow_seen: bool = False
     metric: str | None = None
     k: int = Field(DEFAULT_K, ge=1, le=LARGEST_K)
     seed: int = Field(0, ge=0, le=LARGEST_SEED)
@@ -68,7 +75,10 @@ class Experiment(Schema):
 
     @property
     def out_folder(self) -> Path:
-        return (self.out or Path("runs", Path(self.dataset).stem)).expanduser()
+        name = self.dataset
+        if name not in NAMED:
+            name = self.name or source_stem(Path(self.dataset).expanduser())
+        return (self.out or Path("runs", re.sub(r"[/\\]|^\.", "-", name))).expanduser()
 
 
 def read_params(path: Path) -> dict[str, Any]:
@@ -79,6 +89,14 @@ def read_params(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `dataset: demo`.")
     return values
+
+
+def own_experiment() -> Experiment | None:
+    """The working directory's params.yaml, if it is about the user's own data."""
+    if not PARAMS.exists():
+        return None
+    experiment = Experiment.check(read_params(PARAMS), str(PARAMS))
+    return None if experiment.dataset in NAMED else experiment
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,10 @@ import yaml
 from recolab.data.named import NAMED
 from recolab.errors import InputError
 from recolab.files import new_folder, read_json, write_json, write_text
-from recolab.models.registry import BASELINES
-from recolab.pipeline.config import Experiment, read_params
+from recolab.models.registry import MODELS, baselines
+from recolab.pipeline.code_hash import code_hash
+from recolab.pipeline.config import PARAMS, Experiment, read_params
+from recolab.pipeline.inspection import introduction
 from recolab.pipeline.plan import Entry, Plan, side_files
 from recolab.pipeline.result import Result
 from recolab.pipeline.step import Step
@@ -21,7 +23,7 @@ from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.validate import gate
 from recolab.vocabulary import Task
 
-PARAMS, PIN, PINNED_DATA = Path("params.yaml"), Path("data.dvc"), Path("data")
+PIN, PINNED_DATA = Path("data.dvc"), Path("data")
 BUILD, COMMITTED, OUT = Path("build"), Path("reports"), Path("runs/dvc")
 STAMP = BUILD / "source.json"
 # Committed figures are rounded, so that a machine's last bits make no diff.
@@ -40,10 +42,19 @@ def download() -> None:
     write_json(STAMP, {"source": asdict(source), "side_files": sides})
 
 
-def validate() -> None:
-    step = _plan().validate
-    step.run()
-    gate(step.folder)
+def code() -> None:
+    """A user's project has no source to depend on, so its stages depend on a hash of recolab's."""
+    steps = (
+        f"recolab.pipeline.steps.{name}" for name in ("validate", "split", "train", "evaluate")
+    )
+    models = (path.partition(":")[0] for path in MODELS.values())
+    write_text(BUILD / "code.txt", code_hash(*steps, *models) + "\n")
+
+
+def validate() -> str:
+    plan = _plan()
+    plan.validate.run()
+    return "\n".join(introduction(plan, gate(plan.validate.folder)))
 
 
 def split(task: Task) -> None:
@@ -93,8 +104,9 @@ def _experiment() -> Experiment:
     if not isinstance(experiment.models, dict):
         raise InputError(f"{PARAMS}: for DVC, `models` has a list for each task.")
     for task, names in experiment.models.items():
-        if names and BASELINES[task] not in names:
-            raise InputError(f"{PARAMS}: add {BASELINES[task]}, the baseline, to models.{task}.")
+        for baseline in baselines(task, experiment.allow_seen) if names else ():
+            if baseline not in names:
+                raise InputError(f"{PARAMS}: add {baseline}, a baseline, to models.{task}.")
     return experiment
 
 
@@ -105,7 +117,7 @@ def _plan() -> Plan:
 def _pinned(name: str, digest: str) -> Source:
     if not PINNED_DATA.exists():
         NAMED[name].provide(PINNED_DATA)
-    source = Source.at(PINNED_DATA, name)
+    source = Source.of_named(name, PINNED_DATA)
     if source.digest != digest:
         raise InputError(
             f"{PINNED_DATA}/ is not the version that {PIN} pins. `dvc checkout --force {PIN}` "

@@ -13,15 +13,16 @@ from recolab.models import registry
 from recolab.models.base import Shape
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps.download import Source, own_file
+from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.steps.evaluate import evaluate
 from recolab.pipeline.steps.split import split
 from recolab.pipeline.steps.train import train
 from recolab.pipeline.steps.validate import validate
 from recolab.vocabulary import TASKS, Task
 
-# A model that nobody named is skipped if its estimated training time is longer.
-LONGEST_DEFAULT_SECONDS = 3600
+# A model that nobody named is skipped if it is estimated to take longer, or to be larger.
+LONGEST_DEFAULT_SECONDS = 1800
+LARGEST_DEFAULT_BYTES = 10**9
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def side_files(experiment: Experiment) -> dict[str, Source | None]:
         "users": experiment.data.users,
         "items": experiment.data.items,
     }
-    return {role: own_file(path) if path else None for role, path in paths.items()}
+    return {role: own_source(path) if path else None for role, path in paths.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,12 @@ class Plan:
     @cached_property
     def validate(self) -> Step:
         options = self.experiment.data.model_copy(update={"users": None, "items": None})
-        arguments = {"source": self.source, "options": options, **side_files(self.experiment)}
+        arguments = {
+            "source": self.source,
+            "options": options,
+            "expectations": self.experiment.expectations,
+            **side_files(self.experiment),
+        }
         return Step("validate", validate, arguments, self.place)
 
     def split(self, task: Task) -> Step:
@@ -63,6 +69,7 @@ class Plan:
             "task": task,
             "name": experiment.split,
             "fraction": experiment.test_fraction,
+            "allow_seen": self.allows_seen(task),
             "seed": experiment.seed,
         }
         return Step(f"{task}/split", split, arguments, self.place)
@@ -74,6 +81,7 @@ class Plan:
             "task": entry.task,
             "model": entry.model,
             "config": self.experiment.model_settings(entry.model, entry.task),
+            "allow_seen": self.allows_seen(entry.task),
             "metric": self.metric(entry.task),
             "k": self._k(entry.task),
             "seed": self.experiment.seed,
@@ -93,6 +101,9 @@ class Plan:
     def metric(self, task: Task) -> str:
         return deciding_metric(task, self.experiment.metric, self.experiment.k)
 
+    def allows_seen(self, task: Task) -> bool:
+        return self.experiment.allow_seen and task == "ranking"
+
     def _k(self, task: Task) -> int:
         """Ratings have no cut-off, so a new k must not train them again."""
         return self.experiment.k if task == "ranking" else 0
@@ -105,7 +116,8 @@ class Plan:
 
     @property
     def label(self) -> str:
-        return self.source.name + (" (simulated)" if self.summary["simulated"] else "")
+        name = self.source.name if self.source.named else self.experiment.name or self.source.name
+        return name + (" (simulated)" if self.summary["simulated"] else "")
 
     @property
     def tasks(self) -> list[Task]:
@@ -118,7 +130,11 @@ class Plan:
         if not able:
             reasons = "".join(f"\n  {entry}: {why}" for entry, why in self.skipped.items())
             raise InputError(f"None of these models can run on {self.source.name}:{reasons}")
-        baselines = [Entry(entry.task, registry.BASELINES[entry.task]) for entry in able]
+        baselines = [
+            Entry(entry.task, name)
+            for entry in able
+            for name in registry.baselines(entry.task, self.experiment.allow_seen)
+        ]
         return sorted(dict.fromkeys(baselines + able), key=lambda entry: TASKS.index(entry.task))
 
     @property
@@ -138,7 +154,9 @@ class Plan:
             for name in registry.DEFAULTS[task] if named is None else named:
                 if paired or task in registry.model_class(name).configs:
                     entry = Entry(task, name)
-                    reason = registry.obstacle(name, task, facts["has_ratings"], facts["has_order"])
+                    reason = registry.obstacle(
+                        name, task, facts["has_ratings"], facts["has_order"], experiment.allow_seen
+                    )
                     wanted[entry] = reason or self._too_large(entry, named is not None)
         return wanted
 
@@ -148,7 +166,8 @@ class Plan:
         model = registry.model_class(entry.model)
         if reason := model.obstacle(config, shape):
             return reason
-        seconds = model.estimate_seconds(config, entry.task, shape)
-        if named or seconds <= LONGEST_DEFAULT_SECONDS:
-            return None
-        return f"it may take {seconds / 3600:.1f} hours on two cores; name it in --models to run it"
+        if (size := model.estimate_bytes(config, shape)) > LARGEST_DEFAULT_BYTES:
+            reason = f"it needs {size / 1e9:,.1f} GB"
+        if (seconds := model.estimate_seconds(config, entry.task, shape)) > LONGEST_DEFAULT_SECONDS:
+            reason = f"it may take {seconds / 3600:.1f} hours on two cores"
+        return f"{reason}; name it in --models to run it" if reason and not named else None

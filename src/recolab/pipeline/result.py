@@ -40,7 +40,7 @@ class Result:
 
     def _table(self, task: Task, metric: str) -> str:
         rows = self.leaderboard[self.leaderboard["task"] == task]
-        beside = ("rmse", "mae", "ndcg_at", "recall_at", "coverage_at")
+        beside = ("rmse", "mae", "ndcg_at", "recall_at", "new_ndcg", "repeat_ndcg", "coverage_at")
         others = [
             name
             for name in rows.dropna(axis="columns").columns

@@ -4,25 +4,14 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from recolab.data.named import NAMED
-from recolab.data.reading import locate
 from recolab.errors import InputError
 from recolab.files import read_json, replacing, write_json
-from recolab.pipeline.config import Experiment
-from recolab.pipeline.plan import Entry, Plan, side_files
+from recolab.pipeline.plan import Entry, Plan
 from recolab.vocabulary import TASKS
 
 FORMAT = 1
 MANIFEST = "run.json"
 OWN_NAMES = {MANIFEST, "report.html", "leaderboard.csv", "validation", *TASKS}
-
-
-def check_paths(experiment: Experiment) -> None:
-    """What can be refused at once, before any server starts."""
-    check_writable(experiment.out_folder)
-    side_files(experiment)
-    if experiment.dataset not in NAMED:
-        locate(experiment.dataset)
 
 
 def check_writable(out: Path) -> None:
@@ -45,9 +34,8 @@ def _manifest(out: Path) -> dict[str, Any] | None:
 def publish(plan: Plan, out: Path, entries: list[Entry], facts: dict[str, Any]) -> list[str]:
     """Copy the steps' results into `out`. Returns the earlier run's models that had to go."""
     check_writable(out)
-    folders = {
-        "validation": [*plan.validate.folder.glob("*.html"), plan.validate.folder / "verdict.json"]
-    }
+    shown = ("*.html", "*.csv", "verdict.json")
+    folders = {"validation": [file for kind in shown for file in plan.validate.folder.glob(kind)]}
     for entry in entries:
         folders[f"{entry.task}/split"] = list(plan.split(entry.task).folder.iterdir())
         trained, evaluated = plan.train(entry).folder, plan.evaluate(entry).folder

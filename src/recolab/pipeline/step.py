@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -43,8 +44,15 @@ class Step:
         with new_folder(self.folder) as draft:
             self.function(draft, **given)
 
+    def run_unless_done(self) -> None:
+        """Only for a folder that is named by its key."""
+        if not self.folder.is_dir():
+            self.run()
 
-def _identity(argument: Step | Source | BaseModel) -> Any:
+
+def _identity(argument: Step | Source | BaseModel | date) -> Any:
+    if isinstance(argument, date):  # YAML makes one of a bound in a user's expectation
+        return argument.isoformat()
     if isinstance(argument, Step):
         return argument.key
     if isinstance(argument, Source):

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from recolab.data.attributes import Attributes
 from recolab.data.dataset import Dataset
 from recolab.data.ids import id_keys
 from recolab.data.reading import Source
-from recolab.data.tables import Table
 from recolab.files import replacing, write_text
 from recolab.pipeline.step import Step
 
@@ -25,7 +25,7 @@ def cached_folder(step: Step) -> Path:
     return workspace() / "steps" / f"{step.name.replace('/', '-')}-{step.key}"
 
 
-def as_file(table: Table, name: str) -> str:
+def as_file(table: Attributes, name: str) -> str:
     """Steps go from paths to paths, so a DataFrame is written out first."""
     if not isinstance(table, pd.DataFrame):
         return str(table)
@@ -51,7 +51,11 @@ def source_options(source: Source) -> dict[str, Any]:
         return {"dataset": as_file(source, "dataframe")}
     tables = {"users": source.users, "items": source.items}
     options: dict[str, Any] = {n: as_file(t, n) for n, t in tables.items() if t is not None}
-    options |= {"order": "file" if source.file_order else None, "rating_range": source.rating_range}
+    options |= {
+        "order": "file" if source.file_order else None,
+        "rating_range": source.rating_range,
+        "weighting": source.weighting,
+    }
     rows = source.interactions.copy(deep=False)
     rows.attrs = {"simulated": source.simulated}  # Parquet keeps it
     return {"dataset": as_file(rows, Path(source.name).stem), "data": options}

@@ -36,7 +36,7 @@ def examples(
             Item(
                 titles.title(row["item"]),
                 titles.genres(row["item"]),
-                row.get("rating"),
+                None if pd.isna(rating := row.get("rating")) else rating,
                 row["item"] in held_out,
             )
             for row in rows.head(LENGTH).to_dict("records")
@@ -45,9 +45,10 @@ def examples(
     people = []
     for user, recommended in lists.groupby("user", sort=False):
         past = known[known["user"] == user].iloc[::-1]
-        past = past.assign(times=past.groupby("item")["item"].transform("size"))
+        amounts = past.get("weight", pd.Series(1, past.index))
+        past = past.assign(amount=amounts.groupby(past["item"]).transform("sum"))
         past = past.drop_duplicates("item")
-        liking = "rating" if dataset.has_ratings else "times"
+        liking = "rating" if dataset.has_ratings else "amount"
         people.append(
             Example(
                 str(user),

@@ -16,6 +16,9 @@ from recolab.validation.verdict import Verdict
 from recolab.vocabulary import Task
 
 ACRONYMS = {"rmse", "mae", "ndcg", "mrr", "map"}
+KINDS_OF_TARGET = ("new_", "repeat_")
+NOTABLE_SHARE = 0.1
+FEWEST_USERS = 30
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,42 @@ class TaskSection:
     def other_metrics(self) -> list[str]:
         names = self.leaderboard.columns
         shown = [n for n in names if f"{n}_low" in names or n.startswith(("coverage", "novelty"))]
-        return [name for name in shown if name != self.metric]
+        return [name for name in shown if name not in (self.metric, *self.metrics_by_kind)]
+
+    @property
+    def metrics_by_kind(self) -> list[str]:
+        names = self.leaderboard.columns
+        return [
+            name for name in names if name.startswith(KINDS_OF_TARGET) and f"{name}_low" in names
+        ]
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader should know before trusting this leaderboard."""
+        split, test = self.split, f"the {self.task} test"
+        fallback = self.leaderboard["fallback_share"].min()
+        repeats = split["repeat_targets"] / split["rows"]["test"]
+        unseen = split["new_item_targets"] / split["rows"]["test"]
+        cautions = {
+            f"Only {split['users_evaluated']} users are in {test}: too few to tell models apart.": (
+                split["users_evaluated"] < FEWEST_USERS
+            ),
+            f"{fallback:.0%} of {test} is of users or items that are not in training, so the "
+            "baseline answered it for every model.": fallback > NOTABLE_SHARE,
+            f"{unseen:.0%} of {test} is of items that are not in training, which no model can "
+            "list. --min-item-rows leaves rare items out.": (
+                unseen > NOTABLE_SHARE and self.task == "ranking"
+            ),
+            f"{repeats:.0%} of {test} repeats an item that the user already had, and is not "
+            "scored. If such items may be recommended again, pass --allow-seen.": (
+                repeats > NOTABLE_SHARE and not split["allow_seen"]
+            ),
+            "The 'last' split leaves the rest of a user's last basket in training, which flatters "
+            "sequence models. --split last-basket does not, but needs users with three baskets.": (
+                split["parts_baskets"]
+            ),
+        }
+        return [text for text, holds in cautions.items() if holds]
 
     @property
     def forecasters(self) -> list[dict[Any, Any]]:
@@ -78,6 +116,7 @@ class TaskSection:
 class Page:
     run: dict[str, Any]
     data: dict[str, Any]
+    statistics: dict[str, str]
     verdict: Verdict
     sections: list[TaskSection]
     examples: list[Example] = field(default_factory=list)
@@ -87,6 +126,9 @@ class Page:
 
 def metric_title(metric: str) -> str:
     """ndcg_at_10 as NDCG@10, which a narrow column may break before the @."""
+    if metric.startswith(KINDS_OF_TARGET):
+        kind, _, rest = metric.partition("_")
+        return f"{kind.capitalize()}: {metric_title(rest)}"
     name, _, k = metric.partition("_at_")
     title = name.upper() if name in ACRONYMS else name.replace("_", " ").capitalize()
     return f"{title}\N{ZERO WIDTH SPACE}@{k}" if k else title

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from recolab.errors import InputError
 from recolab.files import read_json, write_json
 
 Status = Literal["passed", "warning", "failed"]
@@ -30,14 +29,6 @@ class Verdict:
 
     def having(self, status: Status) -> list[Check]:
         return [check for check in self.checks if check.status == status]
-
-    def require_pass(self, page: Path) -> None:
-        if failed := self.having("failed"):
-            raise InputError(
-                "The data failed validation, so nothing was trained.\n"
-                + "".join(f"  {check}\n" for check in failed)
-                + f"Mend the data and run again. Every check: {page}"
-            )
 
     def save(self, folder: Path) -> None:
         write_json(folder / "verdict.json", [asdict(check) for check in self.checks])

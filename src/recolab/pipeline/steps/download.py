@@ -3,32 +3,34 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from recolab.data.named import NAMED
-from recolab.data.reading import locate
-from recolab.errors import InputError
-from recolab.files import content_hash
+from recolab.data.formats.parts import files_of
+from recolab.data.named import NAMED, fetch
+from recolab.data.reading import own_path
+from recolab.data.sources import source_name
+from recolab.files import content_hash, listing_hash
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file or folder. A step's cache key takes its digest, never its path."""
+    """A file, folder or pattern. A step's cache key takes its digest, never its path."""
 
     name: str
     path: str
     digest: str  # DVC's hash
+    named: bool = False  # one of recolab's datasets, and not the user's own
 
     @classmethod
-    def at(cls, path: Path, name: str | None = None) -> "Source":
-        return cls(name or path.name, str(path), content_hash(path))
+    def of_named(cls, name: str, folder: Path) -> "Source":
+        return cls(name, str(folder), content_hash(folder), named=True)
 
 
 def download(dataset: str) -> Source:
-    """A named dataset is fetched into the user's cache folder; a file stays where it is."""
-    return Source.at(locate(dataset), dataset) if dataset in NAMED else own_file(dataset)
+    """A named dataset is fetched into the user's cache folder; a user's stays where it is."""
+    return Source.of_named(dataset, fetch(dataset)) if dataset in NAMED else own_source(dataset)
 
 
-def own_file(path: str | Path) -> Source:
-    file = locate(str(path)) if isinstance(path, str) else path.expanduser()
-    if not file.is_file():
-        raise InputError(f"{file} is {'a folder, not a file' if file.is_dir() else 'missing'}.")
-    return Source.at(file)
+def own_source(source: str | Path) -> Source:
+    path = own_path(source)
+    files = files_of(path)
+    digest = content_hash(path) if path.is_file() else listing_hash(files)
+    return Source(source_name(path), str(path), digest)

@@ -15,7 +15,7 @@ EXAMPLE_LENGTH = 5
 
 def evaluate(out: Path, split: Path, trained: Path, k: int, seed: int) -> None:
     parts, recommender = Parts.load(split), Recommender.load(trained / "model")
-    rows = targets(parts.test, parts.known)
+    rows = targets(parts.test, parts.known, recommender.allow_seen)
     judgement = protocol(recommender, rows, k).judge()
     metrics = {name: estimate.value for name, estimate in judgement.estimates.items()}
     metrics |= judgement.figures

@@ -10,6 +10,7 @@ from recolab.data.dataset import Dataset
 from recolab.evaluation.metric_names import merit
 from recolab.files import read_json, write_text
 from recolab.pipeline import run_folder
+from recolab.pipeline.inspection import statistics
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import Result
 from recolab.pipeline.steps.split import Parts
@@ -23,8 +24,6 @@ from recolab.tracking.location import comparison_link
 from recolab.tracking.store import Store
 from recolab.validation.verdict import Verdict
 from recolab.vocabulary import Task
-
-NOTABLE_FALLBACK_SHARE = 0.1
 
 
 def report(
@@ -50,12 +49,7 @@ def report(
             f"This run replaced one that also had {', '.join(gone)}. They are still in MLflow; "
             "--out keeps runs apart."
         )
-    for section in sections:
-        if (share := section.leaderboard["fallback_share"].min()) > NOTABLE_FALLBACK_SHARE:
-            notes.append(
-                f"{share:.0%} of the {section.task} test is of users or items that are not in "
-                "training, so the baseline answered it for every model."
-            )
+    notes += [note for section in sections for note in section.cautions]
     write_text(out / "leaderboard.csv", leaderboard.to_csv(index=False, lineterminator="\n"))
 
     write_text(out / "report.html", render(_page(plan, facts, sections)))
@@ -75,7 +69,13 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection]) -> Pag
     dataset = Dataset.load(plan.validate.folder / "dataset")
     titles, page = (
         Titles(dataset),
-        Page(facts, plan.summary, Verdict.load(plan.validate.folder), sections),
+        Page(
+            facts,
+            plan.summary,
+            statistics(plan.summary),
+            Verdict.load(plan.validate.folder),
+            sections,
+        ),
     )
     if found := best("examples", sections[-1:]):  # ranking, if it ran
         parts = Parts.load(plan.split(found[0].task).folder)

@@ -34,45 +34,66 @@ class Parts:
 
 
 def split(
-    out: Path, validated: Path, task: Task, name: SplitName | None, fraction: float, seed: int
+    out: Path,
+    validated: Path,
+    task: Task,
+    name: SplitName | None,
+    fraction: float,
+    allow_seen: bool,
+    seed: int,
 ) -> None:
     dataset = Dataset.load(validated / "dataset")
-    name = name or splits.default_split(task, dataset.has_order)
-    splits.check_split(name, dataset.has_order)
-    rows = dataset.rows_for(task, seed)
-    given = (validated / "test").exists()
+    rows, given = dataset.rows_for(task, seed), _given_test(validated, dataset, task, name)
+    name = name or splits.default_split(task, dataset, rows)
+    splits.check_split(name, dataset)
     if given:
-        test = Dataset.load(validated / "test").rows_for(task, seed)
+        test = given.rows_for(task, seed)
         test.index += len(rows)
         known = rows[~splits.also_in(rows, test)] if task == "rating" else rows
     else:
         known, test = splits.hold_out(rows, name, task, np.random.default_rng([seed, 1]), fraction)
     train, validation = splits.hold_out(known, name, task, np.random.default_rng(seed), fraction)
-    scored = splits.targets(test, known)
+    scored = splits.targets(test, known, allow_seen)
     if given and scored.empty:
         raise InputError(
             f"Every user and item of the test file is also paired in {dataset.name}, and a seen "
-            "item is never listed. Remove the test rows from it."
+            "item is never listed. Remove the test rows from it, or pass --allow-seen."
         )
-    for part, targets in (("test", scored), ("validation", splits.targets(validation, train))):
+    for part, targets in (
+        ("test", scored),
+        ("validation", splits.targets(validation, train, allow_seen)),
+    ):
         if targets.empty:
             raise InputError(
                 f"{dataset.name}: the {name!r} split leaves no {part} rows to score for {task}. "
                 "It needs users with three or more different items, and times that differ; "
-                "try another --split or --task."
+                "try another --split or --task or, if users only repeat items, --allow-seen."
             )
     for part, table in zip(PARTS, (train, validation, test), strict=True):
         table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
     facts: dict[str, Any] = {
         "name": name,
-        "given_test": given,
+        "given_test": bool(given),
+        "allow_seen": allow_seen,
+        "parts_baskets": name == "last" and splits.has_baskets(dataset),
         "rows": {"train": len(train), "validation": len(validation), "test": len(test)},
         "rows_left_out": len(dataset.interactions) - len(known) - (0 if given else len(test)),
         "users_evaluated": scored["user"].nunique(),
         "users_not_evaluated": pd.concat([known["user"], test["user"]]).nunique()
         - scored["user"].nunique(),
-        "repeat_targets": len(test) - len(scored),
+        "repeat_targets": int(splits.also_in(test, known).sum()),
         "new_item_targets": int((~scored["item"].isin(known["item"])).sum()),
         "new_user_targets": int((~scored["user"].isin(known["user"])).sum()),
     }
     write_json(out / "split.json", facts)
+
+
+def _given_test(
+    validated: Path, dataset: Dataset, task: Task, name: SplitName | None
+) -> Dataset | None:
+    """The user's test file or, unless they chose a split, the test ratings of the publisher."""
+    if (validated / "test").exists():
+        return Dataset.load(validated / "test")
+    if dataset.rating_test is not None and task == "rating" and name is None:
+        return Dataset(dataset.rating_test)
+    return None

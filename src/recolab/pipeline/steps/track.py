@@ -18,6 +18,7 @@ def track(plan: Plan, entry: Entry, store: Store) -> str:
     experiment, trained, evaluated = plan.experiment, plan.train(entry), plan.evaluate(entry)
     training = read_json(trained.folder / "training.json")
     split = read_json(plan.split(entry.task).folder / "split.json")
+    options = experiment.data.model_dump(mode="json", exclude_defaults=True)
     parameters = {
         # MLflow's comparison plots the first three parameters that differ, capitals first, and
         # invents a value where a run lacks one. Every run has these.
@@ -27,6 +28,9 @@ def track(plan: Plan, entry: Entry, store: Store) -> str:
         "model": entry.model,
         "task": entry.task,
         "dataset": plan.label,
+        "data_version": plan.source.digest[:8],
+        "allow_seen": plan.allows_seen(entry.task),
+        **{f"data.{name}": value for name, value in options.items()},
         "split": "given" if split["given_test"] else split["name"],
         "test_fraction": experiment.test_fraction,
         "metric": plan.metric(entry.task),
@@ -52,6 +56,6 @@ def track(plan: Plan, entry: Entry, store: Store) -> str:
 
 
 def _family(entry: Entry) -> str:
-    if entry.model == registry.BASELINES[entry.task]:
+    if entry.model in registry.baselines(entry.task, allow_seen=True):
         return "baseline"
     return "neural" if issubclass(registry.model_class(entry.model), NeuralModel) else "classic"

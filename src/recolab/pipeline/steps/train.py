@@ -21,6 +21,7 @@ def train(
     task: Task,
     model: str,
     config: Config,
+    allow_seen: bool,
     metric: str,
     k: int,
     seed: int,
@@ -29,7 +30,7 @@ def train(
     registry.model_class(model).load_libraries()
     started = time.perf_counter()
     with progress_bar(f"{task}/{model}") as progress:
-        training = Training(model, task, config, dataset, seed, progress)
+        training = Training(model, task, config, dataset, seed, allow_seen, progress)
         selection = training.select(parts.train, parts.validation, metric, k)
         recommender = training.fit(parts.known, selection.epochs)
     seconds = time.perf_counter() - started

@@ -1,5 +1,6 @@
 """Read the data and judge it. The clean tables are written only if it passes."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,37 +8,35 @@ from typing import Any
 from recolab.data.attributes import with_attributes
 from recolab.data.dataset import Dataset
 from recolab.data.ids import id_keys
+from recolab.data.meaning import Reading
 from recolab.data.options import DataOptions
-from recolab.data.reading import read_interactions, read_named
-from recolab.files import write_json, write_text
+from recolab.data.reading import read_named, read_path
+from recolab.errors import InputError
+from recolab.files import read_json, write_json, write_text
 from recolab.pipeline.steps.download import Source
-from recolab.validation.verdict import Verdict
+from recolab.validation.verdict import Check, Verdict
 
-DATA_DOCS = "data_docs.html"
+DATA_DOCS, SET_ASIDE, TEST_PREFIX = "data_docs.html", "set_aside.csv", "test_"
 
 
 def validate(
     out: Path,
     source: Source,
     options: DataOptions,
+    expectations: list[dict[str, Any]],
     test: Source | None,
     users: Source | None,
     items: Source | None,
 ) -> None:
-    from recolab.validation import suite  # seconds to import, which a cached run is spared
-
     path = Path(source.path)
-    if path.is_dir():
-        reading = read_named(source.name, path, options)
-    else:
-        reading = read_interactions(path, options)
-    checks, page = suite.validate(reading, trains=True)
-    write_text(out / DATA_DOCS, page)
+    reading = read_named(source.name, path, options) if source.named else read_path(path, options)
+    checks = _judge(reading, out, "", expectations)
     if test:
-        test_reading = read_interactions(Path(test.path), options)
-        test_checks, page = suite.validate(test_reading, trains=False)
-        write_text(out / f"test_{DATA_DOCS}", page)
-        checks += test_checks
+        # Choosing parts and thinning are for the data that trains.
+        how = options.model_copy(update={"part": None, "min_user_rows": 1, "min_item_rows": 1})
+        test_reading = read_path(Path(test.path), how)
+        checks += _judge(test_reading, out, TEST_PREFIX, expectations)
+    write_json(out / "notes.json", reading.dataset.notes)
     verdict = Verdict(checks)
     verdict.save(out)
     if verdict.having("failed"):
@@ -46,16 +45,44 @@ def validate(
     dataset = with_attributes(reading.checked(), user_table, item_table, options)
     if test:
         dataset, given = _alike(dataset, test_reading.checked())
+        dataset = replace(
+            dataset, notes=(*dataset.notes, *(f"Test file: {n}" for n in given.notes))
+        )
         given.save(out / "test")
     dataset.save(out / "dataset")
     write_json(out / "summary.json", _summary(dataset))
 
 
+def _judge(reading: Reading, out: Path, prefix: str, own: list[dict[str, Any]]) -> list[Check]:
+    from recolab.validation import suite  # seconds to import, which a cached run is spared
+
+    checks, page = suite.validate(reading, trains=not prefix, own=own)
+    write_text(out / f"{prefix}{DATA_DOCS}", page)
+    if reading.set_aside:
+        reading.set_aside.write(out / f"{prefix}{SET_ASIDE}")
+    return checks
+
+
 def gate(validated: Path) -> Verdict:
     """Stop here if the data failed."""
     verdict = Verdict.load(validated)
-    verdict.require_pass((validated / DATA_DOCS).resolve())
+    if failed := verdict.having("failed"):
+        lines = [
+            "The data failed validation, so nothing was trained.",
+            *(f"  {check}" for check in failed),
+            "It was understood like this:",
+            *(f"  {note}" for note in read_json(validated / "notes.json")),
+            *set_aside_lines(validated),
+            "Mend the data or the options, and run again. "
+            f"Every check: {(validated / DATA_DOCS).resolve()}",
+        ]
+        raise InputError("\n".join(lines))
     return verdict
+
+
+def set_aside_lines(validated: Path) -> list[str]:
+    files = sorted(validated.glob(f"*{SET_ASIDE}"))
+    return [f"Rows set aside, with reasons: {os.path.relpath(file)}" for file in files]
 
 
 def _alike(dataset: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
@@ -70,6 +97,7 @@ def _alike(dataset: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
 
 def _summary(dataset: Dataset) -> dict[str, Any]:
     rows = dataset.interactions
+    histories = rows["user"].value_counts(sort=False)
     summary: dict[str, Any] = {
         "name": dataset.name,
         "simulated": dataset.simulated,
@@ -79,13 +107,20 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
         "has_order": dataset.has_order,
         "file_order": dataset.file_order,
         "n_rows": len(rows),
-        "n_users": rows["user"].nunique(),
+        "n_users": len(histories),
         "n_items": rows["item"].nunique(),
-        "median_history": rows["user"].value_counts().median(),
+        "median_history": histories.median(),
+        "n_set_aside": 0 if dataset.set_aside is None else len(dataset.set_aside),
     }
     if dataset.has_ratings:
         summary["ratings"] = rows["rating"].agg(["min", "mean", "max"]).to_dict()
+    if "weight" in rows:
+        summary["weights"] = rows["weight"].agg(["min", "median", "max"]).to_dict()
+    if "label" in rows:
+        summary["n_positives"] = int(rows["label"].sum())
+    if "basket" in rows:
+        summary["n_baskets"] = rows["basket"].nunique()
     if "time" in rows:
         summary["period"] = [f"{time:%Y-%m-%d}" for time in rows["time"].agg(["min", "max"])]
-        summary["tie_share"] = rows.duplicated(["user", "time"]).mean()
+        summary["tie_share"] = dataset.tie_share
     return summary

@@ -1,0 +1,91 @@
+"""Writing a user's own DVC project."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from recolab.data.formats.parts import files_of
+from recolab.data.sources import source_stem
+from recolab.errors import InputError, RecolabError
+from recolab.files import write_text
+from recolab.models import registry
+from recolab.pipeline.plan import Plan, side_files
+from recolab.pipeline.steps.download import Source
+from recolab.vocabulary import TASKS
+
+LOG, TABLES = "data", "tables"
+TEMPLATES = ("README.md", "params.yaml", "dvc.yaml", "prefect.toml", ".gitignore")
+RESERVED = (*TEMPLATES, ".dvc", LOG, f"{LOG}.dvc", TABLES, f"{TABLES}.dvc", "build", "reports")
+
+
+def check_room(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a new folder for the project.")
+    if taken := [name for name in RESERVED if (folder / name).exists()]:
+        raise InputError(f"{folder} has its own {', '.join(taken)}. Name a new folder.")
+    if not shutil.which("git"):
+        raise InputError("A DVC project needs git. Install it, and run this again.")
+
+
+def write_project(folder: Path, plan: Plan) -> None:
+    """A project that makes the same comparison as `plan`, on its own copy of the data."""
+    sides = {role: source for role, source in side_files(plan.experiment).items() if source}
+    places = {role: f"{TABLES}/{role}" for role in sides}
+    _copy(plan.source, folder / LOG)
+    for role, source in sides.items():
+        _copy(source, folder / places[role])
+
+    pinned = [LOG, TABLES] if sides else [LOG]
+    pages = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    pages.filters["yaml"] = _one_line
+    facts = _facts(plan, places) | {"pinned": pinned}
+    for name in TEMPLATES:
+        write_text(folder / name, pages.get_template(f"{name.lstrip('.')}.jinja").render(facts))
+
+    dvc = (sys.executable, "-m", "dvc", "--quiet")
+    _run(folder, "git", "init", "--quiet")
+    _run(folder, *dvc, "init")
+    write_text(folder / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")
+    _run(folder, *dvc, "add", *pinned)
+
+
+def _facts(plan: Plan, places: dict[str, str]) -> dict[str, Any]:
+    experiment = plan.experiment
+    options = experiment.data.model_dump(mode="json", exclude_defaults=True)
+    return {
+        "name": source_stem(Path(plan.source.path)),
+        "options": options | {role: place for role, place in places.items() if role != "test"},
+        "test": places.get("test"),
+        "experiment": experiment,
+        "models": {task: [e.model for e in plan.entries if e.task == task] for task in TASKS},
+        "skipped": plan.skipped,
+        "every_model": registry.MODELS,
+    }
+
+
+def _copy(source: Source, folder: Path) -> None:
+    for name, file in files_of(Path(source.path)).items():
+        copy = folder / name.lstrip("._~$")  # which, in a folder, would hide it
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def _one_line(value: Any) -> str:
+    """Inside a list, so that a lone value gets no end-of-document mark."""
+    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=sys.maxsize)
+    return text.strip()[1:-1]
+
+
+def _run(folder: Path, *command: str) -> None:
+    if subprocess.run(command, cwd=folder, check=False).returncode:
+        raise RecolabError(f"`{' '.join(command)}` failed in {folder}, for the reason above.")

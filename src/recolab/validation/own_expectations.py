@@ -1,0 +1,72 @@
+"""The expectations that a user adds in the config."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from great_expectations.expectations.registry import (
+    get_expectation_impl,
+    list_registered_expectation_implementations,
+)
+
+from recolab.data import values
+from recolab.data.columns import find_column
+from recolab.data.meaning import Reading
+from recolab.errors import InputError
+from recolab.schema import suggest
+
+COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
+RUN_AS_CODE = ("row_condition", "condition_parser")
+COMPARED_AS_TEXT = ("regex", "length", "format", "json")
+
+
+def expectations(
+    entries: Sequence[dict[str, Any]], reading: Reading, rows: pd.DataFrame
+) -> tuple[pd.DataFrame, list[Any]]:
+    """`rows` with the file's other columns that the entries name, and their expectations."""
+    built = []
+    for entry in entries:
+        arguments = dict(entry)
+        kind = _kind(arguments.pop("type", None))
+        if refused := [key for key in RUN_AS_CODE if key in arguments]:
+            raise InputError(f"expectations: {refused[0]} would be run as code. Use --where.")
+        for name in columns_of(arguments):
+            if name not in rows:
+                as_text = any(word in kind for word in COMPARED_AS_TEXT)
+                rows = rows.assign(**{name: _column(name, reading, as_text)})
+        given = ", ".join(f"{key}={value}" for key, value in arguments.items())
+        arguments.setdefault("description", f"{kind.removeprefix('expect_')}({given}) holds")
+        try:
+            built.append(get_expectation_impl(kind)(**arguments))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"expectations: {kind}: {' '.join(str(error).split())}") from None
+    return rows, built
+
+
+def columns_of(arguments: Mapping[str, Any]) -> list[str]:
+    named = (arguments[key] for key in COLUMN_KEYS if key in arguments)
+    return [
+        str(name) for names in named for name in (names if isinstance(names, list) else [names])
+    ]
+
+
+def _kind(name: object) -> str:
+    known = [kind for kind in list_registered_expectation_implementations() if "query" not in kind]
+    if not isinstance(name, str):
+        raise InputError("expectations: each needs a `type`, such as expect_column_to_exist.")
+    if name not in known or not name.startswith("expect_"):
+        raise InputError(f"expectations: there is no type {name!r}. {suggest(name, known)}")
+    return name
+
+
+def _column(name: str, reading: Reading, as_text: bool) -> pd.Series:
+    """As recolab read it, if it has a role. Otherwise numbers, if it holds nothing else."""
+    table, rows = reading.table, reading.dataset.interactions
+    column = find_column(table.columns, name, "expectations", table.name)
+    cells = values.plain_cells(table.cells.loc[rows.index, column])
+    if as_text:
+        return cells.astype("str")
+    if roles := [role for role, own in reading.roles.items() if own == column and role in rows]:
+        return rows[roles[0]]
+    numbers = values.parse_numbers(cells, reading.options.decimal, table.name)
+    return numbers if (numbers.notna() | values.is_missing(cells, numbers)).all() else cells
