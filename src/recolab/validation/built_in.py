@@ -1,22 +1,23 @@
 """The expectations that every log of interactions must meet."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 import great_expectations.expectations as gxe
+import numpy as np
 import pandas as pd
 from great_expectations.expectations.metadata_types import FailureSeverity
 
 from recolab.data.meaning import Reading
 from recolab.data.measures import REQUIREMENTS
-from recolab.data.values import by_distinct
+from recolab.vocabulary import Array, Bools
 
 FEWEST_ROWS = 20
-EARLIEST, LATEST = datetime(1900, 1, 1), datetime(2100, 1, 1)
+FIRST_YEAR, LAST_YEAR = 1900, 2100
 # What a row should not be, though it can be used.
 WARNINGS = {
-    "is_repeat": "no row repeats a user and item (the rating task keeps the last)",
+    "is_rated_again": "no row repeats a user and item (the rating task keeps the last)",
+    "is_logged_again": "no row repeats a user, item and time (each counts as an event)",
     "has_rounded_id": "no id is like 9.78E+12, as a spreadsheet leaves a long number",
     "has_null_id": "no id is a word for nothing, such as NULL (--where leaves such rows out)",
 }
@@ -27,23 +28,41 @@ ODD_IDS = {
 
 
 def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any]]:
-    """The rows to judge, with the columns that these expectations need, and the expectations."""
+    """The columns to judge, and the expectations.
+
+    Great Expectations takes text and times one by one, and numbers all at once. So ids are
+    numbered for it, and what concerns their text or their pairs is flagged beforehand.
+    """
     rows = reading.dataset.interactions
-    # Far quicker than the expectation of unique pairs, or of a pattern in each row.
-    flags = {"is_repeat": rows.filter(["user", "item"]).duplicated()}
-    if texts := [rows[role] for role in ("user", "item") if rows[role].dtype == "str"]:
-        for flag, pattern in ODD_IDS.items():
-            flags[flag] = _any_matches(texts, pattern)
-    rows = rows.assign(**flags)
+    (users, user_ids), (items, item_ids) = pd.factorize(rows["user"]), pd.factorize(rows["item"])
+    judged = rows.filter(REQUIREMENTS).assign(user_number=users, item_number=items)
+    flags, pairs = {}, users * len(item_ids) + items
     if "rating" in rows:
-        rows["unread_rating"] = rows["rating"].isna() & ~rows.index.isin(reading.unrated)
+        flags["is_rated_again"] = _repeats(pairs)
+        judged["unread_rating"] = rows["rating"].isna() & ~rows.index.isin(reading.unrated)
+    elif "time" in rows:
+        times = rows["time"].to_numpy().view(np.uint64)
+        flags["is_logged_again"] = _repeats(pd.util.hash_array(pairs) + times)
+    if "time" in rows:
+        judged["year_of_time"] = rows["time"].dt.year
+    if "str" in (user_ids.dtype, item_ids.dtype):
+        for flag, pattern in ODD_IDS.items():
+            flags[flag] = _matching(user_ids, pattern)[users] | _matching(item_ids, pattern)[items]
     warnings = [_never(flag, WARNINGS[flag], FailureSeverity.WARNING) for flag in flags]
-    return rows, [*_values(reading), *warnings, *(_volume(rows) if trains else ())]
+    volume = _volume(len(rows)) if trains else ()
+    return judged.assign(**flags), [*_values(reading), *warnings, *volume]
 
 
-def _any_matches(columns: list[pd.Series], pattern: str) -> pd.Series:
-    found = [by_distinct(column, lambda ids: ids.str.fullmatch(pattern)) for column in columns]
-    return found[0] | found[-1]
+def _repeats(keys: Array) -> Bools:
+    """As `duplicated` finds them, but a sort first spares it the many keys that occur once."""
+    ordered, repeats = np.sort(keys), np.zeros(len(keys), bool)
+    suspects = pd.Index(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]])
+    repeats[suspects] = pd.Index(keys[suspects]).duplicated()
+    return repeats
+
+
+def _matching(ids: pd.Index, pattern: str) -> Bools:
+    return np.asarray(ids.astype("str").str.fullmatch(pattern), bool)
 
 
 def _never(flag: str, description: str, severity: FailureSeverity) -> Any:
@@ -75,24 +94,24 @@ def _values(reading: Reading) -> Iterator[Any]:
         )
     if "time" in rows:
         yield gxe.ExpectColumnValuesToBeBetween(
-            column="time",
-            min_value=EARLIEST,
-            max_value=LATEST,
-            description=f"every time is between the years {EARLIEST.year} and {LATEST.year}",
+            column="year_of_time",
+            min_value=FIRST_YEAR,
+            max_value=LAST_YEAR,
+            description=f"every time is between the years {FIRST_YEAR} and {LAST_YEAR}",
         )
 
 
-def _volume(rows: pd.DataFrame) -> Iterator[Any]:
+def _volume(n_rows: int) -> Iterator[Any]:
     yield gxe.ExpectTableRowCountToBeBetween(
         min_value=FEWEST_ROWS, description=f"there are at least {FEWEST_ROWS} rows"
     )
     yield gxe.ExpectColumnUniqueValueCountToBeBetween(
-        column="item", min_value=2, description="there are at least 2 items (see --item-col)"
+        column="item_number", min_value=2, description="there are at least 2 items (see --item-col)"
     )
     yield gxe.ExpectColumnUniqueValueCountToBeBetween(
-        column="user",
+        column="user_number",
         min_value=2,
-        max_value=max(2, len(rows) - 1),  # a row number is no user
+        max_value=max(2, n_rows - 1),  # a row number is no user
         description="there are at least 2 users, and fewer users than rows (see --user-col)",
     )
 

@@ -62,11 +62,12 @@ def _kind(name: object) -> str:
 def _column(name: str, reading: Reading, as_text: bool) -> pd.Series:
     """As recolab read it, if it has a role. Otherwise numbers, if it holds nothing else."""
     table, rows = reading.table, reading.dataset.interactions
-    column = find_column(table.columns, name, "expectations", table.name)
+    own = reading.roles.get(name) if name not in table.columns else None
+    column = own or find_column(table.columns, name, "expectations", table.name)
     cells = values.plain_cells(table.cells.loc[rows.index, column])
     if as_text:
         return cells.astype("str")
-    if roles := [role for role, own in reading.roles.items() if own == column and role in rows]:
+    if roles := [role for role in rows if reading.roles.get(role) == column]:
         return rows[roles[0]]
     numbers = values.parse_numbers(cells, reading.options.decimal, table.name)
     return numbers if (numbers.notna() | values.is_missing(cells, numbers)).all() else cells
