@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -26,6 +28,10 @@ app.add_typer(stage.app, name="stage", hidden=True)
 
 
 def main() -> None:
+    # Importing the tools makes a million lasting objects, and searching them for garbage, at
+    # intervals and again on the way out, takes seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="recolab")
     except RecolabError as error:

@@ -1,6 +1,7 @@
 """What a table of interactions means: its columns' roles, its values, and its unusable rows."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -97,7 +98,9 @@ def interpret(table: Table, options: DataOptions) -> Reading:
         return column.loc[usable] if len(set_aside) else column
 
     ids: list[str] = [role for role in ("user", "item", "basket") if role in cells]
-    columns = {role: values.parse_ids(kept(cells[role]), table.typed) for role in ids}
+    with ThreadPoolExecutor() as pool:  # Arrow numbers each column on a core of its own
+        parsed_ids = pool.map(lambda role: values.parse_ids(kept(cells[role]), table.typed), ids)
+    columns = dict(zip(ids, parsed_ids, strict=True))
     columns |= {role: kept(column) for role, column in parsed.columns.items()}
     rows = pd.DataFrame(
         {r: columns[r] for r in ("user", "item", *REQUIREMENTS, "basket") if r in columns}

@@ -2,10 +2,12 @@
 
 import re
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 from pandas.tseries.api import guess_datetime_format
 
@@ -85,6 +87,9 @@ def _from_counts(counts: pd.Series) -> tuple[pd.Series, str]:
 
 def _from_text(text: pd.Series, source: str) -> tuple[pd.Series, str]:
     """One format after another, as a log that was joined from several exports may have several."""
+    with suppress(pa.ArrowInvalid):  # ten times as quick, but all or nothing
+        plain = pa.array(text).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+        return pd.Series(plain, text.index).dt.tz_localize("UTC"), "as ISO 8601"
     times = _dates(text, "ISO8601")
     formats = ["ISO 8601"] if times.count() else []
     while not (rest := text[times.isna()].dropna()).empty and (found := _best_format(rest, source)):

@@ -30,7 +30,7 @@ ODD_IDS = {
 def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any]]:
     """The columns to judge, and the expectations.
 
-    Great Expectations takes text and times one by one, and numbers all at once. So ids are
+    Great Expectations takes 64-bit numbers all at once, and the rest one by one. So ids are
     numbered for it, and what concerns their text or their pairs is flagged beforehand.
     """
     rows = reading.dataset.interactions
@@ -44,7 +44,7 @@ def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any
         times = rows["time"].to_numpy().view(np.uint64)
         flags["is_logged_again"] = _repeats(pd.util.hash_array(pairs) + times)
     if "time" in rows:
-        judged["year_of_time"] = rows["time"].dt.year
+        judged["year_of_time"] = judged.pop("time").dt.year.astype("float64")
     if "str" in (user_ids.dtype, item_ids.dtype):
         for flag, pattern in ODD_IDS.items():
             flags[flag] = _matching(user_ids, pattern)[users] | _matching(item_ids, pattern)[items]
@@ -82,7 +82,10 @@ def _values(reading: Reading) -> Iterator[Any]:
         if column == "rating" and len(reading.unrated):
             yield _never("unread_rating", REQUIREMENTS[column], FailureSeverity.CRITICAL)
         else:
-            yield gxe.ExpectColumnValuesToNotBeNull(column=column, description=REQUIREMENTS[column])
+            yield gxe.ExpectColumnValuesToNotBeNull(
+                column="year_of_time" if column == "time" else column,
+                description=REQUIREMENTS[column],
+            )
     if dataset.has_ratings and (bounds := dataset.rating_range or _plausible_range(rows)):
         how = ", near the others (--rating-range sets the scale; --weight-col reads counts)"
         yield gxe.ExpectColumnValuesToBeBetween(

@@ -138,7 +138,7 @@ def parse(
 
     names = [str(number) for number in range(width)]
     try:
-        columns = pyarrow.csv.read_csv(
+        grid = pyarrow.csv.read_csv(
             pa.BufferReader(text if text.endswith(b"\n") else text + b"\n"),
             # With threads, a ragged row would not know its number.
             pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=BLOCK_BYTES),
@@ -150,13 +150,12 @@ def parse(
                 invalid_row_handler=keep,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
+        ).to_pandas()
     except pa.ArrowInvalid:
         raise InputError(
             f"{name} has a row of over {BLOCK_BYTES // 2**20} MiB. Look for a quote that is "
             "never closed."
         ) from None
-    grid = columns.to_pandas()
     overlong = {}
     if ragged:
         rows = {number: dialect.cells(row[:SAMPLE_CHARACTERS]) for number, row in ragged.items()}
@@ -174,8 +173,10 @@ def parse(
             f"{name} is not a regular table: line {lines[number]:,} has {count} values, and line "
             f"{first_line} has {width}. Put quotes around a value that holds the separator."
         )
-    grid = grid.apply(lambda column: column.str.strip())
-    return grid.mask(grid == ""), lines
+    for column in names:  # one at a time, so that there are never two whole grids
+        stripped = grid[column].str.strip()
+        grid[column] = stripped.mask(empty) if (empty := stripped == "").any() else stripped
+    return grid, lines
 
 
 def _refuse_swallowed_rows(grid: pd.DataFrame, spans: Any, dialect: Dialect, name: str) -> None:

@@ -1,6 +1,7 @@
 """Read the data and judge it. The clean tables are written only if it passes."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -49,8 +50,10 @@ def validate(
             dataset, notes=(*dataset.notes, *(f"Test file: {n}" for n in given.notes))
         )
         given.save(out / "test")
-    dataset.save(out / "dataset")
-    write_json(out / "summary.json", _summary(dataset))
+    with ThreadPoolExecutor() as pool:
+        summary = pool.submit(_summary, dataset)
+        dataset.save(out / "dataset")
+    write_json(out / "summary.json", summary.result())
 
 
 def _judge(reading: Reading, out: Path, prefix: str, own: list[dict[str, Any]]) -> list[Check]:
