@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import recolab
+
 REPOSITORY = Path(__file__).parents[1]
 
 
@@ -22,6 +24,25 @@ def planted_log(n_users=120, n_clubs=4, club_size=15, seed=0):
             time = 1_600_000_000 + 3600 * step + user
             rows.append((f"u{user}", 100 + int(item), rating + int(rng.integers(2)), time))
     return pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
+
+
+def planted_orders(n_customers=60, n_items=40, seed=0):
+    """Each month a customer orders two of three staples, one other item, and pays postage."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for customer in range(n_customers):
+        staples, others = np.split(rng.permutation(n_items), [3])
+        for month in range(1, 6):
+            chosen = [*rng.choice(staples, 2, replace=False), others[month]]
+            order = (100 * month + customer, customer, pd.Timestamp(2024, month, 1 + customer % 28))
+            rows += [(*order, f"S{item}", rng.integers(1, 12)) for item in chosen]
+            rows.append((*order, "POST", 1))
+    return pd.DataFrame(rows, columns=["Invoice", "Customer ID", "InvoiceDate", "SKU", "Quantity"])
+
+
+def read_text(text, encoding="utf-8", **options):
+    Path("log.csv").write_bytes(text.encode(encoding))
+    return recolab.read("log.csv", **options)
 
 
 def frame(*rows):

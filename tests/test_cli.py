@@ -15,7 +15,8 @@ from recolab.models import registry
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["missing.csv"], "neither a file nor a dataset's name"),
+        (["missing.csv"], "missing.csv is missing"),
+        (["ml100k"], "neither a file nor a dataset's name"),
         (["--models", "nuemf"], "Did you mean 'neumf'"),
         (["--models", ","], "No model is named"),
         (["--set", "mf.n_factor=3"], "Did you mean 'n_factors'"),
@@ -39,6 +40,40 @@ def test_a_mistake_exits_2_before_any_server_starts(cli, arguments, message):
     assert status == 2
     assert message in err
     assert "Prefect" not in err
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda log: log[:0], "has no rows"),
+        (lambda log: log.assign(user="me"), "at least 2 users"),
+        (lambda log: log.assign(rating="good"), "--positive"),
+        (lambda log: log.assign(product="x"), "--item-col"),
+        (lambda log: log.assign(time="01/02/2024"), "--time-format"),
+        (lambda log: log.groupby("user").head(2), "no validation rows"),
+    ],
+)
+def test_bad_data_exits_2_before_any_server_starts(cli, log, spoil, message):
+    spoil(log).to_csv("log.csv", index=False)
+    status, _, err = cli("run", "log.csv")
+    assert status == 2
+    assert "log.csv" in err
+    assert message in err
+    assert "Prefect" not in err
+
+
+def test_inspect_says_how_a_file_was_understood(cli, log):
+    log.rename(columns={"user": "Customer ID"}).to_csv("log.csv", sep=";", encoding="utf-16")
+    status, out, _ = cli("inspect", "log.csv")
+    assert status == 0
+    for fact in (
+        "1,800 rows, 120 users, 60 items",
+        "UTF-16 text separated by semicolons",
+        "'Customer ID' is the user",
+        "as seconds since 1970",
+        "Validation passed",
+    ):
+        assert fact in out
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import recolab
 from planted import frame
-from recolab.data.splits import check_split, hold_out, targets
+from recolab.data.splits import check_split, default_split, hold_out, targets
 
 logs = st.lists(
     st.tuples(st.integers(0, 5), st.integers(0, 9), st.just(3), st.integers(0, 12)), min_size=1
@@ -17,13 +17,13 @@ def cut(data, split, task="ranking"):
     return hold_out(data.rows_for(task, seed=0), split, task, np.random.default_rng(0))
 
 
-@given(logs, st.sampled_from(["random", "last", "time"]))
+@given(logs, st.sampled_from(["random", "last", "last-basket", "time"]))
 def test_no_row_is_lost_or_doubled(data, split):
     kept, held = cut(data, split)
     assert sorted([*kept.index, *held.index]) == list(range(len(data.interactions)))
 
 
-@given(logs, st.sampled_from(["random", "last", "time"]))
+@given(logs, st.sampled_from(["random", "last", "last-basket", "time"]))
 def test_no_pair_is_on_both_sides_of_a_rating_split(data, split):
     kept, held = cut(data, split, "rating")
     assert kept.merge(held, on=["user", "item"]).empty
@@ -80,3 +80,28 @@ def test_equal_times_keep_the_files_order_when_it_is_vouched_for():
     rows = pd.DataFrame({"user": 1, "item": range(500), "time": times})
     ordered = recolab.read(rows, order="file").in_order(seed=0)
     assert list(ordered["item"]) == list(np.argsort(times, kind="stable"))
+
+
+@given(logs, st.sampled_from(["random", "last-basket", "time"]))
+def test_no_invoice_is_on_both_sides(data, split):
+    rows = data.interactions  # an invoice's lines may be rung up at different times
+    invoices = rows["user"] * 100 + rows["time"].dt.second // 3
+    kept, held = cut(recolab.read(rows.assign(invoice=invoices)), split)
+    assert not set(kept["basket"]) & set(held["basket"])
+
+
+@given(logs)
+def test_with_no_invoices_the_last_basket_is_a_users_last_instant(data):
+    rows = data.rows_for("ranking", seed=0)
+    times = rows.groupby("user")["time"]
+    is_last = (rows["time"] == times.transform("max")) & (times.transform("nunique") > 1)
+    assert list(cut(data, "last-basket")[1].index) == list(rows.index[is_last])
+
+
+@pytest.mark.parametrize(
+    ("rows_at_once", "options", "split"),
+    [(1, {}, "last"), (4, {}, "last-basket"), (4, {"order": "file"}, "last"), (12, {}, "last")],
+)
+def test_mostly_equal_times_are_taken_for_baskets(rows_at_once, options, split):
+    data = recolab.read(frame(*((1, n, 3, n // rows_at_once) for n in range(12))), **options)
+    assert default_split("ranking", data, data.rows_for("ranking", seed=0)) == split

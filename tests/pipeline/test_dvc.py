@@ -1,11 +1,7 @@
 """The project's own dvc.yaml, run by the real DVC in a scratch repository."""
 
 import json
-import os
-import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -13,27 +9,12 @@ import pytest
 import yaml
 
 import recolab
+from commands import run, trained
 from planted import REPOSITORY
 from recolab.pipeline.code_hash import PACKAGE, code_hash, source_files
 from recolab.pipeline.config import Experiment, read_params
 
 MODELS = {"rating": ["bias", "mf"], "ranking": ["popular"]}
-
-
-def run(*command, status=0):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    identity = {
-        f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
-    }
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | identity | {"PATH": path}
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
-
-
-def trained(output):
-    return re.findall(r"> recolab stage train (\w+ \w+)", output)
 
 
 @pytest.fixture

@@ -1,13 +1,21 @@
+from datetime import date
+
 import pandas as pd
 import pytest
 
+from recolab import InputError
+from recolab.data.formats.table import Table
+from recolab.data.meaning import interpret
 from recolab.data.options import DataOptions
-from recolab.data.reading import read_interactions
 from recolab.validation.suite import validate
 
 
-def unmet(rows, **options):
-    checks, page = validate(read_interactions(rows, DataOptions(**options)), trains=True)
+def judged(rows, own=(), **options):
+    return validate(interpret(Table.of_frame(rows, "log"), DataOptions(**options)), True, own)
+
+
+def unmet(rows, own=(), **options):
+    checks, page = judged(rows, own, **options)
     assert "Expectation Validation Result" in page
     assert "<img" not in page
     return [check for check in checks if check.status != "passed"]
@@ -20,8 +28,6 @@ def test_clean_data_passes(log):
 @pytest.mark.parametrize(
     ("column", "value", "options", "expectation"),
     [
-        ("user", None, {}, "expect_column_values_to_not_be_null"),
-        ("item", " ", {}, "expect_column_values_to_not_be_null"),
         ("rating", "five", {}, "expect_column_values_to_not_be_null"),
         ("rating", 99, {}, "expect_column_values_to_be_between"),
         ("rating", 6, {"rating_range": (1, 5)}, "expect_column_values_to_be_between"),
@@ -40,25 +46,77 @@ def test_a_failure_has_its_expectation_count_and_rows(log, column, value, option
         "row 51",
         "row 601",
     ]
-    assert f"{column}={value or '(empty)'}" in check.examples[0]
+    assert f"{column}={value}" in check.examples[0]
 
 
-def test_a_missing_column_fails(log):
-    reading = read_interactions(log, DataOptions())
-    reading.dataset.interactions.pop("item")
-    checks, _ = validate(reading, trains=False)
-    assert [c.expectation for c in checks if c.status == "failed"] == [
-        "expect_table_columns_to_match_set"
-    ]
+@pytest.mark.parametrize(("column", "value"), [("user", None), ("item", " ")])
+def test_empty_ids_fail_only_past_the_allowed_share(log, column, value):
+    rows = log.astype({column: object})
+    rows.loc[100:279, column] = value
+    assert unmet(rows, max_set_aside=0.1) == []
+    (check,) = unmet(rows, max_set_aside=0.099)
+    assert check.status == "failed"
+    assert check.finding == f"180 of 1,800 rows (10.0%; no {column}: 180) are"
+    assert check.examples[0].startswith("row 101: ")
 
 
 def test_too_little_data_fails(log):
     assert {check.meaning for check in unmet(log.head(5))} == {
         "there are at least 20 rows",
-        "there are at least 2 users",
+        "there are at least 2 users, and fewer users than rows (see --user-col)",
     }
 
 
 def test_repeats_are_counted_and_do_not_stop_the_run(log):
     (check,) = unmet(pd.concat([log, log.head(7)]))
     assert (check.status, check.finding) == ("warning", "7 of 1,807 rows do not")
+
+
+@pytest.mark.parametrize(("user", "meaning"), [("9.78E+12", "spreadsheet"), ("NULL", "nothing")])
+def test_a_damaged_id_is_a_warning(log, user, meaning):
+    (check,) = unmet(log.replace({"user": {"u3": user}}))
+    assert (check.status, check.finding) == ("warning", "15 of 1,800 rows do not")
+    assert meaning in check.meaning
+
+
+def test_a_users_own_expectations_judge_any_column(log):
+    rows = log.assign(Price=["-1", *["9.5"] * 1799])
+    cheap = {"type": "expect_column_values_to_be_between", "column": "price", "min_value": 0}
+    recent = {"type": "expect_column_values_to_be_between", "column": "time"}
+    assert unmet(rows, [recent | {"min_value": "2020-01-01"}]) == []
+    assert len(unmet(rows, [recent | {"min_value": date(2021, 1, 1)}])) == 1
+    (check,) = unmet(rows, [cheap])
+    assert (check.status, check.finding) == ("failed", "1 of 1,800 rows do not")
+    assert "Price=-1" in check.examples[0]
+    assert [check.status for check in unmet(rows, [cheap | {"severity": "warning"}])] == ["warning"]
+
+
+def test_an_expectation_that_cannot_be_checked_fails(log):
+    (check,) = unmet(
+        log, [{"type": "expect_column_mean_to_be_between", "column": "user", "min_value": 0}]
+    )
+    assert check.status == "failed"
+    assert "could not be checked" in check.finding
+
+
+def test_data_docs_show_users_values_as_text(log):
+    markup = "<img src=x>"
+    own = {"type": "expect_column_values_to_be_in_set", "column": markup, "value_set": [markup]}
+    _, page = judged(log.assign(**{markup: "<blink>"}), [own])
+    assert "&lt;blink&gt;" in page
+    assert "<blink" not in page
+    assert "<img" not in page
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"column": "user"}, "needs a `type`"),
+        ({"type": "expect_column_to_exists"}, "Did you mean 'expect_column_to_exist'"),
+        ({"type": "expect_column_values_to_be_unique", "column": "nothing"}, "no column"),
+        ({"type": "expect_column_values_to_be_unique", "row_condition": "1"}, "run as code"),
+    ],
+)
+def test_a_wrong_expectation_is_named(log, entry, message):
+    with pytest.raises(InputError, match=message):
+        judged(log, [entry])

@@ -63,4 +63,4 @@ def experiment_of(
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value not in (None, [])}
+    return {name: value for name, value in flags.items() if value is not None}

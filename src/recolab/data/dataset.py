@@ -55,7 +55,7 @@ class Dataset:
             return 0
         hashes = id_hashes(rows["user"]) + pd.util.hash_array(rows["time"].to_numpy())
         hashes.sort()  # on millions of rows, several times as quick as `duplicated`
-        return np.count_nonzero(hashes[1:] == hashes[:-1]) / len(rows)
+        return int(np.count_nonzero(hashes[1:] == hashes[:-1])) / len(rows)
 
     @property
     def tasks(self) -> tuple[Task, ...]:

@@ -52,11 +52,11 @@ def write_project(folder: Path, plan: Plan) -> None:
     for name in TEMPLATES:
         write_text(folder / name, pages.get_template(f"{name.lstrip('.')}.jinja").render(facts))
 
-    dvc = (sys.executable, "-m", "dvc", "--quiet")
+    dvc = (sys.executable, "-m", "dvc")
     _run(folder, "git", "init", "--quiet")
-    _run(folder, *dvc, "init")
+    _run(folder, *dvc, "init", "--quiet")
     write_text(folder / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")
-    _run(folder, *dvc, "add", *pinned)
+    _run(folder, *dvc, "add", "--quiet", *pinned)
 
 
 def _facts(plan: Plan, places: dict[str, str]) -> dict[str, Any]:

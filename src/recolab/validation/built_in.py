@@ -35,7 +35,7 @@ def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any
     """
     rows = reading.dataset.interactions
     (users, user_ids), (items, item_ids) = pd.factorize(rows["user"]), pd.factorize(rows["item"])
-    judged = rows.filter(REQUIREMENTS).assign(user_number=users, item_number=items)
+    judged = rows.filter(list(REQUIREMENTS)).assign(user_number=users, item_number=items)
     flags, pairs = {}, users * len(item_ids) + items
     if "rating" in rows:
         flags["is_rated_again"] = _repeats(pairs)

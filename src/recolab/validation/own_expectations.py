@@ -16,6 +16,7 @@ from recolab.errors import InputError
 from recolab.schema import suggest
 
 COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
+BOUNDS = ("min_value", "max_value")
 RUN_AS_CODE = ("row_condition", "condition_parser")
 COMPARED_AS_TEXT = ("regex", "length", "format", "json")
 
@@ -37,6 +38,8 @@ def expectations(
         given = ", ".join(f"{key}={value}" for key, value in arguments.items())
         arguments.setdefault("description", f"{kind.removeprefix('expect_')}({given}) holds")
         try:
+            if any(rows[name].dtype.kind == "M" for name in columns_of(arguments)):
+                arguments |= {key: _time(arguments[key]) for key in BOUNDS if arguments.get(key)}
             built.append(get_expectation_impl(kind)(**arguments))
         except (ValueError, TypeError) as error:
             raise InputError(f"expectations: {kind}: {' '.join(str(error).split())}") from None
@@ -48,6 +51,11 @@ def columns_of(arguments: Mapping[str, Any]) -> list[str]:
     return [
         str(name) for names in named for name in (names if isinstance(names, list) else [names])
     ]
+
+
+def _time(bound: object) -> pd.Timestamp:
+    """A bare date cannot be compared with a time."""
+    return pd.to_datetime(str(bound), format="ISO8601", utc=True).tz_localize(None)
 
 
 def _kind(name: object) -> str:
@@ -67,7 +75,7 @@ def _column(name: str, reading: Reading, as_text: bool) -> pd.Series:
     cells = values.plain_cells(table.cells.loc[rows.index, column])
     if as_text:
         return cells.astype("str")
-    if roles := [role for role in rows if reading.roles.get(role) == column]:
+    if roles := [role for role in rows.columns if reading.roles.get(role) == column]:
         return rows[roles[0]]
     numbers = values.parse_numbers(cells, reading.options.decimal, table.name)
     return numbers if (numbers.notna() | values.is_missing(cells, numbers)).all() else cells

@@ -1,0 +1,136 @@
+"""What values mean, which rows count, and which are set aside."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import recolab
+from planted import frame, read_text
+from recolab import InputError
+
+ORDERS = """\
+InvoiceNo,StockCode,Description,Quantity,InvoiceDate,CustomerID,Country
+1,A,Lamp,2,2024-01-05 10:00,7.0,France
+1,POST,Postage,1,2024-01-05 10:00,7.0,France
+2,B,Mug,6,2024-02-05 10:00,8.0,Spain
+3,B,=1+1,1,2024-02-06 10:00,,Spain
+C4,A,Lamp,-2,2024-02-07 10:00,7.0,France
+5,A,Lamp,,2024-03-05 10:00,8.0,Spain
+"""
+
+
+def items(text, **options):
+    return list(read_text(text, **options).interactions["item"])
+
+
+def test_a_quantity_is_a_weight_unless_the_user_says_otherwise():
+    data = read_text(ORDERS)
+    assert data.tasks == ("ranking",)
+    assert list(data.interactions["weight"]) == [2, 1, 6, 1]
+    assert data.item_text("title")["A"] == "Lamp"
+    assert read_text(ORDERS, rating_col="Quantity").tasks == ("rating", "ranking")
+    assert "weight" not in read_text(ORDERS, weight_col="none").interactions
+
+
+def test_unusable_rows_are_set_aside_with_their_lines_and_reasons():
+    data = read_text(ORDERS)
+    assert data.set_aside[["place", "reason", "InvoiceNo"]].to_numpy().tolist() == [
+        ["line 5", "no user", "3"],
+        ["line 6", "a return", "C4"],
+    ]
+    assert "Set aside 2 of 6 rows" in data.notes[-1]
+
+
+def test_lines_are_counted_through_a_value_that_spans_them():
+    data = read_text('user,item,say\n1,2,"One, 2,\nthen 1, 2, 3"\n,3,ok\n')
+    assert list(data.set_aside["place"]) == ["line 4"]
+
+
+def test_pasted_exports_lose_their_second_header():
+    data = read_text("user,item\n1,2\nuser,item\n3,4\n")
+    assert data.interactions.to_dict("list") == {"user": [1, 3], "item": [2, 4]}
+
+
+def test_too_many_unusable_rows_are_refused():
+    with pytest.raises(InputError, match=r"(?s)at most 30% .*2 of 6 rows.*line 5"):
+        read_text(ORDERS, max_set_aside=0.3)
+
+
+def test_the_file_of_rows_set_aside_holds_no_formula(cli, log):
+    rows = log.assign(quantity=1, note="fine").drop(columns="rating")
+    rows.loc[:1, ["quantity", "note"]] = [[-2, "=1+1"], [-3, "@SUM(A1)"]]
+    rows.to_csv("orders.csv", index=False)
+    status, out, _ = cli("inspect", "orders.csv")
+    path = out.partition("with reasons: ")[2].partition("\n")[0]
+    assert status == 0
+    assert pd.read_csv(path)[["place", "reason", "quantity", "note"]].to_numpy().tolist() == [
+        ["line 2", "a return", -2, "'=1+1"],
+        ["line 3", "a return", -3, "'@SUM(A1)"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"where": "country=france"}, ["A", "POST"]),
+        ({"where": "Country!=France,Italy"}, ["B", "A"]),
+        ({"where": ["Quantity>=2", "InvoiceDate<2024-02-01"]}, ["A"]),
+        ({"exclude_items": "POST,B"}, ["A", "A"]),
+        ({"min_item_rows": 2}, ["A", "A"]),
+    ],
+)
+def test_filters(options, kept):
+    assert items(ORDERS, **options) == kept
+
+
+def test_minimum_counts_hold_together():
+    rows = frame((1, "a"), (1, "b"), (2, "a"), (2, "b"), (3, "b"), (3, "c"), (4, "c"))
+    kept = recolab.read(rows, min_user_rows=2, min_item_rows=2).interactions
+    assert kept.equals(rows[:4])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"where": "Country=Peru"}, "leaves no rows"),
+        ({"where": "Town=Lyon"}, "no column 'Town'"),
+        ({"where": "Quantity>len('a')"}, "takes one number"),
+        ({"positive": "100"}, "holds for no row"),
+    ],
+)
+def test_a_condition_that_cannot_work_says_why(options, message):
+    with pytest.raises(InputError, match=message):
+        read_text(ORDERS, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "positive"),
+    [
+        ("user,item,rating\n1,a,4\n1,b,3.5\n", 4),
+        ("user,item,rating\n1,a,Good\n1,b,Bad\n", "good"),
+        ("user,item,event\n1,a,buy\n1,b,view\n", "event=buy"),
+    ],
+)
+def test_what_counts_as_positive(text, positive):
+    assert list(read_text(text, positive=positive).rows_for("ranking", seed=0)["item"]) == ["a"]
+
+
+def test_zero_is_a_rating_unless_it_is_declared_to_be_none():
+    text = "user,item,rating\n1,a,0\n1,b,-3\n"
+    assert len(read_text(text).rows_for("rating", seed=0)) == 2
+    assert list(read_text(text, unrated=0).rows_for("rating", seed=0)["item"]) == ["b"]
+
+
+def test_a_comma_that_may_be_either_mark_names_the_option():
+    text = "user;item;plays\n1;a;1,250\n1;b;3\n"
+    with pytest.raises(InputError, match="--decimal"):
+        read_text(text)
+    assert read_text(text, decimal=".").interactions["weight"][0] == 1250
+    assert read_text(text, decimal=",").interactions["weight"][0] == 1.25
+
+
+def test_an_excluded_item_is_in_no_list_even_if_the_item_table_has_it():
+    Path("items.csv").write_text("item,title\nA,Lamp\nB,Mug\nPOST,Postage\n")
+    data = read_text(ORDERS, exclude_items="POST", items="items.csv")
+    assert set(recolab.fit("popular", data).recommend([7, 8, "new"])["item"]) == {"A", "B"}

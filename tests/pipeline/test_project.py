@@ -1,0 +1,83 @@
+"""A project that `recolab init` wrote, through its whole life with the real git and DVC."""
+
+import json
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+import pytest
+import yaml
+
+from commands import run, trained
+from planted import planted_orders
+
+ORDERS = planted_orders()
+
+
+def metrics():
+    return json.loads(Path("reports/metrics/ranking-popular.json").read_text())
+
+
+def commit(message):
+    run("git", "add", "-A")
+    run("git", "commit", "-qm", message)
+
+
+def test_the_life_of_a_project(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "site"))
+    in_may = ORDERS["InvoiceDate"].dt.month == 5
+    ORDERS[~in_may].to_csv("my orders.csv", index=False)
+    assert cli("init", "shop", "--data", "my orders.csv", "--exclude-items", "POST")[0] == 0
+    monkeypatch.chdir("shop")
+    params = yaml.safe_load(Path("params.yaml").read_text())
+    assert params["data"] == {"exclude_items": ["POST"]}
+    assert {"popular", "ease", "caser"} < set(params["models"]["ranking"])
+    params["models"]["ranking"] = ["popular"]
+    Path("params.yaml").write_text(yaml.safe_dump(params))
+
+    assert trained(run("dvc", "repro")) == ["ranking popular"]
+    commit("April")
+    april = metrics()
+
+    ORDERS[in_may].to_csv("data/may.csv", index=False, sep=";")
+    run("dvc", "add", "data")
+    assert trained(run("dvc", "repro")) == ["ranking popular"]
+    commit("May")
+    may = metrics()
+    assert may != april
+
+    store = mlflow.MlflowClient(f"sqlite:///{Path('mlflow/mlflow.db').resolve()}")
+    runs = store.search_runs([store.get_experiment_by_name("my orders ranking").experiment_id])
+    assert len({logged.data.params["data_version"] for logged in runs}) == 2
+    assert [logged.data.metrics["ndcg_at_10"] for logged in runs] == pytest.approx(
+        [may["ndcg_at_10"], april["ndcg_at_10"]], abs=1e-5
+    )
+
+    run("dvc", "remote", "add", "--default", "store", str(tmp_path / "remote"))
+    commit("Share")
+    run("dvc", "push")
+
+    run("git", "checkout", "-q", "HEAD~2")
+    run("dvc", "checkout")
+    assert [file.name for file in Path("data").iterdir()] == ["my orders.csv"]
+    assert trained(run("dvc", "repro", "--force")) == ["ranking popular"]
+    assert metrics() == april
+    run("git", "checkout", "-q", "--force", "-")
+
+    run("git", "clone", "-q", ".", str(tmp_path / "colleague"))
+    monkeypatch.chdir(tmp_path / "colleague")
+    run("dvc", "pull")
+    assert trained(run("dvc", "repro")) == []
+    board = pd.read_csv("runs/dvc/leaderboard.csv")
+    assert board["ndcg_at_10"][0] == pytest.approx(may["ndcg_at_10"], abs=1e-5)
+
+
+def test_init_overwrites_nothing_and_writes_nothing_for_bad_data(cli):
+    ORDERS.to_csv("orders.csv", index=False)
+    Path("README.md").write_text("Mine")
+    status, _, err = cli("init", ".", "--data", "orders.csv")
+    assert (status, Path("README.md").read_text()) == (2, "Mine")
+    assert "has its own README.md" in err
+
+    assert cli("init", "shop", "--data", "orders.csv", "--user-col", "who")[0] == 2
+    assert not Path("shop").exists()
