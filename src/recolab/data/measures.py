@@ -17,7 +17,7 @@ REQUIREMENTS = {
     "label": "every label is 0 or 1 (for other values, --positive says which is the good one)",
     "time": "every time is a date or a timestamp (--time-format says how dates are written)",
 }
-WEIGHTINGS = {"log": "by its logarithm", "binary": "as 1", "raw": "in full"}
+WEIGHTINGS = {"log": "by its logarithm", "binary": "as 1", "raw": "in proportion"}
 
 
 @dataclass

@@ -182,10 +182,14 @@ class Model(ABC, Generic[C]):
         return RatingScale(float(ratings.mean(dtype=np.float64)), float(ratings.std()) or 1)
 
     def strengths(self, cells: Histories) -> Floats:
-        """How much each distinct cell counts. The mean in training is 1, as with no weights."""
+        """How much each distinct cell counts. The mean in training is 1, as with no weights.
+
+        Half is for being chosen at all, as in Hu et al. 2008: a list is judged by which items it
+        holds, and without that half a model learns only what is chosen heavily.
+        """
         if cells.weights is None or self.weighting == "binary":
             return np.ones(len(cells), np.float32)
-        return self._damped(cells.weights) / self._mean_strength
+        return (1 + self._damped(cells.weights) / self._mean_strength) / 2
 
     @cached_property
     def _mean_strength(self) -> np.float32:

@@ -9,7 +9,8 @@ import pandas as pd
 from recolab.report.titles import Titles
 
 WIDTH, HEIGHT, MARGIN = 1000, 620, 40
-LETTER, LINE, GAP = 6.6, 14, 6  # a generous size for 12 px text, and its distance from a dot
+# Generous sizes for 12 px text, and its distance from a dot.
+LETTER, CAPITAL, LINE, GAP = 6.4, 8.4, 14, 6
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
@@ -44,7 +45,8 @@ def item_map(entry: str, points: pd.DataFrame, titles: Titles) -> ItemMap:
     dots = []
     for item, x, y in zip(points["item"], xs, ys, strict=True):
         label = titles.short(item)
-        left, top, right, _ = box = _free_box(x, y, LETTER * len(label), taken)
+        width = sum(CAPITAL if letter.isupper() else LETTER for letter in label)
+        left, top, right, _ = box = _free_box(x, y, width, taken)
         taken.append(box)
         hint = " · ".join(filter(None, (titles.title(item), titles.genres(item))))
         dots.append(Dot(x, y, label, hint, left if left > x else right, top + LINE / 2))

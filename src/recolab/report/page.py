@@ -40,7 +40,16 @@ class TaskSection:
 
     @property
     def baseline(self) -> dict[Any, Any] | None:
-        return self.rows.get(registry.BASELINES[self.task])
+        """The one that did best on validation."""
+        names = registry.baselines(self.task, self.split["allow_seen"])
+        return next((row for model, row in self.rows.items() if model in names), None)
+
+    @property
+    def loses_to_baseline(self) -> bool:
+        if not self.baseline or self.baseline["model"] in (self.chosen, *self.overlapping):
+            return False
+        own, other = self.rows[self.chosen][self.metric], self.baseline[self.metric]
+        return merit(self.metric, own) < merit(self.metric, other)
 
     @property
     def test_leader(self) -> str:
@@ -74,9 +83,12 @@ class TaskSection:
         repeats = split["repeat_targets"] / split["rows"]["test"]
         unseen = split["new_item_targets"] / split["rows"]["test"]
         cautions = {
-            f"Only {split['users_evaluated']} users are in {test}: too few to tell models apart.": (
+            f"Too few users are in {test} to tell models apart: {split['users_evaluated']}.": (
                 split["users_evaluated"] < FEWEST_USERS
             ),
+            f"{self.chosen} is clearly worse than the baseline in {test}, so do not ship it on "
+            f"this evidence. The {split['rows']['validation']:,} validation rows that chose it "
+            "are too few, or unlike the test rows.": self.loses_to_baseline,
             f"{fallback:.0%} of {test} is of users or items that are not in training, so the "
             "baseline answered it for every model.": fallback > NOTABLE_SHARE,
             f"{unseen:.0%} of {test} is of items that are not in training, which no model can "
