@@ -122,12 +122,19 @@ def test_zero_is_a_rating_unless_it_is_declared_to_be_none():
     assert list(read_text(text, unrated=0).rows_for("rating", seed=0)["item"]) == ["b"]
 
 
-def test_a_comma_that_may_be_either_mark_names_the_option():
-    text = "user;item;plays\n1;a;1,250\n1;b;3\n"
+@pytest.mark.parametrize(("mark", "other"), [",.", ".,"])
+def test_a_mark_of_decimals_or_thousands_names_the_option(mark, other):
+    text = f"user;item;plays\n1;a;1{mark}250\n1;b;3\n"
     with pytest.raises(InputError, match="--decimal"):
         read_text(text)
-    assert read_text(text, decimal=".").interactions["weight"][0] == 1250
-    assert read_text(text, decimal=",").interactions["weight"][0] == 1.25
+    assert read_text(text, decimal=other).interactions["weight"][0] == 1250
+    assert read_text(text, decimal=mark).interactions["weight"][0] == 1.25
+
+
+@pytest.mark.parametrize("others", ["3.000", "3\n1;c;2.5", "3\n1;c;0.125"])
+def test_other_values_can_show_that_a_point_marks_decimals(others):
+    text = f"user;item;rating\n1;a;1.250\n1;b;{others}\n"
+    assert read_text(text).interactions["rating"][0] == 1.25
 
 
 def test_an_excluded_item_is_in_no_list_even_if_the_item_table_has_it():

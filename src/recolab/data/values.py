@@ -71,16 +71,27 @@ def parse_numbers(column: pd.Series, decimal: str | None, source: str) -> pd.Ser
 
 
 def _decimal_mark(text: pd.Series, source: str) -> str:
-    """4,5 can only be a decimal, and 1,234.5 or 1,234,567 only thousands. 1,234 may be either."""
+    """4,5 can only be a decimal, and 1,234.5 or 1,234,567 only thousands. 1,234 may be either,
+    and so may 1.234.
+    """
     with_comma = text[text.str.fullmatch(r"[+-]?[\d.]*,[\d,.]+")]
     if not with_comma.str.fullmatch(GROUPED).all():
         points = text.str.fullmatch(r"[+-]?\d*\.(\d{1,2}|\d{4,})")
         return "." if points.sum() > len(with_comma) else ","
-    if with_comma.empty or text.str.contains(r"\.|,\d+,").any():
+    if with_comma.empty:
+        # Written with three decimals, every number would have its point.
+        with_point = text[text.str.contains(".", regex=False)]
+        grouped = with_point.str.replace(".", ",").str.fullmatch(GROUPED)
+        if with_point.empty or not grouped.all() or not text.str.isdecimal().any():
+            return "."
+        doubtful, mark, other = with_point.iloc[0], ".", ","
+    elif text.str.contains(r"\.|,\d+,").any():
         return "."
+    else:
+        doubtful, mark, other = with_comma.iloc[0], ",", "."
     raise InputError(
-        f"{source}: the comma of {with_comma.iloc[0]!r} may mark decimals or thousands. "
-        "Pass --decimal , for decimals, or --decimal . for thousands."
+        f"{source}: the {mark!r} of {doubtful!r} may mark decimals or thousands. "
+        f"Pass --decimal {mark} for decimals, or --decimal {other} for thousands."
     )
 
 
