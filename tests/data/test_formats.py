@@ -141,7 +141,7 @@ def test_a_fault_in_a_part_names_that_part():
 
 def test_unlike_logs_are_not_joined():
     write_folder("log", {"a.csv": CSV, "b.csv": b"user,item\n1,2\n"})
-    with pytest.raises(InputError, match=r"different columns.*--part"):
+    with pytest.raises(InputError, match=r"different columns \(rating, time\).*--part"):
         recolab.read("log")
 
 

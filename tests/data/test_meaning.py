@@ -47,8 +47,8 @@ def test_lines_are_counted_through_a_value_that_spans_them():
     assert list(data.set_aside["place"]) == ["line 4"]
 
 
-def test_pasted_exports_lose_their_second_header():
-    data = read_text("user,item\n1,2\nuser,item\n3,4\n")
+def test_pasted_exports_lose_their_second_header_and_ruled_lines():
+    data = read_text("user,item\n----,----\n1,2\nuser,item\n3,4\n")
     assert data.interactions.to_dict("list") == {"user": [1, 3], "item": [2, 4]}
 
 
@@ -76,12 +76,27 @@ def test_the_file_of_rows_set_aside_holds_no_formula(cli, log):
         ({"where": "country=france"}, ["A", "POST"]),
         ({"where": "Country!=France,Italy"}, ["B", "A"]),
         ({"where": ["Quantity>=2", "InvoiceDate<2024-02-01"]}, ["A"]),
+        ({"where": "InvoiceDate<=2024-02-05"}, ["A", "POST", "B"]),
+        ({"where": "InvoiceDate=2024-02-05"}, ["B"]),
         ({"exclude_items": "POST,B"}, ["A", "A"]),
         ({"min_item_rows": 2}, ["A", "A"]),
     ],
 )
 def test_filters(options, kept):
     assert items(ORDERS, **options) == kept
+
+
+def test_numbers_are_compared_as_numbers_and_ids_as_text():
+    text = "user;item;price\n7;a;0,00\n007;b;0,50\n8;c;3,5\n"
+    assert items(text, where="price!=0") == ["b", "c"]
+    assert items(text, where="price=0.5") == ["b"]
+    assert items(text, where="user=7") == ["a"]
+    with pytest.raises(InputError, match="one number or two"):
+        read_text(text, positive="price=3,5")
+
+
+def test_a_value_that_is_in_no_row_is_mentioned():
+    assert "No row has the 'Span'" in " ".join(read_text(ORDERS, where="Country=France,Span").notes)
 
 
 def test_minimum_counts_hold_together():
@@ -96,6 +111,7 @@ def test_minimum_counts_hold_together():
         ({"where": "Country=Peru"}, "leaves no rows"),
         ({"where": "Town=Lyon"}, "no column 'Town'"),
         ({"where": "Quantity>len('a')"}, "takes one number"),
+        ({"where": "InvoiceNo>1"}, "1 rows, which hold values such as 'C4'"),
         ({"positive": "100"}, "holds for no row"),
     ],
 )
@@ -114,6 +130,13 @@ def test_a_condition_that_cannot_work_says_why(options, message):
 )
 def test_what_counts_as_positive(text, positive):
     assert list(read_text(text, positive=positive).rows_for("ranking", seed=0)["item"]) == ["a"]
+
+
+def test_an_item_rated_below_the_threshold_is_seen_but_one_only_shown_is_not():
+    rated = read_text("user,item,rating\n1,a,5\n1,b,1\n2,b,5\n2,c,5\n", positive=4)
+    shown = read_text("user,item,clicked\n1,a,1\n1,b,0\n2,b,1\n2,c,1\n")
+    assert set(recolab.fit("popular", rated).recommend([1])["item"]) == {"c"}
+    assert set(recolab.fit("popular", shown).recommend([1])["item"]) == {"b", "c"}
 
 
 def test_zero_is_a_rating_unless_it_is_declared_to_be_none():

@@ -185,3 +185,62 @@ def test_a_third_and_last_column_of_times_is_not_a_rating(time):
 def test_periods_are_times():
     rows = frame((1, 2, 3, pd.Period("2024-03")))
     assert recolab.read(rows).interactions["time"][0] == pd.Timestamp("2024-03-01")
+
+
+def with_times(times, **options):
+    lines = "".join(f"1,2,{time}\n" for time in times)
+    return read_text(f"user,item,time\n{lines}", **options)
+
+
+DAYS = pd.date_range("2024-01-13", periods=12)
+
+
+@pytest.mark.parametrize(
+    ("times", "options"),
+    [
+        ([*DAYS[:4].as_unit("s").asi8, *DAYS[4:].as_unit("ms").asi8], {}),
+        ([*DAYS.strftime("%Y%m%d"), "00000000"], {}),
+        ([*range(45304, 45316), 0], {}),
+        ([*DAYS, "0000-00-00 00:00:00"], {}),
+        (DAYS.strftime("%d-%b-%y").str.upper(), {}),
+        (DAYS.strftime("%d/%m/%y"), {}),
+        ([*DAYS[:4], *DAYS[4:].strftime("%d/%m/%Y")], {"time_format": "%d/%m/%Y"}),
+    ],
+)
+def test_times_as_databases_write_them(times, options):
+    assert list(with_times(times, **options).interactions["time"]) == list(DAYS)
+
+
+@pytest.mark.parametrize("time_format", ["%d%m%Y", "%y/%m/%d"])
+def test_dates_that_could_pass_for_others_are_asked_about(time_format):
+    with pytest.raises(InputError, match=f"--time-format '{time_format}'"):
+        with_times(DAYS.strftime(time_format))
+    rows = with_times(DAYS.strftime(time_format), time_format=time_format).interactions
+    assert list(rows["time"]) == list(DAYS)
+
+
+def test_an_impossible_date_does_not_turn_the_others_into_seconds():
+    with pytest.raises(InputError, match=r"line 14: .*time=20240230"):
+        with_times([*DAYS.strftime("%Y%m%d"), "20240230"])
+
+
+@pytest.mark.parametrize(("kind", "exact"), [("float64", 2**53 - 1), ("float32", 2**24 - 1)])
+def test_ids_that_a_float_has_rounded_are_refused(kind, exact):
+    assert recolab.read(frame((exact, 1)).astype(kind)).interactions["user"][0] == exact
+    with pytest.raises(InputError, match="merges it"):
+        recolab.read(frame((exact + 2, 1)).astype(kind))
+
+
+def test_a_list_is_no_id_but_may_be_an_attribute():
+    Path("log.jsonl").write_text('{"user": 1, "item": [10, 11]}')
+    frame((1, [10, 11])).to_parquet("log.parquet")
+    for name in ("log.jsonl", "log.parquet"):
+        with pytest.raises(InputError, match="'item' holds lists"):
+            recolab.read(name)
+    films = pd.DataFrame({"item": [10], "genres": [["Crime", "Drama"]]})
+    assert read_text(CLEAN, items=films).item_text("genres") == {"10": "Crime|Drama"}
+
+
+def test_an_item_table_with_two_possible_ids_is_refused():
+    with pytest.raises(InputError, match="'id' or 'code'"):
+        read_text(CLEAN, items=pd.DataFrame({"id": [10, 11], "code": [11, 10]}))

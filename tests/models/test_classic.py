@@ -315,6 +315,7 @@ def test_bpr_learns_from_what_was_shown_and_not_chosen(log):
     clubs = log["user"].str[1:].astype(int) % 4
     shown = log.assign(item=100 + 15 * clubs + np.arange(len(log)) % 3, label=0)
     rows = pd.concat([log.assign(label=1), shown]).drop_duplicates(["user", "item"])
+    rows = rows.drop(columns="rating")  # a rated item is seen, and in no list at all
 
     def skipped_in_lists(share):
         lists = recolab.fit("bpr", rows, epochs=60, skipped_share=share).recommend(

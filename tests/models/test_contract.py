@@ -118,7 +118,7 @@ def test_similar_items_are_of_the_same_club(trained):
 def test_it_finds_the_planted_clubs(trained):
     recommender, train, test = trained
     task = recommender.task
-    if recommender.name in registry.baselines(task, allow_seen=True):
+    if recommender.name in (*registry.BASELINES.values(), "repeat"):
         pytest.skip("a baseline")
     ours, baseline = (
         protocol(model, test, k=10).judge().estimates

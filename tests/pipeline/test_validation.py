@@ -120,3 +120,25 @@ def test_data_docs_show_users_values_as_text(log):
 def test_a_wrong_expectation_is_named(log, entry, message):
     with pytest.raises(InputError, match=message):
         judged(log, [entry])
+
+
+def test_a_guest_account_and_times_that_are_durations_are_warnings(log):
+    guests = log.assign(user=log["user"].mask(log.index % 4 == 0, "0")).drop(columns="rating")
+    assert any("guest account" in check.meaning for check in unmet(guests))
+    (check,) = unmet(log.assign(time=range(len(log))))
+    assert (check.status, check.finding) == ("warning", "1,800 of 1,800 rows do not")
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "arguments"),
+    [
+        ("01234", "1234", {"value_set": ["01234"]}),
+        ("TRUE", "false", {"value_set": [True]}),
+        ("25/03/2024", "25/03/2022", {"min_value": date(2023, 1, 1)}),
+    ],
+)
+def test_a_column_is_read_as_what_it_is_compared_with(log, good, bad, arguments):
+    kind = "in_set" if "value_set" in arguments else "between"
+    own = {"type": f"expect_column_values_to_be_{kind}", "column": "extra", **arguments}
+    (check,) = unmet(log.assign(extra=[bad, *[good] * 1799]), [own])
+    assert check.finding == "1 of 1,800 rows do not"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -59,8 +60,14 @@ def _read(
         table.columns
     )
     candidates.sort(key=lambda column: (plain(column) != plain(chosen), plain(column) == "id"))
-    matches = {c: known.isin(id_keys(table[c].astype("str"))).sum() for c in candidates}
-    id_column = max(matches, key=matches.__getitem__)
+    matches = {c: known.isin(id_keys(table[c].astype("str"))).sum() for c in table.columns}
+    id_column = max(candidates, key=matches.__getitem__)
+    rivals = [c for c in matches if c not in candidates and matches[c] >= matches[id_column] > 0]
+    if rivals and plain(id_column) == "id":
+        raise InputError(
+            f"{label}: the {role} could be {id_column!r} or {rivals[0]!r}. "
+            f"Give the right one the header {role}_id."
+        )
     if not matches[id_column]:
         raise InputError(f"{label} has none of the log's {role} ids, such as {known.iloc[0]!r}.")
 
@@ -69,7 +76,7 @@ def _read(
     # A column of mixed types, as JSON may have, could not be stored.
     table = table.infer_objects()
     for column in table.columns[table.dtypes.map(pd.api.types.is_object_dtype)]:
-        table[column] = id_keys(table[column].astype("str"))
+        table[column] = id_keys(table[column].map(_joined).astype("str"))
     by_plain_name = {plain(column): column for column in reversed(table.columns)}
     renames = {role: f"{role}_attribute"}
     for shown, names_in_use in SHOWN.items():
@@ -79,3 +86,8 @@ def _read(
     table.insert(0, role, own_ids)
     note = f"{label} describes {matches[id_column]:,} of {len(known):,} {role}s, by {id_column!r}."
     return table.drop_duplicates(role, keep="last").reset_index(drop=True), note
+
+
+def _joined(cell: Any) -> Any:
+    """A list as a text file would have it: Action|Comedy."""
+    return "|".join(map(str, cell)) if pd.api.types.is_list_like(cell) else cell

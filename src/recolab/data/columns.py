@@ -21,16 +21,21 @@ _EVENTS = "_ order invoice purchase transaction event review unixreview rating c
 USUAL_NAMES = {
     "user": _joined("user customer client visitor reviewer member buyer", "_ id no number")
     | {"uid", "custid"},
-    "item": _joined(_THINGS, "_ id no number code") | {"iid", "isbn", "asin", "sku", "stockcode"},
+    "item": _joined(_THINGS, "_ id no number code")
+    | {"iid", "isbn", "asin", "sku", "stockcode", "lineitemsku"},
     "rating": {"rating", "ratings", "stars", "starrating", "score", "bookrating", "overall"},
     "weight": _joined("_ play view listen click", "count")
-    | {"weight", "quantity", "qty", "units", "cnt", "plays", "views", "listens", "clicks"},
+    | _joined("_ order item lineitem", "quantity qty")
+    | _joined("quantity qty", "ordered")
+    | {"weight", "units", "cnt", "plays", "views", "listens", "clicks"},
     "label": {"label", "click", "clicked"},
     "time": _joined(_EVENTS, "time timestamp date datetime")
     | _joined("created rated ordered purchased played watched viewed clicked", "at on")
     | {"ts", "timestampms"},
     "basket": _joined("order invoice basket receipt transaction", "_ id no number"),
-    "title": _joined(f"_ {_THINGS}", "title") | _joined(_THINGS, "name") | {"description"},
+    "title": _joined(f"_ {_THINGS}", "title")
+    | _joined(f"lineitem {_THINGS}", "name")
+    | {"description"},
 }
 HEADERLESS_ROLES = ("user", "item", "rating", "time")
 

@@ -11,12 +11,13 @@ from recolab.data.formats.table import Table
 from recolab.data.ids import id_key, id_keys
 from recolab.data.options import DataOptions
 from recolab.data.times import parse_times
-from recolab.data.values import by_distinct, parse_numbers, plain_cells
+from recolab.data.values import by_distinct, is_missing, parse_numbers, plain_cells
 from recolab.errors import InputError
 
 ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 WRITTEN = re.compile(r"(.*?)\s*(==?|!=|[<>]=?)\s*(.*)", re.DOTALL)
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
+DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True)
@@ -40,29 +41,74 @@ class Condition:
         return cls(column, relation.replace("==", "="), _unquoted(value), option)
 
     def __str__(self) -> str:
-        return f"{self.column!r} {self.relation} {self.value}"
+        return f"{self.column!r} {self.relation} {' or '.join(self._choices)}"
 
     def holds(self, cells: pd.DataFrame, options: DataOptions, source: str) -> pd.Series:
         column = plain_cells(cells[self.column])
+        if self.relation not in ORDERINGS:
+            equal = self._equals(column, [self.value, *self._choices], options, source)
+            return equal if self.relation == "=" else ~equal
+        bound: float | pd.Timestamp
+        if NUMBER.fullmatch(self.value) and column.dtype.kind != "M":
+            values, bound = parse_numbers(column, options.decimal, source), float(self.value)
+        else:
+            bound, values = self._time(), parse_times(column, options.time_format, source)[0]
+            values = values.dt.floor("D") if DAY.fullmatch(self.value) else values
+        if len(unread := column[values.isna() & ~is_missing(column, values)]):
+            raise InputError(
+                f"{source}: {self.option} cannot be told for {len(unread):,} rows, which hold "
+                f"values such as {unread.iloc[0]!r}. Write them as plain numbers or dates."
+            )
+        return pd.Series(ORDERINGS[self.relation](values, bound))
+
+    def doubts(self, table: Table, options: DataOptions) -> list[str]:
+        """A value that is in no row may be misspelled."""
         if self.relation in ORDERINGS:
-            if NUMBER.fullmatch(self.value):
-                numbers = parse_numbers(column, options.decimal, source)
-                return pd.Series(ORDERINGS[self.relation](numbers, float(self.value)))
-            times, _ = parse_times(column, options.time_format, source)
-            return pd.Series(ORDERINGS[self.relation](times, self._time()))
-        choices = [self.value, *(_unquoted(choice) for choice in self.value.split(","))]
+            return []
+        column = plain_cells(table.cells[self.column]).drop_duplicates()
+        return [
+            f"No row has the {choice!r} of {self.option}."
+            for choice in self._choices
+            if not self._equals(column, [self.value, choice], options, table.name).any()
+        ]
+
+    @property
+    def _choices(self) -> list[str]:
+        return [_unquoted(choice) for choice in self.value.split(",")]
+
+    def _equals(
+        self, column: pd.Series, choices: list[str], options: DataOptions, source: str
+    ) -> pd.Series:
         wanted = {id_key(choice).casefold() for choice in choices}
-        found = by_distinct(column, lambda values: id_keys(values).str.casefold().isin(wanted))
-        equal = found.fillna("" in wanted).astype(bool)
-        return equal if self.relation == "=" else ~equal
+        numbers = [float(choice) for choice in choices if NUMBER.fullmatch(choice)]
+        days = pd.to_datetime([c for c in choices if DAY.fullmatch(c)], errors="coerce").dropna()
+
+        def match(values: pd.Series) -> pd.Series:
+            text = id_keys(values)
+            found = text.str.casefold().isin(wanted)
+            if numbers:  # 0.50 and 0,5 are 0.5, but 007 is not 7
+                if re.fullmatch(r"\d+,\d+", self.value) and text.str.contains(",").any():
+                    raise InputError(
+                        f"{self.option} may be one number or two. Write a decimal as in 3.5, "
+                        "and two numbers as in '3, 5'."
+                    )
+                decimals = parse_numbers(values.rename(self.column), options.decimal, source)
+                found |= decimals.isin(numbers) & text.str.contains("[.,]")
+            if len(days):
+                found |= (
+                    parse_times(values, options.time_format, source)[0].dt.floor("D").isin(days)
+                )
+            return found
+
+        return by_distinct(column, match).fillna("" in wanted).astype(bool)
 
     def _time(self) -> pd.Timestamp:
         try:
             return pd.to_datetime(self.value, format="ISO8601", utc=True).tz_localize(None)
         except ValueError:
             raise InputError(
-                f"{self.option}: {self.relation} takes one number, or a date such as 2024-05-31. "
-                "For two conditions, give the option twice."
+                f"{self.option}: {self.relation} takes one number such as 3.5, or a date such as "
+                "2024-05-31. For two conditions, give the option twice."
             ) from None
 
 

@@ -85,6 +85,7 @@ def interpret(table: Table, options: DataOptions) -> Reading:
     parsed = Measures(cells, options, table.name)
     if positive:
         parsed.label_by(positive, positive.holds(selection.rows, options, table.name))
+        parsed.notes += positive.doubts(table, options)
     set_aside = SetAside.of(table, parsed.faults())
     usable = selection.rows.index.difference(set_aside.reasons.index)
     if usable.empty:

@@ -12,7 +12,7 @@ from recolab.errors import InputError
 
 # What a value must be, if it is there at all. One that is not suggests a misread file.
 REQUIREMENTS = {
-    "rating": "every rating is a number (for words, --positive says which is the good one)",
+    "rating": "every rating is a number (for words, see --positive, or pass --rating-col none)",
     "weight": "every weight is a number (--weight-col none reads plain events)",
     "label": "every label is 0 or 1 (for other values, --positive says which is the good one)",
     "time": "every time is a date or a timestamp (--time-format says how dates are written)",
@@ -81,6 +81,7 @@ class Measures:
         # Exports that were pasted together keep their headers.
         if users.dtype == "str" and items.dtype == "str":
             faults["a repeated header"] = (users == users.name) & (items == items.name)
+            faults["a ruled line"] = users.str.startswith("--") & items.str.startswith("--")
         if (weights := self.columns.get("weight")) is not None:
             chosen = self.columns["label"].fillna(1) == 1 if "label" in self.columns else True
             faults |= {"a return": weights < 0, "a weight of 0": (weights == 0) & chosen}

@@ -10,6 +10,7 @@ from recolab.data.conditions import Condition
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_key, id_keys
 from recolab.data.options import DataOptions
+from recolab.data.values import plain_cells
 from recolab.errors import InputError
 from recolab.vocabulary import Bools
 
@@ -32,8 +33,9 @@ def filtered(table: Table, item_column: str, options: DataOptions) -> Selection:
     for text in options.where:
         condition = Condition.parse(text, "--where", table)
         selection.keep(condition.holds(selection.rows, options, table.name), condition.option)
+        selection.notes += condition.doubts(table, options)
     if options.exclude_items:
-        known = set(id_keys(table.cells[item_column].drop_duplicates()))
+        known = set(id_keys(plain_cells(table.cells[item_column]).drop_duplicates()))
         # An entry is a list, unless it is an id that has a comma of its own.
         lists = ([entry] if entry in known else entry.split(",") for entry in options.exclude_items)
         excluded = [id_key(item.strip()) for items in lists for item in items]

@@ -4,14 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_float_dtype, is_integer_dtype, is_numeric_dtype
+from pandas.api.types import (
+    is_bool_dtype,
+    is_float_dtype,
+    is_integer_dtype,
+    is_list_like,
+    is_numeric_dtype,
+)
 
 from recolab.data.ids import id_keys
 from recolab.errors import InputError
+from recolab.vocabulary import Array
 
 TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 # In place of a number or a time. As an id, each is an id like any other.
-NO_VALUE = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", r"\n"]
+NO_VALUE = r"(?i)|-|#?n/?a|nan|nat|null|none|\\N|0[0:. -]*"  # zeros are a database's "no date"
 GROUPED = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"
 
 
@@ -27,6 +34,11 @@ def plain_cells(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if column.dtype == object:
+        if (nested := column.map(is_list_like)).any():
+            raise InputError(
+                f"The column {column.name!r} holds lists, such as {column[nested].iloc[0]!s:.60}. "
+                "Give each value a row of its own, as DataFrame.explode does."
+            )
         blank = column.map(lambda cell: isinstance(cell, str) and not cell.strip())
         return column.mask(blank.astype(bool), None)
     return column.mask(column.str.strip() == "") if column.dtype in ("str", "string") else column
@@ -36,7 +48,7 @@ def is_missing(column: pd.Series, parsed: pd.Series) -> pd.Series:
     """Which of the values that could not be parsed say that there is none."""
     missing = parsed.isna()
     unparsed = column[missing]
-    missing[missing] = (unparsed.isna() | unparsed.astype("str").str.lower().isin(NO_VALUE)).array
+    missing[missing] = (unparsed.isna() | unparsed.astype("str").str.fullmatch(NO_VALUE)).array
     return missing
 
 
@@ -45,6 +57,8 @@ def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
 
     def parse(distinct: pd.Series) -> pd.Series:
         distinct = distinct.infer_objects()
+        if is_float_dtype(distinct):
+            _refuse_rounded(distinct.to_numpy(), str(column.name))
         keys = id_keys(distinct)
         if typed and not (is_float_dtype(distinct) or is_integer_dtype(distinct)):
             return keys
@@ -55,6 +69,14 @@ def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
     if column.isna().any():  # as a basket may be, and a float would round a long number
         return id_keys(column)
     return column if column.dtype == "int64" else by_distinct(column, parse)
+
+
+def _refuse_rounded(ids: Array, column: str) -> None:
+    if (rounded := np.spacing(np.abs(ids)) > 1).any():
+        raise InputError(
+            f"The column {column!r} holds ids as {ids.dtype}, which rounds one as long as "
+            f"{ids[rounded][0]:.0f} and so merges it with others. Load them as text or as Int64."
+        )
 
 
 def parse_numbers(column: pd.Series, decimal: str | None, source: str) -> pd.Series:

@@ -15,11 +15,9 @@ from recolab.evaluation.metric_names import DEFAULT_K, deciding_metric, merit
 from recolab.evaluation.progress import Progress, progress_bar
 from recolab.evaluation.protocols import protocol
 from recolab.models import registry
-from recolab.models.base import LARGEST_SEED, Config, EpochConfig
+from recolab.models.base import LARGEST_SEED, MOST_VALIDATION_USERS, Config, EpochConfig
 from recolab.recommender import Provenance, Recommender
 from recolab.vocabulary import Task
-
-MOST_VALIDATION_USERS = 5000
 
 
 @dataclass(frozen=True)

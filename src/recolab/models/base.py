@@ -21,6 +21,7 @@ BLOCK_CELLS = 2**21
 # Losses are means over standardised targets, so a sound one is of the order of 1.
 DIVERGED_LOSS = 1e3
 LARGEST_SEED = 2**32 - 1
+MOST_VALIDATION_USERS = 5000
 
 # Called with an epoch's number and loss; returns whether to go on.
 OnEpoch = Callable[[int, float], bool]

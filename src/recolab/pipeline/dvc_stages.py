@@ -88,6 +88,7 @@ def report() -> Result:
     run_ids = {entry: track(plan, entry, store) for entry in plan.entries}
     result = report_step(plan, run_ids, {}, store, plan.experiment.out or OUT)
     with new_folder(COMMITTED / "plots") as plots:
+        (plots / "curves").mkdir()  # dvc.yaml names it, even if no model has epochs
         for task, metric in result.metrics.items():
             board = result.leaderboard[result.leaderboard["task"] == task]
             scores = pd.DataFrame({"model": board["model"], "test": board[metric]})

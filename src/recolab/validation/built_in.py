@@ -13,11 +13,16 @@ from recolab.data.measures import REQUIREMENTS
 from recolab.vocabulary import Array, Bools
 
 FEWEST_ROWS = 20
+FEWEST_USERS_FOR_A_CROWD = 30
 FIRST_YEAR, LAST_YEAR = 1900, 2100
 # What a row should not be, though it can be used.
 WARNINGS = {
     "is_rated_again": "no row repeats a user and item (the rating task keeps the last)",
     "is_logged_again": "no row repeats a user, item and time (each counts as an event)",
+    "is_in_1970": "no time falls in 1970, as a small number does (if it gives no order, see "
+    "--time-col and --time-format)",
+    "is_of_a_crowd": "no one user has over a fifth of the rows, as a shop's guest account may "
+    "(--where leaves such rows out)",
     "has_rounded_id": "no id is like 9.78E+12, as a spreadsheet leaves a long number",
     "has_null_id": "no id is a word for nothing, such as NULL (--where leaves such rows out)",
 }
@@ -45,6 +50,9 @@ def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any
         flags["is_logged_again"] = _repeats(pd.util.hash_array(pairs) + times)
     if "time" in rows:
         judged["year_of_time"] = judged.pop("time").dt.year.astype("float64")
+        flags["is_in_1970"] = (judged["year_of_time"] == 1970).to_numpy()
+    if len(user_ids) >= FEWEST_USERS_FOR_A_CROWD:
+        flags["is_of_a_crowd"] = (np.bincount(users) > len(rows) / 5)[users]
     if "str" in (user_ids.dtype, item_ids.dtype):
         for flag, pattern in ODD_IDS.items():
             flags[flag] = _matching(user_ids, pattern)[users] | _matching(item_ids, pattern)[items]

@@ -1,7 +1,8 @@
 """The expectations that a user adds in the config."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from datetime import date
+from typing import Any, Literal
 
 import pandas as pd
 from great_expectations.expectations.registry import (
@@ -11,9 +12,13 @@ from great_expectations.expectations.registry import (
 
 from recolab.data import values
 from recolab.data.columns import find_column
+from recolab.data.ids import id_keys
 from recolab.data.meaning import Reading
+from recolab.data.times import parse_times
 from recolab.errors import InputError
 from recolab.schema import suggest
+
+Form = Literal["text", "time", "truth"]
 
 COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
 BOUNDS = ("min_value", "max_value")
@@ -33,8 +38,7 @@ def expectations(
             raise InputError(f"expectations: {refused[0]} would be run as code. Use --where.")
         for name in columns_of(arguments):
             if name not in rows:
-                as_text = any(word in kind for word in COMPARED_AS_TEXT)
-                rows = rows.assign(**{name: _column(name, reading, as_text)})
+                rows = rows.assign(**{name: _column(name, reading, _form(kind, arguments))})
         given = ", ".join(f"{key}={value}" for key, value in arguments.items())
         arguments.setdefault("description", f"{kind.removeprefix('expect_')}({given}) holds")
         try:
@@ -64,18 +68,36 @@ def _kind(name: object) -> str:
         raise InputError("expectations: each needs a `type`, such as expect_column_to_exist.")
     if name not in known or not name.startswith("expect_"):
         raise InputError(f"expectations: there is no type {name!r}. {suggest(name, known)}")
+    if name.startswith("expect_table_column"):  # it would see only the columns that are judged
+        raise InputError(f"expectations: in place of {name}, use expect_column_to_exist.")
     return name
 
 
-def _column(name: str, reading: Reading, as_text: bool) -> pd.Series:
-    """As recolab read it, if it has a role. Otherwise numbers, if it holds nothing else."""
+def _form(kind: str, arguments: Mapping[str, Any]) -> Form | None:
+    """What a column is compared with tells how to read it."""
+    members = arguments.get("value_set")
+    types = set(map(type, members)) if isinstance(members, list) else set()
+    if str in types or any(word in kind for word in COMPARED_AS_TEXT):
+        return "text"
+    if any(isinstance(arguments.get(key), str | date) for key in BOUNDS):
+        return "time"
+    return "truth" if types == {bool} else None
+
+
+def _column(name: str, reading: Reading, form: Form | None) -> pd.Series:
+    """As recolab read it, if it has a role. With no `form`, numbers if it holds nothing else."""
     table, rows = reading.table, reading.dataset.interactions
     own = reading.roles.get(name) if name not in table.columns else None
     column = own or find_column(table.columns, name, "expectations", table.name)
     cells = values.plain_cells(table.cells.loc[rows.index, column])
-    if as_text:
-        return cells.astype("str")
+    if form == "text":
+        return id_keys(cells)
     if roles := [role for role in rows.columns if reading.roles.get(role) == column]:
         return rows[roles[0]]
-    numbers = values.parse_numbers(cells, reading.options.decimal, table.name)
-    return numbers if (numbers.notna() | values.is_missing(cells, numbers)).all() else cells
+    if form == "time":
+        parsed = parse_times(cells, reading.options.time_format, table.name)[0]
+    elif form == "truth":
+        parsed = values.parse_labels(cells, table.name).astype("boolean")
+    else:
+        parsed = values.parse_numbers(cells, reading.options.decimal, table.name)
+    return parsed if (parsed.notna() | values.is_missing(cells, parsed)).all() else cells

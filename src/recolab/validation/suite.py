@@ -12,6 +12,7 @@ from great_expectations.expectations.metadata_types import FailureSeverity
 from great_expectations.render.renderer import ValidationResultsPageRenderer
 from great_expectations.render.view import DefaultJinjaPageView
 
+from recolab.data.columns import plain
 from recolab.data.meaning import EXAMPLES, Reading
 from recolab.validation import built_in, own_expectations
 from recolab.validation.verdict import Check
@@ -71,9 +72,8 @@ def _check(result: Any, reading: Reading) -> Check:
     else:
         finding = f"found {found.get('observed_value')}"
     gates = expectation.severity == FailureSeverity.CRITICAL
-    about = [
-        c for c in own_expectations.columns_of(expectation.kwargs) if c in reading.table.columns
-    ]
+    named = set(map(plain, own_expectations.columns_of(expectation.kwargs)))
+    about = [column for column in reading.table.columns if plain(column) in named]
     return Check(
         reading.dataset.name,
         expectation.type,

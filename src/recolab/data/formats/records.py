@@ -65,4 +65,4 @@ def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, "|".join(map(str, value)) if isinstance(value, list) else value
+            yield prefix + key, value

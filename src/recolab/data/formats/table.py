@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data.columns import plain
+from recolab.data.columns import plain, some_of
 from recolab.errors import InputError
 from recolab.vocabulary import Ints
 
@@ -69,9 +69,12 @@ def joined(tables: list[Table], name: str) -> Table:
         elif not table.has_header and len(table.columns) == len(first.columns):
             own = first.columns
         else:
+            every = names | {plain(column): column for column in table.columns}
+            odd = sorted(every[c] for c in set(names) ^ set(map(plain, table.columns)))
             raise InputError(
-                f"{name}: {first.name} and {table.name} have different columns, so they are not "
-                f"parts of one table. Choose the log's with --part, as in --part '{first.name}'."
+                f"{name}: {first.name} and {table.name} have different columns ({some_of(odd)}). "
+                "If both are parts of the log, give them the same ones. If not, choose the log's "
+                f"with --part, as in --part '{first.name}'."
             )
         frames.append(table.cells.set_axis(own, axis="columns"))
     # Where one part has 7 and another 7.0 or "7", a common type could round a long id.

@@ -13,8 +13,9 @@ from typing import Annotated, TypeVar
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from recolab.models.base import Queries, Shape
+from recolab.models.base import MOST_VALIDATION_USERS, Queries, Shape
 from recolab.models.neural.base import (
+    PRODUCTS_PER_SECOND,
     Batch,
     NeuralConfig,
     NeuralModel,
@@ -125,4 +126,8 @@ def pair_seconds(config: PairConfig, task: Task, shape: Shape, width: int) -> fl
     per_pair = sum(a * b for a, b in pairwise((width, *config.layers)))
     pairs = 1 if task == "rating" else 1 + config.n_negatives
     weights = width * (shape.n_users + shape.n_items)
-    return training_seconds(config, shape.n_rows, pairs * per_pair, weights)
+    # After each epoch, ranking scores the whole catalogue, from the second layer on.
+    lists = 0 if task == "rating" else min(shape.n_users, MOST_VALIDATION_USERS)
+    scoring = lists * shape.n_items * (per_pair - width * config.layers[0]) / PRODUCTS_PER_SECOND
+    training = training_seconds(config, shape.n_rows, pairs * per_pair, weights)
+    return training + config.planned_epochs * scoring
