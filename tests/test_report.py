@@ -26,6 +26,7 @@ def section(**scores):
 
 def test_the_chosen_model_is_set_against_the_stronger_baseline():
     assert section(ease=0.3, repeat=0.2, popular=0.1).baseline["model"] == "repeat"
+    assert section(repeat=0.3, ease=0.2, popular=0.1).baseline["model"] == "popular"
 
 
 @pytest.mark.parametrize(("baseline", "warned"), [(0.1, False), (0.31, False), (0.4, True)])

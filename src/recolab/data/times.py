@@ -81,7 +81,7 @@ def _from_counts(counts: pd.Series, source: str) -> tuple[pd.Series, str]:
             return _dates(id_keys(counts), time_format), f"as {time_format}"
     if _nearly_all(sample.between(10**6, 32 * 10**6) & (sample % 10**4).between(1900, 2100)):
         raise InputError(
-            f"{source}: a time such as {sample.iloc[0]:.0f} may have the day or the month first. "
+            f"{source}: a time such as {sample.iloc[0]:08.0f} may have the day or the month first. "
             "Pass --time-format '%d%m%Y' or --time-format '%m%d%Y'."
         )
     if _nearly_all(sample.between(*SPREADSHEET_DAYS)):

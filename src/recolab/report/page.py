@@ -40,9 +40,10 @@ class TaskSection:
 
     @property
     def baseline(self) -> dict[Any, Any] | None:
-        """The one that did best on validation."""
+        """The best on validation, of those that were not chosen themselves."""
         names = registry.baselines(self.task, self.split["allow_seen"])
-        return next((row for model, row in self.rows.items() if model in names), None)
+        chosen, *others = self.rows.values()
+        return next((row for row in (*others, chosen) if row["model"] in names), None)
 
     @property
     def loses_to_baseline(self) -> bool:
