@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import recolab
+from recolab.data.splits import hold_out
 from recolab.models import registry
 from recolab.recommender import Recommender
 
@@ -156,3 +157,18 @@ def test_dropout_drops_its_share_afresh_each_step_and_only_in_training():
     assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.005)
     assert ((first[1:] == 0) & (first[:-1] == 0)).mean() == pytest.approx(0.25**2, abs=0.005)
     assert (layer(ones).numpy() == 1).all()
+
+
+def test_caser_learns_nothing_from_a_file_that_is_sorted_by_id():
+    rng = np.random.default_rng(0)
+    chosen = [(user, item) for user in range(400) for item in np.sort(rng.permutation(60)[:10])]
+    rows = pd.DataFrame(chosen, columns=["user", "item"]).assign(time=1_700_000_000)
+
+    def hit_rate(data):
+        train, test = hold_out(data.rows_for("ranking", seed=0), "last", "ranking", rng)
+        model = recolab.fit("caser", recolab.read(train, order="file"), epochs=10)
+        return len(model.recommend(range(400), k=10).merge(test)) / 400
+
+    assert recolab.read(rows).tie_share == 0.9
+    assert hit_rate(recolab.read(rows)) == pytest.approx(10 / 51, abs=0.06)
+    assert hit_rate(recolab.read(rows, order="file")) > 0.4
