@@ -55,21 +55,25 @@ def _read(
         raise InputError(f"{label} needs a header that names the {role} id and each attribute.")
     known = id_keys(ids.drop_duplicates())
 
+    def count_known(column: str) -> int:
+        return int(known.isin(id_keys(table[column].astype("str"))).sum())
+
     # The column that holds most of the log's ids. In a tie, a bare "id" may only count rows.
     candidates = [column for column in table.columns if plain(column) in names] or list(
         table.columns
     )
     candidates.sort(key=lambda column: (plain(column) != plain(chosen), plain(column) == "id"))
-    matches = {c: known.isin(id_keys(table[c].astype("str"))).sum() for c in table.columns}
+    matches = {column: count_known(column) for column in candidates}
     id_column = max(candidates, key=matches.__getitem__)
-    rivals = [c for c in matches if c not in candidates and matches[c] >= matches[id_column] > 0]
-    if rivals and plain(id_column) == "id":
-        raise InputError(
-            f"{label}: the {role} could be {id_column!r} or {rivals[0]!r}. "
-            f"Give the right one the header {role}_id."
-        )
     if not matches[id_column]:
         raise InputError(f"{label} has none of the log's {role} ids, such as {known.iloc[0]!r}.")
+    if plain(id_column) == "id":
+        for rival in table.columns:
+            if rival not in candidates and count_known(rival) >= matches[id_column]:
+                raise InputError(
+                    f"{label}: the {role} could be {id_column!r} or {rival!r}. "
+                    f"Give the right one the header {role}_id."
+                )
 
     table = table.dropna(subset=id_column)
     own_ids = values.parse_ids(table.pop(id_column), source.typed)

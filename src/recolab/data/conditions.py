@@ -10,7 +10,7 @@ from recolab.data.columns import find_column
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_key, id_keys
 from recolab.data.options import DataOptions
-from recolab.data.times import parse_times
+from recolab.data.times import parse_bound, parse_times
 from recolab.data.values import by_distinct, is_missing, parse_numbers, plain_cells
 from recolab.errors import InputError
 
@@ -104,7 +104,7 @@ class Condition:
 
     def _time(self) -> pd.Timestamp:
         try:
-            return pd.to_datetime(self.value, format="ISO8601", utc=True).tz_localize(None)
+            return parse_bound(self.value)
         except ValueError:
             raise InputError(
                 f"{self.option}: {self.relation} takes one number such as 3.5, or a date such as "

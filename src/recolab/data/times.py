@@ -51,6 +51,11 @@ def parse_times(column: pd.Series, time_format: str | None, source: str) -> tupl
     return times.dt.tz_localize(None), how
 
 
+def parse_bound(text: str) -> pd.Timestamp:
+    """An ISO date or time, in a form that can be compared with what `parse_times` gives."""
+    return pd.to_datetime(text, format="ISO8601", utc=True).tz_localize(None)
+
+
 def _dates(text: pd.Series, time_format: str) -> pd.Series:
     def parse(distinct: pd.Series) -> pd.Series:
         return pd.to_datetime(distinct, format=time_format, errors="coerce", utc=True, cache=False)

@@ -14,7 +14,7 @@ from recolab.data import values
 from recolab.data.columns import find_column
 from recolab.data.ids import id_keys
 from recolab.data.meaning import Reading
-from recolab.data.times import parse_times
+from recolab.data.times import parse_bound, parse_times
 from recolab.errors import InputError
 from recolab.schema import suggest
 
@@ -43,7 +43,9 @@ def expectations(
         arguments.setdefault("description", f"{kind.removeprefix('expect_')}({given}) holds")
         try:
             if any(rows[name].dtype.kind == "M" for name in columns_of(arguments)):
-                arguments |= {key: _time(arguments[key]) for key in BOUNDS if arguments.get(key)}
+                arguments |= {
+                    key: parse_bound(str(arguments[key])) for key in BOUNDS if arguments.get(key)
+                }
             built.append(get_expectation_impl(kind)(**arguments))
         except (ValueError, TypeError) as error:
             raise InputError(f"expectations: {kind}: {' '.join(str(error).split())}") from None
@@ -55,11 +57,6 @@ def columns_of(arguments: Mapping[str, Any]) -> list[str]:
     return [
         str(name) for names in named for name in (names if isinstance(names, list) else [names])
     ]
-
-
-def _time(bound: object) -> pd.Timestamp:
-    """A bare date cannot be compared with a time."""
-    return pd.to_datetime(str(bound), format="ISO8601", utc=True).tz_localize(None)
 
 
 def _kind(name: object) -> str:
