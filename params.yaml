@@ -17,7 +17,7 @@ seed: 0
 
 models:
   rating: [bias, item-knn, mf, bpmf, autorec, deepfm]
-  ranking: [popular, mf, ials, ease, autorec, deepfm, neumf, caser]
+  ranking: [popular, mf, ials, ease, content, autorec, deepfm, neumf, caser]
 
 # Changes to a model's defaults, such as `mf: {n_factors: 64}`. `recolab models` lists them.
 # DVC needs a line for each model that it runs.
@@ -36,6 +36,7 @@ settings:
   ials: {}
   ease: {}
   fm: {}
+  content: {}
   autorec: {}
   deepfm: {}
   neumf: {}

@@ -15,9 +15,10 @@ from recolab.evaluation.metric_names import deciding_metric
 from recolab.evaluation.protocols import protocol
 from recolab.metrics.rating import CALIBRATION
 from recolab.models.registry import MODELS, model_class
-from recolab.vocabulary import TASKS, Task
+from recolab.vocabulary import Task
 
 FOLD_ROWS = 20_000
+TASKS: tuple[Task, ...] = ("rating", "ranking")
 
 
 def split(name: str, task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -39,12 +40,13 @@ def main() -> None:
         data, metric = recolab.read(train, order="file"), deciding_metric(task)
         for name in arguments.models or MODELS:
             model = model_class(name)
-            unlike_the_rest = model.needs_seen or (task == "ranking" and model.needs_ratings)
+            unlike_the_rest = model.needs_seen or model.needs_attributes
+            unlike_the_rest |= task == "ranking" and model.needs_ratings
             if task not in model.configs or unlike_the_rest:
                 continue
             started, scores = time.perf_counter(), []
             for seed in range(arguments.seeds):
-                judgement = protocol(recolab.fit(name, data, task, seed), test, k=10).judge()
+                judgement = protocol(recolab.fit(name, data, task, seed), test).judge()
                 scores.append(judgement.estimates[metric].value)
             seconds = (time.perf_counter() - started) / arguments.seeds
             figures = [f"{metric} {np.mean(scores):.4f} ({min(scores):.4f} to {max(scores):.4f})"]

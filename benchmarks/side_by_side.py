@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from accuracy import split
+from accuracy import TASKS, split
 
-from recolab.vocabulary import TASKS, Task
+from recolab.vocabulary import Task
 
 CONTENDERS = Path(__file__).resolve().parent / "contenders"
 METRICS = {"rating": "RMSE", "ranking": "NDCG@10"}

@@ -26,6 +26,35 @@ def planted_log(n_users=120, n_clubs=4, club_size=15, seed=0):
     return pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
 
 
+def planted_tables(users=range(120), items=range(100, 160), n_clubs=4, club_size=15):
+    """Attributes that tell the clubs of `planted_log`, beside one that tells nothing."""
+    names = np.array(["chess", "opera", "rugby", "sushi"])
+    users, items = np.array(users), np.array(items)
+    return {
+        "users": pd.DataFrame({"user": [f"u{u}" for u in users], "hobby": names[users % n_clubs]}),
+        "items": pd.DataFrame(
+            {"item": items, "shelf": names[(items - 100) // club_size % n_clubs], "size": items % 7}
+        ),
+    }
+
+
+def planted_showings(n_rows=4000, seed=0):
+    """Tea is clicked in the morning and wine at night, whoever is asking."""
+    rng = np.random.default_rng(seed)
+    drink, hour = rng.choice(["tea", "wine"], n_rows), rng.choice([8, 22], n_rows)
+    chance = np.where((drink == "tea") == (hour == 8), 0.7, 0.1)
+    return pd.DataFrame(
+        {
+            "user": rng.integers(200, size=n_rows),
+            "item": [
+                f"{name}{n}" for name, n in zip(drink, rng.integers(20, size=n_rows), strict=True)
+            ],
+            "time": 86400 * (19000 + rng.integers(300, size=n_rows)) + 3600 * hour,
+            "clicked": (rng.random(n_rows) < chance).astype(int),
+        }
+    )
+
+
 def planted_orders(n_customers=60, n_items=40, seed=0):
     """Each month a customer orders two of three staples, one other item, and pays postage."""
     rng = np.random.default_rng(seed)

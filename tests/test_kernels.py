@@ -294,10 +294,11 @@ def test_a_machines_batches_against_the_sum_over_all_pairs(loss, rng):
         padded(normal(rng, 300, 18)),
         0.01 * rng.random(300, F32),
     )
+    values[::5, 0], penalties = 0, 0.2 * rng.random(300, F32)
     w, v = weights.astype(float), factors.astype(float)
 
     summed = machine.machine_epoch(
-        features, values, targets, loss, weights, factors, rates, F32(0.1)
+        features, values, targets, loss, weights, factors, rates, penalties, 0.4
     )
 
     costs = []
@@ -305,11 +306,12 @@ def test_a_machines_batches_against_the_sum_over_all_pairs(loss, rng):
         x, y = values[rows], targets[rows]
         terms = v[features[rows]] * x[..., None]
         scores = np.vecdot(w[features[rows]], x) + np.triu(terms @ terms.mT, 1).sum(axis=(1, 2))
+        scores += 0.4
         lead = y * (scores - (scores[np.arange(len(rows)) ^ 1] if loss == machine.PAIRWISE else 0))
         slopes = y - scores if loss == machine.SQUARED else y * expit(-lead)
         costs += list(slopes**2 if loss == machine.SQUARED else np.logaddexp(0, -lead))
         for (slot, n), j in np.ndenumerate(features[rows].T):
-            g, shrink = slopes[n] * x[n, slot], 0.1 * x[n, slot] ** 2
+            g, shrink = slopes[n] * x[n, slot], penalties[j] * x[n, slot] ** 2
             w[j] += rates[j] * (g - shrink * w[j])
             v[j] += rates[j] * (g * (terms[n].sum(axis=0) - x[n, slot] * v[j]) - shrink * v[j])
     assert summed == pytest.approx(sum(costs), rel=1e-4)

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import pytrec_eval
-from sklearn.metrics import mean_absolute_error, root_mean_squared_error
+from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score, root_mean_squared_error
 
 import recolab
 from planted import frame
-from recolab.evaluation.protocols import protocol
-from recolab.metrics import ranking, rating
+from recolab.evaluation.protocols import Rules, protocol
+from recolab.metrics import click, ranking, rating
 from recolab.metrics.estimate import Estimate
 
 
@@ -59,13 +59,13 @@ def test_coverage_and_novelty():
 
 def test_an_interval_is_as_wide_as_the_standard_error_says():
     values = np.random.default_rng(0).normal(size=2500)
-    low, high = Estimate.mean_of(values).interval(seed=0)
+    low, high = Estimate.mean_of(values, np.arange(len(values))).interval(seed=0)
     assert low < values.mean() < high
     assert high - low == pytest.approx(2 * 1.96 / 50, rel=0.1)
 
 
 def hit_rate(train, test, k=10):
-    judgement = protocol(recolab.fit("popular", train), test, k).judge()
+    judgement = protocol(recolab.fit("popular", train), test, Rules(k)).judge()
     return judgement.estimates[f"hit_rate_at_{k}"].value
 
 
@@ -87,3 +87,51 @@ def test_tied_scores_do_not_favour_the_held_out_item():
     model = recolab.fit("popular", train)
     forwards, backwards = (model.recommend(0, candidates=range(100)[::step]) for step in (1, -1))
     assert list(forwards["item"]) == list(backwards["item"]) != list(range(10))
+
+
+def test_click_metrics_against_scikit_learn():
+    rng = np.random.default_rng(0)
+    chances = rng.integers(1, 10, 500) / 10  # so with many ties
+    labels, users = rng.random(500) < chances, rng.permutation(500) % 40
+    quality = click.quality(labels, chances, users)
+    assert quality["auc"].value == pytest.approx(roc_auc_score(labels, chances))
+    assert quality["log_loss"].value == pytest.approx(log_loss(labels, chances))
+    assert click.quality(labels, np.full(500, 0.3), users)["auc"].value == pytest.approx(0.5)
+    assert np.isnan(click.quality(np.zeros(500), chances, users)["auc"].value)
+
+
+def test_the_aucs_interval_is_that_of_resampling_users():
+    rng = np.random.default_rng(0)
+    users = np.arange(200).repeat(10)
+    labels = rng.random(2000) < 0.3
+    scores = labels * rng.uniform(0, 2, 200)[users] + rng.normal(size=200)[users]
+    rng = np.random.default_rng(0)  # the same draws as the interval's
+    draws = (10 * rng.integers(200, size=(200, 1)) + np.arange(10) for _ in range(1000))
+    aucs = [roc_auc_score(labels[rows.ravel()], scores[rows.ravel()]) for rows in draws]
+    interval = click.quality(labels, scores, users)["auc"].interval(seed=0)
+    assert interval == pytest.approx(np.quantile(aucs, [0.025, 0.975]), abs=0.002)
+
+
+def test_calibration_bins_keep_equal_chances_together():
+    bins = click.calibration(np.array([0, 0, 1, 0, 1, 1]), np.array([0.2] * 4 + [0.9] * 2))
+    np.testing.assert_allclose(bins, [[0.2, 0.25, 4], [0.9, 1, 2]])
+
+
+def test_a_paired_interval_sees_a_small_steady_lead():
+    values, users = np.random.default_rng(0).random(100), np.arange(100)
+    ahead, behind = Estimate.mean_of(values + 0.01, users), Estimate.mean_of(values, users)
+    assert ahead.lead_over(behind, seed=0) == pytest.approx((0.01, 0.01))
+
+
+def test_segments_score_each_bands_targets_alone():
+    train = frame(*((user, item) for user in range(3) for item in "abc"[: user + 1]), (3, "d"))
+    test = frame((0, "b"), (0, "c"), (2, "new"), ("stranger", "a"))
+    table = protocol(recolab.fit("popular", train), test, Rules(k=1)).judge().tables["segments"]
+    assert table[["by", "band", "users", "recall_at_1"]].to_numpy().tolist() == [
+        ["history", "0", 1, 1],
+        ["history", "1", 1, 0.5],
+        ["history", "3", 1, 0],
+        ["popularity", "0", 1, 0],
+        ["popularity", "1 to 2", 1, 0.5],
+        ["popularity", "3", 1, 1],
+    ]

@@ -104,7 +104,10 @@ def test_every_kind_of_model_has_a_saved_example():
     assert kinds <= {folder.name for folder in SAVED.glob("format-*/*")}
 
 
-@pytest.mark.parametrize("folder", sorted(SAVED.glob("format-*/*-*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "folder", sorted(SAVED.glob("format-*/*-*")), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+@pytest.mark.filterwarnings("ignore:Where no context was given")
 def test_a_model_saved_by_an_earlier_release_gives_the_same_lists(folder):
     expected = json.loads((folder.parent / "lists.json").read_text())[folder.name]
     lists = recolab.load(folder).recommend(["u0"], k=5)

@@ -7,7 +7,7 @@ SPLIT = {
     "rows": {"validation": 40, "test": 700},
     "users_evaluated": 700,
     "repeat_targets": 0,
-    "new_item_targets": 0,
+    "unlisted_targets": 0,
     "allow_seen": True,
     "parts_baskets": False,
 }

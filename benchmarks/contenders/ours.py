@@ -11,6 +11,7 @@ from harness import Data, timed
 
 import recolab
 from recolab.data.dataset import Dataset
+from recolab.evaluation.training import Training
 from recolab.models import registry
 from recolab.recommender import Recommender
 
@@ -60,7 +61,8 @@ def rank_everyone(model: Recommender, data: Data) -> Any:
 def two_epochs(name: str, data: Data, settings: Settings) -> Recommender:
     """Times each; the first compiles the network."""
     config = registry.configure(name, "ranking", settings | {"epochs": 2})
-    model = Recommender.untrained(name, "ranking", config, read(data).interactions, seed=0)
+    dataset = read(data)
+    model = Training(name, "ranking", config, dataset, seed=0).untrained(dataset.interactions)
     ends = [time.perf_counter()]
 
     def on_epoch(epoch: int, loss: float) -> bool:

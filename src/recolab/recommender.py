@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from recolab import storage
+from recolab.data.attributes import Attributes
+from recolab.data.catalogue import Catalogue
+from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
-from recolab.data.ids import IdMap, as_ids
-from recolab.data.requests import read_history
+from recolab.data.ids import IdMap, as_ids, id_keys
+from recolab.data.requests import Context, read_arrivals, read_context, read_history
 from recolab.errors import FallbackWarning, InputError
 from recolab.models import registry
-from recolab.models.base import AnyModel, Config, Queries, Shape
+from recolab.models.base import AnyModel, Queries
 from recolab.models.scorer import Lists, Scorer, SeenRule
-from recolab.vocabulary import Bools, Floats, Ints, Task, Weighting
+from recolab.vocabulary import SIDES, Bools, Floats, Ints, Kind, Role, Task
 
 Ids = Iterable[Any] | int
 INTERVAL_LEVEL = 0.9
@@ -36,44 +39,14 @@ class Recommender:
 
     name: str
     model: AnyModel
-    users: IdMap
-    items: IdMap
+    catalogue: Catalogue
     titles: dict[str, str] = field(default_factory=dict)  # by id key
     provenance: Provenance = Provenance()
     rule: SeenRule = field(default_factory=SeenRule)
 
     def __post_init__(self) -> None:
         self.scorer = Scorer(self.model, self.rule)
-
-    @classmethod
-    def untrained(
-        cls,
-        name: str,
-        task: Task,
-        config: Config,
-        rows: pd.DataFrame,
-        seed: int,
-        skipped: pd.DataFrame | None = None,
-        weighting: Weighting = "log",
-        allow_seen: bool = False,
-    ) -> "Recommender":
-        """Number the ids of `rows`, which are oldest first, and set a model up on them.
-
-        `skipped` holds pairs that were shown and not chosen.
-        """
-        (users, user_rows), (items, item_rows) = IdMap.of(rows["user"]), IdMap.of(rows["item"])
-        size, kind = (len(users), len(items)), registry.model_class(name)
-        if reason := kind.obstacle(config, Shape(*size, len(rows))):
-            raise InputError(f"{name} cannot run on this data: {reason}.")
-        weights = rows["weight"].to_numpy() if "weight" in rows and kind.uses_weights else None
-        data = Histories.group(user_rows, item_rows, _ratings(rows), *size, weights)
-        model, disliked = kind(config, task, data, seed), None
-        model.weighting = weighting
-        if skipped is not None:
-            model.skipped = _known_pairs(skipped, users, items)
-            if "rating" in skipped and not allow_seen:
-                disliked = _known_pairs(skipped.dropna(subset="rating"), users, items)
-        return cls(name, model, users, items, rule=SeenRule(allow_seen, disliked))
+        self.users, self.items = self.catalogue.ids["user"], self.catalogue.ids["item"]
 
     def __repr__(self) -> str:
         size = f"{len(self.users):,} users, {len(self.items):,} items"
@@ -91,17 +64,45 @@ class Recommender:
     def allow_seen(self) -> bool:
         return self.rule.allow_seen
 
+    @property
+    def features(self) -> dict[Role, dict[str, Kind]]:
+        """The columns that it learned from, and their kinds."""
+        features = self.catalogue.features
+        return {role: features.encoders[role].kinds for role in features.roles}
+
+    def extend(
+        self, users: Attributes | None = None, items: Attributes | None = None
+    ) -> "Recommender":
+        """This model, with users and items that came after training, from their attributes."""
+        grown = self
+        for role, source in zip(SIDES, (users, items), strict=True):
+            if source is not None:
+                table, titles = read_arrivals(source, role, self.catalogue.features.encoders[role])
+                grown = grown._with_rows(role, table)
+                grown.titles = grown.titles | (titles if role == "item" else {})
+        return grown
+
+    def knowing(self, role: Role, ids: pd.Series) -> "Recommender":
+        """With all these ids in its catalogue, described or not."""
+        return self._with_rows(role, pd.DataFrame(index=pd.Index(ids.drop_duplicates())))
+
+    def _with_rows(self, role: Role, table: pd.DataFrame) -> "Recommender":
+        catalogue = self.catalogue.extended(role, table)
+        return replace(
+            self, model=self.model.with_features(catalogue.features), catalogue=catalogue
+        )
+
     def predict(self, pairs: pd.DataFrame) -> Floats:
-        """A rating, or a ranking score, for each row's user and item."""
+        """A rating, a chance of a click or a ranking score, for each row's user and item."""
         users, items = self.numbered(pairs)
-        if unknown := np.count_nonzero((users < 0) | (items < 0)):
+        if unknown := np.count_nonzero(~self.scorer.answers(users, items)):
             warnings.warn(
                 f"{unknown:,} of {len(pairs):,} pairs have a user or an item that the model has "
                 "not seen, and were scored by the fallback. is_fallback(pairs) marks them.",
                 FallbackWarning,
                 stacklevel=2,
             )
-        return self.scorer.pairs(users, items)
+        return self.scorer.pairs(users, items, self.context(pairs, len(pairs)))
 
     def predict_interval(self, pairs: pd.DataFrame, level: float = INTERVAL_LEVEL) -> pd.DataFrame:
         """prediction, low, high and fallback: a rating lies between with a chance of `level`."""
@@ -113,12 +114,12 @@ class Recommender:
         users, items = self.numbered(pairs)
         low, high = self.scorer.forecast(users, items).interval(level)
         columns = {"prediction": self.scorer.pairs(users, items), "low": low, "high": high}
-        return pd.DataFrame(columns | {"fallback": (users < 0) | (items < 0)}, index=pairs.index)
+        fallback = ~self.scorer.answers(users, items)
+        return pd.DataFrame(columns | {"fallback": fallback}, index=pairs.index)
 
     def is_fallback(self, pairs: pd.DataFrame) -> Bools:
         """Which rows `predict` leaves to the fallback."""
-        users, items = self.numbered(pairs)
-        return (users < 0) | (items < 0)
+        return ~self.scorer.answers(*self.numbered(pairs))
 
     def recommend(
         self,
@@ -127,10 +128,13 @@ class Recommender:
         candidates: Ids | None = None,
         *,
         history: pd.DataFrame | None = None,
+        context: Context | None = None,
+        titles: bool = False,
     ) -> pd.DataFrame:
         """Each user's best k items, unseen unless `allow_seen`: user, item, rank, score, fallback.
 
-        In place of `users`, `history` holds interactions that came after training.
+        In place of `users`, `history` holds interactions that came after training. `context` is
+        one value of each column for all, or a DataFrame with a row for each user.
         """
         _check_length(k)
         if users is not None and history is None:
@@ -140,86 +144,100 @@ class Recommender:
             asking, queries = self._with_history(history)
         else:
             raise InputError("Pass either users or history.")
-        allowed = None
-        if candidates is not None:
-            allowed = np.isin(np.arange(len(self.items)), self._find_items(as_ids(candidates)))
-        return self.table(self.users.spell(asking), self.scorer.lists(queries, k, allowed))
+        if (encoded := self.context({} if context is None else context, len(asking))) is not None:
+            queries = replace(queries, context=encoded)
+        allowed = None if candidates is None else self.among(as_ids(candidates))
+        lists = self.scorer.lists(queries, k, allowed)
+        table = self.table(self.users.spell(asking).to_frame("user"), lists)
+        return self._titled(table, "item") if titles else table
 
-    def similar(self, items: Ids, k: int = 10) -> pd.DataFrame:
+    def similar(self, items: Ids, k: int = 10, *, titles: bool = False) -> pd.DataFrame:
         """The k items most like each: item, similar, rank, score, fallback."""
         _check_length(k)
         asked = as_ids(items)
-        table = self.table(self.items.spell(asked), self.scorer.similar(self.items.find(asked), k))
-        return table.rename(columns={"user": "item", "item": "similar"})
+        lists = self.scorer.similar(self.items.find(asked), k)
+        table = self.table(self.items.spell(asked).to_frame("user"), lists)
+        table = table.rename(columns={"user": "item", "item": "similar"})
+        return self._titled(table, "similar") if titles else table
 
     def save(self, folder: str | Path) -> None:
-        history = self.model.data.arrays()
+        ids, encoded = self.catalogue.saved()
+        history = self.model.data.arrays() | encoded
         if self.rule.disliked is not None:
             history |= self.rule.disliked.arrays("disliked_")
-        contents = storage.Contents(
-            {
-                "name": self.name,
-                "task": self.task,
-                "settings": self.settings,
-                "seed": self.model.seed,
-                "weighting": self.model.weighting,
-                "allow_seen": self.allow_seen,
-                "provenance": asdict(self.provenance),
-            },
-            {
-                "users": self.users.ids.tolist(),
-                "items": self.items.ids.tolist(),
-                "titles": self.titles,
-            },
-            history,
-            self.model.arrays(),
-        )
+        description = {
+            "name": self.name,
+            "task": self.task,
+            "settings": self.settings,
+            "seed": self.model.seed,
+            "weighting": self.model.weighting,
+            "allow_seen": self.allow_seen,
+            "n_trained_items": self.model.data.n_items,
+            "provenance": asdict(self.provenance),
+        }
+        ids["titles"] = self.titles
+        contents = storage.Contents(description, ids, history, self.model.arrays())
         storage.write(Path(folder).expanduser(), contents)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Recommender":
         contents = storage.read(Path(folder))
-        facts, ids = contents.description, contents.ids
-        name, task = facts["name"], facts["task"]
+        facts, ids, history = contents.description, contents.ids, contents.history
+        name, task, n_items = facts["name"], facts["task"], facts["n_trained_items"]
         config = registry.configure(name, task, facts["settings"])
-        users, items, history = IdMap(ids["users"]), IdMap(ids["items"]), contents.history
-        data = Histories.of_arrays(history, len(items))
+        catalogue, data = Catalogue.restored(ids, history), Histories.of_arrays(history, n_items)
         model = registry.model_class(name)(config, task, data, facts["seed"])
         model.weighting = facts.get("weighting", model.weighting)
+        model.features = catalogue.features
         model.restore(contents.weights)
         disliked = None
         if "disliked_items" in history:
-            disliked = Histories.of_arrays(history, len(items), "disliked_")
+            disliked = Histories.of_arrays(history, n_items, "disliked_")
         rule = SeenRule(facts.get("allow_seen", False), disliked)
-        return cls(
-            name, model, users, items, ids["titles"], Provenance(**facts["provenance"]), rule
-        )
+        return cls(name, model, catalogue, ids["titles"], Provenance(**facts["provenance"]), rule)
 
     def numbered(self, pairs: pd.DataFrame) -> tuple[Ints, Ints]:
         if not isinstance(pairs, pd.DataFrame) or not {"user", "item"} <= set(pairs.columns):
             raise InputError("Pairs are a DataFrame with the columns user and item.")
         return self.users.find(pairs["user"]), self.items.find(pairs["item"])
 
-    def table(self, users: pd.Series, lists: Lists) -> pd.DataFrame:
+    def context(self, given: Context, n_rows: int, aloud: bool = True) -> Encoded | None:
+        """None for a model that takes none."""
+        encoded, doubts = read_context(given, n_rows, self.catalogue.features.encoders["context"])
+        for doubt in doubts if aloud else ():
+            warnings.warn(doubt, FallbackWarning, stacklevel=3)
+        return encoded
+
+    def among(self, candidates: pd.Series) -> Bools:
+        return np.isin(np.arange(len(self.items)), self._find_items(candidates))
+
+    def table(self, requests: pd.DataFrame, lists: Lists) -> pd.DataFrame:
         rows, places = np.nonzero(lists.items >= 0)
-        return pd.DataFrame(
-            {
-                "user": users.iloc[rows].reset_index(drop=True),
-                "item": self.items.ids[lists.items[rows, places]],
-                "rank": places + 1,
-                "score": lists.scores[rows, places],
-                "fallback": lists.fallback[rows],
-            }
+        return (
+            requests.iloc[rows]
+            .reset_index(drop=True)
+            .assign(
+                item=self.items.ids[lists.items[rows, places]].infer_objects(),
+                rank=places + 1,
+                score=lists.scores[rows, places],
+                fallback=lists.fallback[rows] | lists.unscored[rows, places],
+            )
         )
+
+    def _titled(self, table: pd.DataFrame, column: str) -> pd.DataFrame:
+        table.insert(2, "title", id_keys(table[column]).map(self.titles).astype("str"))
+        return table
 
     def _with_history(self, history: pd.DataFrame) -> tuple[pd.Series, Queries]:
         """A user whom the model knows keeps their past, and gains these rows."""
-        data = self.model.data
-        asking, rows = read_history(history, data)
-        if self.task == "ranking" and "label" in rows:
+        asking, rows = read_history(history, self.model.data)
+        if self.task != "rating" and "label" in rows:
             rows = rows[rows["label"] == 1]
-        users, items = self.users.find(asking), self._find_items(rows["item"])
-        past, rows = data.take(users), rows[items >= 0]
+        queries, items = (
+            self.scorer.queries(self.users.find(asking)),
+            self._find_items(rows["item"]),
+        )
+        past, rows = queries.histories, rows[items >= 0]
         histories = Histories.group(
             np.concatenate([past.users, IdMap(asking).find(rows["user"])]),
             np.concatenate([past.items, items[items >= 0]]),
@@ -228,29 +246,17 @@ class Recommender:
             len(self.items),
             None if past.weights is None else np.concatenate([past.weights, rows["weight"]]),
         )
-        return asking, Queries(users, histories)
+        return asking, replace(queries, histories=histories)
 
     def _find_items(self, ids: pd.Series) -> Ints:
         items = self.items.find(ids)
         if unknown := ids[items < 0].drop_duplicates().tolist():
             shown = ", ".join(map(str, unknown[:5]))
             message = f"Left out {len(unknown):,} item(s) that the model has not seen: {shown}"
-            warnings.warn(message, FallbackWarning, stacklevel=3)
+            warnings.warn(message, FallbackWarning, stacklevel=4)
         return items
 
 
 def _check_length(k: object) -> None:
     if not isinstance(k, int | np.integer) or k < 1:
         raise InputError(f"k is {k!r}, and must be a whole number, 1 or more.")
-
-
-def _ratings(rows: pd.DataFrame) -> Floats:
-    """To a model that ranks by predicted rating, a row with no rating has the mean."""
-    ratings = rows.get("rating", pd.Series(np.nan, rows.index))
-    return ratings.fillna(ratings.mean()).to_numpy()
-
-
-def _known_pairs(rows: pd.DataFrame, users: IdMap, items: IdMap) -> Histories:
-    pairs = np.array([users.find(rows["user"]), items.find(rows["item"])])
-    own, theirs = pairs[:, (pairs >= 0).all(axis=0)]
-    return Histories.group(own, theirs, np.zeros(len(own)), len(users), len(items))

@@ -1,8 +1,9 @@
 """A saved model: a folder of JSON and arrays, with no pickle.
 
 model.json     the format's version, the model's name, task and settings, and how it was trained
-ids.json       the users' and items' own ids, in the model's order, and the items' titles
-history.npz    each user's training interactions
+ids.json       the users' and items' own ids, in the model's order, the items' titles, and
+               the encoders of their attributes
+history.npz    each user's training interactions, and the encoded attributes
 weights.npz    what the model learned, by name
 """
 
@@ -17,7 +18,7 @@ from recolab.errors import InputError
 from recolab.files import new_folder, read_json, write_json
 from recolab.vocabulary import Array
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ def read(folder: Path) -> Contents:
         description = read_json(folder / "model.json")
         if (version := description.pop("format")) <= FORMAT:
             history, weights = (_arrays(folder / name) for name in ("history.npz", "weights.npz"))
-            return Contents(description, read_json(folder / "ids.json"), history, weights)
+            ids = read_json(folder / "ids.json")
+            if version == 1:  # it had no attributes, and only the items of its training rows
+                ids["encoders"], description["n_trained_items"] = {}, len(ids["items"])
+            return Contents(description, ids, history, weights)
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Copy or save it again.") from None
     raise InputError(

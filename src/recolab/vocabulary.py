@@ -5,10 +5,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Task = Literal["rating", "ranking"]
-SplitName = Literal["random", "last", "last-basket", "time"]
+Task = Literal["rating", "ranking", "click"]
+SplitName = Literal["random", "last", "last-basket", "time", "new-users", "new-items"]
+Role = Literal["user", "item", "context"]  # what a feature describes
+Kind = Literal["category", "set", "number", "date", "text"]  # of a feature's column
 Weighting = Literal["log", "binary", "raw"]
-TASKS: tuple[Task, ...] = ("rating", "ranking")
+TASKS: tuple[Task, ...] = ("rating", "ranking", "click")
+SIDES: tuple[Role, ...] = ("user", "item")
+ROLES: tuple[Role, ...] = (*SIDES, "context")
 
 Array = NDArray[Any]
 Ints = NDArray[np.signedinteger[Any]]

@@ -164,7 +164,7 @@ def test_an_item_table_gives_titles(table):
     Path("films.csv").write_text(table)
     data = read_text(CLEAN, items="films.csv")
     assert data.item_text("title") == {"10": "Heat", "11": "Up"}
-    assert "films.csv describes 2 of 2 items" in data.notes[-1]
+    assert any("films.csv describes 2 of 2 items" in note for note in data.notes)
 
 
 def test_an_item_table_of_other_ids_is_refused():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import recolab
 from planted import frame
-from recolab.data.splits import check_split, default_split, hold_out, targets
+from recolab.data.splits import check_split, default_split, hold_out, labelled, targets
 
 logs = st.lists(
     st.tuples(st.integers(0, 5), st.integers(0, 9), st.just(3), st.integers(0, 12)), min_size=1
@@ -71,8 +71,8 @@ def test_splits_by_order_are_refused_without_one(split):
 
 def test_a_repeat_is_a_target_only_if_seen_items_are_allowed():
     held, known = frame((1, "a"), (1, "b")), frame((1, "a"), (2, "b"))
-    assert list(targets(held, known, allow_seen=False)["item"]) == ["b"]
-    assert list(targets(held, known, allow_seen=True)["item"]) == ["a", "b"]
+    assert list(targets(held, known, "ranking", allow_seen=False)["item"]) == ["b"]
+    assert list(targets(held, known, "ranking", allow_seen=True)["item"]) == ["a", "b"]
 
 
 def test_equal_times_keep_the_files_order_when_it_is_vouched_for():
@@ -105,3 +105,39 @@ def test_with_no_invoices_the_last_basket_is_a_users_last_instant(data):
 def test_mostly_equal_times_are_taken_for_baskets(rows_at_once, options, split):
     data = recolab.read(frame(*((1, n, 3, n // rows_at_once) for n in range(12))), **options)
     assert default_split("ranking", data, data.rows_for("ranking", seed=0)) == split
+
+
+@given(logs, st.sampled_from(["user", "item"]))
+def test_a_newcomer_has_no_row_in_training(data, role):
+    kept, held = cut(data, f"new-{role}s")
+    assert len(kept) + len(held) == len(data.interactions)
+    assert len(held)
+    assert not set(held[role]) & set(kept[role])
+
+
+def test_a_click_is_a_label_or_a_high_rating():
+    def labels(log, **options):
+        return list(recolab.read(log, order="file", **options).rows_for("click", 0)["label"])
+
+    rated = frame((0, "a", 1), (0, "b", 3), (0, "c", 4), (1, "a", 1), (1, "a", 5))
+    assert labels(rated) == [0, 0, 1, 1]
+    assert labels(rated, positive=3) == [0, 1, 1, 1]
+    assert labels(rated[["user", "item"]].assign(click=[1, 0, 0, 0, 1])) == [1, 0, 0, 0, 1]
+
+
+def test_a_label_brings_the_click_task():
+    shown = frame(*((0, item) for item in "abcd"))
+    assert recolab.read(shown.assign(click=[1, 1, 1, 0])).tasks == ("ranking", "click")
+    assert recolab.read(shown.assign(click=[1, 0, 0, 0])).tasks == ("click",)
+    assert recolab.read(shown.assign(click=1)).tasks == ("ranking",)
+
+
+def test_sampled_negatives_avoid_the_users_items_and_know_of_no_later_part(log):
+    data = recolab.read(log, rating_col="none", negatives=3)
+    train, test = cut(data, "random", "click")
+    filled = labelled([train, test], data, "click", "random", seed=0)
+    for rows, own, barred in zip(filled, (train, test), (train, log), strict=True):
+        assert list(rows["label"]) == [1, 0, 0, 0] * len(own)
+        assert rows[rows["label"] == 0].merge(barred, on=["user", "item"]).empty
+    alone = labelled([train, test[:1]], data, "click", "random", seed=0)[0]
+    pd.testing.assert_frame_equal(alone, filled[0])

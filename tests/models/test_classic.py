@@ -180,7 +180,7 @@ def test_a_count_likelihood_is_its_law_and_beats_the_others_on_its_own_data(like
     train, test = noisy_low_rank(draw)
 
     def judged(kind):
-        return protocol(recolab.fit("pmf", train, n_factors=4, likelihood=kind), test, 0).judge()
+        return protocol(recolab.fit("pmf", train, n_factors=4, likelihood=kind), test).judge()
 
     own = judged(likelihood)
     table, truth = own.predictions, law(own.predictions["prediction"].astype(float))

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import recolab
-from planted import frame
+from planted import frame, planted_tables
 from recolab.data.splits import default_split, hold_out
 from recolab.evaluation.protocols import protocol
 from recolab.models import registry
@@ -26,7 +26,14 @@ def fits_its_fill(recommender):
 def fit(name, task, rows, **settings):
     if has(name, task, "epochs"):
         settings.setdefault("epochs", 15 if name in ("deepfm", "neumf", "caser") else 60)
-    return recolab.fit(name, rows, task=task, **settings)
+    return recolab.fit(name, described(name, rows), task=task, **settings)
+
+
+def described(name, rows):
+    if not registry.model_class(name).needs_attributes:
+        return rows
+    items = planted_tables(items=rows["item"].unique())["items"]
+    return recolab.read(rows, items=items[["item", "shelf"]].assign(odd=items["item"] % 2))
 
 
 @pytest.fixture(scope="module", params=EVERY, ids="-".join)
@@ -121,7 +128,7 @@ def test_it_finds_the_planted_clubs(trained):
     if recommender.name in (*registry.BASELINES.values(), "repeat"):
         pytest.skip("a baseline")
     ours, baseline = (
-        protocol(model, test, k=10).judge().estimates
+        protocol(model, test).judge().estimates
         for model in (recommender, recolab.fit(registry.BASELINES[task], train, task=task))
     )
     if task == "rating":
@@ -129,6 +136,8 @@ def test_it_finds_the_planted_clubs(trained):
             ours["rmse"].value
             < (0.9 if fits_its_fill(recommender) else 0.8) * baseline["rmse"].value
         )
+    elif task == "click":
+        assert ours["log_loss"].value < 0.6 * baseline["log_loss"].value
     else:
         assert ours["ndcg_at_10"].value > 2 * baseline["ndcg_at_10"].value
 
@@ -147,7 +156,9 @@ ODD_LOGS = {
 }
 
 
-@pytest.mark.parametrize(("name", "task"), [e for e in EVERY if not has(*e, "weight_decay")])
+@pytest.mark.parametrize(
+    ("name", "task"), [e for e in EVERY if not has(*e, "weight_decay") and e[0] != "content"]
+)
 @pytest.mark.parametrize("rows", ODD_LOGS.values(), ids=ODD_LOGS)
 def test_a_classic_model_copes_with_a_degenerate_log(name, task, rows):
     recommender = recolab.fit(name, rows, task=task)

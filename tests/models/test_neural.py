@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import recolab
 from recolab.data.splits import hold_out
+from recolab.evaluation.training import Training
 from recolab.models import registry
-from recolab.recommender import Recommender
 
 
 def relu(x):
@@ -21,7 +21,8 @@ def dense(weights, name, x):
 
 def with_random_weights(name, task, log, **settings):
     config = registry.configure(name, task, settings)
-    recommender = Recommender.untrained(name, task, config, recolab.read(log).in_order(0), seed=0)
+    data = recolab.read(log)
+    recommender = Training(name, task, config, data, seed=0).untrained(data.rows_for(task, 0))
     model, rng = recommender.model, np.random.default_rng(0)
     weights = {key: rng.normal(0, 0.3, value.shape) for key, value in model.arrays().items()}
     model.restore(weights)

@@ -10,7 +10,7 @@ import pytest
 import recolab
 from planted import frame, planted_log
 from recolab.data.splits import hold_out
-from recolab.evaluation.protocols import protocol
+from recolab.evaluation.protocols import Rules, protocol
 from recolab.evaluation.training import Training
 from recolab.models import registry
 
@@ -24,13 +24,13 @@ def test_the_refit_replays_the_schedule_to_the_best_epoch(log, name, task, metri
     settings = {"learning_rate": 0.05, "patience": 2, "regularization": 0}
     training = Training(name, task, registry.configure(name, task, settings), data, seed=0)
 
-    selection = training.select(train, validation, metric, k=10)
+    selection = training.select(train, validation, metric, Rules())
 
     curve = [point[f"validation_{metric}"] for point in selection.curve]
     assert curve[selection.epochs - 1] == (min if task == "rating" else max)(curve)
     assert len(curve) == max(selection.epochs, 2) + 2
     replayed = training.fit(train, selection.epochs)
-    score = protocol(replayed, validation, 10).judge().estimates[metric].value
+    score = protocol(replayed, validation).judge().estimates[metric].value
     assert score == selection.validation[metric]
 
 
@@ -59,7 +59,7 @@ def test_caser_finds_no_order_in_a_file_sorted_by_id():
     rows = frame(*((u, i, 3, 0) for u in range(400) for i in sorted(rng.permutation(100)[:20])))
     rows = recolab.read(rows).rows_for("ranking", seed=0)
     train, test = hold_out(rows, "last", "ranking", rng)
-    judgement = protocol(recolab.fit("caser", train, epochs=8), test, k=10).judge()
+    judgement = protocol(recolab.fit("caser", train, epochs=8), test).judge()
     assert judgement.estimates["hit_rate_at_10"].value == pytest.approx(10 / 81, abs=0.05)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from recolab.cli.options import AllowSeen, Test, experiment_of, with_data_options
+from recolab.cli.options import AllowSeen, TaskOption, Test, experiment_of, with_data_options
 from recolab.errors import InputError
 from recolab.terminal import printable
 
@@ -17,6 +17,7 @@ from recolab.terminal import printable
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="The project's folder.")],
     data: Annotated[str, Option(help="Your log: a file, a folder or a quoted pattern of parts.")],
+    task: TaskOption = None,
     test: Test = None,
     allow_seen: AllowSeen = None,
     **data_options: Any,
@@ -29,7 +30,9 @@ def init(
     if data in NAMED:
         raise InputError(f"--data takes your own file. For {data}, use `recolab run {data}`.")
     check_room(folder := folder.expanduser())
-    experiment = experiment_of([data], None, data_options, test=test, allow_seen=allow_seen)
+    experiment = experiment_of(
+        [data], None, data_options, task=task, test=test, allow_seen=allow_seen
+    )
     write_project(folder, checked_plan(experiment)[0])
 
     commands = [f"cd {shlex.quote(str(folder))}", "dvc repro"]

@@ -1,13 +1,18 @@
 """`recolab recommend` and `recolab similar`."""
 
+import re
 import sys
 import warnings
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from recolab.errors import FallbackWarning, InputError
 from recolab.terminal import printable
+from recolab.vocabulary import Role
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +21,7 @@ if TYPE_CHECKING:
 
 Model = Annotated[str, Argument(help="A saved model's folder, or an MLflow model URI.")]
 Length = Annotated[int, Option("--k", "-k", help="The length of the list.")]
+Items = Annotated[Path | None, Option(help="A table of attributes of items that came later.")]
 POPULAR = "so this is the fallback: the most popular items."
 
 
@@ -25,48 +31,81 @@ def recommend(
     history: Annotated[
         str | None, Option(help="A new user's item ids, oldest first, with commas between them.")
     ] = None,
+    attribute: Annotated[
+        list[str] | None, Option(help="One of the user's, as in age=30. It may be repeated.")
+    ] = None,
+    context: Annotated[
+        list[str] | None, Option(help="As in device=phone. It may be repeated.")
+    ] = None,
+    users: Annotated[
+        Path | None, Option(help="A table of attributes of users who came later.")
+    ] = None,
+    items: Items = None,
+    candidates: Annotated[str | None, Option(help="List only these item ids, as in a,b,c.")] = None,
     k: Length = 10,
 ) -> None:
     """Print one user's best items: unseen ones, unless the model was trained with --allow-seen."""
-    if (user is None) == (history is None):
-        raise InputError("Pass either --user ID or --history a,b,c.")
+    if (user is None) == (history is None) and (user is not None or not attribute):
+        raise InputError("Pass either --user ID or --history a,b,c, or only --attribute age=30.")
     import pandas as pd
 
     from recolab.api import load
     from recolab.data.ids import as_ids
+    from recolab.data.requests import ANONYMOUS, refuse_unknown
 
-    recommender = load(model)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", FallbackWarning)
-        if history is None:
-            table = recommender.recommend([user], k)
+    who, profile = ANONYMOUS if user is None else user, _assignments(attribute, "--attribute")
+    options: dict[str, Any] = {
+        "k": k,
+        "candidates": candidates and _ids(candidates),
+        "context": _assignments(context, "--context"),
+        "titles": True,
+    }
+    with _noting_fallbacks() as notes:
+        recommender = load(model).extend(users, items)
+        if profile:
+            if encoder := recommender.catalogue.features.encoders["user"]:
+                refuse_unknown(profile, encoder, "user")
+            recommender = recommender.extend(users=pd.DataFrame([{"user_id": who} | profile]))
+        if past := _ids(history or ""):
+            table = recommender.recommend(history=pd.DataFrame({"item": past}), **options)
         else:
-            items = [item.strip() for item in history.split(",") if item.strip()]
-            table = recommender.recommend(history=pd.DataFrame({"item": items}), k=k)
-    notes = [str(warning.message) for warning in caught if warning.category is FallbackWarning]
-    if table["fallback"].any():
-        if history is None and recommender.users.find(as_ids([user]))[0] < 0:
-            cause = f"has not seen user {user}"
-        elif recommender.task in recommender.model.serves_histories:
+            table = recommender.recommend([who], **options)
+    number, name = recommender.users.find(as_ids([who])), recommender.name
+    if not _scored(table).all():
+        notes.append(f"{name} {_why_not(recommender, 'item')}, so it lists new items last.")
+    if table["fallback"][_scored(table)].any():
+        if history is not None and recommender.task not in recommender.model.serves_histories:
+            cause = "cannot use a new user's history"
+        elif history is not None or recommender.scorer.can_score("user", number)[0]:
             cause = "knows nothing that goes with this history"
         else:
-            cause = "cannot use a new user's history"
-        notes.append(f"{recommender.name} {cause}, {POPULAR}")
-    _show(recommender, table, "This user has already seen every item.", notes)
+            cause = f"has not seen user {who}" if number[0] < 0 else _why_not(recommender, "user")
+        notes.append(f"{name} {cause}, {POPULAR}")
+    empty = "No candidate is left." if candidates else "This user has already seen every item."
+    _show(recommender, table, empty, notes)
 
 
 def similar(
-    model: Model, item: Annotated[str, Option(help="An item's id.")], k: Length = 10
+    model: Model,
+    item: Annotated[str, Option(help="An item's id.")],
+    items: Items = None,
+    k: Length = 10,
 ) -> None:
     """Print the items most like one."""
     from recolab.api import load
     from recolab.data.ids import as_ids, id_key
 
-    recommender = load(model)
-    table, notes = recommender.similar([item], k), []
-    if recommender.items.find(as_ids(item))[0] < 0:
+    with _noting_fallbacks() as notes:
+        recommender = load(model).extend(items=items)
+    table, number = (
+        recommender.similar([item], k, titles=True),
+        recommender.items.find(as_ids(item)),
+    )
+    if number[0] < 0:
         notes.append(f"{recommender.name} has not seen item {item}, {POPULAR}")
-    elif table["fallback"].any():
+    elif not recommender.scorer.can_score("item", number)[0]:
+        notes.append(f"{recommender.name} {_why_not(recommender, 'item')}, {POPULAR}")
+    elif table["fallback"][_scored(table)].any():
         notes.append(
             f"{recommender.name} cannot tell what is like this item, so this is the fallback: "
             "the items whose users overlap most or, with none, the most popular."
@@ -76,22 +115,56 @@ def similar(
     _show(recommender, table.assign(item=table["similar"]), "No item is like this one.", notes)
 
 
+def _ids(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _assignments(entries: list[str] | None, flag: str) -> dict[str, str]:
+    """a=1,b=x,y as {"a": "1", "b": "x,y"}."""
+    values = {}
+    for entry in entries or ():
+        for text in re.split(r",(?=[^,=]+=)", entry):
+            name, equals, value = map(str.strip, text.partition("="))
+            if not (name and equals):
+                raise InputError(f"{flag} {entry}: write it as NAME=VALUE.")
+            values[name] = value
+    return values
+
+
+@contextmanager
+def _noting_fallbacks() -> Iterator[list[str]]:
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FallbackWarning)
+        yield notes
+    notes += [str(warning.message) for warning in caught if warning.category is FallbackWarning]
+
+
+def _why_not(recommender: "Recommender", role: Role) -> str:
+    if role in recommender.features:
+        return f"has no use for what is known of some new {role}s"
+    if role in recommender.model.learns_from:
+        return f"was trained without attributes of {role}s"
+    return f"cannot score a new {role} from attributes"
+
+
 def _show(
     recommender: "Recommender", table: "pd.DataFrame", if_empty: str, notes: list[str]
 ) -> None:
-    from recolab.data.ids import id_keys
-
     if recommender.provenance.simulated:
         notes.append("This model was trained on simulated data.")
     if recommender.provenance.held_out:
         notes.append("This model has not seen its run's test rows; recolab.fit trains on all rows.")
-    shown = table[["rank", "item", "score", "fallback"]]
-    if recommender.titles:
-        shown.insert(2, "title", id_keys(table["item"]).map(recommender.titles).fillna(""))
-    print(
-        printable(
-            if_empty if table.empty else shown.to_string(index=False, float_format="{:.4f}".format)
-        )
-    )
+    shown = table[["rank", "item", "title", "score", "fallback"]].fillna({"title": ""})
+    shown = shown.assign(score=shown["score"].where(_scored(table)))
+    shown = shown if recommender.titles else shown.drop(columns="title")
+    text = shown.to_string(index=False, float_format="{:.4f}".format, na_rep="")
+    print(printable(if_empty if table.empty else text))
     for note in notes:
         print(printable(f"Note: {note}"), file=sys.stderr)
+
+
+def _scored(table: "pd.DataFrame") -> "pd.Series":
+    from recolab.models.scorer import LAST_PLACE
+
+    return table["score"] > LAST_PLACE

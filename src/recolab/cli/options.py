@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
+from recolab.vocabulary import Task
 
 if TYPE_CHECKING:
     from recolab.pipeline.config import Experiment
@@ -21,6 +22,7 @@ Data = Annotated[
     ),
 ]
 Config = Annotated[Path | None, Option(help="A params.yaml, which flags override.")]
+TaskOption = Annotated[Task | None, Option(help="By default, those that suit the data.")]
 Test = Annotated[Path | None, Option(help="A file of test rows.")]
 AllowSeen = Annotated[
     bool | None, Option(help="Whether a list may hold items that the user already has; no.")

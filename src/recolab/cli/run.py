@@ -8,15 +8,23 @@ import typer
 import yaml
 from typer import Option
 
-from recolab.cli.options import AllowSeen, Config, Data, Test, experiment_of, with_data_options
+from recolab.cli.options import (
+    AllowSeen,
+    Config,
+    Data,
+    TaskOption,
+    Test,
+    experiment_of,
+    with_data_options,
+)
 from recolab.errors import InputError
-from recolab.vocabulary import SplitName, Task
+from recolab.vocabulary import SplitName
 
 
 @with_data_options
 def run(
     data: Data = None,
-    task: Annotated[Task | None, Option(help="By default, each that the data allows.")] = None,
+    task: TaskOption = None,
     models: Annotated[str | None, Option(help="Names with commas between them, or all.")] = None,
     split: Annotated[SplitName | None, Option(help="How rows are held out.")] = None,
     test: Test = None,

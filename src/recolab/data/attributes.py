@@ -2,18 +2,19 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from recolab.data import values
+from recolab.data import kinds, values
 from recolab.data.columns import USUAL_NAMES, plain
 from recolab.data.dataset import Dataset
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
+from recolab.data.selection import excluded_items
 from recolab.data.sources import open_attributes
 from recolab.errors import InputError
+from recolab.vocabulary import SIDES, Role
 
 Attributes = str | Path | pd.DataFrame
 
@@ -24,74 +25,129 @@ SHOWN = {
 
 
 def with_attributes(
-    dataset: Dataset,
-    users: Attributes | None,
-    items: Attributes | Table | None,
-    options: DataOptions,
+    dataset: Dataset, users: Attributes | None, items: Attributes | None, options: DataOptions
 ) -> Dataset:
-    for role, source, chosen in (
-        ("user", users, options.user_col),
-        ("item", items, options.item_col),
-    ):
+    """The last step of reading, once it is settled which rows count."""
+    for role, source in zip(SIDES, (users, items), strict=True):
         if source is not None:
-            table, note = _read(source, role, chosen, dataset.interactions[role], options)
-            if role == "item" and dataset.items is not None and "title" not in table:
-                table["title"] = id_keys(table["item"]).map(dataset.item_text("title"))
-            dataset = replace(dataset, notes=(*dataset.notes, note), **{f"{role}s": table})  # type: ignore[arg-type]
-    return dataset
+            dataset = with_table(dataset, role, source, options)
+        if (shown := getattr(dataset, f"{role}s")) is None:
+            if kinds.named_columns(getattr(options, f"{role}_features") or [], []):
+                raise InputError(f"--{role}-features names columns of a table: pass --{role}s.")
+            continue
+        # Titles that stand in the log would tell which items only its test rows have.
+        own = dataset.attribute_tables.get(role)
+        if own is not None or getattr(options, f"{role}_features"):
+            table = shown.set_index(role) if own is None else own
+            dataset = _with_features(dataset, role, table, options)
+    return replace(dataset, attribute_tables={})
 
 
-def _read(
-    source: Attributes | Table, role: str, chosen: str | None, ids: pd.Series, options: DataOptions
-) -> tuple[pd.DataFrame, str]:
-    """The table, and a note on how it was matched."""
-    names = USUAL_NAMES[role] | {"id", plain(chosen or role)}
+def with_table(
+    dataset: Dataset, role: Role, source: Attributes | Table, options: DataOptions
+) -> Dataset:
+    chosen = getattr(options, f"{role}_col")
+    table = open_table(source, role, chosen, options)
+    known = id_keys(dataset.interactions[role].drop_duplicates())
+    id_column, matches = _id_column(table, role, chosen, known)
+    own = by_id(table, id_column)
+    shown = own.rename(columns={role: f"{role}_attribute"} | shown_names(own))
+    shown = shown.rename_axis(role).reset_index()
+    if role == "item" and dataset.items is not None and "title" not in shown:
+        shown["title"] = id_keys(shown["item"]).map(dataset.item_text("title"))
+    note = f"{table.name} describes {matches:,} of {len(known):,} {role}s, by {id_column!r}."
+    return replace(
+        dataset,
+        notes=(*dataset.notes, note),
+        attribute_tables=dataset.attribute_tables | {role: own},
+        **{f"{role}s": shown},  # type: ignore[arg-type]
+    )
+
+
+def open_table(
+    source: Attributes | Table, role: Role, chosen: str | None, options: DataOptions
+) -> Table:
     if isinstance(source, pd.DataFrame):
         source = Table.of_frame(source, f"The {role}s table")
+    elif isinstance(source, str | Path):
+        names = id_names(role, chosen) | {"title"}
+        source = open_attributes(Path(source).expanduser(), names, options)
     elif not isinstance(source, Table):
-        source = open_attributes(Path(source).expanduser(), names | {"title"}, options)
-    table, label = source.cells, source.name
+        raise InputError(f"{role}s is a DataFrame or a path, not a {type(source).__name__}.")
     if not source.has_header:
-        raise InputError(f"{label} needs a header that names the {role} id and each attribute.")
-    known = id_keys(ids.drop_duplicates())
+        raise InputError(
+            f"{source.name} needs a header that names the {role} id and each attribute."
+        )
+    return source
+
+
+def id_names(role: Role, chosen: str | None = None) -> set[str]:
+    return USUAL_NAMES[role] | {"id", plain(chosen or role)}
+
+
+def by_id(table: Table, id_column: str) -> pd.DataFrame:
+    """The other columns, with the last row of each id."""
+    cells = table.cells.dropna(subset=id_column)
+    ids = pd.Index(values.parse_ids(cells.pop(id_column), table.typed), name=None)
+    own = pd.DataFrame({name: kinds.flat(cells[name]) for name in cells.columns}, cells.index)
+    return own.set_axis(ids).loc[~ids.duplicated(keep="last")].rename_axis(None)
+
+
+def shown_names(table: pd.DataFrame) -> dict[str, str]:
+    """Which columns are shown as the title and as the genres."""
+    by_plain_name = {plain(column): column for column in reversed(table.columns)}
+    renames = {}
+    for shown, names_in_use in SHOWN.items():
+        if columns := [by_plain_name[name] for name in names_in_use if name in by_plain_name]:
+            renames[shown if shown in table else columns[0]] = shown
+    return renames
+
+
+def _id_column(source: Table, role: Role, chosen: str | None, known: pd.Series) -> tuple[str, int]:
+    """The column that holds most of the log's ids, and how many."""
+    table, names = source.cells, id_names(role, chosen)
 
     def count_known(column: str) -> int:
         return int(known.isin(id_keys(table[column].astype("str"))).sum())
 
-    # The column that holds most of the log's ids. In a tie, a bare "id" may only count rows.
-    candidates = [column for column in table.columns if plain(column) in names] or list(
-        table.columns
-    )
+    candidates = [column for column in table.columns if plain(column) in names] or source.columns
+    # In a tie, a bare "id" may only count rows.
     candidates.sort(key=lambda column: (plain(column) != plain(chosen), plain(column) == "id"))
     matches = {column: count_known(column) for column in candidates}
-    id_column = max(candidates, key=matches.__getitem__)
-    if not matches[id_column]:
-        raise InputError(f"{label} has none of the log's {role} ids, such as {known.iloc[0]!r}.")
-    if plain(id_column) == "id":
+    best = max(candidates, key=matches.__getitem__)
+    if not matches[best]:
+        raise InputError(
+            f"{source.name} has none of the log's {role} ids, such as {known.iloc[0]!r}."
+        )
+    if plain(best) == "id":
         for rival in table.columns:
-            if rival not in candidates and count_known(rival) >= matches[id_column]:
+            if rival not in candidates and count_known(rival) >= matches[best]:
                 raise InputError(
-                    f"{label}: the {role} could be {id_column!r} or {rival!r}. "
+                    f"{source.name}: the {role} could be {best!r} or {rival!r}. "
                     f"Give the right one the header {role}_id."
                 )
-
-    table = table.dropna(subset=id_column)
-    own_ids = values.parse_ids(table.pop(id_column), source.typed)
-    # A column of mixed types, as JSON may have, could not be stored.
-    table = table.infer_objects()
-    for column in table.columns[table.dtypes.map(pd.api.types.is_object_dtype)]:
-        table[column] = id_keys(table[column].map(_joined).astype("str"))
-    by_plain_name = {plain(column): column for column in reversed(table.columns)}
-    renames = {role: f"{role}_attribute"}
-    for shown, names_in_use in SHOWN.items():
-        if columns := [by_plain_name[name] for name in names_in_use if name in by_plain_name]:
-            renames[shown if shown in table else columns[0]] = shown
-    table = table.rename(columns=renames)
-    table.insert(0, role, own_ids)
-    note = f"{label} describes {matches[id_column]:,} of {len(known):,} {role}s, by {id_column!r}."
-    return table.drop_duplicates(role, keep="last").reset_index(drop=True), note
+    return best, matches[best]
 
 
-def _joined(cell: Any) -> Any:
-    """A list as a text file would have it: Action|Comedy."""
-    return "|".join(map(str, cell)) if pd.api.types.is_list_like(cell) else cell
+def _with_features(
+    dataset: Dataset, role: Role, table: pd.DataFrame, options: DataOptions
+) -> Dataset:
+    entries, flag = getattr(options, f"{role}_features"), f"--{role}-features"
+    named = None if entries is None else kinds.named_columns(entries, list(table.columns))
+    chosen = kinds.choose(table, named, flag, options, f"The {role}s table")
+    keys = id_keys(table.index.to_series())
+    in_log = keys.isin(id_keys(dataset.interactions[role].drop_duplicates())).to_numpy()
+    # What an option took out of the log must not come back through the table.
+    wanted = in_log | (getattr(options, f"min_{role}_rows") == 1)
+    if role == "item":
+        wanted &= ~keys.isin(excluded_items(options, set(keys))).to_numpy()
+    notes = chosen.notes(f"{role.capitalize()} features", flag)
+    if chosen.kinds and (count := int((wanted & ~in_log).sum())):
+        notes.append(f"{role.capitalize()}s with no row in the log, which join it: {count:,}.")
+    features = pd.DataFrame(chosen.columns, table.index)[wanted] if chosen.kinds else None
+    return replace(
+        dataset,
+        notes=(*dataset.notes, *notes),
+        kinds=dataset.kinds | {role: chosen.kinds},
+        **{f"{role}_features": features},  # type: ignore[arg-type]
+    )

@@ -1,19 +1,31 @@
 """A log of interactions, with what is known about it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from recolab.data.context import stored_as
 from recolab.data.ids import id_hashes, id_keys
+from recolab.data.options import NEGATIVES
 from recolab.errors import InputError
 from recolab.files import read_json, write_json
-from recolab.vocabulary import TASKS, Array, Ints, Task, Weighting
+from recolab.vocabulary import SIDES, Array, Ints, Kind, Role, Task, Weighting
 
-_TABLES = ("interactions", "users", "items", "rating_test")
-_FACTS = ("name", "file_order", "simulated", "rating_range", "weighting", "notes")
+_TABLES = ("interactions", "users", "items", "rating_test", "user_features", "item_features")
+_FACTS = (
+    "name",
+    "file_order",
+    "simulated",
+    "rating_range",
+    "weighting",
+    "notes",
+    "kinds",
+    "negatives",
+)
+FEWEST_TO_RANK = 3  # a user's items: one each for training, validation and test
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +46,12 @@ class Dataset:
     notes: tuple[str, ...] = ()  # how the source was understood
     set_aside: pd.DataFrame | None = None  # the unusable rows, with their places and reasons
     rating_test: pd.DataFrame | None = None  # test ratings that were published with it
+    negatives: int = NEGATIVES  # for each row, where the click task has to draw them
+    kinds: dict[Role, dict[str, Kind]] = field(default_factory=dict)  # of the features' columns
+    user_features: pd.DataFrame | None = None  # those columns, parsed, and indexed by id
+    item_features: pd.DataFrame | None = None
+    # The tables as they were given, until `with_attributes` chooses the features from them.
+    attribute_tables: dict[Role, pd.DataFrame] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         name = f"{self.name} (simulated)" if self.simulated else self.name
@@ -58,8 +76,41 @@ class Dataset:
         return int(np.count_nonzero(hashes[1:] == hashes[:-1])) / len(rows)
 
     @property
+    def feature_tables(self) -> dict[Role, pd.DataFrame]:
+        tables = zip(SIDES, (self.user_features, self.item_features), strict=True)
+        return {role: table for role, table in tables if table is not None}
+
+    @property
+    def context_columns(self) -> list[str]:
+        return list(map(stored_as, self.kinds.get("context", ())))
+
+    def with_kinds(self, role: Role) -> list[str]:
+        """The option that would choose the same features from another table."""
+        return [f"{name}:{kind}" for name, kind in self.kinds.get(role, {}).items()]
+
+    @property
+    def draws_negatives(self) -> bool:
+        """Whether every row is a positive, so that the click task has to make up the rest."""
+        rows = self.interactions
+        return bool(rows["label"].all()) if "label" in rows else not self.has_ratings
+
+    @property
+    def click_threshold(self) -> float | None:
+        """With ratings and no labels, a click is a rating above the middle of the scale."""
+        if "label" in self.interactions or not self.has_ratings:
+            return None
+        return float(np.mean(self.rating_range or self.interactions["rating"].agg(["min", "max"])))
+
+    @property
     def tasks(self) -> tuple[Task, ...]:
-        return TASKS if self.has_ratings else ("ranking",)
+        """Those that run unless one is named."""
+        rows = self.interactions
+        if self.has_ratings:
+            return ("rating", "ranking")
+        if self.draws_negatives or not rows["label"].any():
+            return ("ranking",)
+        most = rows[rows["label"] == 1].groupby("user")["item"].nunique().max()
+        return ("ranking", "click") if most >= FEWEST_TO_RANK else ("click",)
 
     def in_order(self, seed: int) -> pd.DataFrame:
         """The rows, oldest first.
@@ -77,20 +128,31 @@ class Dataset:
         return rows.take(order).reset_index(drop=True)
 
     def rows_for(self, task: Task, seed: int) -> pd.DataFrame:
-        """What a task learns from, oldest first: each pair's last rating, or every positive."""
-        if task not in self.tasks:
+        """What a task learns from, oldest first: each pair's last rating, every positive, or
+        every row with its label.
+        """
+        if task == "rating" and not self.has_ratings:
             raise InputError(
                 f"{self.name} has no ratings, so it has no rating task. "
                 "Name the column with --rating-col, or use --task ranking."
             )
         rows = self.in_order(seed)
-        if task == "rating":
+        if task != "rating" and "label" in rows and not rows["label"].any():
+            aim = "rank" if task == "ranking" else "predict"
+            raise InputError(f"{self.name}: every label is 0, so there is nothing to {aim}.")
+        if task == "ranking":
+            rows = rows[rows["label"] == 1] if "label" in rows else rows
+        elif task == "click" and self.draws_negatives:
+            rows = rows.assign(label=np.int8(1))
+        elif task == "rating" or "label" not in rows or self._is_all_rated:
             rows = rows.dropna(subset="rating").drop_duplicates(["user", "item"], keep="last")
-        elif "label" in rows:
-            rows = rows[rows["label"] == 1]
-            if rows.empty:
-                raise InputError(f"{self.name}: every label is 0, so there is nothing to rank.")
+        if task == "click" and "label" not in rows:
+            rows = rows.assign(label=(rows["rating"] > self.click_threshold).astype(np.int8))
         return rows.reset_index(drop=True)
+
+    @property
+    def _is_all_rated(self) -> bool:
+        return self.has_ratings and bool(self.interactions["rating"].notna().all())
 
     def skipped_up_to(self, rows: pd.DataFrame) -> pd.DataFrame | None:
         """The rows labelled 0, but for any that lie in the future of the positive `rows`."""
@@ -113,7 +175,7 @@ class Dataset:
         folder.mkdir()
         for name in _TABLES:
             if (table := getattr(self, name)) is not None:
-                table.to_parquet(folder / f"{name}.parquet", index=False)
+                table.to_parquet(folder / f"{name}.parquet", index=name.endswith("_features"))
         write_json(folder / "dataset.json", {name: getattr(self, name) for name in _FACTS})
 
     @classmethod

@@ -1,13 +1,15 @@
 """Interactions as a model sees them: integers, grouped by user."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
+from recolab.data.ids import IdMap
 from recolab.kernels.grouping import by_group
-from recolab.vocabulary import Array, Floats, Ints
+from recolab.vocabulary import Array, Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,13 @@ class Histories:
         items, ratings = np.asarray(items, np.int32), np.asarray(ratings, np.float32)
         weights = None if weights is None else np.asarray(weights, np.float32).take(order)
         return cls(offsets, items.take(order), ratings.take(order), n_items, weights)
+
+    @classmethod
+    def of_pairs(cls, rows: pd.DataFrame, users: IdMap, items: IdMap) -> "Histories":
+        """Of the rows whose user and item are both in the maps, with no ratings."""
+        pairs = np.array([users.find(rows["user"]), items.find(rows["item"])])
+        own, theirs = pairs[:, (pairs >= 0).all(axis=0)]
+        return cls.group(own, theirs, np.zeros(len(own)), len(users), len(items))
 
     @classmethod
     def empty(cls, n_users: int, n_items: int) -> "Histories":
@@ -115,6 +124,18 @@ class Histories:
         rows = np.arange(offsets[-1]) + np.repeat(self.offsets[users] - offsets[:-1], lengths)
         weights = None if self.weights is None else self.weights[rows]
         return Histories(offsets, self.items[rows], self.ratings[rows], self.n_items, weights)
+
+    def where(self, kept: Bools) -> "Histories":
+        """With only these rows."""
+        offsets = np.concatenate([[0], np.cumsum(kept)])[self.offsets]
+        weights = None if self.weights is None else self.weights[kept]
+        return Histories(offsets, self.items[kept], self.ratings[kept], self.n_items, weights)
+
+    def among(self, n_items: int) -> "Histories":
+        """In a catalogue of the first `n_items`."""
+        if n_items == self.n_items:
+            return self
+        return replace(self.where(self.items < n_items), n_items=n_items)
 
     def windows(self, users: Ints, starts: Ints, width: int) -> Ints:
         """The items of `width` rows from each start; -1 where a row is not that user's."""

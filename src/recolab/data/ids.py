@@ -10,6 +10,7 @@ import pandas as pd
 from recolab.errors import InputError
 from recolab.vocabulary import Array, Ints
 
+PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")
 
 
@@ -65,6 +66,15 @@ class IdMap:
         codes, distinct = pd.factorize(column)
         order = np.argsort(id_hashes(pd.Series(distinct)), kind="stable")
         return cls(distinct[order].tolist()), np.argsort(order).astype(np.int32).take(codes)
+
+    def extended(self, ids: pd.Series) -> "IdMap":
+        """With the new ones among these after the rest, and of their type where they can be."""
+        if (new := id_keys(ids[self.find(ids) < 0].dropna().drop_duplicates())).empty:
+            return self
+        keys = IdMap.of(new)[0].ids.tolist()
+        if self.ids.dtype != "str":
+            keys = [int(key) if PLAIN_INTEGER.fullmatch(key) else key for key in keys]
+        return IdMap([*self.ids.tolist(), *keys])
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,13 +1,15 @@
 """What a table of interactions means: its columns' roles, its values, and its unusable rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import pandas as pd
 
 from recolab.data import values
 from recolab.data.columns import some_of
+from recolab.data.context import FLAG, context_of_log, stored_as
 from recolab.data.dataset import Dataset
 from recolab.data.formats.table import Table
 from recolab.data.measures import REQUIREMENTS, Measures
@@ -19,6 +21,8 @@ from recolab.errors import InputError
 
 EXAMPLES = 3
 LISTED_UNUSED = 8
+
+Cells = TypeVar("Cells", pd.Series, pd.DataFrame)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +99,8 @@ def interpret(table: Table, options: DataOptions) -> Reading:
             + "."
         )
 
-    def kept(column: pd.Series) -> pd.Series:
-        return column.loc[usable] if len(set_aside) else column
+    def kept(cells: Cells) -> Cells:
+        return cells.loc[usable] if len(set_aside) else cells
 
     ids: list[str] = [role for role in ("user", "item", "basket") if role in cells]
     with ThreadPoolExecutor() as pool:  # Arrow numbers each column on a core of its own
@@ -106,7 +110,12 @@ def interpret(table: Table, options: DataOptions) -> Reading:
     rows = pd.DataFrame(
         {r: columns[r] for r in ("user", "item", *REQUIREMENTS, "basket") if r in columns}
     )
+    taken = roles | ({"label": positive.column} if positive else {})
+    wanted = kept(selection.rows) if options.context_cols else selection.rows
+    context = context_of_log(wanted, rows.get("time"), taken, options, table.name)
+    rows = rows.assign(**{stored_as(name): column for name, column in context.columns.items()})
     choices = [*selection.notes, *parsed.notes, *([f"Set aside {set_aside}."] if set_aside else [])]
+    choices += context.notes("Context", FLAG)
     dataset = Dataset(
         rows,
         items=_titles(rows["item"], kept(cells["title"])) if "title" in cells else None,
@@ -115,20 +124,26 @@ def interpret(table: Table, options: DataOptions) -> Reading:
         simulated=table.cells.attrs.get("simulated", False),
         rating_range=options.rating_range,
         weighting=options.weighting,
-        notes=(*_how_it_was_read(table, roles, parsed.time_form), *choices),
+        notes=(*_how_it_was_read(table, roles, context.kinds, parsed.time_form), *choices),
+        negatives=options.negatives,
+        kinds={"context": context.kinds},
     )
     unrated = parsed.unrated.intersection(usable)
     return Reading(dataset, table, roles, options, set_aside, unrated, tuple(choices))
 
 
-def _how_it_was_read(table: Table, roles: dict[str, str], time_form: str) -> list[str]:
+def _how_it_was_read(
+    table: Table, roles: dict[str, str], context: Iterable[str], time_form: str
+) -> list[str]:
     notes = [f"{table.name} was read as {table.form}."] if table.form else []
     notes += table.notes
     if not table.has_header:
         notes.append("It has no header, so its columns were taken by position.")
     shown = repr if table.has_header else str
     notes.append("Columns: " + ", ".join(f"{shown(c)} is the {r}" for r, c in roles.items()) + ".")
-    if unused := [shown(column) for column in table.columns if column not in roles.values()]:
+    if unused := [
+        shown(column) for column in table.columns if column not in (*roles.values(), *context)
+    ]:
         notes.append(f"Not used: {some_of(unused, LISTED_UNUSED)}.")
     if time_form:
         notes.append(f"Times were read {time_form}.")

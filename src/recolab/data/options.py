@@ -4,12 +4,13 @@ import codecs
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from recolab.schema import Schema
 from recolab.vocabulary import Weighting
 
 MAX_SET_ASIDE = 0.5
+NEGATIVES = 4
 
 
 class DataOptions(Schema):
@@ -26,6 +27,9 @@ class DataOptions(Schema):
     time_col: str | None = Field(None, description="The column of times, or none.")
     basket_col: str | None = Field(None, description="The column of orders or invoices, or none.")
     title_col: str | None = Field(None, description="The column of items' names, or none.")
+    context_cols: list[str] = Field(
+        [], description="Columns of the log to learn from, such as device,hour:category."
+    )
 
     # What the values mean.
     rating_range: tuple[float, float] | None = Field(
@@ -35,6 +39,9 @@ class DataOptions(Schema):
     weighting: Weighting = Field("log", description="How much a weight counts; log.")
     positive: str | None = Field(
         None, description="What is a positive: a least value (4), a value (Good) or event=buy."
+    )
+    negatives: int = Field(
+        NEGATIVES, ge=1, le=100, description="Drawn for each row, to give the click task labels; 4."
     )
     order: Literal["time", "file"] | None = Field(
         None, description="With 'file', the file's order settles equal or absent times."
@@ -59,6 +66,10 @@ class DataOptions(Schema):
 
     users: Path | None = Field(None, description="A table of user attributes.")
     items: Path | None = Field(None, description="A table of item attributes, such as titles.")
+    user_features: list[str] | None = Field(
+        None, description="The users' columns to learn from, as in age,zip:category; or none."
+    )
+    item_features: list[str] | None = Field(None, description="The same for the items' table.")
 
     @field_validator("rating_range")
     @classmethod
@@ -67,11 +78,13 @@ class DataOptions(Schema):
             raise ValueError("rating_range takes the lowest rating first.")
         return bounds
 
-    @field_validator("where", "exclude_items", mode="before")
+    @field_validator(
+        "where", "exclude_items", "context_cols", "user_features", "item_features", mode="before"
+    )
     @classmethod
-    def _one_or_many(cls, values: Any) -> Any:
+    def _one_or_many(cls, values: Any, info: ValidationInfo) -> Any:
         if values is None:
-            return []
+            return cls.model_fields[str(info.field_name)].default
         return [str(value) for value in ([values] if isinstance(values, str | int) else values)]
 
     @field_validator("positive", mode="before")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.data.attributes import Attributes, with_attributes
+from recolab.data.attributes import Attributes, with_attributes, with_table
 from recolab.data.columns import USUAL_NAMES
 from recolab.data.dataset import Dataset
 from recolab.data.formats.parts import is_pattern
@@ -16,6 +16,7 @@ from recolab.data.named import NAMED, OWN_COPY, fetch
 from recolab.data.options import DataOptions
 from recolab.data.sources import open_log
 from recolab.errors import InputError
+from recolab.vocabulary import SIDES
 
 Source = Attributes | Dataset
 
@@ -59,7 +60,9 @@ def own_path(source: str | Path) -> Path:
 def read_path(path: Path, options: DataOptions) -> Reading:
     log, catalogue = open_log(path, options)
     reading = interpret(log, options)
-    return replace(reading, dataset=with_attributes(reading.dataset, None, catalogue, options))
+    if catalogue is None:
+        return reading
+    return replace(reading, dataset=with_table(reading.dataset, "item", catalogue, options))
 
 
 def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
@@ -69,12 +72,15 @@ def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
     table = replace(Table.of_frame(tables.pop("interactions"), name), implied=implied)
     reading = interpret(table, options)
     rows = reading.dataset.interactions
-    context = table.cells.drop(columns=list(USUAL_NAMES), errors="ignore")
+    others = table.cells.drop(columns=[*USUAL_NAMES, *rows.columns], errors="ignore")
     if (test := tables.get("rating_test")) is not None:
         tables["rating_test"] = read(test, exclude_items=options.exclude_items).interactions
     dataset = replace(
         reading.dataset,
-        interactions=rows.join(context),
+        interactions=rows.join(others),
+        attribute_tables={
+            r: tables[f"{r}s"].set_index(r).rename_axis(None) for r in SIDES if f"{r}s" in tables
+        },
         simulated=named.simulated,
         notes=(named.credit, *reading.choices),
         **tables,  # type: ignore[arg-type]

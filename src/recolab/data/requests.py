@@ -1,15 +1,29 @@
-"""The history that comes with a request for a list."""
+"""What a trained model is given later: a history, a context, or newcomers' attributes."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recolab.data.columns import USUAL_NAMES, plain
+from recolab.data import attributes, kinds, values
+from recolab.data.columns import USUAL_NAMES, plain, some_of
+from recolab.data.context import stored_as, with_time_parts
+from recolab.data.encoding import Encoded, Encoder
+from recolab.data.formats.table import Table
 from recolab.data.histories import Histories
-from recolab.data.ids import as_ids
+from recolab.data.ids import as_ids, id_keys
+from recolab.data.options import DataOptions
 from recolab.data.reading import read
-from recolab.errors import InputError
+from recolab.errors import FallbackWarning, InputError
+from recolab.schema import suggest
+from recolab.vocabulary import Role
+
+Context = Mapping[str, Any] | pd.DataFrame
 
 ANONYMOUS = "(new user)"
+LISTED_VALUES = 3
 
 
 def read_history(history: pd.DataFrame, training: Histories) -> tuple[pd.Series, pd.DataFrame]:
@@ -33,3 +47,78 @@ def read_history(history: pd.DataFrame, training: Histories) -> tuple[pd.Series,
     if "weight" not in rows and training.weights is not None:
         rows["weight"] = np.median(training.weights)
     return dataset.interactions["user"].drop_duplicates().reset_index(drop=True), rows
+
+
+def read_context(given: Context, n_rows: int, encoder: Encoder) -> tuple[Encoded | None, list[str]]:
+    """A row for each request, and what had to be assumed. A DataFrame may have other columns."""
+    if not isinstance(given, Mapping | pd.DataFrame):
+        raise InputError('A context is a DataFrame, or a dict such as {"device": "phone"}.')
+    if not encoder:
+        ignored = isinstance(given, Mapping) and given
+        return None, ["This model learned from no context, and ignores it."] if ignored else []
+    if isinstance(given, Mapping):
+        refuse_unknown(given, encoder, "context", also=USUAL_NAMES["time"])
+        table, rows = pd.DataFrame([given], [0]), np.zeros(n_rows, int)
+    elif len(given) == n_rows:
+        table, rows = given.reset_index(drop=True), np.arange(n_rows)
+    else:
+        raise InputError(f"The context has {len(given):,} rows, and needs {n_rows:,}: one each.")
+    table, doubts = _columns(with_time_parts(table, encoder.kinds), encoder, "The context")
+    if absent := {
+        str(name): usual[0] for name, usual in encoder.usual().items() if name not in table
+    }:
+        assumed = some_of(f"{name}={value}" for name, value in absent.items())
+        doubts.append(f"Where no context was given, the usual one was taken: {assumed}.")
+    return encoder.encode(table.assign(**absent)).take(rows), doubts
+
+
+def read_arrivals(
+    source: attributes.Attributes, role: Role, encoder: Encoder
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The columns that the model knows, by id, and any titles."""
+    table = attributes.open_table(source, role, None, DataOptions())
+    own = attributes.by_id(table, _id_column(table, role, encoder))
+    found, doubts = _columns(own, encoder, table.name)
+    if absent := [name for name in encoder.kinds if name not in found]:
+        doubts.append(f"The model also knows {role}s by {some_of(absent)}, which were not given.")
+    for doubt in doubts:
+        warnings.warn(doubt, FallbackWarning, stacklevel=3)
+    titles = own.rename(columns=attributes.shown_names(own)).get("title", pd.Series()).dropna()
+    return found, dict(zip(id_keys(titles.index.to_series()), titles.astype(str), strict=True))
+
+
+def refuse_unknown(
+    given: Mapping[str, Any], encoder: Encoder, role: Role, also: Collection[str] = ()
+) -> None:
+    known = {*map(plain, encoder.kinds), *also}
+    if unknown := [name for name in given if plain(name) not in known]:
+        choices = suggest(str(unknown[0]), list(encoder.kinds))
+        raise InputError(f"This model's {role} has no {unknown[0]!r}. {choices}")
+
+
+def _id_column(table: Table, role: Role, encoder: Encoder) -> str:
+    """No log is at hand to match ids against, so it goes by its header, or by coming first."""
+    free = [column for column in table.columns if plain(column) not in map(plain, encoder.kinds)]
+    named = [column for column in free if plain(column) in attributes.id_names(role)]
+    # Beside product_id, product is its name, and a bare "id" may only count rows.
+    named.sort(key=lambda column: (plain(column) == "id", not plain(column).endswith("id")))
+    if named or free[:1] == table.columns[:1] != []:
+        return (named or free)[0]
+    raise InputError(f"{table.name} has no column of ids. Give it the header {role}.")
+
+
+def _columns(table: pd.DataFrame, encoder: Encoder, source: str) -> tuple[pd.DataFrame, list[str]]:
+    """The model's columns, parsed, and a word on each one's values that mean nothing to it."""
+    headers = {plain(column): column for column in reversed(table.columns)}
+    found, doubts = {}, []
+    for field in encoder.fields:
+        spellings = (stored_as(field.name), field.name, headers.get(plain(field.name)))
+        if (header := next((s for s in spellings if s in table.columns), None)) is None:
+            continue
+        written = values.plain_cells(kinds.flat(table[header]))
+        found[field.name] = kinds.parsed(written, field.kind, DataOptions(), source)
+        strange = written[~field.encode(found[field.name]).described].dropna().drop_duplicates()
+        if len(strange) and field.kind != "text":  # which is always full of new words
+            shown = some_of(map(repr, strange.astype("str")), LISTED_VALUES)
+            doubts.append(f"Training met no {field.name} such as {shown}: it counts as missing.")
+    return pd.DataFrame(found, table.index), doubts

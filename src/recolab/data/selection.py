@@ -36,13 +36,17 @@ def filtered(table: Table, item_column: str, options: DataOptions) -> Selection:
         selection.notes += condition.doubts(table, options)
     if options.exclude_items:
         known = set(id_keys(plain_cells(table.cells[item_column]).drop_duplicates()))
-        # An entry is a list, unless it is an id that has a comma of its own.
-        lists = ([entry] if entry in known else entry.split(",") for entry in options.exclude_items)
-        excluded = [id_key(item.strip()) for items in lists for item in items]
+        excluded = excluded_items(options, known)
         selection.keep(~id_keys(selection.rows[item_column]).isin(excluded), "--exclude-items")
         if absent := [item for item in excluded if item not in known]:
             selection.notes.append(f"These excluded items are not in the data: {some_of(absent)}.")
     return selection
+
+
+def excluded_items(options: DataOptions, known: set[str]) -> list[str]:
+    """An entry is a list, unless it is a `known` id that has a comma of its own."""
+    lists = ([entry] if entry in known else entry.split(",") for entry in options.exclude_items)
+    return [id_key(item.strip()) for items in lists for item in items]
 
 
 def with_enough_rows(rows: pd.DataFrame, options: DataOptions, source: str) -> Selection:

@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from recolab.data.clicks import with_negatives
 from recolab.data.dataset import Dataset
+from recolab.data.ids import IdMap
 from recolab.errors import InputError
-from recolab.vocabulary import Bools, Ints, SplitName, Task
+from recolab.vocabulary import Bools, Ints, Role, SplitName, Task
 
 HELD_OUT_FRACTION = 0.1
+NEWCOMERS: dict[str, Role] = {"new-users": "user", "new-items": "item"}
 MOSTLY = 0.5
 # Of users. With fewer who have a basket each for training, validation and test, it is no default.
 FEWEST_WITH_THREE_BASKETS = 0.02
@@ -31,7 +34,7 @@ def has_baskets(dataset: Dataset) -> bool:
 
 
 def check_split(split: SplitName, dataset: Dataset) -> None:
-    if split != "random" and not dataset.has_order:
+    if split not in ("random", *NEWCOMERS) and not dataset.has_order:
         raise InputError(
             f"The {split!r} split needs times, and this data has none. Name the column with "
             "--time-col, vouch for the file's order with --order file, or use --split random."
@@ -49,8 +52,12 @@ def hold_out(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows that stay, and the rows held out. Cutting what stays again gives validation.
 
-    Only `last` parts the rows of a basket.
+    Only `last` and `new-items` part the rows of a basket.
     """
+    if split in NEWCOMERS:
+        ids, numbers = IdMap.of(rows[NEWCOMERS[split]])
+        held = (rng.permutation(len(ids)) < max(round(fraction * len(ids)), 1))[numbers]
+        return rows[~held], rows[held]
     whole = split == "last-basket" or (split != "last" and "basket" in rows)
     units = _baskets(rows) if whole else np.arange(len(rows))
     if split == "time":
@@ -67,6 +74,26 @@ def hold_out(
             chosen = rng.permutation(len(users)) < round(fraction * len(users))
         held = np.isin(units, units[ends][chosen]) if whole else chosen
     return rows[~held], rows[held]
+
+
+def labelled(
+    parts: list[pd.DataFrame], dataset: Dataset, task: Task, split: SplitName, seed: int
+) -> list[pd.DataFrame]:
+    """Train, validation and any test rows, with negatives if the click task has to draw them.
+
+    A part's negatives avoid its own and the earlier parts' positives, and know of no later part.
+    """
+    if task != "click" or not dataset.draws_negatives:
+        return parts
+    filled = []
+    for number, rows in enumerate(parts):
+        chosen, rng = pd.concat(parts[: number + 1]), np.random.default_rng([seed, 2, number])
+        items = (rows if split == "new-items" else chosen)["item"]
+        drawn = len(rows) and rows["label"].all()  # a given test file may have its own
+        filled.append(
+            with_negatives(rows, chosen, items, dataset.negatives, rng) if drawn else rows
+        )
+    return filled
 
 
 def _baskets(rows: pd.DataFrame) -> Ints:
@@ -112,6 +139,9 @@ def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     return pd.MultiIndex.from_frame(rows[pair]).isin(pd.MultiIndex.from_frame(others[pair]))
 
 
-def targets(held: pd.DataFrame, known: pd.DataFrame, allow_seen: bool) -> pd.DataFrame:
-    """The held-out rows that are scored: a repeat of a known pair only if it may be listed."""
-    return held if allow_seen else held[~also_in(held, known)]
+def targets(held: pd.DataFrame, known: pd.DataFrame, task: Task, allow_seen: bool) -> pd.DataFrame:
+    """The held-out rows that are scored: a repeat of a known pair only if it may be listed.
+
+    Every showing of an item is a new chance of a click.
+    """
+    return held if allow_seen or task == "click" else held[~also_in(held, known)]

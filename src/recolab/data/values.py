@@ -12,7 +12,7 @@ from pandas.api.types import (
     is_numeric_dtype,
 )
 
-from recolab.data.ids import id_keys
+from recolab.data.ids import PLAIN_INTEGER, id_keys
 from recolab.errors import InputError
 from recolab.vocabulary import Array
 
@@ -62,7 +62,7 @@ def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
         keys = id_keys(distinct)
         if typed and not (is_float_dtype(distinct) or is_integer_dtype(distinct)):
             return keys
-        whole = keys.str.fullmatch(r"0|-?[1-9][0-9]{0,18}").all()
+        whole = keys.str.fullmatch(PLAIN_INTEGER.pattern).all()
         fits = whole and all(abs(int(key)) < 2**63 for key in keys[keys.str.len() > 18])
         return keys.astype("int64") if fits else keys
 

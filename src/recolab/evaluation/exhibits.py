@@ -19,7 +19,7 @@ def item_map(recommender: Recommender) -> pd.DataFrame | None:
         vectors[items] - vectors[items].mean(axis=0), full_matrices=False
     )
     x, y = np.pad(left * lengths, ((0, 0), (0, 1))).T[:2]
-    return pd.DataFrame({"item": recommender.items.ids[items], "x": x, "y": y})
+    return pd.DataFrame({"item": recommender.items.ids[items].infer_objects(), "x": x, "y": y})
 
 
 def rating_matrix(recommender: Recommender, seed: int) -> pd.DataFrame:
@@ -32,8 +32,8 @@ def rating_matrix(recommender: Recommender, seed: int) -> pd.DataFrame:
     users, items = users.repeat(len(items)), np.tile(items, len(users))
     return pd.DataFrame(
         {
-            "user": recommender.users.ids[users],
-            "item": recommender.items.ids[items],
+            "user": recommender.users.ids[users].infer_objects(),
+            "item": recommender.items.ids[items].infer_objects(),
             "observed": observed.ravel(),
             "predicted": recommender.scorer.pairs(users, items),
         }

@@ -3,12 +3,13 @@
 import re
 
 from recolab.errors import InputError
+from recolab.metrics.click import QUALITY
 from recolab.metrics.ranking import ACCURACY
 from recolab.metrics.rating import ERRORS
 from recolab.schema import suggest
 from recolab.vocabulary import Task
 
-CHOICES: dict[Task, tuple[str, ...]] = {"rating": ERRORS, "ranking": ACCURACY}
+CHOICES: dict[Task, tuple[str, ...]] = {"rating": ERRORS, "ranking": ACCURACY, "click": QUALITY}
 DEFAULT_K = 10
 
 
@@ -22,14 +23,14 @@ def deciding_metric(task: Task, wanted: str | None = None, k: int = DEFAULT_K) -
     name = CHOICES[task][0]
     if wanted:
         base, *cutoff = re.split("_at_|@", wanted.lower(), maxsplit=1)
-        if base not in (known := [*ERRORS, *ACCURACY]):
+        if base not in (known := [*ERRORS, *ACCURACY, *QUALITY]):
             raise InputError(f"There is no metric {wanted!r} to choose by. {suggest(base, known)}")
         if cutoff not in ([], [str(k)]):
             raise InputError(f"The metric {wanted} does not match k = {k}. Pass --k {cutoff[0]}.")
         name = base if base in CHOICES[task] else name
-    return name if task == "rating" else at(name, k)
+    return at(name, k) if task == "ranking" else name
 
 
 def merit(metric: str, value: float) -> float:
     """A number that is higher for a better value."""
-    return -value if metric in ERRORS else value
+    return -value if metric in (*ERRORS, "log_loss") else value

@@ -1,12 +1,14 @@
 """Judging a recommender on held-out rows. Every model of a task meets the same ones."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from recolab.evaluation.metric_names import at
-from recolab.metrics import ranking, rating
+from recolab.evaluation import segments
+from recolab.evaluation.metric_names import DEFAULT_K, at
+from recolab.metrics import click, ranking, rating
 from recolab.metrics.estimate import Estimate
 from recolab.recommender import INTERVAL_LEVEL, Recommender
 from recolab.vocabulary import Bools, Ints
@@ -15,29 +17,47 @@ SCORED_APART = ("ndcg", "recall")
 
 
 @dataclass(frozen=True)
+class Rules:
+    """What a task's models all meet, besides the rows."""
+
+    k: int = DEFAULT_K
+    context: Sequence[str] = ()  # the columns that tell one request of a user's from another
+    new_items: bool = False  # the held-out items are ranked among themselves
+
+
+@dataclass(frozen=True)
 class Judgement:
     estimates: dict[str, Estimate]
     figures: dict[str, float]  # those that come without an interval
     predictions: pd.DataFrame  # what they all rest on
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # closer looks, by name
 
 
-class RatingProtocol:
-    """Every held-out row is predicted: by the fallback, where the user or the item is new."""
+class PairProtocol:
+    """Every held-out row is predicted: by the fallback, where the model knows nothing of its user
+    or its item.
+    """
 
-    def __init__(self, recommender: Recommender, rows: pd.DataFrame) -> None:
-        self.scorer = recommender.scorer
-        self.rows, self.truth = rows, rows["rating"].to_numpy()
+    def __init__(self, recommender: Recommender, rows: pd.DataFrame, rules: Rules) -> None:
+        self.scorer, self.rates = recommender.scorer, recommender.task == "rating"
+        self.pairs = rows[["user", "item", *rules.context]]
+        self.truth = rows["rating" if self.rates else "label"].to_numpy(np.float64)
         self.users, self.items = recommender.numbered(rows)
+        self.context = recommender.context(rows, len(rows), aloud=False)
         self.groups = pd.factorize(rows["user"])[0]
-        self.fallback = (self.users < 0) | (self.items < 0)
+        self.fallback = ~self.scorer.answers(self.users, self.items)
 
     def estimates(self) -> dict[str, Estimate]:
-        self.scores = self.scorer.pairs(self.users, self.items)
-        return rating.errors(self.truth, self.scores, self.groups)
+        self.scores = self.scorer.pairs(self.users, self.items, self.context)
+        measure = rating.errors if self.rates else click.quality
+        return measure(self.truth, self.scores, self.groups)
 
     def judge(self) -> Judgement:
         estimates, figures = self.estimates(), {"fallback_share": float(self.fallback.mean())}
-        table = self.rows[["user", "item"]].assign(prediction=self.scores, fallback=self.fallback)
+        table = self.pairs.assign(prediction=self.scores, fallback=self.fallback)
+        if not self.rates:
+            bins = click.calibration(self.truth, self.scores)
+            return Judgement(estimates, figures, table, {"calibration": bins})
         if self.scorer.model.forecasts:
             forecast = self.scorer.forecast(self.users, self.items)
             low, high = forecast.interval(INTERVAL_LEVEL)
@@ -48,38 +68,45 @@ class RatingProtocol:
 
 
 class RankingProtocol:
-    """Each user's list is drawn from the whole training catalogue, less any barred as seen.
+    """A list for each user in each context, from the whole catalogue less any barred as seen.
 
     A held-out item that is not in that catalogue is a miss for every model.
     """
 
-    def __init__(self, recommender: Recommender, rows: pd.DataFrame, k: int) -> None:
-        self.recommender = recommender
-        self.k = k
-        data = recommender.model.data
-        targets = rows.drop_duplicates(["user", "item"])
-        groups, users = pd.factorize(targets["user"])
-        self.users = pd.Series(users)
-        self.queries = recommender.scorer.queries(recommender.users.find(self.users))
-        self.groups, self.items = groups, recommender.items.find(targets["item"])
-        self.audience = data.by_item.lengths / data.n_users
+    def __init__(self, recommender: Recommender, rows: pd.DataFrame, rules: Rules) -> None:
+        self.k, self.allowed = rules.k, None
+        if rules.new_items:
+            recommender = recommender.knowing("item", rows["item"])
+            self.allowed = recommender.among(rows["item"])
+        self.recommender, asker = recommender, ["user", *rules.context]
+        targets = rows.drop_duplicates([*asker, "item"])
+        self.requests = targets[asker].drop_duplicates().reset_index(drop=True)
+        self.groups = targets.groupby(asker, sort=False, dropna=False).ngroup().to_numpy(np.int64)
+        self.items = recommender.items.find(targets["item"])
+        self.owners = pd.factorize(self.requests["user"])[0]
+        context = recommender.context(self.requests, len(self.requests), aloud=False)
+        users = recommender.users.find(self.requests["user"])
+        self.queries = recommender.scorer.queries(users, context)
 
     def estimates(self) -> dict[str, Estimate]:
-        self.lists = self.recommender.scorer.lists(self.queries, self.k)
+        self.lists = self.recommender.scorer.lists(self.queries, self.k, self.allowed)
         return self._accuracy(np.ones(len(self.items), bool))
 
-    def _cells(self, users: Ints, items: Ints) -> Ints:
-        """A number for each pair. Item -1 has a place of its own in each user's row."""
-        return users.astype(np.int64) * (len(self.audience) + 1) + items
+    def _cells(self, requests: Ints, items: Ints) -> Ints:
+        """A number for each pair. Item -1 has a place of its own in each request's row."""
+        return requests.astype(np.int64) * (len(self.recommender.items) + 1) + items
 
     def _accuracy(self, counted: Bools) -> dict[str, Estimate]:
-        """Of the lists, on these of the targets, over the users who have one."""
+        """Of the lists, on these of the targets, over the requests that have one."""
         items = self.lists.items
         relevant = self._cells(self.groups[counted], self.items[counted])
         hits = np.isin(self._cells(np.arange(len(items))[:, None], items), relevant) & (items >= 0)
         n_relevant = np.bincount(self.groups[counted], minlength=len(items))
-        by_user = ranking.accuracy(hits[n_relevant > 0], n_relevant[n_relevant > 0], self.k)
-        return {at(name, self.k): Estimate.mean_of(values) for name, values in by_user.items()}
+        judged = n_relevant > 0
+        return {
+            at(name, self.k): Estimate.mean_of(values, self.owners[judged])
+            for name, values in ranking.accuracy(hits[judged], n_relevant[judged], self.k).items()
+        }
 
     def _new_and_repeat(self) -> dict[str, Estimate]:
         past = self.queries.histories
@@ -92,21 +119,38 @@ class RankingProtocol:
             if name.startswith(SCORED_APART)
         }
 
+    def _segments(self, audiences: Ints) -> pd.DataFrame:
+        data, lengths = self.recommender.model.data, self.queries.histories.lengths
+        wanted = np.where(self.items >= 0, audiences[self.items], 0)
+        bands = {
+            "history": segments.by_history(data.lengths, lengths[self.groups]),
+            "popularity": segments.by_popularity(data.by_item.lengths, wanted),
+        }
+        return pd.DataFrame(
+            {"by": by, "band": band, "users": len(np.unique(self.owners[self.groups[counted]]))}
+            | {name: estimate.value for name, estimate in self._accuracy(counted).items()}
+            for by in bands
+            for band, counted in bands[by].items()
+        )
+
     def judge(self) -> Judgement:
-        estimates = self.estimates()
-        if self.recommender.allow_seen:
+        recommender, estimates = self.recommender, self.estimates()
+        if recommender.allow_seen:
             estimates |= self._new_and_repeat()
+        data, listed, n_items = recommender.model.data, self.lists.items, len(recommender.items)
+        audiences = np.pad(data.by_item.lengths, (0, n_items - data.n_items))
+        n_candidates = n_items if self.allowed is None else int(self.allowed.sum())
         figures = {
-            at("coverage", self.k): ranking.coverage(self.lists.items, len(self.audience)),
-            at("novelty", self.k): ranking.novelty(self.lists.items, self.audience),
+            at("coverage", self.k): ranking.coverage(listed, n_candidates),
+            at("novelty", self.k): ranking.novelty(listed, np.maximum(audiences, 1) / data.n_users),
             "fallback_share": float(self.lists.fallback.mean()),
         }
-        return Judgement(estimates, figures, self.recommender.table(self.users, self.lists))
+        table = recommender.table(self.requests, self.lists)
+        return Judgement(estimates, figures, table, {"segments": self._segments(audiences)})
 
 
 def protocol(
-    recommender: Recommender, rows: pd.DataFrame, k: int
-) -> RatingProtocol | RankingProtocol:
-    if recommender.task == "rating":
-        return RatingProtocol(recommender, rows)
-    return RankingProtocol(recommender, rows, k)
+    recommender: Recommender, rows: pd.DataFrame, rules: Rules | None = None
+) -> PairProtocol | RankingProtocol:
+    kind = RankingProtocol if recommender.task == "ranking" else PairProtocol
+    return kind(recommender, rows, rules or Rules())

@@ -7,17 +7,21 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import splits
+from recolab.data.catalogue import Catalogue
 from recolab.data.dataset import Dataset
+from recolab.data.histories import Histories
+from recolab.data.ids import IdMap
 from recolab.data.options import DataOptions
 from recolab.data.reading import Source, read
 from recolab.errors import InputError
-from recolab.evaluation.metric_names import DEFAULT_K, deciding_metric, merit
+from recolab.evaluation.metric_names import deciding_metric, merit
 from recolab.evaluation.progress import Progress, progress_bar
-from recolab.evaluation.protocols import protocol
+from recolab.evaluation.protocols import Rules, protocol
 from recolab.models import registry
-from recolab.models.base import LARGEST_SEED, MOST_VALIDATION_USERS, Config, EpochConfig
+from recolab.models.base import LARGEST_SEED, MOST_VALIDATION_USERS, Config, EpochConfig, Shape
+from recolab.models.scorer import SeenRule
 from recolab.recommender import Provenance, Recommender
-from recolab.vocabulary import Task
+from recolab.vocabulary import Floats, Task
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,17 @@ class Training:
     progress: Progress = lambda phase, epoch, total: None
 
     def select(
-        self, train: pd.DataFrame, validation: pd.DataFrame, metric: str, k: int
+        self, train: pd.DataFrame, validation: pd.DataFrame, metric: str, rules: Rules
     ) -> Selection:
-        recommender = self._untrained(train)
-        targets = splits.targets(validation, train, self.allow_seen)
-        judge = protocol(recommender, self._sample(targets), k)
+        recommender = self.untrained(train)
+        targets = splits.targets(validation, train, self.task, self.allow_seen)
+        judge = protocol(recommender, self._sample(targets), rules)
 
         def validate() -> dict[str, float]:
-            return {name: estimate.value for name, estimate in judge.estimates().items()}
+            values = {name: estimate.value for name, estimate in judge.estimates().items()}
+            if np.isnan(values[metric]):
+                raise InputError("The validation rows have one label, and so no AUC. Use log_loss.")
+            return values
 
         config = self.config
         if not isinstance(config, EpochConfig):
@@ -74,7 +81,7 @@ class Training:
 
     def fit(self, rows: pd.DataFrame, epochs: int | None) -> Recommender:
         """Train on `rows` along the same schedule as `select`, and stop after `epochs`."""
-        recommender = self._untrained(rows)
+        recommender = self.untrained(rows)
 
         def on_epoch(epoch: int, loss: float) -> bool:
             self.progress("fitting", epoch, epochs or epoch)
@@ -84,25 +91,44 @@ class Training:
         provenance = Provenance(epochs, self.dataset.simulated)
         return replace(recommender, titles=self.dataset.item_text("title"), provenance=provenance)
 
-    def _untrained(self, rows: pd.DataFrame) -> Recommender:
-        skipped = self.dataset.skipped_up_to(rows) if self.task == "ranking" else None
-        return Recommender.untrained(
-            self.name,
-            self.task,
-            self.config,
-            rows,
-            self.seed,
-            skipped,
-            self.dataset.weighting,
-            self.allow_seen,
-        )
+    def untrained(self, rows: pd.DataFrame) -> Recommender:
+        """Number the ids of `rows`, which are oldest first, and set the model up on them."""
+        dataset, kind = self.dataset, registry.model_class(self.name)
+        (users, user_rows), (items, item_rows) = IdMap.of(rows["user"]), IdMap.of(rows["item"])
+        size, roles = (len(users), len(items)), kind.feature_roles(self.config)
+        if reason := kind.obstacle(self.config, Shape(*size, len(rows))):
+            raise InputError(f"{self.name} cannot run on this data: {reason}.")
+        weights = rows["weight"].to_numpy() if "weight" in rows and kind.uses_weights else None
+        data = Histories.group(user_rows, item_rows, _targets(rows, self.task), *size, weights)
+        catalogue = Catalogue.of(users, items).described(dataset, learns=bool(roles))
+        if "context" in roles and dataset.context_columns:
+            catalogue = catalogue.in_context(dataset, rows, np.argsort(user_rows, kind="stable"))
+        model = kind(self.config, self.task, data, self.seed)
+        model.weighting, model.features = dataset.weighting, catalogue.features
+        model.has_context = bool(dataset.context_columns)
+        disliked = None
+        if (skipped := self._skipped(rows)) is not None:
+            model.skipped = Histories.of_pairs(skipped, users, items)
+            if "rating" in skipped and not self.allow_seen:
+                disliked = Histories.of_pairs(skipped.dropna(subset="rating"), users, items)
+        return Recommender(self.name, model, catalogue, rule=SeenRule(self.allow_seen, disliked))
+
+    def _skipped(self, rows: pd.DataFrame) -> pd.DataFrame | None:
+        """Pairs that were shown and not chosen."""
+        if self.task == "click":
+            return None if self.dataset.draws_negatives else rows[rows["label"] == 0]
+        return self.dataset.skipped_up_to(rows) if self.task == "ranking" else None
 
     def _sample(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The same users for every model, and few enough to score after every epoch."""
-        users = rows["user"].drop_duplicates()
-        if len(users) <= MOST_VALIDATION_USERS:
+        """The same users for every model, and few enough to score after every epoch.
+
+        In ranking, a user counts once for each context, as each needs a list.
+        """
+        asker = ["user", *(self.dataset.context_columns if self.task == "ranking" else ())]
+        requests = rows.groupby(asker, sort=False, dropna=False).ngroup()
+        if len(distinct := requests.drop_duplicates()) <= MOST_VALIDATION_USERS:
             return rows
-        return rows[rows["user"].isin(users.sample(MOST_VALIDATION_USERS, random_state=self.seed))]
+        return rows[requests.isin(distinct.sample(MOST_VALIDATION_USERS, random_state=self.seed))]
 
 
 def fit(
@@ -129,7 +155,8 @@ def fit(
     seed, dataset = int(seed), read(data)
     allow_seen = bool(allow_seen or model.needs_seen)
     task = task or next((t for t in dataset.tasks if t in model.configs), next(iter(model.configs)))
-    if reason := registry.obstacle(name, task, dataset.has_ratings, dataset.has_order, allow_seen):
+    has = dataset.has_ratings, dataset.has_order, bool(dataset.feature_tables)
+    if reason := registry.obstacle(name, task, *has, allow_seen):
         raise InputError(f"{name} cannot do {task} here: {reason}.")
     config = registry.configure(name, task, settings)
     rows = dataset.rows_for(task, seed)
@@ -138,8 +165,17 @@ def fit(
         epochs = config.planned_epochs if isinstance(config, EpochConfig) else None
         if isinstance(config, EpochConfig) and config.epochs is None:
             split = splits.default_split(task, dataset, rows)
-            train, validation = splits.hold_out(rows, split, task, np.random.default_rng(seed))
-            if not splits.targets(validation, train, allow_seen).empty:
-                metric = deciding_metric(task)
-                epochs = training.select(train, validation, metric, DEFAULT_K).epochs
-        return training.fit(rows, epochs)
+            parts = splits.hold_out(rows, split, task, np.random.default_rng(seed))
+            train, validation = splits.labelled([*parts], dataset, task, split, seed)
+            if not splits.targets(validation, train, task, allow_seen).empty:
+                rules = Rules(context=dataset.context_columns)
+                epochs = training.select(train, validation, deciding_metric(task), rules).epochs
+        return training.fit(splits.labelled([rows], dataset, task, "random", seed)[0], epochs)
+
+
+def _targets(rows: pd.DataFrame, task: Task) -> Floats:
+    """To a model that ranks by predicted rating, a row with no rating has the mean."""
+    if task == "click":
+        return rows["label"].to_numpy(np.float32)
+    ratings = rows.get("rating", pd.Series(np.nan, rows.index))
+    return ratings.fillna(ratings.mean()).to_numpy()

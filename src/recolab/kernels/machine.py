@@ -28,11 +28,12 @@ def machine_epoch(
     weights: Floats,
     factors: Floats,
     rates: Floats,
-    penalty: np.float32,
+    penalties: Floats,
+    intercept: float,
 ) -> float:
-    """Step once for each row, each feature at its own rate, and return the summed loss.
+    """Step once for each row, each feature at its own rate and penalty; return the summed loss.
 
-    The pairwise loss takes rows in twos, a positive and then its negative.
+    The pairwise loss takes rows in twos, a positive and then its negative. A value of 0 pads.
     """
     width = factors.shape[1] // LANES
     sums = np.empty((BATCH, factors.shape[1]), np.float32)
@@ -43,7 +44,9 @@ def machine_epoch(
         for owner in prange(OWNERS):
             part = range(BATCH // OWNERS * owner, min(BATCH // OWNERS * (owner + 1), count))
             for n in part:
-                scores[n] = _score(features, values, first + n, weights, factors, sums, n)
+                scores[n] = intercept + _score(
+                    features, values, first + n, weights, factors, sums, n
+                )
             losses[owner] = 0
             for n in part:
                 pushes[n], cost = _slope(scores, n, targets[first + n], loss)
@@ -54,11 +57,12 @@ def machine_epoch(
                 n_owned = 0
                 for n in range(count):  # with no branch, which would be unpredictable
                     owned[n_owned] = n
-                    n_owned += features[first + n, slot] // LANES % OWNERS == owner
+                    is_own = features[first + n, slot] // LANES % OWNERS == owner
+                    n_owned += is_own & (values[first + n, slot] != 0)
                 for n in owned[:n_owned]:
                     j, x = features[first + n, slot], values[first + n, slot]
                     v, others = row(factors, j), row(sums, n)
-                    step, kept = rates[j] * pushes[n] * x, 1 - rates[j] * penalty * x * x
+                    step, kept = rates[j] * pushes[n] * x, 1 - rates[j] * penalties[j] * x * x
                     weights[j] = kept * weights[j] + step
                     for f in range(width):
                         v[f] = kept * v[f] + step * (others[f] - x * v[f])

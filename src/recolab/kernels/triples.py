@@ -164,10 +164,13 @@ def fit_users(
 ) -> None:
     """The same steps with the items held still: one for each of a user's row of `negatives`.
 
-    They go round a short history many times, and stride through a longer one.
+    They go round a short history many times, and stride through a longer one. The penalty pulls
+    the factors back to where they started.
     """
     width, n_steps = item_factors.shape[1] // LANES, negatives.shape[1]
+    starts = user_factors.copy()
     for user in prange(len(user_factors)):
+        start = row(starts, user)
         p, count = row(user_factors, user), offsets[user + 1] - offsets[user]
         for n in range(n_steps if count and negatives[user, 0] >= 0 else 0):
             i, j = (
@@ -177,4 +180,5 @@ def fit_users(
             q_i, q_j = row(item_factors, i), row(item_factors, j)
             push = _push(item_bias[i] - item_bias[j] + _lead(p, q_i, q_j, width), margin)
             for f in range(width):
-                p[f] += rate * (1 - n / n_steps) * (push * (q_i[f] - q_j[f]) - penalty * p[f])
+                slope = push * (q_i[f] - q_j[f]) - penalty * (p[f] - start[f])
+                p[f] += rate * (1 - n / n_steps) * slope

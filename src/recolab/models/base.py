@@ -1,20 +1,23 @@
 """The contract that every model keeps. Models see integers; `Recommender` handles ids."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 from pydantic import Field
 
+from recolab.data.catalogue import Features
+from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.errors import TrainingError
 from recolab.kernels.negatives import unseen_items
 from recolab.schema import Schema
-from recolab.vocabulary import Array, Floats, Ints, Task, Weighting
+from recolab.vocabulary import Array, Floats, Ints, Role, Task, Weighting
 
 # Scores are made for this many users x items at a time, which bounds memory.
 BLOCK_CELLS = 2**21
@@ -29,16 +32,19 @@ OnEpoch = Callable[[int, float], bool]
 
 @dataclass(frozen=True)
 class Queries:
-    """Who is asking: each one's user number (-1 if new) and history."""
+    """Who is asking: each one's user number (-1 if new), history, attributes and context."""
 
     users: Ints
     histories: Histories
+    attributes: Encoded
+    context: Encoded
 
     def __len__(self) -> int:
         return len(self.users)
 
     def take(self, rows: Ints) -> "Queries":
-        return Queries(self.users[rows], self.histories.take(rows))
+        parts = self.histories.take(rows), self.attributes.take(rows), self.context.take(rows)
+        return Queries(self.users[rows], *parts)
 
     def blocks(self) -> Iterator[tuple[Ints, "Queries"]]:
         """Runs of rows, each small enough to score against the whole catalogue."""
@@ -98,6 +104,9 @@ class Model(ABC, Generic[C]):
     uses_weights: ClassVar[bool] = False  # in ranking, through `strengths`
     serves_histories: ClassVar[tuple[Task, ...]] = ()  # the tasks in which a new user gets a list
     forecasts: ClassVar[bool] = False  # it has a `forecast` of ratings
+    needs_attributes: ClassVar[bool] = False
+    learns_from: ClassVar[tuple[Role, ...]] = ()  # so it serves new users or items that have any
+    derived: ClassVar[tuple[str, ...]] = ()  # cached properties that follow weights and features
 
     def __init__(self, config: C, task: Task, data: Histories, seed: int) -> None:
         self.config = config
@@ -106,6 +115,30 @@ class Model(ABC, Generic[C]):
         self.seed = seed
         self.skipped = Histories.empty(data.n_users, data.n_items)  # shown and not chosen
         self.weighting: Weighting = "log"
+        self.features = Features.none(data.n_users, data.n_items)
+        self.has_context = False  # the data has, whether or not this model takes it
+
+    @classmethod
+    def feature_roles(cls, config: C) -> tuple[Role, ...]:
+        """Whose features it takes, with these settings."""
+        return cls.learns_from
+
+    @property
+    def n_items(self) -> int:
+        """How many it scores. With their features, that includes items that nobody has touched."""
+        described = self.features.encoders["item"]
+        return len(self.features.tables["item"]) if described else self.data.n_items
+
+    def with_features(self, features: Features) -> Self:
+        """The same trained model, over a catalogue that has grown or changed."""
+        model = copy.copy(self)
+        model.features = features
+        model.forget_derived()
+        return model
+
+    def forget_derived(self) -> None:
+        for name in self.derived:
+            vars(self).pop(name, None)
 
     @property
     def uses_ratings(self) -> bool:
@@ -116,7 +149,7 @@ class Model(ABC, Generic[C]):
 
     def score_items(self, queries: Queries) -> Floats:
         """Queries x items."""
-        rows, items = np.divmod(np.arange(len(queries) * self.data.n_items), self.data.n_items)
+        rows, items = np.divmod(np.arange(len(queries) * self.n_items), self.n_items)
         return self.score_pairs(queries, rows, items).reshape(len(queries), -1)
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
@@ -182,6 +215,26 @@ class Model(ABC, Generic[C]):
         ratings = self.data.distinct.ratings
         return RatingScale(float(ratings.mean(dtype=np.float64)), float(ratings.std()) or 1)
 
+    @cached_property
+    def click_rate(self) -> float:
+        """Never quite 0 or 1. In the click task, a row's rating is its label."""
+        return (float(self.data.ratings.sum(dtype=np.float64)) + 0.5) / (len(self.data) + 1)
+
+    @property
+    def intercept(self) -> float:
+        """The score of a pair of which nothing is known."""
+        return math.log(self.click_rate / (1 - self.click_rate)) if self.task == "click" else 0
+
+    def output(self, scores: Floats) -> Floats:
+        """A model learns standardised ratings, or the log odds of a click beyond the usual.
+
+        A ranking score stays as it is: the sigmoid would round the best items into ties.
+        """
+        if self.task == "click":
+            chances: Floats = np.exp(-np.logaddexp(0, -scores - self.intercept))
+            return chances
+        return self.scale.rating(scores) if self.uses_ratings else scores
+
     def strengths(self, cells: Histories) -> Floats:
         """How much each distinct cell counts. The mean in training is 1, as with no weights.
 
@@ -234,6 +287,7 @@ class IterativeModel(Model[E]):
         for epoch, loss in enumerate(self.train(), start=1):
             if not loss < DIVERGED_LOSS:
                 raise self.diverged(f"in epoch {epoch} (loss {loss:.3g})")
+            self.forget_derived()
             if not on_epoch(epoch, loss):
                 break
         self.finish()

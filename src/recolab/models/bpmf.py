@@ -61,6 +61,7 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
     learned = ("user_variance", "item_variance", "shares", "prior_means", "prior_precisions")
     needs_ratings = True
     forecasts = True
+    derived = ("users", "items", "shares")
 
     def train(self) -> Iterator[float]:
         config, cells = self.config, self.data.distinct
@@ -89,8 +90,6 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
             self._window_length *= 2
         has_room = windows and windows[-1].sweeps < self._window_length
         windows.append(windows.pop().plus(draw) if has_room else draw)
-        for stale in ("users", "items", "shares"):
-            vars(self).pop(stale, None)
 
     def _chain(self) -> Iterator[tuple[Draw, float]]:
         """Each sweep's draw, and its mean squared error."""

@@ -20,6 +20,7 @@ from recolab.kernels.sgd import group_of, shuffled_blocks
 from recolab.kernels.triples import draw_negatives, fit_users, triples_epoch
 from recolab.models.base import EpochConfig, IterativeModel
 from recolab.models.factors import FactorModel, Side
+from recolab.vocabulary import Floats
 
 NOISE_MULTIPLE = {"log": 0.05, "hinge": 0.15}
 INITIAL_SPREAD = 0.03
@@ -103,12 +104,17 @@ class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):
         return fold_in_pairwise(cells, self.items, self.penalty, self.margin)
 
 
-def fold_in_pairwise(cells: Histories, items: Side, penalty: float, margin: float = 0) -> Side:
+def fold_in_pairwise(
+    cells: Histories, items: Side, penalty: float, margin: float = 0, usual: Floats | None = None
+) -> Side:
+    """The penalty pulls each user's factors towards `usual`, or else 0."""
     # Everyone gets the same draws, so that a list does not depend on who else is asking.
     draws = np.tile(np.random.default_rng(0).random(FOLD_IN_STEPS), (cells.n_users, 1))
     everyone = np.arange(cells.n_users, dtype=np.int32)
     negatives = unseen_items(cells.offsets, cells.items, cells.n_items, everyone, draws)
     users = Side.zeros(cells.n_users, items.factors.shape[1])
+    if usual is not None:
+        users.factors[:] = usual
     settings = np.array([FOLD_IN_RATE, penalty, margin], np.float32)
     fit_users(cells.offsets, cells.items, negatives, users.factors, *items, *settings)
     return users

@@ -10,7 +10,7 @@ from recolab.data.histories import Histories
 from recolab.kernels.products import block_scores, pair_scores
 from recolab.kernels.simd import padded
 from recolab.models.base import Config, Model, Queries
-from recolab.vocabulary import TASKS, Array, Floats, Ints
+from recolab.vocabulary import Array, Floats, Ints
 
 C = TypeVar("C", bound=Config)
 
@@ -34,6 +34,9 @@ class Side(NamedTuple):
     def unbiased(cls, factors: Floats) -> "Side":
         return cls(padded(factors), np.zeros(len(factors), np.float32))
 
+    def take(self, rows: Ints) -> "Side":
+        return Side(self.factors[rows], self.bias[rows])
+
 
 def side_scores(own: Side, others: Side, rows: Ints, columns: Ints) -> Floats:
     return pair_scores(*own, *others, np.asarray(rows, np.int32), np.asarray(columns, np.int32))
@@ -42,7 +45,7 @@ def side_scores(own: Side, others: Side, rows: Ints, columns: Ints) -> Floats:
 class FactorModel(Model[C]):
     """Set `users` and `items` in training, and write `fold_in`."""
 
-    serves_histories = TASKS
+    serves_histories = ("rating", "ranking")
     users: Side
     items: Side
 
@@ -50,31 +53,36 @@ class FactorModel(Model[C]):
     def fold_in(self, cells: Histories) -> Side:
         """The parameters of users with these distinct cells, with the items held still."""
 
-    def output(self, scores: Floats) -> Floats:
-        """A model of ratings has learned standardised ones."""
-        return self.scale.rating(scores) if self.uses_ratings else scores
+    @property
+    def catalogue(self) -> Side:
+        """Every item that it scores."""
+        return self.items
 
     def score_items(self, queries: Queries) -> Floats:
-        return self.output(block_scores(*self._asking(queries), *self.items))
+        return self.output(block_scores(*self.asking(queries), *self.catalogue))
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
-        return self.output(side_scores(self._asking(queries), self.items, rows, items))
+        return self.output(side_scores(self.asking(queries), self.catalogue, rows, items))
 
-    def _asking(self, queries: Queries) -> Side:
-        users = Side(self.users.factors[queries.users], self.users.bias[queries.users])
-        grown = queries.histories.lengths != self.data.lengths[queries.users]
-        if len(rows := np.flatnonzero((queries.users < 0) | grown)):
+    def asking(self, queries: Queries) -> Side:
+        users = self.users.take(queries.users)
+        if len(rows := self.with_new_history(queries)):
             users.factors[rows], users.bias[rows] = self.fold_in(
                 queries.histories.take(rows).distinct
             )
         return users
+
+    def with_new_history(self, queries: Queries) -> Ints:
+        """The queries whose history is not the one that training saw."""
+        trained = np.where(queries.users >= 0, self.data.lengths[queries.users], -1)
+        return np.flatnonzero(queries.histories.lengths != trained)
 
     def probe_items(self, cells: Histories) -> Ints:
         """The cells' items, dealt out anew: uncertainty is greater off the fitted cells."""
         return np.random.default_rng([self.seed, 2]).permutation(cells.items)
 
     def item_vectors(self) -> Floats:
-        return self.items.factors
+        return self.catalogue.factors
 
     def arrays(self) -> dict[str, Array]:
         return super().arrays() | {

@@ -1,39 +1,49 @@
 """A factorisation machine (Rendle 2012), by stochastic gradient descent.
 
     score   μ + Σ_j w_j x_j + Σ_{j<l} (v_jᵀv_l) x_j x_l,  over a row's non-zero features
-    loss    rating: squared error;  ranking: pairwise, -log σ(score - a negative's score), or
-            logistic, against fresh negatives;  plus λ/2 (w_j² + ‖v_j‖²) x_j² for each use
+    loss    rating: squared error;  click: logistic;  ranking: pairwise, -log σ(score - a
+            negative's score), or logistic, against fresh negatives;  plus λ/2 (w_j² + ‖v_j‖²) x_j²
+            for each use, and a prior on attributes and context
 
-An epoch costs non-zeros x factors. The features are the user's id and the item's id, so a score
-is that of a factor model, and a new user is folded in as there.
+The features are the two ids, the user's and the item's attributes, and the context. An epoch costs
+non-zeros x factors. Any group of features acts on the rest as one vector and one bias, so each
+item is summed up once and a score is that of a factor model. A new user or item has its attributes
+and no id, and a history is folded in as there.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
+from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.kernels import machine
-from recolab.models.base import EpochConfig, IterativeModel
+from recolab.kernels.simd import padded
+from recolab.models.base import Queries
 from recolab.models.bpr import fold_in_pairwise
-from recolab.models.factors import FactorModel, Side
+from recolab.models.factors import FactorModel, Side, side_scores
+from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.ridge import regress
-from recolab.vocabulary import Floats, Ints
+from recolab.vocabulary import SIDES, Array, Floats, Ints, Role
 
 LOSSES = {"squared": machine.SQUARED, "logistic": machine.LOGISTIC, "pairwise": machine.PAIRWISE}
-NOISE_MULTIPLE = {"squared": 0.35, "logistic": 0.07, "pairwise": 0.05}
+NOISE_MULTIPLE = {"squared": 0.35, "logistic": 0.07, "pairwise": 0.05, "click": 0.15}
 INITIAL_SPREAD = 0.03
 MOST_STEPS_AT_ONCE = 40
-CELLS_AT_ONCE = 2**18
+SLOTS_AT_ONCE = 2**19
+FEATURE_PACE = 0.2  # against ids: features are in so many rows that their steps' noise adds up
 
 
-class FMConfig(EpochConfig):
+class FMConfig(HybridConfig):
     n_factors: int = Field(64, ge=1)
     loss: Literal["squared", "logistic", "pairwise"]
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
     learning_rate: float = Field(0.03, gt=0)  # falls in a line to 0 over the planned epochs
+    id_dropout: float = Field(0, ge=0, lt=1)  # it is linear enough to need none
     max_epochs: int = Field(60, ge=1)
     patience: int = Field(20, ge=1)
 
@@ -47,58 +57,148 @@ class FMRankingConfig(FMConfig):
     learning_rate: float = Field(0.08, gt=0)
 
 
-class FactorisationMachine(FactorModel[FMConfig], IterativeModel[FMConfig]):
+class FMClickConfig(FMConfig):
+    loss: Literal["logistic"] = "logistic"
+    learning_rate: float = Field(0.08, gt=0)
+
+
+class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
     """Every pair of features interacts through their factors."""
 
-    configs = {"rating": FMRatingConfig, "ranking": FMRankingConfig}
+    configs = {"rating": FMRatingConfig, "ranking": FMRankingConfig, "click": FMClickConfig}
+    derived = ("catalogue",)
+    codes: dict[Role, Side]  # the parameters of each role's features; `users` and `items` are ids'
 
     @property
     def penalty(self) -> float:
-        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.config.loss])
+        multiple = NOISE_MULTIPLE["click" if self.task == "click" else self.config.loss]
+        return self.penalty_per_row(self.config.regularization, multiple)
 
     def train(self) -> Iterator[float]:
-        config, cells, rng = self.config, self.data.distinct, np.random.default_rng(self.seed)
-        factors, weights = Side.random(
-            cells.n_users + cells.n_items, config.n_factors, INITIAL_SPREAD, rng
-        )
-        self.users, self.items = map(
-            Side, *(np.split(a, [cells.n_users]) for a in (factors, weights))
-        )
-        uses = np.concatenate([cells.lengths, self.data.by_item.lengths])
-        # A batch's steps all start from the same scores, so a common feature would overshoot.
-        slowing = 1 + uses * min(1, machine.BATCH / len(cells)) / MOST_STEPS_AT_ONCE
+        config, rows, rng = self.config, self.rows, np.random.default_rng(self.seed)
+        *ends, total = self._ends
+        everything = Side.random(total, config.n_factors, INITIAL_SPREAD, rng)
+        self.users, self.items, *codes = map(Side, *(np.split(a, ends) for a in everything))
+        self.codes = dict(zip(self.features.roles, codes, strict=True))
+        rates, penalties = self._rates_and_penalties()
+        n_slots = 2 + sum(table.n_slots for table in self.features.tables.values())
+        at_once = max(SLOTS_AT_ONCE // n_slots // machine.BATCH, 1) * machine.BATCH
         for epoch in range(config.planned_epochs):
             rate = config.learning_rate * (1 - epoch / config.planned_epochs)
-            loss, order = 0.0, rng.permutation(len(cells))
-            for start in range(0, len(order), CELLS_AT_ONCE):
-                features, targets = self._rows(order[start : start + CELLS_AT_ONCE], rng)
+            loss, order = 0.0, rng.permutation(len(rows))
+            for start in range(0, len(order), at_once):
                 loss += machine.machine_epoch(
-                    features,
-                    np.ones(features.shape, np.float32),
-                    targets,
+                    *self._examples(order[start : start + at_once], rng),
                     LOSSES[config.loss],
-                    weights,
-                    factors,
-                    (rate / slowing).astype(np.float32),
-                    np.float32(self.penalty),
+                    everything.bias,
+                    everything.factors,
+                    (rate * rates).astype(np.float32),
+                    penalties,
+                    float(self.intercept),
                 )
-            yield loss / len(cells)
+            yield loss / len(rows)
 
-    def _rows(self, numbers: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
-        """Each row's features and target. In ranking, a negative follows each positive."""
-        cells = self.data.distinct
-        users, items = cells.users[numbers], cells.items[numbers]
+    @property
+    def _ends(self) -> list[int]:
+        """In the one numbering of features: of the users' ids, the items', and each role's."""
+        sizes = (self.features.encoders[role].n_codes for role in self.features.roles)
+        return list(accumulate([self.data.n_users, self.data.n_items, *sizes]))
+
+    def _rates_and_penalties(self) -> tuple[Floats, Floats]:
+        """Of each feature, for one use."""
+        rows = self.rows
+        id_uses = np.concatenate([rows.lengths, np.bincount(rows.items)])
+        costs = [self.feature_costs(r, self.task == "ranking") for r in self.features.roles]
+        uses, paid = map(np.concatenate, zip((id_uses, id_uses), *costs, strict=True))
+        # A batch's steps all start from the same scores, so a common feature would overshoot.
+        rates = 1 / (1 + uses * min(1, machine.BATCH / len(rows)) / MOST_STEPS_AT_ONCE)
+        rates[len(id_uses) :] *= FEATURE_PACE
+        penalties = np.minimum(self.penalty * paid / np.maximum(uses, 1), 1 / FEATURE_PACE)
+        penalties[: len(id_uses)] = self.penalty
+        return rates, penalties.astype(np.float32)
+
+    def _examples(self, numbers: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Floats]:
+        """Each row's features, values and target. In ranking, a negative follows each positive."""
+        rows = self.rows
+        users, items = rows.users[numbers], rows.items[numbers]
         if self.task == "rating":
-            targets = self.scale.standardise(cells.ratings[numbers])
+            targets = self.scale.standardise(rows.ratings[numbers])
+        elif self.task == "click":
+            targets = 2 * rows.ratings[numbers] - 1
         else:
             pairs = np.column_stack([items, self.negatives(users, 1, rng)])
             drawn = pairs[:, 1] >= 0
-            users, items = users[drawn].repeat(2), pairs[drawn].ravel()
+            numbers, users = numbers[drawn].repeat(2), users[drawn].repeat(2)
+            items = pairs[drawn].ravel()
             targets = np.tile(np.array([1, -1], np.float32), len(users) // 2)
-        return np.column_stack([users, cells.n_users + items]), targets
+        shown = np.ones((len(users), 2), np.float32)
+        for column, role in enumerate(SIDES):
+            if share := self.hidden_share(role):
+                # A user is hidden from both rows of a pair, or the pair would differ by more than
+                # its items.
+                together = 2 if role == "user" and self.task == "ranking" else 1
+                shown[:, column] = (rng.random(len(users) // together) >= share).repeat(together)
+        codes, values = [np.column_stack([users, rows.n_users + items])], [shown]
+        places = {"user": users, "item": items, "context": numbers}
+        for role, first in zip(self.features.roles, self._ends[1:], strict=False):
+            table = self.features.tables[role]
+            codes.append(first + table.codes.take(places[role], axis=0))
+            values.append(table.values.take(places[role], axis=0))
+        return np.hstack(codes), np.hstack(values), targets
 
-    def fold_in(self, cells: Histories) -> Side:
-        if self.task == "ranking":
-            return fold_in_pairwise(cells, self.items, 2 * self.penalty)  # a user is in both rows
-        ratings, ridges = self.scale.standardise(cells.ratings), self.penalty * cells.lengths
-        return regress(cells, ratings, self.items, self.config.n_factors, ridges=ridges)
+    @cached_property
+    def catalogue(self) -> Side:
+        if "item" not in self.codes:
+            return self.items
+        numbers = np.arange(self.n_items)
+        own = self._ids("item", self.items, np.where(numbers < self.data.n_items, numbers, -1))
+        return self._with(own, "item", self.features.tables["item"])
+
+    def asking(self, queries: Queries) -> Side:
+        users = self._with(self._ids("user", self.users, queries.users), "user", queries.attributes)
+        rows = self.with_new_history(queries)
+        if self.task != "click" and self.hidden_share("user") < 1 and len(rows):
+            new = queries.take(rows)
+            usual = self._with(Side.zeros(len(new), self.config.n_factors), "user", new.attributes)
+            users.factors[rows], users.bias[rows] = self.fold_in(new.histories.distinct, usual)
+        return self._with(users, "context", queries.context)
+
+    def fold_in(self, cells: Histories, usual: Side | None = None) -> Side:
+        """`usual` is what the users' attributes lead one to expect."""
+        usual = usual or Side.zeros(cells.n_users, self.config.n_factors)
+        if self.task == "ranking":  # a user is in both rows, and so pays twice
+            return fold_in_pairwise(cells, self.catalogue, 2 * self.penalty, usual=usual.factors)
+        expected = side_scores(usual, self.catalogue, cells.users, cells.items)
+        rest = self.scale.standardise(cells.ratings) - expected + self.catalogue.bias[cells.items]
+        ridges = self.penalty * cells.lengths
+        own = regress(cells, rest, self.catalogue, self.config.n_factors, ridges=ridges)
+        return Side(usual.factors + own.factors, usual.bias + own.bias)
+
+    def _ids(self, role: Role, parameters: Side, numbers: Ints) -> Side:
+        return _scaled(parameters.take(numbers), (numbers >= 0) & (self.hidden_share(role) < 1))
+
+    def _with(self, side: Side, role: Role, features: Encoded) -> Side:
+        """Each row's group of features, grown by these."""
+        for codes, values in zip(features.codes.T, features.values.T, strict=True):
+            more = _scaled(self.codes[role].take(codes), values)
+            crosses = np.vecdot(side.factors, more.factors)
+            side = Side(side.factors + more.factors, side.bias + more.bias + crosses)
+        return side
+
+    def arrays(self) -> dict[str, Array]:
+        return super().arrays() | {
+            f"{role}_feature_{part}": array
+            for role, side in self.codes.items()
+            for part, array in side._asdict().items()
+        }
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        super().restore(arrays)
+        self.codes = {
+            role: Side(padded(arrays[f"{role}_feature_factors"]), arrays[f"{role}_feature_bias"])
+            for role in self.features.roles
+        }
+
+
+def _scaled(side: Side, values: Array) -> Side:
+    return Side(side.factors * values[:, None], side.bias * values)

@@ -24,7 +24,7 @@ from recolab.kernels.neighbours import nearest, weighted_averages
 from recolab.kernels.products import sparse_product
 from recolab.models.base import Config, Model, OnEpoch, Queries
 from recolab.models.bias import Bias, BiasConfig
-from recolab.vocabulary import TASKS, Floats, Ints
+from recolab.vocabulary import Floats, Ints
 
 NEIGHBOURS_AT_ONCE = 2**22
 TIE_BREAK = 1e-7
@@ -50,7 +50,7 @@ class KNNRatingConfig(KNNConfig):
 class Neighbourhood(Model[KNNConfig]):
     configs = {"rating": KNNRatingConfig, "ranking": KNNConfig}
     uses_weights = True
-    serves_histories = TASKS
+    serves_histories = ("rating", "ranking")
 
     @cached_property
     def baseline(self) -> Bias:

@@ -25,15 +25,17 @@ MODELS = {
     "ials": "recolab.models.ials:IALS",
     "ease": "recolab.models.ease:EASE",
     "fm": "recolab.models.fm:FactorisationMachine",
+    "content": "recolab.models.content:Content",
     "autorec": "recolab.models.neural.autorec:AutoRec",
     "deepfm": "recolab.models.neural.deepfm:DeepFM",
     "neumf": "recolab.models.neural.neumf:NeuMF",
     "caser": "recolab.models.neural.caser:Caser",
 }
-BASELINES: dict[Task, str] = {"rating": "bias", "ranking": "popular"}
+BASELINES: dict[Task, str] = {"rating": "bias", "ranking": "popular", "click": "popular"}
 DEFAULTS: dict[Task, tuple[str, ...]] = {
     "rating": ("bias", "item-knn", "mf", "bpmf", "autorec", "deepfm"),
-    "ranking": ("popular", "mf", "ials", "ease", "autorec", "deepfm", "neumf", "caser"),
+    "ranking": ("popular", "mf", "ials", "ease", "content", "autorec", "deepfm", "neumf", "caser"),
+    "click": ("popular", "fm", "deepfm", "neumf"),
 }
 
 
@@ -56,7 +58,12 @@ def configure(name: str, task: Task, settings: Mapping[str, Any]) -> Config:
 
 
 def obstacle(
-    name: str, task: Task, has_ratings: bool, has_order: bool, allow_seen: bool
+    name: str,
+    task: Task,
+    has_ratings: bool,
+    has_order: bool,
+    has_attributes: bool,
+    allow_seen: bool,
 ) -> str | None:
     """Why a model cannot run on this task and data, if it cannot."""
     model = model_class(name)
@@ -68,6 +75,8 @@ def obstacle(
         return "it needs ratings, and this data has none (see --rating-col)"
     if model.needs_order and not has_order:
         return "it needs the order of events, and this data has no times (see --order file)"
+    if model.needs_attributes and not has_attributes:
+        return "it needs attributes, and this data has none (see --items and --users)"
     if model.needs_seen and not allow_seen:
         return "it lists items that a user already has (see --allow-seen)"
     return None

@@ -6,7 +6,7 @@ items may be recommended. Any history will do.
 
 import numpy as np
 
-from recolab.models.base import Queries
+from recolab.models.base import Config, Queries
 from recolab.models.popular import Popular
 from recolab.vocabulary import Floats
 
@@ -14,6 +14,7 @@ from recolab.vocabulary import Floats
 class Repeat(Popular):
     """The user's own items by frequency, then the popular ones."""
 
+    configs = {"ranking": Config}
     needs_seen = True
     serves_histories = ("ranking",)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.kernels.products import sparse_product
 from recolab.kernels.top_k import top_k
@@ -13,9 +14,10 @@ from recolab.models.base import AnyModel, Config, Forecast, Queries
 from recolab.models.bias import Bias, BiasConfig
 from recolab.models.likelihoods import Gaussian
 from recolab.models.popular import Popular
-from recolab.vocabulary import Bools, Floats, Ints
+from recolab.vocabulary import SIDES, Bools, Floats, Ints, Role, Task
 
 NO_EVIDENCE = 1e-6
+PAIRS_AT_ONCE = 2**15
 LAST_PLACE = np.finfo(np.float32).min
 
 
@@ -27,6 +29,11 @@ class Lists:
     scores: Floats
     fallback: Bools  # for each query
 
+    @property
+    def unscored(self) -> Bools:
+        """The places that hold an item of which the model knows nothing."""
+        return np.asarray(self.scores == LAST_PLACE)
+
 
 @dataclass(frozen=True)
 class SeenRule:
@@ -37,35 +44,70 @@ class SeenRule:
 
 
 class Scorer:
-    """What the model cannot score goes to a baseline: ratings to `bias`, the rest to `popular`."""
+    """What the model cannot score goes to a baseline: ratings to `bias`, the rest to `popular`.
+
+    Users and items are numbered as in the catalogue, where those with interactions come first.
+    """
 
     def __init__(self, model: AnyModel, rule: SeenRule) -> None:
         self.model = model
         self.rule = rule
-        self.data = model.data
+        self.data = data = model.data
+        self.tables = model.features.tables
+        self.n_items = len(self.tables["item"])
+        self.trained = {"user": data.n_users, "item": data.n_items}
 
-    def queries(self, users: Ints) -> Queries:
-        return Queries(users, self.data.take(users))
+    def as_trained(self, role: Role, numbers: Ints) -> Ints:
+        """-1 for those that have no interactions."""
+        return np.where(numbers < self.trained[role], numbers, -1)
 
-    def pairs(self, users: Ints, items: Ints) -> Floats:
-        """Predicted ratings, within the range seen in training, or else ranking scores."""
+    def can_score(self, role: Role, numbers: Ints) -> Bools:
+        """The model has met them, or has a use for something that describes them."""
+        return self._scorable[role][numbers]
+
+    def answers(self, users: Ints, items: Ints) -> Bools:
+        return self.can_score("user", users) & self.can_score("item", items)
+
+    def queries(self, users: Ints, context: Encoded | None = None) -> Queries:
+        trained = self.as_trained("user", users)
+        histories = self._chosen.take(trained).among(self.n_items)
+        attributes = self.tables["user"].take(users)
+        if context is None:
+            context = self._usual_context.take(np.zeros(len(users), int))
+        return Queries(trained, histories, attributes, context)
+
+    def pairs(self, users: Ints, items: Ints, context: Encoded | None = None) -> Floats:
+        """Ratings within the range seen in training, chances of a click, or ranking scores."""
+        scores, answered = np.full(len(users), LAST_PLACE), self.answers(users, items)
+        trained = self.as_trained("item", items)
+        if context is None:
+            self._score_pairs(self.model, scores, answered, users, items)
+        else:  # each pair is a query of its own
+            rows = np.flatnonzero(answered)
+            for run in np.split(rows, range(PAIRS_AT_ONCE, len(rows), PAIRS_AT_ONCE)):
+                queries = self._narrowed(self.queries(users[run], context.take(run)), self.model)
+                if len(run):
+                    scores[run] = self.model.score_pairs(queries, np.arange(len(run)), items[run])
+        self._finite(scores)
         rates = self.model.uses_ratings
-        scores = np.full(len(users), LAST_PLACE)
-        known = (users >= 0) & (items >= 0)
-        for chosen, by_model in ((known, True), (~known & (rates | (items >= 0)), False)):
-            if chosen.any():
-                model = self.model if by_model else self._bias if rates else self._popular
-                asking, rows = np.unique(users[chosen], return_inverse=True)
-                scores[chosen] = self._finite(
-                    model.score_pairs(self.queries(asking), rows, items[chosen])
-                )
+        left = ~answered & (rates or self.model.task == "click" or trained >= 0)
+        if left.any():
+            self._score_pairs(self._bias if rates else self._popular, scores, left, users, trained)
         if self.model.task == "rating":
             return np.clip(scores, *self._rating_range)
         return scores
 
+    def _score_pairs(
+        self, model: AnyModel, scores: Floats, chosen: Bools, users: Ints, items: Ints
+    ) -> None:
+        if chosen.any():
+            asking, rows = np.unique(users[chosen], return_inverse=True)
+            queries = self._narrowed(self.queries(asking), model)
+            scores[chosen] = model.score_pairs(queries, rows, items[chosen])
+
     def forecast(self, users: Ints, items: Ints) -> Forecast:
         """The fallback's is a normal around its rating, as wide as all the ratings."""
-        known = (users >= 0) & (items >= 0)
+        known = self.answers(users, items)
         own, scale = self.model.forecast(users[known], items[known]), self.model.scale
         centres = scale.standardise(self.pairs(users[~known], items[~known]))
         other = Gaussian(centres, scale).forecast(centres, np.ones_like(centres))
@@ -82,25 +124,24 @@ class Scorer:
 
     def lists(self, queries: Queries, k: int, allowed: Bools | None = None) -> Lists:
         """Each query's best k items, of those that `allowed` and the rule on seen items leave."""
-        personal = queries.users >= 0
+        personal = (queries.users >= 0) | queries.attributes.described
         if self.model.task in self.model.serves_histories:
-            personal |= queries.histories.lengths > 0
+            histories = queries.histories
+            personal[histories.users[self.can_score("item", histories.items)]] = True
 
         def score(block: Queries) -> Floats:
-            return self._finite(self.model.score_items(block))
+            return self._finite(self.model.score_items(self._narrowed(block, self.model)))
 
         return self._best(queries, personal, score, k, self.rule, allowed)
 
     def similar(self, items: Ints, k: int) -> Lists:
         """The k items most like each. A model with no notion of it falls back on who has both."""
-        known, alike = items >= 0, self.model.similarities
+        known, alike = self.can_score("item", items), self.model.similarities
         if lacks_one := alike(items[:0]) is None:
-            alike = self._shared_audience
-        rows = np.flatnonzero(known)
-        alone = Histories.group(
-            rows, items[rows], np.ones(len(rows)), len(items), self.data.n_items
-        )
-        queries = Queries(np.full(len(items), -1), alone)
+            known, alike = self.as_trained("item", items) >= 0, self._shared_audience
+        rows = np.flatnonzero(items >= 0)
+        alone = Histories.group(rows, items[rows], np.ones(len(rows)), len(items), self.n_items)
+        queries = replace(self.queries(np.full(len(items), -1)), histories=alone)
         best = self._best(queries, known, lambda block: alike(block.histories.items), k, SeenRule())
         return replace(best, fallback=best.fallback | lacks_one)
 
@@ -113,14 +154,14 @@ class Scorer:
         rule: SeenRule,
         allowed: Bools | None = None,
     ) -> Lists:
-        k = min(k, self.data.n_items)
+        k = min(k, self.n_items)
         items = np.full((len(queries), k), -1, np.int32)
         scores = np.zeros((len(queries), k), np.float32)
 
         def fill(group: Bools, score: Callable[[Queries], Floats | None]) -> None:
             members = np.flatnonzero(group)
             for rows, block in (queries if group.all() else queries.take(members)).blocks():
-                block_scores = np.require(score(block), np.float32, ["C", "W"])
+                block_scores = self._widened(np.require(score(block), np.float32, ["C", "W"]))
                 if allowed is not None:
                     block_scores[:, ~allowed] = -np.inf
                 if rule.disliked is not None:
@@ -133,15 +174,46 @@ class Scorer:
 
         fill(answerable, score)
         # A history that nothing else connects to scores 0 everywhere, and that order means nothing.
-        blank = ((items < 0) | (np.abs(scores) < NO_EVIDENCE)).all(axis=1)
+        blank = ((items < 0) | (np.abs(scores) < NO_EVIDENCE) | (scores == LAST_PLACE)).all(axis=1)
         fallback = ~answerable | (blank & (items[:, 0] >= 0))
         fill(fallback, self._popular.score_items)
         return Lists(items, scores, fallback)
 
+    def _narrowed(self, queries: Queries, model: AnyModel) -> Queries:
+        """Without the items that are beyond this model."""
+        return replace(queries, histories=queries.histories.among(model.n_items))
+
+    def _widened(self, scores: Floats) -> Floats:
+        """With every item of the catalogue. Those that have no score come last."""
+        if missing := self.n_items - scores.shape[1]:
+            scores = np.pad(scores, ((0, 0), (0, missing)), constant_values=LAST_PLACE)
+        new = np.arange(self.data.n_items, self.n_items - missing)
+        scores[:, new[~self.can_score("item", new)]] = LAST_PLACE
+        return scores
+
+    @cached_property
+    def _scorable(self) -> dict[Role, Bools]:
+        """With a last entry for -1."""
+        return {
+            role: np.append(table.described | (np.arange(len(table)) < self.trained[role]), False)
+            for role, table in self.tables.items()
+            if role in SIDES
+        }
+
+    @cached_property
+    def _chosen(self) -> Histories:
+        """An item that was shown and not clicked is in no history."""
+        return self.data.where(self.data.ratings > 0) if self.model.task == "click" else self.data
+
+    @cached_property
+    def _usual_context(self) -> Encoded:
+        encoder = self.model.features.encoders["context"]
+        return encoder.encode(encoder.usual())
+
     def _shared_audience(self, items: Ints) -> Floats:
         """The cosine of two items' sets of users."""
-        cells, audiences = self.data.distinct, self.data.by_item.take(items)
-        shares = (self.data.by_item.lengths**-0.5).astype(np.float32)
+        cells, audiences = self._chosen.distinct, self._chosen.by_item.take(items)
+        shares = (np.maximum(self._chosen.by_item.lengths, 1) ** -0.5).astype(np.float32)
         left = audiences.offsets, audiences.items, shares[items[audiences.users]]
         return sparse_product(
             left, (cells.offsets, cells.items, shares[cells.items]), cells.n_items
@@ -149,7 +221,8 @@ class Scorer:
 
     @cached_property
     def _popular(self) -> Popular:
-        model = Popular(Config(), "ranking", self.data, seed=0)
+        task: Task = "click" if self.model.task == "click" else "ranking"
+        model = Popular(Config(), task, self.data, seed=0)
         model.fit()
         return model
 

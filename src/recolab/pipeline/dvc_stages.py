@@ -85,6 +85,10 @@ def report() -> Result:
     from recolab.tracking.store import Store
 
     plan, store = _plan(), Store()
+    if any(e.task == "click" and not plan.evaluate(e).folder.exists() for e in plan.entries):
+        raise InputError(
+            "This dvc.yaml has no click stages. `recolab init --task click` writes them."
+        )
     run_ids = {entry: track(plan, entry, store) for entry in plan.entries}
     result = report_step(plan, run_ids, {}, store, plan.experiment.out or OUT)
     with new_folder(COMMITTED / "plots") as plots:

@@ -93,6 +93,7 @@ class Plan:
         arguments = {
             "split": self.split(entry.task),
             "trained": self.train(entry),
+            "metric": self.metric(entry.task),
             "k": self._k(entry.task),
             "seed": self.experiment.seed,
         }
@@ -102,10 +103,10 @@ class Plan:
         return deciding_metric(task, self.experiment.metric, self.experiment.k)
 
     def allows_seen(self, task: Task) -> bool:
-        return self.experiment.allow_seen and task == "ranking"
+        return self.experiment.allow_seen and task != "rating"
 
     def _k(self, task: Task) -> int:
-        """Ratings have no cut-off, so a new k must not train them again."""
+        """Ratings and clicks have no cut-off, so a new k must not train them again."""
         return self.experiment.k if task == "ranking" else 0
 
     # What follows depends on the data, and so can be asked only after validation.
@@ -152,11 +153,13 @@ class Plan:
         for task in [experiment.task] if experiment.task else tasks:
             named = experiment.named_models(task)
             for name in registry.DEFAULTS[task] if named is None else named:
-                if paired or task in registry.model_class(name).configs:
+                model = registry.model_class(name)
+                if named is None and model.needs_attributes and not facts["has_attributes"]:
+                    continue
+                if paired or task in model.configs:
                     entry = Entry(task, name)
-                    reason = registry.obstacle(
-                        name, task, facts["has_ratings"], facts["has_order"], experiment.allow_seen
-                    )
+                    has = facts["has_ratings"], facts["has_order"], facts["has_attributes"]
+                    reason = registry.obstacle(name, task, *has, experiment.allow_seen)
                     wanted[entry] = reason or self._too_large(entry, named is not None)
         return wanted
 

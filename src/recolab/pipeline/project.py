@@ -62,12 +62,13 @@ def write_project(folder: Path, plan: Plan) -> None:
 def _facts(plan: Plan, places: dict[str, str]) -> dict[str, Any]:
     experiment = plan.experiment
     options = experiment.data.model_dump(mode="json", exclude_defaults=True)
+    tasks = [task for task in TASKS if task != "click" or task in plan.tasks]
     return {
         "name": source_stem(Path(plan.source.path)),
         "options": options | {role: place for role, place in places.items() if role != "test"},
         "test": places.get("test"),
         "experiment": experiment,
-        "models": {task: [e.model for e in plan.entries if e.task == task] for task in TASKS},
+        "models": {task: [e.model for e in plan.entries if e.task == task] for task in tasks},
         "skipped": plan.skipped,
         "every_model": registry.MODELS,
     }

@@ -28,7 +28,8 @@ class Result:
     def __repr__(self) -> str:
         lines = []
         for task, metric in self.metrics.items():
-            lines += [f"{task} on {self.dataset}", self._table(task, metric), ""]
+            lines += [f"{task} on {self.dataset}", self._table(task, metric)]
+            lines += [*self._gains(task, metric), ""]
         lines.append("* chosen on validation rows; the other figures are from test rows")
         lines += [f"Skipped {entry}: {reason}" for entry, reason in self.skipped.items()]
         lines += [f"FAILED {entry}: {reason}" for entry, reason in self.failed.items()]
@@ -38,9 +39,19 @@ class Result:
         lines += [f"  {task}: {link}" for task, link in self.links.items()]
         return "\n".join(lines)
 
+    def _gains(self, task: Task, metric: str) -> list[str]:
+        return [
+            f"  {row['model']} without features: {row[f'without_features_{metric}']:.4f}, so they "
+            f"gain {row['feature_gain']:+.4f} ({row['feature_gain_low']:+.4f} to "
+            f"{row['feature_gain_high']:+.4f})"
+            for row in self.leaderboard.to_dict("records")
+            if row["task"] == task and pd.notna(row.get("feature_gain"))
+        ]
+
     def _table(self, task: Task, metric: str) -> str:
         rows = self.leaderboard[self.leaderboard["task"] == task]
-        beside = ("rmse", "mae", "ndcg_at", "recall_at", "new_ndcg", "repeat_ndcg", "coverage_at")
+        beside: tuple[str, ...] = ("rmse", "mae", "auc", "log_loss", "ndcg_at", "recall_at")
+        beside += ("new_ndcg", "repeat_ndcg", "coverage_at")
         others = [
             name
             for name in rows.dropna(axis="columns").columns

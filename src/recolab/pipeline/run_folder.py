@@ -41,6 +41,7 @@ def publish(plan: Plan, out: Path, entries: list[Entry], facts: dict[str, Any]) 
         trained, evaluated = plan.train(entry).folder, plan.evaluate(entry).folder
         folders[str(entry)] = [
             *trained.iterdir(),
+            *evaluated.glob("*.csv"),
             evaluated / "metrics.json",
             evaluated / "predictions.parquet",
         ]

@@ -6,12 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.data.attributes import Attributes
+from recolab.data.attributes import SHOWN, Attributes
+from recolab.data.columns import NO_COLUMN, USUAL_NAMES
+from recolab.data.context import stored_as
 from recolab.data.dataset import Dataset
-from recolab.data.ids import id_keys
+from recolab.data.kinds import flat
 from recolab.data.reading import Source
 from recolab.files import replacing, write_text
 from recolab.pipeline.step import Step
+from recolab.vocabulary import SIDES, Role
 
 
 def workspace() -> Path:
@@ -34,28 +37,42 @@ def as_file(table: Attributes, name: str) -> str:
     copies = table.columns.to_series().groupby(level=0).cumcount()
     table.columns = pd.Index([f"{column}{' ' * count}" for column, count in copies.items()])
     mixed = [column for column in table.columns if table[column].dtype == object]
-    content = table.assign(**{c: id_keys(table[c].map(_joined)) for c in mixed}).to_parquet()
+    content = table.assign(**{column: flat(table[column]) for column in mixed}).to_parquet()
     path = workspace() / "frames" / md5(content).hexdigest() / f"{name}.parquet"
     with replacing(path) as draft:
         draft.write_bytes(content)
     return str(path)
 
 
-def _joined(cell: Any) -> Any:
-    return "|".join(map(str, cell)) if pd.api.types.is_list_like(cell) else cell
-
-
 def source_options(source: Source) -> dict[str, Any]:
     """The part of an experiment's config that says where its data is."""
     if not isinstance(source, Dataset):
         return {"dataset": as_file(source, "dataframe")}
-    tables = {"users": source.users, "items": source.items}
-    options: dict[str, Any] = {n: as_file(t, n) for n, t in tables.items() if t is not None}
-    options |= {
+    options: dict[str, Any] = {
         "order": "file" if source.file_order else None,
         "rating_range": source.rating_range,
         "weighting": source.weighting,
+        "negatives": source.negatives,
+        "context_cols": source.with_kinds("context"),
     }
+    if source.context_columns:  # whose names must not be taken for roles
+        options |= {f"{r}_col": r if r in source.interactions else NO_COLUMN for r in USUAL_NAMES}
+    for role in SIDES:
+        if (table := _attributes(source, role)) is not None:
+            options[f"{role}s"] = as_file(table, f"{role}s")
+            options[f"{role}_features"] = source.with_kinds(role)
     rows = source.interactions.copy(deep=False)
+    rows = rows.rename(
+        columns={stored_as(n): n for n in source.kinds.get("context", ()) if n not in rows}
+    )
     rows.attrs = {"simulated": source.simulated}  # Parquet keeps it
     return {"dataset": as_file(rows, Path(source.name).stem), "data": options}
+
+
+def _attributes(dataset: Dataset, role: Role) -> pd.DataFrame | None:
+    """The features as they were parsed, beside what is only shown."""
+    shown: pd.DataFrame | None = getattr(dataset, f"{role}s")
+    if shown is None or (features := dataset.feature_tables.get(role)) is None:
+        return shown
+    rest = shown.set_index(role).filter(list(SHOWN)).drop(columns=features.columns, errors="ignore")
+    return features.join(rest).rename_axis(f"{role}_id").reset_index()

@@ -42,6 +42,8 @@ def examples(
             for row in rows.head(LENGTH).to_dict("records")
         ]
 
+    if "label" in known:  # the click task also has rows that were not chosen
+        known, test = (rows[rows["label"] == 1] for rows in (known, test))
     people = []
     for user, recommended in lists.groupby("user", sort=False):
         past = known[known["user"] == user].iloc[::-1]

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recolab.evaluation.metric_names import merit
 from recolab.models import registry
+from recolab.report.calibration import calibration_picture
 from recolab.report.curves import curve_picture
 from recolab.report.examples import Example
 from recolab.report.item_map import ItemMap
@@ -15,10 +16,11 @@ from recolab.report.matrix import Matrix
 from recolab.validation.verdict import Verdict
 from recolab.vocabulary import Task
 
-ACRONYMS = {"rmse", "mae", "ndcg", "mrr", "map"}
+ACRONYMS = {"rmse", "mae", "ndcg", "mrr", "map", "auc"}
 KINDS_OF_TARGET = ("new_", "repeat_")
 NOTABLE_SHARE = 0.1
 FEWEST_USERS = 30
+FEWEST_CLICKS = 30
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class TaskSection:
     curves: dict[str, pd.DataFrame]
     split: dict[str, Any]
     link: str
+    tables: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)  # by name, then model
 
     @property
     def chosen(self) -> str:
@@ -67,7 +70,11 @@ class TaskSection:
     def other_metrics(self) -> list[str]:
         names = self.leaderboard.columns
         shown = [n for n in names if f"{n}_low" in names or n.startswith(("coverage", "novelty"))]
-        return [name for name in shown if name not in (self.metric, *self.metrics_by_kind)]
+        return [
+            name
+            for name in shown
+            if name not in (self.metric, "feature_gain", *self.metrics_by_kind)
+        ]
 
     @property
     def metrics_by_kind(self) -> list[str]:
@@ -82,7 +89,9 @@ class TaskSection:
         split, test = self.split, f"the {self.task} test"
         fallback = self.leaderboard["fallback_share"].min()
         repeats = split["repeat_targets"] / split["rows"]["test"]
-        unseen = split["new_item_targets"] / split["rows"]["test"]
+        unlisted = split["unlisted_targets"] / split["rows"]["test"]
+        clicks = split.get("clicks", {})
+        rarest = min((min(n, split["rows"][part] - n) for part, n in clicks.items()), default=None)
         cautions = {
             f"Too few users are in {test} to tell models apart: {split['users_evaluated']}.": (
                 split["users_evaluated"] < FEWEST_USERS
@@ -91,11 +100,14 @@ class TaskSection:
             f"this evidence. The {split['rows']['validation']:,} validation rows that chose it "
             "are too few, or unlike the test rows.": self.loses_to_baseline,
             f"{fallback:.0%} of {test} is of users or items that are not in training, so the "
-            "baseline answered it for every model.": fallback > NOTABLE_SHARE,
-            f"{unseen:.0%} of {test} is of items that are not in training, which no model can "
-            "list. --min-item-rows leaves rare items out.": (
-                unseen > NOTABLE_SHARE and self.task == "ranking"
+            "baseline answered it for every model. With --users and --items, some models can "
+            "answer from attributes.": fallback > NOTABLE_SHARE,
+            f"{unlisted:.0%} of {test} is of items that are not in training, which no model can "
+            "list. --items describes them, and --min-item-rows leaves rare items out.": (
+                unlisted > NOTABLE_SHARE and self.task == "ranking" and split["name"] != "new-items"
             ),
+            f"One part of the click split has only {rarest} rows of the rarer label, which is too "
+            "few to tell models apart.": rarest is not None and rarest < FEWEST_CLICKS,
             f"{repeats:.0%} of {test} repeats an item that the user already had, and is not "
             "scored. If such items may be recommended again, pass --allow-seen.": (
                 repeats > NOTABLE_SHARE and not split["allow_seen"]
@@ -110,6 +122,24 @@ class TaskSection:
     @property
     def forecasters(self) -> list[dict[Any, Any]]:
         return [row for row in self.rows.values() if pd.notna(row.get("interval_coverage"))]
+
+    @property
+    def gains(self) -> list[dict[Any, Any]]:
+        return [row for row in self.rows.values() if pd.notna(row.get("feature_gain"))]
+
+    def segments(self, by: str) -> tuple[pd.DataFrame, pd.Series]:
+        """Models x bands, and each band's number of users."""
+        tables = self.tables["segments"]
+        bands = {m: tables[m][tables[m]["by"] == by].set_index("band") for m in self.rows}
+        scores = pd.DataFrame({model: table[self.metric] for model, table in bands.items()})
+        return scores.T, bands[self.chosen]["users"]
+
+    @property
+    def calibrations(self) -> dict[str, str]:
+        bins = self.tables["calibration"]
+        highest = pd.concat(bins.values())[["predicted", "observed"]].to_numpy().max()
+        top = min(1.25 * highest, 1)
+        return {model: calibration_picture(model, bins[model], top) for model in self.rows}
 
     def ranks_by_rating(self, model: str) -> bool:
         return self.task == "ranking" and registry.model_class(model).needs_ratings
@@ -133,6 +163,7 @@ class Page:
     verdict: Verdict
     sections: list[TaskSection]
     examples: list[Example] = field(default_factory=list)
+    example_model: str = ""
     item_map: ItemMap | None = None
     matrix: Matrix | None = None
 
@@ -157,7 +188,8 @@ def render(page: Page) -> str:
     )
     environment.filters |= {
         "metric": metric_title,
-        "figure": "{:.4f}".format,
+        "figure": lambda value: "–" if pd.isna(value) else f"{value:.4f}",
+        "signed": "{:+.4f}".format,
         "whole": "{:,.0f}".format,
         "pixels": "{:.1f}".format,
         "percent": "{:.1%}".format,

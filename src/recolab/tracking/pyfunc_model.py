@@ -22,10 +22,12 @@ class RecolabModel(PythonModel):
         model_input: pd.DataFrame,
         params: dict[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """A column of users gets their lists; users and items get predictions."""
+        """A column of users gets their lists; users and items get predictions. Other columns are
+        each row's context.
+        """
         rows = pd.DataFrame(model_input)
         if "item" not in rows:
-            return self.recommender.recommend(rows["user"], **(params or {}))
+            return self.recommender.recommend(rows["user"], context=rows, **(params or {}))
         return rows[["user", "item"]].assign(
             prediction=self.recommender.predict(rows), fallback=self.recommender.is_fallback(rows)
         )

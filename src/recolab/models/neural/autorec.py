@@ -8,7 +8,7 @@
 An epoch costs users x items x hidden units. In ranking, a new user's history is just another row.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
@@ -57,6 +57,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
 
     configs = {"rating": AutoRecConfig, "ranking": AutoRecRankingConfig}
     serves_histories = ("ranking",)
+    derived = ("_item_codes",)
 
     @cached_property
     def vectors(self) -> Histories:
@@ -107,11 +108,6 @@ class AutoRec(NeuralModel[AutoRecConfig]):
         cells_per_vector = len(self.vectors) / self.n_examples
         return ops.mean(ops.sum(ops.square(observed_errors), axis=1)) / cells_per_vector
 
-    def train(self) -> Iterator[float]:
-        for loss in super().train():
-            vars(self).pop("_item_codes", None)  # they were made by the last epoch's weights
-            yield loss
-
     def score_items(self, queries: Queries) -> Floats:
         weights, biases = self.network.get_layer("decoder").get_weights()
         if self.config.orientation == "user":
@@ -120,7 +116,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
             )
         else:
             scores = (self._item_codes @ weights[:, queries.users] + biases[queries.users]).T
-        return self.scale.rating(scores) if self.task == "rating" else scores
+        return self.output(scores)
 
     def item_vectors(self) -> Floats:
         if self.config.orientation == "item":

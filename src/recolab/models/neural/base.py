@@ -79,6 +79,7 @@ class NeuralModel(IterativeModel[N]):
     def restore(self, arrays: Mapping[str, Array]) -> None:
         for name, weight in self._weights().items():
             weight.assign(arrays[name])
+        self.forget_derived()
 
     def _weights(self) -> dict[str, Tensor]:
         return {
@@ -95,7 +96,9 @@ class NeuralModel(IterativeModel[N]):
     def _layer_seeds(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, 1])
 
-    def embedding(self, name: str, n_rows: int, width: int, penalty: float = 0) -> Any:
+    def embedding(
+        self, name: str, n_rows: int, width: int, penalty: float = 0, **options: Any
+    ) -> Any:
         """A table of vectors. Each use of a row costs `penalty` times its squared length."""
         import keras
 
@@ -105,6 +108,7 @@ class NeuralModel(IterativeModel[N]):
             embeddings_initializer=keras.initializers.RandomNormal(0, 0.02, self.next_seed()),
             activity_regularizer=keras.regularizers.L2(penalty) if penalty else None,
             name=name,
+            **options,
         )
 
     def dense(self, name: str, width: int, activation: str | None = None, **options: Any) -> Any:
@@ -122,16 +126,21 @@ class NeuralModel(IterativeModel[N]):
 def compiled(function: Callable[..., Tensor]) -> Callable[..., Floats]:
     """`function` as XLA code from arrays to an array, with a row for each row of its first input.
 
-    XLA compiles once for each shape, so rows are padded to a power of two.
+    XLA compiles once for each shape, so rows are padded to a power of two. Inputs may be nested,
+    and those that are `shared` are passed last, as they are.
     """
+    from keras import tree
+
     from recolab.models.neural.trainer import with_xla
 
     run = with_xla(function)
 
-    def padded(*inputs: Array) -> Floats:
-        n_rows = len(inputs[0])
+    def padded(*inputs: Any, shared: tuple[Any, ...] = ()) -> Floats:
+        n_rows = len(tree.flatten(inputs)[0])
         rows = np.minimum(np.arange(1 << (n_rows - 1).bit_length()), n_rows - 1)
-        return np.asarray(run(*(array[rows] for array in inputs)))[:n_rows]
+        return np.asarray(run(*tree.map_structure(lambda array: array[rows], inputs), *shared))[
+            :n_rows
+        ]
 
     return padded
 

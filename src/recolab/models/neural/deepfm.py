@@ -1,23 +1,25 @@
 """DeepFM (Guo et al. 2017): a factorisation machine and a perceptron over shared embeddings.
 
     score   Σ_f w_f + Σ_{f<g} v_fᵀv_g + MLP([v_1, ..., v_F]),  over the fields f of a pair
-    loss    rating: squared error;  ranking: cross-entropy of σ(score) against fresh negatives;
-            plus λ ‖v_f‖² for each use of an embedding
+    loss    rating: squared error;  click: cross-entropy of σ(score);  ranking: the same, against
+            fresh negatives;  plus λ ‖v_f‖² for each use of an id
 
-The fields are the user's id and the item's id. An epoch costs rows x the perceptron's size.
-Unknown users and items go to the fallback.
+The fields are the two ids, and each column of attributes or context. An epoch costs rows x the
+perceptron's size. A new user or item is scored without its id, which training hides at random.
 """
 
-from itertools import combinations
+from functools import reduce
+from typing import NamedTuple
 
 from pydantic import Field
 
 from recolab.models.base import Shape
-from recolab.models.neural.base import Network
-from recolab.models.neural.pairwise import PairConfig, PairModel, pair_seconds
-from recolab.vocabulary import Task
+from recolab.models.neural.base import Tensor
+from recolab.models.neural.fields import Entrance
+from recolab.models.neural.pairwise import PairConfig, PairModel, added, pair_seconds
+from recolab.vocabulary import SIDES, Role, Task
 
-NOISE_MULTIPLE = {"rating": 0.42, "ranking": 0.08}
+NOISE_MULTIPLE = {"rating": 0.42, "ranking": 0.08, "click": 0.08}
 
 
 class DeepFMConfig(PairConfig):
@@ -37,29 +39,54 @@ class DeepFMRatingConfig(DeepFMConfig):
     patience: int = Field(10, ge=1)
 
 
+class DeepFMClickConfig(DeepFMRatingConfig):
+    pass
+
+
+class Group(NamedTuple):
+    """Some fields as the machine sees them: their summed vectors, and their score on their own."""
+
+    vector: Tensor
+    score: Tensor
+
+    def joined(self, other: "Group") -> "Group":
+        from keras import ops
+
+        crosses = ops.sum(self.vector * other.vector, axis=-1, keepdims=True)
+        return Group(self.vector + other.vector, self.score + other.score + crosses)
+
+
 class DeepFM(PairModel[DeepFMConfig]):
     """A factorisation machine plus a perceptron, over shared embeddings."""
 
-    configs = {"rating": DeepFMRatingConfig, "ranking": DeepFMConfig}
+    configs = {"rating": DeepFMRatingConfig, "ranking": DeepFMConfig, "click": DeepFMClickConfig}
 
-    def build(self) -> Network:
-        import keras
-        from keras import ops
+    @property
+    def penalty(self) -> float:
+        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.task])
 
-        penalty = self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.task])
-        users, items = self.inputs()
-        user_fields = {"user": (users, self.data.n_users)}
-        item_fields = {"item": (items, self.data.n_items)}
-        vectors, linear = {}, []
-        for name, (codes, n_values) in (user_fields | item_fields).items():
-            vectors[name] = self.embedding(name, n_values, self.config.n_factors, penalty)(codes)
-            linear.append(self.embedding(f"{name}_weight", n_values, 1, penalty)(codes)[..., 0])
-        crosses = [ops.sum(a * b, axis=-1) for a, b in combinations(vectors.values(), 2)]
-        deep = self.tower(
-            ops.concatenate([vectors[name] for name in user_fields], axis=-1),
-            ops.concatenate([vectors[name] for name in item_fields], axis=-1),
-        )
-        return keras.Model([users, items], sum(linear + crosses, start=deep))
+    def wire(self, entrances: dict[Role, Entrance]) -> tuple[Tensor, list[Tensor]]:
+        width = self.config.n_factors
+        ids = {
+            role: Group(
+                self.id_vectors(entrances[role], role, width),
+                self.id_vectors(entrances[role], f"{role}_weight", 1),
+            )
+            for role in SIDES
+        }
+        groups, first_layers = {}, {}
+        for role, entrance in entrances.items():
+            members = [ids[role]] if role in ids else []
+            if fields := self.field_vectors(entrance, role, width):
+                weights = self.field_vectors(entrance, f"{role}_weight", 1)
+                described = reduce(Group.joined, map(Group, fields, weights))
+                members.append(Group(*map(entrance.for_pairs, described)))
+            groups[role] = reduce(Group.joined, members)
+            own = ids[role].vector if role in ids else None
+            first_layers[role] = self.first_layer(entrance, own, fields)
+        item, item_layer = groups.pop("item"), first_layers.pop("item")
+        machine = reduce(Group.joined, groups.values()).joined(item).score[..., 0]
+        return machine + self.tower(added(first_layers.values()) + item_layer), [*item, item_layer]
 
     @classmethod
     def estimate_seconds(cls, config: DeepFMConfig, task: Task, shape: Shape) -> float:

@@ -1,24 +1,29 @@
 """NeuMF (He et al. 2017): generalised matrix factorisation (GMF) beside a perceptron (MLP).
 
     score   wᵀ[p_u ⊙ q_i, MLP([ũ_u, ṽ_i])],  with separate embeddings for the two halves
-    loss    cross-entropy of σ(score), against negatives that are drawn afresh each epoch,
-            plus λ times the squared length of each embedding used
+    loss    cross-entropy of σ(score), against labels or negatives that are drawn afresh each
+            epoch, plus λ times the squared length of an id's embedding for each use
 
+In GMF, a vector is the sum of the id's and its features', and the context joins the user. The
+perceptron takes each column apart. With `inputs="features"` there are no ids.
 With `pretrain_epochs`, each half first learns alone, and the whole starts as their mean.
-An epoch costs rows x the perceptron's size. Unknown users and items go to the fallback.
+An epoch costs rows x the perceptron's size. A new user or item is scored without its id, which
+training hides at random.
 """
 
 from collections.abc import Iterator
+from itertools import starmap
 from typing import Literal
 
 from pydantic import Field
 
 from recolab.models.base import Shape
-from recolab.models.neural.base import Network
-from recolab.models.neural.pairwise import PairConfig, PairModel, pair_seconds
-from recolab.vocabulary import Array, Task
+from recolab.models.neural.base import Tensor
+from recolab.models.neural.fields import Entrance
+from recolab.models.neural.pairwise import PairConfig, PairModel, added, pair_seconds
+from recolab.vocabulary import SIDES, Array, Role, Task
 
-NOISE_MULTIPLE = 0.07
+NOISE_MULTIPLE = {"ranking": 0.07, "click": 0.08}
 
 
 class NeuMFConfig(PairConfig):
@@ -31,33 +36,42 @@ class NeuMFConfig(PairConfig):
     patience: int = Field(6, ge=1)
 
 
+class NeuMFClickConfig(NeuMFConfig):
+    pass
+
+
 class NeuMF(PairModel[NeuMFConfig]):
     """Generalised matrix factorisation beside a perceptron."""
 
-    configs = {"ranking": NeuMFConfig}
+    configs = {"ranking": NeuMFConfig, "click": NeuMFClickConfig}
 
-    def build(self) -> Network:
+    @property
+    def penalty(self) -> float:
+        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.task])
+
+    def wire(self, entrances: dict[Role, Entrance]) -> tuple[Tensor, list[Tensor]]:
         import keras
 
-        config = self.config
-        penalty = self.penalty_per_row(config.regularization, NOISE_MULTIPLE)
-        users, items = self.inputs()
+        config, logits, item_part = self.config, [], []
 
-        def embed(half: str, width: int) -> tuple[Network, Network]:
-            return (
-                self.embedding(f"{half}_user", self.data.n_users, width, penalty)(users),
-                self.embedding(f"{half}_item", self.data.n_items, width, penalty)(items),
-            )
+        def embed(half: str, width: int) -> list[tuple[Entrance, Tensor | None, list[Tensor]]]:
+            ids = {r: self.id_vectors(entrances[r], f"{half}_{r}", width) for r in SIDES}
+            return [
+                (entrance, ids.get(role), self.field_vectors(entrance, f"{half}_{role}", width))
+                for role, entrance in entrances.items()
+            ]
 
-        logits = []
         if config.halves != "mlp":
-            user, item = embed("gmf", config.n_factors)
+            user, item, *context = starmap(_summed, embed("gmf", config.n_factors))
             # Weights of 1 make this half start as a plain dot product, which learns quickly.
             output = keras.layers.Dense(1, kernel_initializer="ones", name="gmf_output")
-            logits.append(output(user * item)[..., 0])
+            logits.append(output(added([user, *context]) * item)[..., 0])
+            item_part.append(item)
         if config.halves != "gmf":
-            logits.append(self.tower(*embed("mlp", config.mlp_factors)))
-        return keras.Model([users, items], sum(logits[1:], start=logits[0]))
+            user, item, *context = starmap(self.first_layer, embed("mlp", config.mlp_factors))
+            logits.append(self.tower(added([user, *context]) + item))
+            item_part.append(item)
+        return added(logits), item_part
 
     def train(self) -> Iterator[float]:
         if self.config.pretrain_epochs and self.config.halves == "both":
@@ -69,6 +83,7 @@ class NeuMF(PairModel[NeuMFConfig]):
         for half in ("gmf", "mlp"):
             alone = {"halves": half, "epochs": self.config.pretrain_epochs}
             model = NeuMF(self.config.model_copy(update=alone), self.task, self.data, self.seed)
+            model.features, model.has_context = self.features, self.has_context
             model.fit()
             weights |= model.arrays()
         self.restore({name: w / 2 if "_output." in name else w for name, w in weights.items()})
@@ -76,3 +91,8 @@ class NeuMF(PairModel[NeuMFConfig]):
     @classmethod
     def estimate_seconds(cls, config: NeuMFConfig, task: Task, shape: Shape) -> float:
         return pair_seconds(config, task, shape, config.n_factors + config.mlp_factors)
+
+
+def _summed(entrance: Entrance, ids: Tensor | None, fields: list[Tensor]) -> Tensor:
+    described = [entrance.for_pairs(added(fields))] if fields else []
+    return added(described if ids is None else [ids, *described])

@@ -2,21 +2,26 @@
 
 A network takes users of shape (rows, 1) and items of shape (rows, n) or (1, n), and broadcasts.
 So a user's half of the work is done once for a positive and all its negatives, and each item's
-half once for a whole block of users.
+half once for all the lists that the model is asked for.
 """
 
-from collections.abc import Callable
-from functools import cached_property
-from itertools import pairwise
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
 from typing import Annotated, TypeVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from recolab.data.encoding import Encoded
 from recolab.models.base import MOST_VALIDATION_USERS, Queries, Shape
+from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.neural.base import (
     PRODUCTS_PER_SECOND,
     Batch,
+    Network,
     NeuralConfig,
     NeuralModel,
     Tensor,
@@ -24,10 +29,12 @@ from recolab.models.neural.base import (
     sampled_binary_loss,
     training_seconds,
 )
-from recolab.vocabulary import Array, Floats, Ints, Task
+from recolab.models.neural.fields import Entrance, as_table
+from recolab.vocabulary import ROLES, SIDES, Array, Floats, Ints, Role, Task
 
 # Pairs scored at once, which bounds the memory of their hidden layers.
 PAIRS_AT_ONCE = 2**16
+ITEMS_AT_ONCE = 2**12
 
 Widths = Annotated[
     tuple[PositiveInt, ...],
@@ -36,7 +43,7 @@ Widths = Annotated[
 ]
 
 
-class PairConfig(NeuralConfig):
+class PairConfig(NeuralConfig, HybridConfig):
     n_factors: int = Field(32, ge=1)
     layers: Widths = (64, 32)
     dropout: float = Field(0, ge=0, lt=1)
@@ -46,88 +53,222 @@ class PairConfig(NeuralConfig):
 P = TypeVar("P", bound=PairConfig)
 
 
-class PairModel(NeuralModel[P]):
-    def inputs(self) -> list[Tensor]:
+class PairModel(NeuralModel[P], HybridModel[P]):
+    derived = ("_catalogue",)
+
+    @abstractmethod
+    def wire(self, entrances: dict[Role, Entrance]) -> tuple[Tensor, list[Tensor]]:
+        """The score, and all that it needs of the item: some vectors, of which the first place the
+        item among its like.
+        """
+
+    @property
+    @abstractmethod
+    def penalty(self) -> float:
+        """For each use of an id."""
+
+    def build(self) -> Network:
         import keras
 
-        return [keras.Input((None,), dtype="int32", name=name) for name in ("users", "items")]
+        roles = dict.fromkeys([*SIDES, *self.features.roles])
+        entrances = {role: Entrance.of(role, self.features.encoders[role]) for role in roles}
+        score, item_part = self.wire(entrances)
+        item = entrances.pop("item").inputs
+        asking = {name: tensor for e in entrances.values() for name, tensor in e.inputs.items()}
+        self._halves = keras.Model(item, item_part), keras.Model([asking, item_part], score)
+        return keras.Model(asking | item, score)
 
-    def tower(self, user: Tensor, item: Tensor) -> Tensor:
-        """A multilayer perceptron over [user, item], down to one number."""
+    def id_vectors(self, entrance: Entrance, name: str, width: int) -> Tensor:
+        return entrance.id_vectors(
+            self.embedding(name, self.count(entrance.role), width, self.penalty)
+        )
+
+    def field_vectors(self, entrance: Entrance, name: str, width: int) -> list[Tensor]:
         from keras import ops
 
-        first, *rest = self.config.layers
-        # W [u, i] = W_u u + W_i i, and the two products are far fewer than the pairs.
-        hidden = ops.relu(
-            self.dense("mlp_from_user", first)(user)
-            + self.dense("mlp_from_item", first, use_bias=False)(item)
+        if not entrance.encoder:
+            return []
+        paid = self.feature_costs(entrance.role, self._n_negatives)[1]
+        prices = (self.penalty * paid[:, None] / self.n_examples).astype(np.float32)
+        embedding = self.embedding(
+            f"{name}_features",
+            len(prices),
+            width,
+            embeddings_regularizer=lambda vectors: ops.sum(ops.square(vectors) * prices),
         )
-        for depth, width in enumerate(rest, start=2):
+        return entrance.field_vectors(embedding)
+
+    def first_layer(self, entrance: Entrance, ids: Tensor | None, fields: list[Tensor]) -> Tensor:
+        """One role's term of W [user, item, context]. The terms are far fewer than the pairs."""
+        from keras import ops
+
+        name, width, terms = f"mlp_from_{entrance.role}", self.config.layers[0], []
+        if ids is not None:
+            terms.append(self.dense(name, width, use_bias=entrance.role == "user")(ids))
+        if fields:
+            layer = self.dense(f"{name}_features", width, use_bias=False)
+            terms.append(entrance.for_pairs(layer(ops.concatenate(fields, axis=-1))))
+        return added(terms)
+
+    def tower(self, first_layer: Tensor) -> Tensor:
+        """The rest of the perceptron, down to one number."""
+        from keras import ops
+
+        hidden = ops.relu(first_layer)
+        for depth, width in enumerate(self.config.layers[1:], start=2):
             hidden = self.dropout(self.config.dropout)(hidden)
             hidden = self.dense(f"mlp_{depth}", width, "relu")(hidden)
         return self.dense("mlp_output", 1)(hidden)[..., 0]
 
     @property
+    def _n_negatives(self) -> int:
+        return self.config.n_negatives if self.task == "ranking" else 0
+
+    @property
     def n_examples(self) -> int:
-        return len(self.data.distinct)
+        return len(self.rows)
 
     def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
-        cells = self.data.distinct
-        users, items = cells.users[numbers], cells.items[numbers, None]
-        if self.task == "rating":
-            ratings = self.scale.standardise(cells.ratings[numbers, None])
-            return {"users": users[:, None], "items": items, "ratings": ratings}
-        negatives = self.negatives(users, self.config.n_negatives, rng)
-        return {"users": users[:, None], "items": np.hstack([items, negatives])}
+        rows = self.rows
+        batch: dict[str, Array] = {
+            "users": rows.users[numbers, None],
+            "items": rows.items[numbers, None],
+        }
+        if self.task == "ranking":
+            negatives = self.negatives(rows.users[numbers], self.config.n_negatives, rng)
+            batch["items"] = np.hstack([batch["items"], negatives])
+        else:
+            targets = rows.ratings[numbers, None]
+            batch["targets"] = self.scale.standardise(targets) if self.uses_ratings else targets
+        for role in self.features.roles:
+            places = batch.get(f"{role}s", numbers[:, None])
+            if role in SIDES:
+                shown = rng.random(places.shape) >= self.hidden_share(role)
+                batch[f"{role}_shown"] = shown.astype(np.float32)
+            if not self._is_taken_whole(role):
+                batch |= _named(role, self.features.tables[role].take(places))
+        return batch
+
+    def _is_taken_whole(self, role: Role) -> bool:
+        """Whether a step works through the role's whole table, as it is shorter than a batch."""
+        in_a_row = 1 + self._n_negatives if role == "item" else 1
+        in_a_batch = in_a_row * self.config.batch_for(self.n_examples)
+        return role in SIDES and self.count(role) < in_a_batch
 
     def loss(self, batch: Batch) -> Tensor:
         from keras import ops
 
-        items = batch["items"]
-        scores = self.network([batch["users"], ops.maximum(items, 0)], training=True)
+        inputs = {f"{role}_ids": ops.maximum(batch[f"{role}s"], 0) for role in SIDES}
+        inputs |= {name: tensor for name, tensor in batch.items() if name.endswith("_shown")}
+        for role in self.features.roles:
+            if self._is_taken_whole(role):
+                table = _named(role, self.features.tables[role].take(np.arange(self.count(role))))
+                inputs |= {name: ops.convert_to_tensor(array) for name, array in table.items()}
+                inputs[f"{role}_rows"] = inputs[f"{role}_ids"]
+            else:
+                inputs |= as_table(role, batch)
+        scores = self.network(inputs, training=True)
         if self.task == "rating":
-            return ops.mean(ops.square(scores - batch["ratings"]))
-        return ops.mean(sampled_binary_loss(scores[:, 0], scores[:, 1:], items[:, 1:] >= 0))
+            return ops.mean(ops.square(scores - batch["targets"]))
+        if self.task == "click":
+            return ops.mean(ops.softplus((1 - 2 * batch["targets"]) * (scores + self.intercept)))
+        drawn = batch["items"][:, 1:] >= 0
+        return ops.mean(sampled_binary_loss(scores[:, 0], scores[:, 1:], drawn))
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
-        pairs = np.column_stack([queries.users[rows], items]).astype(np.int32)
-        return self._in_parts(self._pair_scores, pairs, PAIRS_AT_ONCE)[:, 0]
+        asking, scores = self._asking(queries), []
+        for part in _runs(len(rows), PAIRS_AT_ONCE):
+            inputs = {name: array[rows[part]] for name, array in asking.items()}
+            scores.append(self._scores(inputs, self._catalogue[items[part], None])[:, 0])
+        return self.output(np.concatenate(scores))
 
     def score_items(self, queries: Queries) -> Floats:
-        users = queries.users[:, None].astype(np.int32)
-        size = max(1, PAIRS_AT_ONCE >> self.data.n_items.bit_length())  # a power of two
-        return self._in_parts(self._item_scores, users, size)
-
-    def item_vectors(self) -> Floats:
-        return np.hstack(
-            [w for name, w in self.arrays().items() if name.endswith("item.embeddings")]
-        )
-
-    def _in_parts(self, score: Callable[[Array], Floats], inputs: Array, size: int) -> Floats:
-        parts = [score(inputs[start : start + size]) for start in range(0, len(inputs), size)]
-        scores = np.concatenate(parts)
-        # A ranking score stays a logit: the sigmoid would round the best items into ties.
-        return self.scale.rating(scores) if self.task == "rating" else scores
-
-    @cached_property
-    def _pair_scores(self) -> Callable[[Array], Floats]:
-        return compiled(lambda pairs: self.network([pairs[:, :1], pairs[:, 1:]]))
-
-    @cached_property
-    def _item_scores(self) -> Callable[[Array], Floats]:
         from keras import ops
 
-        n_items = self.data.n_items
-        return compiled(lambda users: self.network([users, ops.arange(n_items)[None]]))
+        asking, catalogue = self._asking(queries), ops.convert_to_tensor(self._catalogue[None])
+        size = max(1, PAIRS_AT_ONCE >> self.n_items.bit_length())  # a power of two
+        scores = [
+            self._scores({name: array[part] for name, array in asking.items()}, shared=(catalogue,))
+            for part in _runs(len(queries), size)
+        ]
+        return self.output(np.concatenate(scores))
+
+    def item_vectors(self) -> Floats:
+        return self._catalogue[:, : self._item_widths[0]]
+
+    def _asking(self, queries: Queries) -> dict[str, Array]:
+        inputs = self._feed("user", queries.users, queries.attributes)
+        if self.features.encoders["context"]:
+            inputs |= _named("context", queries.context.take(np.arange(len(queries))[:, None]))
+        return inputs
+
+    def _feed(self, role: Role, numbers: Ints, features: Encoded) -> dict[str, Array]:
+        """Of users or items that are to be scored, a row each. -1 is a new one."""
+        inputs: dict[str, Array] = {f"{role}_ids": np.maximum(numbers, 0, dtype=np.int32)[:, None]}
+        if self.features.encoders[role]:
+            shown = (numbers[:, None] >= 0) & (self.hidden_share(role) < 1)
+            inputs[f"{role}_shown"] = shown.astype(np.float32)
+            inputs |= _named(role, features.take(np.arange(len(numbers))[:, None]))
+        return inputs
+
+    @cached_property
+    def _catalogue(self) -> Floats:
+        """Each item's part, side by side."""
+        numbers, table, parts = np.arange(self.n_items), self.features.tables["item"], []
+        for run in _runs(self.n_items, ITEMS_AT_ONCE):
+            trained = np.where(numbers[run] < self.data.n_items, numbers[run], -1)
+            parts.append(self._item_parts(self._feed("item", trained, table.take(numbers[run]))))
+        return np.concatenate(parts)
+
+    @cached_property
+    def _item_widths(self) -> list[int]:
+        return [tensor.shape[-1] for tensor in self._halves[0].outputs]
+
+    @cached_property
+    def _item_parts(self) -> Callable[..., Floats]:
+        from keras import ops, tree
+
+        half = self._halves[0]
+        return compiled(
+            lambda inputs: ops.concatenate(tree.flatten(half(_tabled(inputs))), axis=-1)[:, 0]
+        )
+
+    @cached_property
+    def _scores(self) -> Callable[..., Floats]:
+        from keras import ops
+
+        ends, half = list(accumulate(self._item_widths))[:-1], self._halves[1]
+        return compiled(
+            lambda inputs, parts: half([_tabled(inputs), list(ops.split(parts, ends, axis=-1))])
+        )
+
+
+def added(terms: Iterable[Tensor]) -> Tensor:
+    return reduce(operator.add, terms)
+
+
+def _named(role: Role, features: Encoded) -> dict[str, Array]:
+    return {f"{role}_codes": features.codes, f"{role}_values": features.values}
+
+
+def _tabled(inputs: Batch) -> Batch:
+    for role in ROLES:
+        if f"{role}_codes" in inputs:
+            inputs = inputs | as_table(role, inputs)
+    return inputs
+
+
+def _runs(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def pair_seconds(config: PairConfig, task: Task, shape: Shape, width: int) -> float:
     """For a network that holds `width` numbers for each user and item."""
     per_pair = sum(a * b for a, b in pairwise((width, *config.layers)))
-    pairs = 1 if task == "rating" else 1 + config.n_negatives
+    pairs = 1 + config.n_negatives if task == "ranking" else 1
     weights = width * (shape.n_users + shape.n_items)
     # After each epoch, ranking scores the whole catalogue, from the second layer on.
-    lists = 0 if task == "rating" else min(shape.n_users, MOST_VALIDATION_USERS)
+    lists = min(shape.n_users, MOST_VALIDATION_USERS) if task == "ranking" else 0
     scoring = lists * shape.n_items * (per_pair - width * config.layers[0]) / PRODUCTS_PER_SECOND
     training = training_seconds(config, shape.n_rows, pairs * per_pair, weights)
     return training + config.planned_epochs * scoring

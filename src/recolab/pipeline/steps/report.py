@@ -77,7 +77,9 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection]) -> Pag
             sections,
         ),
     )
-    if found := best("examples", sections[-1:]):  # ranking, if it ran
+    listing = max(sections, key=lambda section: section.task == "ranking")
+    if found := best("examples", [listing]):
+        page.example_model = found[0].model
         parts = Parts.load(plan.split(found[0].task).folder)
         page.examples = examples(dataset, parts.known, parts.test, found[1])
     if found := best("item_map", sections):
@@ -90,9 +92,12 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection]) -> Pag
 
 def _section(plan: Plan, task: Task, run_ids: dict[Entry, str], store: Store) -> TaskSection:
     metric, rows, curves = plan.metric(task), [], {}
+    tables: dict[str, dict[str, pd.DataFrame]] = {}
     for entry, run_id in run_ids.items():
         training = read_json(plan.train(entry).folder / "training.json")
         curves[entry.model] = pd.DataFrame(training["curve"])
+        for path in plan.evaluate(entry).folder.glob("*.csv"):
+            tables.setdefault(path.stem, {})[entry.model] = pd.read_csv(path, dtype={"band": str})
         rows.append(
             {"task": task, "model": entry.model}
             | read_json(plan.evaluate(entry).folder / "metrics.json")
@@ -108,4 +113,4 @@ def _section(plan: Plan, task: Task, run_ids: dict[Entry, str], store: Store) ->
     board["chosen"] = board.index == 0
     link = comparison_link(store.experiment_id(experiment_name(plan, task)), list(board["run_id"]))
     split = read_json(plan.split(task).folder / "split.json")
-    return TaskSection(task, metric, board, curves, split, link)
+    return TaskSection(task, metric, board, curves, split, link, tables)

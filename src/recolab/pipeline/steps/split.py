@@ -9,8 +9,10 @@ import pandas as pd
 
 from recolab.data import splits
 from recolab.data.dataset import Dataset
+from recolab.data.ids import id_keys
 from recolab.errors import InputError
-from recolab.files import write_json
+from recolab.evaluation.protocols import Rules
+from recolab.files import read_json, write_json
 from recolab.vocabulary import SplitName, Task
 
 PARTS = ("train", "validation", "test")
@@ -26,7 +28,7 @@ class Parts:
 
     @property
     def known(self) -> pd.DataFrame:
-        return pd.concat([self.train, self.validation]).sort_index()
+        return pd.concat([self.train, self.validation]).sort_index(kind="stable")
 
     @classmethod
     def load(cls, folder: Path) -> "Parts":
@@ -48,12 +50,22 @@ def split(
     splits.check_split(name, dataset)
     if given:
         test = given.rows_for(task, seed)
+        if (
+            task == "click"
+            and (threshold := dataset.click_threshold) is not None
+            and "rating" in test
+        ):
+            test["label"] = (test["rating"] > threshold).astype(
+                np.int8
+            )  # not the file's own middle
         test.index += len(rows)
         known = rows[~splits.also_in(rows, test)] if task == "rating" else rows
     else:
         known, test = splits.hold_out(rows, name, task, np.random.default_rng([seed, 1]), fraction)
     train, validation = splits.hold_out(known, name, task, np.random.default_rng(seed), fraction)
-    scored = splits.targets(test, known, allow_seen)
+    left_out = len(dataset.interactions) - len(known) - (0 if given else len(test))
+    train, validation, test = splits.labelled([train, validation, test], dataset, task, name, seed)
+    scored = splits.targets(test, known, task, allow_seen)
     if given and scored.empty:
         raise InputError(
             f"Every user and item of the test file is also paired in {dataset.name}, and a seen "
@@ -61,7 +73,7 @@ def split(
         )
     for part, targets in (
         ("test", scored),
-        ("validation", splits.targets(validation, train, allow_seen)),
+        ("validation", splits.targets(validation, train, task, allow_seen)),
     ):
         if targets.empty:
             raise InputError(
@@ -69,23 +81,44 @@ def split(
                 "It needs users with three or more different items, and times that differ; "
                 "try another --split or --task or, if users only repeat items, --allow-seen."
             )
-    for part, table in zip(PARTS, (train, validation, test), strict=True):
+    if train.empty:
+        raise InputError(f"{dataset.name}: the {name!r} split leaves no rows to train on.")
+    parts = dict(zip(PARTS, (train, validation, test), strict=True))
+    for part, table in parts.items():
         table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
     facts: dict[str, Any] = {
         "name": name,
         "given_test": bool(given),
         "allow_seen": allow_seen,
         "parts_baskets": name == "last" and splits.has_baskets(dataset),
-        "rows": {"train": len(train), "validation": len(validation), "test": len(test)},
-        "rows_left_out": len(dataset.interactions) - len(known) - (0 if given else len(test)),
+        "rows": {part: len(table) for part, table in parts.items()},
+        "rows_left_out": left_out,
+        "context": dataset.context_columns,
         "users_evaluated": scored["user"].nunique(),
         "users_not_evaluated": pd.concat([known["user"], test["user"]]).nunique()
         - scored["user"].nunique(),
-        "repeat_targets": int(splits.also_in(test, known).sum()),
+        "repeat_targets": 0 if task == "click" else int(splits.also_in(test, known).sum()),
         "new_item_targets": int((~scored["item"].isin(known["item"])).sum()),
+        "unlisted_targets": int((~_in_catalogue(scored["item"], known, dataset)).sum()),
         "new_user_targets": int((~scored["user"].isin(known["user"])).sum()),
     }
+    if task == "click":
+        facts["clicks"] = {part: int(table["label"].sum()) for part, table in parts.items()}
+        facts["negatives"] = dataset.negatives if dataset.draws_negatives else 0
+        facts["threshold"] = dataset.click_threshold
     write_json(out / "split.json", facts)
+
+
+def rules_of(split: Path, k: int) -> Rules:
+    facts = read_json(split / "split.json")
+    return Rules(k, facts["context"], facts["name"] == "new-items")
+
+
+def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd.Series:
+    if dataset.item_features is None:
+        return items.isin(known["item"])
+    described = id_keys(dataset.item_features.index.to_series())
+    return items.isin(known["item"]) | id_keys(items).isin(described)
 
 
 def _given_test(

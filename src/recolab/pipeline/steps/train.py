@@ -1,4 +1,7 @@
-"""Train one model: choose its epoch on validation, then refit on train plus validation."""
+"""Train one model: choose its epoch on validation, then refit on train plus validation.
+
+If it learned from features, a twin is trained on ids alone, to show what they bought.
+"""
 
 import time
 from dataclasses import asdict, replace
@@ -10,8 +13,12 @@ from recolab.evaluation.training import Training
 from recolab.files import write_json
 from recolab.models import registry
 from recolab.models.base import Config
-from recolab.pipeline.steps.split import Parts
+from recolab.models.hybrid import HybridConfig
+from recolab.pipeline.steps.split import Parts, rules_of
+from recolab.recommender import Recommender
 from recolab.vocabulary import Task
+
+TWIN = "without_features"
 
 
 def train(
@@ -28,12 +35,20 @@ def train(
 ) -> None:
     parts, dataset = Parts.load(split), Dataset.load(validated / "dataset")
     registry.model_class(model).load_libraries()
-    started = time.perf_counter()
-    with progress_bar(f"{task}/{model}") as progress:
-        training = Training(model, task, config, dataset, seed, allow_seen, progress)
-        selection = training.select(parts.train, parts.validation, metric, k)
-        recommender = training.fit(parts.known, selection.epochs)
-    seconds = time.perf_counter() - started
-    recommender.provenance = replace(recommender.provenance, held_out=True)
-    recommender.save(out / "model")
-    write_json(out / "training.json", asdict(selection) | {"fit_seconds": round(seconds, 2)})
+    rules = rules_of(split, k)
+
+    def trained(config: Config, folder: Path, label: str) -> Recommender:
+        started = time.perf_counter()
+        with progress_bar(label) as progress:
+            training = Training(model, task, config, dataset, seed, allow_seen, progress)
+            selection = training.select(parts.train, parts.validation, metric, rules)
+            recommender = training.fit(parts.known, selection.epochs)
+        seconds = time.perf_counter() - started
+        recommender.provenance = replace(recommender.provenance, held_out=True)
+        recommender.save(folder / "model")
+        write_json(folder / "training.json", asdict(selection) | {"fit_seconds": round(seconds, 2)})
+        return recommender
+
+    learned_from_features = trained(config, out, f"{task}/{model}").features
+    if learned_from_features and isinstance(config, HybridConfig) and config.ablation:
+        trained(config.model_copy(update={"inputs": "ids"}), out / TWIN, f"{task}/{model} on ids")

@@ -35,6 +35,7 @@ def validate(
     if test:
         # Choosing parts and thinning are for the data that trains.
         how = options.model_copy(update={"part": None, "min_user_rows": 1, "min_item_rows": 1})
+        how = how.model_copy(update={"context_cols": reading.dataset.with_kinds("context")})
         test_reading = read_path(Path(test.path), how)
         checks += _judge(test_reading, out, TEST_PREFIX, expectations)
     write_json(out / "notes.json", reading.dataset.notes)
@@ -108,6 +109,7 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
         "tasks": dataset.tasks,
         "has_ratings": dataset.has_ratings,
         "has_order": dataset.has_order,
+        "has_attributes": bool(dataset.feature_tables),
         "file_order": dataset.file_order,
         "n_rows": len(rows),
         "n_users": len(histories),

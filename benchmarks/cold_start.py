@@ -1,0 +1,68 @@
+"""New items and new users on MovieLens 100K, from attributes alone and with nothing set.
+
+A fifth of the items is never seen in training, and they are ranked among themselves. Or a fifth of
+the users is, and the whole catalogue is ranked for them.
+
+uv run python benchmarks/cold_start.py [new-items|new-users] [--models a,b] [--splits N]
+"""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import recolab
+from recolab.data.dataset import Dataset
+from recolab.data.splits import hold_out
+from recolab.evaluation.protocols import Rules, protocol
+from recolab.metrics.ranking import accuracy
+
+K, HELD_OUT, YEAR_BINS = 10, 0.2, 10
+PENALTIES = (1, 10, 100)
+
+
+def ridge(data: Dataset, train: pd.DataFrame, test: pd.DataFrame) -> float:
+    """The yardstick: each user's 0/1 row regressed on genres and the binned year.
+
+    It is given its best penalty on the test rows, which only makes it harder to match.
+    """
+    assert data.items is not None
+    films = data.items.set_index("item")
+    years = pd.get_dummies(pd.qcut(films["year"], YEAR_BINS, duplicates="drop"))
+    features = pd.concat([films["genres"].str.get_dummies(), years], axis=1).astype(float)
+    wanted = pd.crosstab(test["user"], test["item"])
+    seen = pd.crosstab(train["user"], train["item"]).reindex(wanted.index, fill_value=0)
+    old, new = (features.loc[table.columns].to_numpy() for table in (seen, wanted))
+    scores = []
+    for penalty in PENALTIES:
+        gram = old.T @ old + penalty * np.eye(old.shape[1])
+        fitted = seen.to_numpy() @ old @ np.linalg.solve(gram, new.T)
+        best = np.argsort(-fitted, axis=1, kind="stable")[:, :K]
+        hits = np.take_along_axis(wanted.to_numpy() > 0, best, axis=1)
+        scores.append(accuracy(hits, wanted.to_numpy().sum(axis=1), K)["ndcg"].mean())
+    return float(max(scores))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("split", nargs="?", default="new-items")
+    parser.add_argument("--models", default="popular,content,fm,deepfm,neumf")
+    parser.add_argument("--splits", type=int, default=4)
+    arguments = parser.parse_args()
+    data, rules = recolab.read("ml-100k"), Rules(K, new_items=arguments.split == "new-items")
+    table = []
+    for seed in range(arguments.splits):
+        rng = np.random.default_rng([seed, 1])
+        train, test = hold_out(data.interactions, arguments.split, "ranking", rng, HELD_OUT)
+        scores = {"ridge": ridge(data, train, test)} if rules.new_items else {}
+        for name in arguments.models.split(","):
+            model = recolab.fit(name, replace(data, interactions=train), "ranking", seed)
+            scores[name] = protocol(model, test, rules).estimates()[f"ndcg_at_{K}"].value
+        table.append(scores)
+        print(seed, *(f"{name} {score:.4f}" for name, score in scores.items()), flush=True)
+    print("mean", *(f"{name} {score:.4f}" for name, score in pd.DataFrame(table).mean().items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Every user and item that a model knows of, numbered, with what describes them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from recolab.data.context import stored_as
+from recolab.data.dataset import Dataset
+from recolab.data.encoding import Encoded, Encoder, Field
+from recolab.data.ids import IdMap
+from recolab.vocabulary import ROLES, Array, Ints, Role
+
+
+@dataclass(frozen=True)
+class Features:
+    """A row for each user and each item, those with interactions first.
+
+    While a model trains, the context has a row for each row of its data.
+    """
+
+    tables: dict[Role, Encoded]
+    encoders: dict[Role, Encoder] = field(default_factory=lambda: dict.fromkeys(ROLES, Encoder()))
+
+    @classmethod
+    def none(cls, n_users: int, n_items: int) -> "Features":
+        return cls(dict(zip(ROLES, map(Encoded.blank, (n_users, n_items, 0)), strict=True)))
+
+    @property
+    def roles(self) -> list[Role]:
+        """Those that have any."""
+        return [role for role in ROLES if self.encoders[role]]
+
+    def having(self, role: Role, table: Encoded, encoder: Encoder | None = None) -> "Features":
+        encoders = self.encoders | {role: encoder or self.encoders[role]}
+        return Features(self.tables | {role: table}, encoders)
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    ids: dict[Role, IdMap]
+    features: Features
+
+    @classmethod
+    def of(cls, users: IdMap, items: IdMap) -> "Catalogue":
+        return cls({"user": users, "item": items}, Features.none(len(users), len(items)))
+
+    def described(self, dataset: Dataset, learns: bool) -> "Catalogue":
+        """With the dataset's tables. If the model `learns` from them, encoders are fitted on the
+        users and items that are here already, which are those of the training rows.
+        """
+        catalogue = self
+        for role, table in dataset.feature_tables.items():
+            if learns:
+                ids = self.ids[role]
+                encoder = Encoder.fit(
+                    table[ids.find(table.index.to_series()) >= 0], dataset.kinds[role]
+                )
+                blank = encoder.encode(pd.DataFrame(index=range(len(ids))))
+                catalogue = replace(
+                    catalogue, features=catalogue.features.having(role, blank, encoder)
+                )
+            catalogue = catalogue.extended(role, table)
+        return catalogue
+
+    def in_context(self, dataset: Dataset, rows: pd.DataFrame, order: Ints) -> "Catalogue":
+        """With the context of the training rows, in this order."""
+        kinds = dataset.kinds.get("context", {})
+        table = pd.DataFrame({name: rows[stored_as(name)] for name in kinds}, rows.index)
+        encoder = Encoder.fit(table, kinds)
+        encoded = encoder.encode(table).take(order)
+        return replace(self, features=self.features.having("context", encoded, encoder))
+
+    def extended(self, role: Role, table: pd.DataFrame) -> "Catalogue":
+        """With the rows of a table that is indexed by id. A known id takes the table's values."""
+        ids = self.ids[role].extended(table.index.to_series())
+        rows, encoded = (
+            ids.find(table.index.to_series()),
+            self.features.tables[role].padded(len(ids)),
+        )
+        new = self.features.encoders[role].encode(table, encoded.take(rows))
+        encoded.codes[rows], encoded.values[rows] = new.codes, new.values
+        return Catalogue(self.ids | {role: ids}, self.features.having(role, encoded))
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """As JSON and arrays."""
+        features, arrays = self.features, dict[str, Array]()
+        for role in set(features.roles) & set(self.ids):
+            table = features.tables[role]
+            arrays |= {f"{role}_codes": table.codes, f"{role}_values": table.values}
+        ids = {f"{role}s": numbering.ids.tolist() for role, numbering in self.ids.items()}
+        encoders = {
+            role: list(map(asdict, features.encoders[role].fields)) for role in features.roles
+        }
+        return ids | {"encoders": encoders}, dict(sorted(arrays.items()))
+
+    @classmethod
+    def restored(cls, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Catalogue":
+        bare = cls.of(IdMap(facts["users"]), IdMap(facts["items"]))
+        features = bare.features
+        for role, fields in facts["encoders"].items():
+            table = features.tables[role]
+            if role in bare.ids:
+                table = Encoded(arrays[f"{role}_codes"], arrays[f"{role}_values"])
+            features = features.having(role, table, Encoder(tuple(Field(**f) for f in fields)))
+        return replace(bare, features=features)

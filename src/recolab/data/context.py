@@ -1,0 +1,60 @@
+"""The circumstances of an event, such as the hour or the device, in a log or in a request."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from recolab.data import kinds
+from recolab.data.columns import USUAL_NAMES, find_column, plain
+from recolab.data.options import DataOptions
+from recolab.data.times import parse_times
+from recolab.errors import InputError
+
+FLAG = "--context-cols"
+TIME_PARTS = {
+    "hour": lambda times: times.dt.hour,
+    "weekday": lambda times: times.dt.day_name(),
+    "month": lambda times: times.dt.month,
+}
+# recolab's own tables have these columns.
+RESERVED = {*USUAL_NAMES, "position", "prediction", "rank", "score", "fallback", "low", "high"}
+
+
+def stored_as(name: str) -> str:
+    """The column that holds this context in `interactions`, in a split and in predictions."""
+    return f"context_{name}" if name in RESERVED else name
+
+
+def context_of_log(
+    cells: pd.DataFrame,
+    times: pd.Series | None,
+    taken: dict[str, str],
+    options: DataOptions,
+    source: str,
+) -> kinds.Chosen:
+    """`taken` holds the column of each role. An outcome among the inputs would give itself away."""
+    named = kinds.named_columns(options.context_cols, list(cells.columns))
+    for name in map(plain, list(named)):
+        if name in TIME_PARTS and name not in map(plain, cells.columns) and times is not None:
+            cells = cells.assign(**{name: TIME_PARTS[name](times)})
+    for name in named:
+        column = find_column(list(cells.columns), name, FLAG, source)
+        for role in (role for role in taken if taken[role] == column):
+            why = f"If it is not, pass --{role}-col none"
+            if role in ("rating", "weight", "label"):
+                why = "A model would be given the answer"
+            elif role in ("user", "item", "time"):
+                why = f"Name {', '.join(TIME_PARTS)} instead" if role == "time" else "Leave it out"
+            raise InputError(f"{source}: {column!r} is the {role}, so it is no context. {why}.")
+    return kinds.choose(cells, named, FLAG, options, source)
+
+
+def with_time_parts(table: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
+    """A request may give the time where the model wants its hour."""
+    headers = {plain(column): column for column in table.columns}
+    lacking = [name for name in wanted if name in TIME_PARTS and name not in headers]
+    time = next((headers[name] for name in headers if name in USUAL_NAMES["time"]), None)
+    if time is None or not lacking:
+        return table
+    times = parse_times(table[time], None, "The context")[0]
+    return table.assign(**{name: TIME_PARTS[name](times) for name in lacking})

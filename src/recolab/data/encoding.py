@@ -1,0 +1,188 @@
+"""Attributes as a model sees them: a few numbered features for each row, each with a weight."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recolab.data.kinds import members_of
+from recolab.vocabulary import Bools, Floats, Ints, Kind
+
+FEWEST_BINS, MOST_BINS = 4, 32
+MOST_VALUES, MOST_WORDS = 10_000, 2000  # in a column's vocabulary; the commonest are kept
+FEWEST_WITH_A_WORD = 3  # a rarer word would only stand for its item
+LONGEST = {"category": 1, "set": 2, "text": 0.5}  # a cell's features, as a vector
+MOST_SLOTS = 24  # members or words of one cell; the most telling are kept
+# A word, or one character of a script that is written without spaces. Numbers are no words.
+WORD = r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\d_\u3040-\u30ff\u4e00-\u9fff]\w+"
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Rows x slots. A slot whose value is 0 is empty."""
+
+    codes: Ints
+    values: Floats
+
+    @classmethod
+    def blank(cls, n_rows: int, n_slots: int = 0) -> "Encoded":
+        return cls(np.zeros((n_rows, n_slots), np.int32), np.zeros((n_rows, n_slots), np.float32))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def n_slots(self) -> int:
+        return int(self.codes.shape[-1])
+
+    @property
+    def described(self) -> Bools:
+        return np.asarray(self.values.any(axis=-1))
+
+    def take(self, rows: Ints) -> "Encoded":
+        """Row -1 is empty."""
+        return Encoded(self.codes[rows], self.values[rows] * (rows >= 0)[..., None])
+
+    def padded(self, n_rows: int) -> "Encoded":
+        """A copy, with empty rows added up to this many."""
+        more = ((0, n_rows - len(self)), (0, 0))
+        return Encoded(np.pad(self.codes, more), np.pad(self.values, more))
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column's features. A value that is missing, or that training never met, has none."""
+
+    name: str
+    kind: Kind
+    usual: Any  # the commonest or the median value
+    n_slots: int = 1
+    edges: list[float] = field(default_factory=list)  # where each bin but the first begins
+    weights: dict[str, float] = field(default_factory=dict)  # of each value, member or word
+
+    @classmethod
+    def fit(cls, name: str, kind: Kind, column: pd.Series) -> "Field | None":
+        if (column := column.dropna()).empty:
+            return None
+        if kind in ("number", "date"):
+            middle = column.quantile(0.5, interpolation="lower")
+            usual = str(middle) if kind == "date" else float(middle)
+            return cls(name, kind, usual, edges=_edges(_numbers(column)))
+        cells = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        tokens = _tokens(pd.Series(cells.index), kind)
+        uses = pd.Series(cells.to_numpy()[tokens.index]).groupby(tokens.to_numpy()).sum()
+        uses = uses.sort_values(ascending=False, kind="stable")
+        if kind == "text":  # inverse document frequency, which is 0 for a word that all have
+            uses = uses[uses.between(FEWEST_WITH_A_WORD, len(column) - 1)].head(MOST_WORDS)
+            weights = pd.Series(np.log(len(column) / uses))
+        else:
+            weights = pd.Series(1.0, uses.index[:MOST_VALUES])
+        if weights.empty:
+            return None
+        lengths = tokens[tokens.isin(weights.index)].index.value_counts()
+        n_slots = min(int(lengths.quantile(0.99, interpolation="higher")), MOST_SLOTS)
+        return cls(name, kind, cells.index[0], n_slots, weights=dict(weights.round(4).items()))  # type: ignore[arg-type]
+
+    @property
+    def n_codes(self) -> int:
+        return len(self.weights) or len(self.edges) + 1
+
+    def encode(self, column: pd.Series) -> Encoded:
+        """A value, a bin or a member counts 1, but no cell may outweigh the others."""
+        if not self.weights:
+            numbers = _numbers(column)[:, None]
+            bins = np.searchsorted(self.edges, numbers, side="right").astype(np.int32)
+            return Encoded(bins, np.isfinite(numbers).astype(np.float32))
+        rows, cells = pd.factorize(column)
+        tokens = _tokens(pd.Series(cells, dtype="str"), self.kind)
+        weights = np.array(list(self.weights.values()))
+        found = pd.Series(pd.Index(self.weights).get_indexer(pd.Index(tokens)), tokens.index)
+        found = found[found >= 0].sort_values()
+        found = found.iloc[np.argsort(-weights[found], kind="stable")]
+        found = found.groupby(level=0).head(self.n_slots)
+        places = found.index.to_numpy(int), found.groupby(level=0).cumcount().to_numpy()
+        encoded = Encoded.blank(len(cells) + 1, self.n_slots)
+        encoded.codes[places], encoded.values[places] = found, weights[found]
+        lengths = np.linalg.norm(encoded.values, axis=1, keepdims=True)
+        encoded.values[:] /= np.maximum(lengths / LONGEST[self.kind], 1)
+        return encoded.take(rows)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The fields of the users, of the items or of the context, with one numbering of features."""
+
+    fields: tuple[Field, ...] = ()
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, kinds: dict[str, Kind]) -> "Encoder":
+        return cls(tuple(filter(None, (Field.fit(n, k, table[n]) for n, k in kinds.items()))))
+
+    def __bool__(self) -> bool:
+        return bool(self.fields)
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {field.name: field.kind for field in self.fields}
+
+    @property
+    def n_codes(self) -> int:
+        return sum(field.n_codes for field in self.fields)
+
+    @property
+    def n_slots(self) -> int:
+        return sum(field.n_slots for field in self.fields)
+
+    @cached_property
+    def slots(self) -> dict[str, slice]:
+        ends = accumulate(field.n_slots for field in self.fields)
+        return {
+            f.name: slice(end - f.n_slots, end) for f, end in zip(self.fields, ends, strict=True)
+        }
+
+    def encode(self, table: pd.DataFrame, start: Encoded | None = None) -> Encoded:
+        """Written over `start`, if given. A column that the table lacks is left as it is."""
+        encoded, first = start or Encoded.blank(len(table), self.n_slots), 0
+        for one in self.fields:
+            if one.name in table:
+                own, slots = one.encode(table[one.name]), self.slots[one.name]
+                encoded.codes[:, slots], encoded.values[:, slots] = first + own.codes, own.values
+            first += one.n_codes
+        return encoded
+
+    def usual(self) -> pd.DataFrame:
+        """One row, with each column's commonest or median value."""
+        cells = {
+            f.name: [pd.Timestamp(f.usual) if f.kind == "date" else f.usual] for f in self.fields
+        }
+        return pd.DataFrame(cells, [0])
+
+
+def _numbers(column: pd.Series) -> Floats:
+    if column.dtype.kind == "M":
+        column = (column - pd.Timestamp(0)).dt.total_seconds()
+    return column.to_numpy(np.float64, na_value=np.nan)
+
+
+def _edges(numbers: Floats) -> list[float]:
+    """Of bins that hold equal shares. Equal numbers share a bin, and few each have their own."""
+    n_bins = min(max(round(math.sqrt(len(numbers)) / 2), FEWEST_BINS), MOST_BINS)
+    distinct, counts = np.unique(numbers, return_counts=True)
+    bins = (np.cumsum(counts) - counts / 2) * n_bins // len(numbers)
+    return list(distinct[1:][(np.diff(bins) > 0) | (len(distinct) <= n_bins)].tolist())
+
+
+def _tokens(cells: pd.Series, kind: Kind) -> pd.Series:
+    """Each cell's distinct values, members or words, under the cell's number."""
+    text = cells.str.normalize("NFKC").str.casefold()
+    if kind == "set":
+        text = members_of(text)
+    elif kind == "text":
+        text = text.str.findall(WORD).explode()
+    tokens = text.dropna().astype("str").str.strip().rename("token")
+    tokens = tokens[tokens != ""]
+    return tokens[~tokens.reset_index().duplicated().to_numpy()]

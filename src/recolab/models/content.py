@@ -1,0 +1,137 @@
+"""Ridge regression on attributes alone: the baseline for new users and new items.
+
+    a user with a history   the user's 0/1 row is regressed on the items' features, and an item's
+                            score is the fitted value
+    a user with none        each item's 0/1 column is regressed on the users' features. An item
+                            that nobody has touched is scored from that predicted row, as above
+
+The intercept has no penalty. It costs features³ once, and features² for each list. Where items have
+no features, every user is taken to have no history.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recolab.data.encoding import Encoded
+from recolab.data.histories import Histories
+from recolab.models.base import Config, Model, OnEpoch, Queries
+from recolab.vocabulary import Array, Floats, Ints, Role
+
+MOST_FEATURES = 3000  # the commonest of each side
+
+
+class ContentConfig(Config):
+    regularization: float | None = Field(None, gt=0)  # None is the root of the side's size
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """What the regressions of all targets on one side's features have in common."""
+
+    columns: Ints  # each feature's place in the design, or -1
+    means: Floats
+    inverse: Floats  # of the centred design's Gram matrix, plus the penalty
+
+    @classmethod
+    def fit(cls, rows: Encoded, n_codes: int, penalty: float | None) -> "Ridge":
+        uses = np.bincount(rows.codes[rows.values != 0], minlength=n_codes)
+        places = np.argsort(np.argsort(-uses, kind="stable"))
+        columns = np.where(places < MOST_FEATURES, places, -1)
+        design = _design(rows, columns).astype(np.float64)
+        means = design.sum(axis=0) / len(rows)
+        gram = (design.T @ design).toarray() - len(rows) * np.outer(means, means)
+        inverse = np.linalg.inv(gram + (penalty or len(rows) ** 0.5) * np.eye(len(gram)))
+        return cls(columns, means.astype(np.float32), inverse.astype(np.float32))
+
+
+class Content(Model[ContentConfig]):
+    """Ridge regression on the attributes of items and users."""
+
+    configs = {"ranking": ContentConfig}
+    needs_attributes = True
+    learns_from = ("user", "item")
+    serves_histories = ("ranking",)
+    derived = ("_catalogue",)
+
+    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+        self.ridges = {
+            role: Ridge.fit(
+                self._trained(role),
+                self.features.encoders[role].n_codes,
+                self.config.regularization,
+            )
+            for role in self.learns_from
+        }
+
+    def score_items(self, queries: Queries) -> Floats:
+        if not self.features.encoders["item"]:
+            return self._predicted_rows(queries.attributes)
+        scores = self._fitted(_ones(queries.histories.distinct))
+        if len(new := np.flatnonzero(queries.histories.lengths == 0)):
+            rows = self._predicted_rows(queries.attributes.take(new))
+            scores[new] = self._fitted(np.pad(rows, ((0, 0), (0, self.n_items - rows.shape[1]))))
+            scores[new, : self.data.n_items] = rows
+        return scores
+
+    def similarities(self, items: Ints) -> Floats | None:
+        """The cosine of the items' features."""
+        if not self.features.encoders["item"]:
+            return None
+        lengths = np.sqrt(np.maximum(self._catalogue.power(2).sum(axis=1), 1e-9))
+        products = (self._catalogue[items] @ self._catalogue.T).toarray()
+        return np.asarray(products / lengths / lengths[items, None], np.float32)
+
+    def _fitted(self, rows: csr_array | Floats) -> Floats:
+        ridge, design = self.ridges["item"], self._catalogue
+        totals, sums = rows.sum(axis=1)[:, None], csr_array(rows @ design).toarray()
+        weights = (sums - totals * ridge.means) @ ridge.inverse
+        intercepts = totals / self.data.n_items - (weights @ ridge.means)[:, None]
+        return np.asarray(weights @ design.T + intercepts, np.float32)
+
+    def _predicted_rows(self, attributes: Encoded) -> Floats:
+        ridge = self.ridges["user"]
+        weights = (_design(attributes, ridge.columns).toarray() - ridge.means) @ ridge.inverse
+        sums, shares = self._audiences
+        rows = weights @ sums + shares * (1 - self.data.n_users * weights @ ridge.means)[:, None]
+        return np.asarray(rows, np.float32)
+
+    @cached_property
+    def _catalogue(self) -> csr_array:
+        return _design(self.features.tables["item"], self.ridges["item"].columns)
+
+    @cached_property
+    def _audiences(self) -> tuple[csr_array, Floats]:
+        """For each item, the sum of its users' features, and its share of all users."""
+        design = _design(self._trained("user"), self.ridges["user"].columns)
+        return design.T @ _ones(self.data.distinct), self.data.by_item.lengths / self.data.n_users
+
+    def _trained(self, role: Role) -> Encoded:
+        count = self.data.n_users if role == "user" else self.data.n_items
+        return self.features.tables[role].take(np.arange(count))
+
+    def arrays(self) -> dict[str, Array]:
+        parts = ((role, vars(ridge)) for role, ridge in self.ridges.items())
+        return {f"{role}_{name}": array for role, own in parts for name, array in own.items()}
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        self.ridges = {
+            role: Ridge(*(arrays[f"{role}_{name}"] for name in Ridge.__annotations__))
+            for role in self.learns_from
+        }
+
+
+def _design(rows: Encoded, columns: Ints) -> csr_array:
+    places = columns[rows.codes]
+    filled = (rows.values != 0) & (places >= 0)
+    entries = rows.values[filled], (np.nonzero(filled)[0], places[filled])
+    return csr_array(entries, (len(rows), np.count_nonzero(columns >= 0)))
+
+
+def _ones(cells: Histories) -> csr_array:
+    entries = np.ones(len(cells), np.float32), cells.items, cells.offsets
+    return csr_array(entries, (cells.n_users, cells.n_items))

@@ -1,0 +1,74 @@
+"""How the users, the items or the context enter a network: as ids, as features, or as both.
+
+Features come as a table, with each pair's row in it. What a network makes of an item's features is
+then worked out once, however many pairs the item is in.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recolab.data.encoding import Encoder
+from recolab.models.neural.base import Batch, Tensor
+from recolab.vocabulary import Role
+
+
+@dataclass(frozen=True)
+class Entrance:
+    """The symbolic inputs of one role."""
+
+    role: Role
+    encoder: Encoder
+    inputs: Batch
+
+    @classmethod
+    def of(cls, role: Role, encoder: Encoder) -> "Entrance":
+        import keras
+
+        types = {} if role == "context" else {"ids": "int32"}
+        if encoder:
+            types |= {"shown": "float32"} if types else {}
+            types |= {"rows": "int32", "codes": "int32", "values": "float32"}
+        inputs = {
+            f"{role}_{part}": keras.Input(
+                (encoder.n_slots if part in ("codes", "values") else None,),
+                dtype=dtype,
+                name=f"{role}_{part}",
+            )
+            for part, dtype in types.items()
+        }
+        return cls(role, encoder, inputs)
+
+    def __getitem__(self, part: str) -> Tensor:
+        return self.inputs[f"{self.role}_{part}"]
+
+    def id_vectors(self, embedding: Any) -> Tensor:
+        """0 for an id that is hidden or new."""
+        vectors = embedding(self["ids"])
+        return vectors * self["shown"][..., None] if self.encoder else vectors
+
+    def field_vectors(self, embedding: Any) -> list[Tensor]:
+        """For each column, the weighted sum of its features' vectors in each row of the table."""
+        from keras import ops
+
+        vectors = embedding(self["codes"]) * self["values"][..., None]
+        return [ops.sum(vectors[:, slots], axis=1) for slots in self.encoder.slots.values()]
+
+    def for_pairs(self, of_table: Tensor) -> Tensor:
+        from keras import ops
+
+        return ops.take(of_table, self["rows"], axis=0)
+
+
+def as_table(role: Role, batch: Batch) -> Batch:
+    """Features that come with each pair, as a table with a row for each."""
+    from keras import ops
+
+    codes, values = batch[f"{role}_codes"], batch[f"{role}_values"]
+    *pairs, n_slots = codes.shape
+    return {
+        f"{role}_rows": ops.reshape(ops.arange(int(np.prod(pairs)), dtype="int32"), pairs),
+        f"{role}_codes": ops.reshape(codes, (-1, n_slots)),
+        f"{role}_values": ops.reshape(values, (-1, n_slots)),
+    }

@@ -1,0 +1,177 @@
+"""Which columns become features, of what kind, and how they are encoded."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recolab
+from planted import frame, planted_showings
+from recolab import InputError
+from recolab.data.encoding import Field
+
+N = 60
+LOG = frame(*((item % 7, item, 3, 1_600_000_000 + item) for item in range(N)))
+WORDS = ["red", "green", "wool", "linen", "long", "short", "warm"]
+
+
+def cycle(*values):
+    return [values[n % len(values)] for n in range(N)]
+
+
+def read(options=None, **columns):
+    return recolab.read(LOG, items=pd.DataFrame({"item": range(N), **columns}), **options or {})
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "kind"),
+    [
+        ("colour", cycle("red", "blue", None), "category"),
+        ("sale", cycle(True, False), "category"),
+        ("sale", cycle("yes", None), "category"),
+        ("brand_id", cycle(17, 4, 90), "category"),
+        ("area", cycle("02134", "90210"), "category"),
+        ("installs", cycle("1,000 - 5,000", "5,000 - 10,000"), "category"),
+        ("genres", cycle("Action|Comedy", "Drama", "Film Noir|Drama"), "set"),
+        ("genres", cycle("Action, Comedy", "Drama", "Comedy, Drama", "Action"), "set"),
+        ("genres", cycle(["a", "b"], ["b"], []), "set"),
+        ("price", [n * 1.37 for n in range(N)], "number"),
+        ("price", cycle("1,5", "22,25", "n/a", "3"), "number"),
+        ("released", [f"2020-01-{1 + n % 28:02}" for n in range(N)], "date"),
+        ("title", [f"{WORDS[n % 7]} scarf, The {n}" for n in range(N)], "text"),
+        ("link", [f"https://example.com/{n % 5}" for n in range(N)], None),
+        ("token", [f"a{n}f{n * n}" for n in range(N)], None),
+        ("row", list(range(1, N + 1)), None),
+        ("shop", cycle("main"), None),
+        ("notes", cycle(None), None),
+        ("weight", cycle("1,234", "2,500"), None),
+    ],
+)
+@pytest.mark.parametrize("saved", [False, True], ids=["DataFrame", "CSV"])
+def test_a_columns_kind(header, cells, kind, saved):
+    table = pd.DataFrame({"item": range(N), header: cells, "other": cycle("x", "y")})
+    if saved:
+        table.to_csv("items.csv", index=False, sep=";")
+    data = recolab.read(LOG, items="items.csv" if saved else table)
+    assert data.kinds["item"].get(header) == kind
+    assert (f"--item-features names them: {header!r}" in " ".join(data.notes)) == (kind is None)
+
+
+def test_the_user_chooses_columns_and_kinds():
+    columns = {"Link": cycle("http://a.b/1", "http://a.b/2"), "year": cycle(1990, 1991), "x": 1}
+    chosen = read({"item_features": "link, year:category"}, **columns)
+    assert chosen.kinds["item"] == {"Link": "category", "year": "category"}
+    assert read({"item_features": "none"}, **columns).feature_tables == {}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"item_features": "color"}, "no column 'color'"),
+        ({"item_features": "colour:number"}, "takes 'colour' for a number"),
+        ({"item_features": "weight"}, "may mark decimals or thousands"),
+        ({"user_features": "age"}, "pass --users"),
+        ({"context_cols": "rating"}, "would be given the answer"),
+        ({"context_cols": "time"}, "Name hour, weekday, month instead"),
+        ({"context_cols": "device"}, "no column 'device'"),
+    ],
+)
+def test_a_wrong_choice_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        read(options, colour=cycle("red", "blue"), weight=cycle("1,234", "2,500"))
+
+
+def test_the_column_behind_the_label_is_no_context():
+    log = LOG[["user", "item"]].assign(event=cycle("buy", "view"), seconds=range(N))
+    for column, positive in (("event", "event=buy"), ("seconds", "seconds>9")):
+        with pytest.raises(InputError, match="would be given the answer"):
+            recolab.read(log, positive=positive, context_cols=column)
+
+
+def test_context_comes_from_columns_and_from_the_time():
+    log = planted_showings(50).assign(position=1 + np.arange(50) % 3, spare=1)
+    data = recolab.read(log, context_cols=["position:category", "hour"])
+    assert data.kinds["context"] == {"position": "category", "hour": "number"}
+    assert set(data.interactions["hour"]) == {8, 22}
+    assert list(data.interactions["context_position"][:3]) == ["1", "2", "3"]
+    assert "Not used: 'spare'." in data.notes
+
+
+def test_titles_in_the_log_are_shown_but_are_no_features():
+    data = recolab.read(LOG.assign(title=[f"{WORDS[n % 7]} hat" for n in range(N)]))
+    assert data.item_text("title")["1"] == "green hat"
+    assert data.feature_tables == {}
+
+
+def test_what_an_option_left_out_does_not_return_through_the_table():
+    items = pd.DataFrame({"item": range(N + 2), "odd": np.arange(N + 2) % 2})
+
+    def catalogue(log, **options):
+        model = recolab.fit("popular", recolab.read(log, items=items, **options))
+        return set(model.recommend(["new"], k=100)["item"])
+
+    assert catalogue(LOG, exclude_items=f"3,{N}") == set(range(N + 2)) - {3, N}
+    assert catalogue(pd.concat([LOG, LOG[:5]]), min_item_rows=2) == set(range(5))
+
+
+def features(field, *cells):
+    encoded, names = field.encode(pd.Series(cells, dtype="str")), list(field.weights)
+    return [
+        {names[code] for code, value in zip(*row, strict=True) if value}
+        for row in zip(encoded.codes, encoded.values, strict=True)
+    ]
+
+
+def test_values_meet_in_any_spelling_and_a_new_one_counts_as_missing():
+    field = Field.fit("genres", "set", pd.Series(["Action|Comedy", "Film Noir", None]))
+    assert features(field, " comedy, ACTION", "film noir|Western", "Western", None) == [
+        {"action", "comedy"},
+        {"film noir"},
+        set(),
+        set(),
+    ]
+
+
+def test_text_keeps_the_words_that_recur_and_tell_items_apart():
+    titles = pd.Series([f"The {word} Café 1999" for word in ("red", "RED", "Red!", "odd")])
+    field = Field.fit("title", "text", pd.concat([titles, pd.Series(["the end"])]))
+    assert features(field, "the odd red café (1999)") == [{"red", "café"}]
+
+
+def test_numbers_are_binned_by_quantile():
+    numbers = pd.Series(np.exp(np.linspace(0, 20, 400)))
+    field = Field.fit("price", "number", numbers)
+    assert list(np.bincount(field.encode(numbers).codes[:, 0])) == [40] * 10
+    later = field.encode(pd.Series([-5, 1e30, None]))
+    assert (list(later.codes[:2, 0]), list(later.described)) == ([0, 9], [True, True, False])
+
+
+@given(st.lists(st.integers(-3, 40), min_size=1))
+def test_bins_keep_the_order_and_none_is_empty(numbers):
+    column = pd.Series(sorted(numbers), dtype=float)
+    field = Field.fit("n", "number", column)
+    bins = field.encode(column).codes[:, 0]
+    assert list(bins) == sorted(bins)
+    assert set(bins) == set(range(field.n_codes))
+
+
+def test_encoders_know_only_the_items_of_the_training_rows():
+    items = pd.DataFrame({"item": range(N + 30), "price": range(100, N + 130)})
+    items["colour"] = [*cycle("red", "blue"), *["green"] * 30]
+    recolab.fit("content", recolab.read(LOG, items=items)).save("model")
+    price, colour = recolab.load("model").catalogue.features.encoders["item"].fields
+    assert max(price.edges) < 100 + N
+    assert set(colour.weights) == {"red", "blue"}
+
+
+def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_model():
+    items = pd.DataFrame({"item": range(N), "price": np.arange(N) * 2.25, "kind": cycle("a", "b")})
+    text = items.rename(columns=str.upper).to_csv(index=False, sep=";", decimal=",")
+    Path("items.csv").write_text(f"Our range\n\n{text}", encoding="utf-16")
+    clean, saved = (
+        recolab.fit("content", recolab.read(LOG, items=table)) for table in (items, "items.csv")
+    )
+    np.testing.assert_array_equal(saved.predict(LOG), clean.predict(LOG))
