@@ -104,8 +104,10 @@ def test_a_model_that_cannot_use_attributes_marks_its_fallback(name, task, data,
     ("name", "task"), [("content", "ranking"), ("fm", "ranking"), ("fm", "rating")]
 )
 def test_a_history_of_new_items_outweighs_the_users_attributes(name, task, data):
-    model = fit(name, task, data).extend(items=planted_tables(items=range(235, 245))["items"])
-    history = pd.DataFrame({"user": "u120", "item": range(235, 245)})
+    model = fit(name, task, data).extend(items=planted_tables(items=range(220, 250))["items"])
+    history = pd.DataFrame({"user": "u120", "item": range(225, 245), "rating": [1] * 10 + [5] * 10})
+    history = history if task == "rating" else history[10:]
+    assert club(model.recommend(["u120"], k=1)["item"]) == [0]
     assert club(model.recommend(history=history, k=1)["item"]) == [1]
 
 

@@ -31,7 +31,7 @@ from recolab.models.ridge import regress
 from recolab.vocabulary import SIDES, Array, Floats, Ints, Role
 
 LOSSES = {"squared": machine.SQUARED, "logistic": machine.LOGISTIC, "pairwise": machine.PAIRWISE}
-NOISE_MULTIPLE = {"squared": 0.35, "logistic": 0.07, "pairwise": 0.05, "click": 0.15}
+NOISE_MULTIPLE = {"squared": 0.35, "logistic": 0.07, "pairwise": 0.05, "click": 0.14}
 INITIAL_SPREAD = 0.03
 MOST_STEPS_AT_ONCE = 40
 SLOTS_AT_ONCE = 2**19

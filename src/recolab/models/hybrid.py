@@ -1,5 +1,6 @@
 """What the models that learn from both ids and features share."""
 
+import math
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -9,11 +10,13 @@ from recolab.data.histories import Histories
 from recolab.models.base import EpochConfig, IterativeModel
 from recolab.vocabulary import ROLES, Floats, Role
 
+HEAVIEST_PRIOR = 30
+
 
 class HybridConfig(EpochConfig):
     inputs: Literal["both", "ids", "features"] = "both"  # a side with no features keeps its ids
     id_dropout: float = Field(0.1, ge=0, lt=1)  # how often training hides an id that has features
-    feature_prior: float = Field(30, ge=0)  # a feature's penalty beyond its uses, in typical ids
+    feature_prior: float | None = Field(None, ge=0)  # in typical ids; None follows their number
     ablation: bool = True  # a comparison also trains it on ids alone, to show what features bought
 
 
@@ -31,6 +34,11 @@ class HybridModel(IterativeModel[H]):
     def rows(self) -> Histories:
         """What it learns from. A pair comes once, unless its rows differ by label or context."""
         return self.data if self.task == "click" or self.has_context else self.data.distinct
+
+    def noise_penalty(self) -> float:
+        """Labels are less noisy the rarer one of them is."""
+        noise = 2 * math.sqrt(self.click_rate * (1 - self.click_rate)) if self.task == "click" else 1
+        return noise * super().noise_penalty() * math.sqrt(len(self.data.distinct) / len(self.rows))
 
     def count(self, role: Role) -> int:
         """Of the users or items that are in training, or of the contexts."""
@@ -57,4 +65,6 @@ class HybridModel(IterativeModel[H]):
             table.codes.ravel(), squares.ravel(), self.features.encoders[role].n_codes
         )
         typical = times.sum() / (rows.n_items if role == "item" else rows.n_users)
-        return uses, uses + self.config.feature_prior * typical
+        if (prior := self.config.feature_prior) is None:
+            prior = 1 if role == "context" else min(math.sqrt(count), HEAVIEST_PRIOR)
+        return uses, uses + prior * typical

@@ -16,10 +16,10 @@ from pydantic import Field
 from recolab.models.base import Shape
 from recolab.models.neural.base import Tensor
 from recolab.models.neural.fields import Entrance
-from recolab.models.neural.pairwise import PairConfig, PairModel, added, pair_seconds
+from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
 from recolab.vocabulary import SIDES, Role, Task
 
-NOISE_MULTIPLE = {"rating": 0.42, "ranking": 0.08, "click": 0.08}
+NOISE_MULTIPLE = {"rating": 0.42, "ranking": 0.08, "click": 0.045}
 
 
 class DeepFMConfig(PairConfig):
@@ -39,10 +39,6 @@ class DeepFMRatingConfig(DeepFMConfig):
     patience: int = Field(10, ge=1)
 
 
-class DeepFMClickConfig(DeepFMRatingConfig):
-    pass
-
-
 class Group(NamedTuple):
     """Some fields as the machine sees them: their summed vectors, and their score on their own."""
 
@@ -59,13 +55,13 @@ class Group(NamedTuple):
 class DeepFM(PairModel[DeepFMConfig]):
     """A factorisation machine plus a perceptron, over shared embeddings."""
 
-    configs = {"rating": DeepFMRatingConfig, "ranking": DeepFMConfig, "click": DeepFMClickConfig}
+    configs = {"rating": DeepFMRatingConfig, "ranking": DeepFMConfig, "click": DeepFMRatingConfig}
 
     @property
     def penalty(self) -> float:
         return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.task])
 
-    def wire(self, entrances: dict[Role, Entrance]) -> tuple[Tensor, list[Tensor]]:
+    def wire(self, entrances: dict[Role, Entrance]) -> Wiring:
         width = self.config.n_factors
         ids = {
             role: Group(
@@ -86,7 +82,8 @@ class DeepFM(PairModel[DeepFMConfig]):
             first_layers[role] = self.first_layer(entrance, own, fields)
         item, item_layer = groups.pop("item"), first_layers.pop("item")
         machine = reduce(Group.joined, groups.values()).joined(item).score[..., 0]
-        return machine + self.tower(added(first_layers.values()) + item_layer), [*item, item_layer]
+        score = machine + self.tower(added(first_layers.values()) + item_layer)
+        return Wiring(score, [*item, item_layer], [item.vector])
 
     @classmethod
     def estimate_seconds(cls, config: DeepFMConfig, task: Task, shape: Shape) -> float:

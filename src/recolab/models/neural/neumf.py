@@ -20,10 +20,10 @@ from pydantic import Field
 from recolab.models.base import Shape
 from recolab.models.neural.base import Tensor
 from recolab.models.neural.fields import Entrance
-from recolab.models.neural.pairwise import PairConfig, PairModel, added, pair_seconds
+from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
 from recolab.vocabulary import SIDES, Array, Role, Task
 
-NOISE_MULTIPLE = {"ranking": 0.07, "click": 0.08}
+NOISE_MULTIPLE = {"ranking": 0.07, "click": 0.07}
 
 
 class NeuMFConfig(PairConfig):
@@ -36,30 +36,28 @@ class NeuMFConfig(PairConfig):
     patience: int = Field(6, ge=1)
 
 
-class NeuMFClickConfig(NeuMFConfig):
-    pass
-
-
 class NeuMF(PairModel[NeuMFConfig]):
     """Generalised matrix factorisation beside a perceptron."""
 
-    configs = {"ranking": NeuMFConfig, "click": NeuMFClickConfig}
+    configs = {"ranking": NeuMFConfig, "click": NeuMFConfig}
 
     @property
     def penalty(self) -> float:
         return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.task])
 
-    def wire(self, entrances: dict[Role, Entrance]) -> tuple[Tensor, list[Tensor]]:
+    def wire(self, entrances: dict[Role, Entrance]) -> Wiring:
         import keras
 
-        config, logits, item_part = self.config, [], []
+        config, logits, item_part, likeness = self.config, [], [], []
 
         def embed(half: str, width: int) -> list[tuple[Entrance, Tensor | None, list[Tensor]]]:
             ids = {r: self.id_vectors(entrances[r], f"{half}_{r}", width) for r in SIDES}
-            return [
+            roles = [
                 (entrance, ids.get(role), self.field_vectors(entrance, f"{half}_{role}", width))
                 for role, entrance in entrances.items()
             ]
+            likeness.append(_summed(*roles[1]))
+            return roles
 
         if config.halves != "mlp":
             user, item, *context = starmap(_summed, embed("gmf", config.n_factors))
@@ -71,7 +69,7 @@ class NeuMF(PairModel[NeuMFConfig]):
             user, item, *context = starmap(self.first_layer, embed("mlp", config.mlp_factors))
             logits.append(self.tower(added([user, *context]) + item))
             item_part.append(item)
-        return added(logits), item_part
+        return Wiring(added(logits), item_part, likeness)
 
     def train(self) -> Iterator[float]:
         if self.config.pretrain_epochs and self.config.halves == "both":

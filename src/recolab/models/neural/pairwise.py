@@ -10,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
-from typing import Annotated, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
@@ -53,14 +53,17 @@ class PairConfig(NeuralConfig, HybridConfig):
 P = TypeVar("P", bound=PairConfig)
 
 
+class Wiring(NamedTuple):
+    score: Tensor
+    item_part: list[Tensor]  # all that the score needs of the item
+    likeness: list[Tensor]  # the vectors that place an item among its like
+
+
 class PairModel(NeuralModel[P], HybridModel[P]):
-    derived = ("_catalogue",)
+    derived = ("_catalogue", "_item_vectors")
 
     @abstractmethod
-    def wire(self, entrances: dict[Role, Entrance]) -> tuple[Tensor, list[Tensor]]:
-        """The score, and all that it needs of the item: some vectors, of which the first place the
-        item among its like.
-        """
+    def wire(self, entrances: dict[Role, Entrance]) -> Wiring: ...
 
     @property
     @abstractmethod
@@ -72,10 +75,12 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
         roles = dict.fromkeys([*SIDES, *self.features.roles])
         entrances = {role: Entrance.of(role, self.features.encoders[role]) for role in roles}
-        score, item_part = self.wire(entrances)
+        score, item_part, likeness = self.wire(entrances)
         item = entrances.pop("item").inputs
         asking = {name: tensor for e in entrances.values() for name, tensor in e.inputs.items()}
-        self._halves = keras.Model(item, item_part), keras.Model([asking, item_part], score)
+        self._item_half = keras.Model(item, item_part)
+        self._other_half = keras.Model([asking, item_part], score)
+        self._likeness = keras.Model(item, likeness)
         return keras.Model(asking | item, score)
 
     def id_vectors(self, entrance: Entrance, name: str, width: int) -> Tensor:
@@ -88,15 +93,16 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
         if not entrance.encoder:
             return []
-        paid = self.feature_costs(entrance.role, self._n_negatives)[1]
-        prices = (self.penalty * paid[:, None] / self.n_examples).astype(np.float32)
-        embedding = self.embedding(
-            f"{name}_features",
-            len(prices),
-            width,
-            embeddings_regularizer=lambda vectors: ops.sum(ops.square(vectors) * prices),
+
+        def penalty(vectors: Tensor) -> Tensor:
+            paid = self.feature_costs(entrance.role, self._n_negatives)[1][:, None]
+            prices = (self.penalty * paid / self.n_examples).astype(np.float32)
+            return ops.sum(ops.square(vectors) * prices)
+
+        name, n_codes = f"{name}_features", entrance.encoder.n_codes
+        return entrance.field_vectors(
+            self.embedding(name, n_codes, width, embeddings_regularizer=penalty)
         )
-        return entrance.field_vectors(embedding)
 
     def first_layer(self, entrance: Entrance, ids: Tensor | None, fields: list[Tensor]) -> Tensor:
         """One role's term of W [user, item, context]. The terms are far fewer than the pairs."""
@@ -194,7 +200,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         return self.output(np.concatenate(scores))
 
     def item_vectors(self) -> Floats:
-        return self._catalogue[:, : self._item_widths[0]]
+        return self._item_vectors
 
     def _asking(self, queries: Queries) -> dict[str, Array]:
         inputs = self._feed("user", queries.users, queries.attributes)
@@ -213,34 +219,44 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
     @cached_property
     def _catalogue(self) -> Floats:
-        """Each item's part, side by side."""
-        numbers, table, parts = np.arange(self.n_items), self.features.tables["item"], []
-        for run in _runs(self.n_items, ITEMS_AT_ONCE):
-            trained = np.where(numbers[run] < self.data.n_items, numbers[run], -1)
-            parts.append(self._item_parts(self._feed("item", trained, table.take(numbers[run]))))
-        return np.concatenate(parts)
+        """Each item's part."""
+        return self._of_every_item(self._item_parts)
 
     @cached_property
-    def _item_widths(self) -> list[int]:
-        return [tensor.shape[-1] for tensor in self._halves[0].outputs]
+    def _item_vectors(self) -> Floats:
+        vectors = self._of_every_item(_side_by_side(self._likeness))
+        if self.features.encoders["item"]:  # what all items' features share says nothing of any
+            vectors -= vectors.mean(axis=0)
+        return vectors
+
+    def _of_every_item(self, function: Callable[..., Floats]) -> Floats:
+        numbers, table = np.arange(self.n_items), self.features.tables["item"]
+        trained = np.where(numbers < self.data.n_items, numbers, -1)
+        runs = _runs(self.n_items, ITEMS_AT_ONCE)
+        return np.concatenate(
+            [function(self._feed("item", trained[run], table.take(numbers[run]))) for run in runs]
+        )
 
     @cached_property
     def _item_parts(self) -> Callable[..., Floats]:
-        from keras import ops, tree
-
-        half = self._halves[0]
-        return compiled(
-            lambda inputs: ops.concatenate(tree.flatten(half(_tabled(inputs))), axis=-1)[:, 0]
-        )
+        return _side_by_side(self._item_half)
 
     @cached_property
     def _scores(self) -> Callable[..., Floats]:
         from keras import ops
 
-        ends, half = list(accumulate(self._item_widths))[:-1], self._halves[1]
+        *ends, _ = accumulate(tensor.shape[-1] for tensor in self._item_half.outputs)
+        half = self._other_half
         return compiled(
             lambda inputs, parts: half([_tabled(inputs), list(ops.split(parts, ends, axis=-1))])
         )
+
+
+def _side_by_side(network: Network) -> Callable[..., Floats]:
+    """From inputs with one item a row, to its outputs as one row each."""
+    from keras import ops, tree
+
+    return compiled(lambda inputs: ops.concatenate(tree.flatten(network(_tabled(inputs))), -1)[:, 0])
 
 
 def added(terms: Iterable[Tensor]) -> Tensor:
