@@ -60,10 +60,10 @@ def test_deepfm_shares_each_fields_vector_between_its_halves(data):
         hidden = hidden + vectors[-1] @ w[f"mlp_from_{role}.kernel"]
     for role, rows in x.items():
         ends = np.cumsum([field.n_codes for field in model.features.encoders[role].fields])[:-1]
-        tables = np.split(w[f"{role}_features.embeddings"], ends)
+        tables = np.split(w[f"{role}_features.embeddings"][:, :-1], ends)
         fields = [a @ b for a, b in zip(np.split(rows, ends, axis=1), tables, strict=True)]
         vectors += fields
-        linear = linear + rows @ w[f"{role}_weight_features.embeddings"]
+        linear = linear + rows @ w[f"{role}_features.embeddings"][:, -1:]
         hidden = hidden + np.hstack(fields) @ w[f"mlp_from_{role}_features.kernel"]
     crosses = sum((a * b).sum(axis=1) for n, a in enumerate(vectors) for b in vectors[:n])
     hidden = np.maximum(np.maximum(hidden, 0) @ w["mlp_2.kernel"] + w["mlp_2.bias"], 0)

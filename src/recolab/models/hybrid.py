@@ -37,7 +37,9 @@ class HybridModel(IterativeModel[H]):
 
     def noise_penalty(self) -> float:
         """Labels are less noisy the rarer one of them is."""
-        noise = 2 * math.sqrt(self.click_rate * (1 - self.click_rate)) if self.task == "click" else 1
+        noise = (
+            2 * math.sqrt(self.click_rate * (1 - self.click_rate)) if self.task == "click" else 1
+        )
         return noise * super().noise_penalty() * math.sqrt(len(self.data.distinct) / len(self.rows))
 
     def count(self, role: Role) -> int:

@@ -45,6 +45,15 @@ class Group(NamedTuple):
     vector: Tensor
     score: Tensor
 
+    @classmethod
+    def of(cls, vectors: Tensor, weights: Tensor) -> "Group":
+        from keras import ops
+
+        vector, weight, squares = (
+            ops.sum(x, axis=1) for x in (vectors, weights, vectors * vectors)
+        )
+        return cls(vector, weight + ops.sum(vector * vector - squares, axis=-1, keepdims=True) / 2)
+
     def joined(self, other: "Group") -> "Group":
         from keras import ops
 
@@ -73,10 +82,10 @@ class DeepFM(PairModel[DeepFMConfig]):
         groups, first_layers = {}, {}
         for role, entrance in entrances.items():
             members = [ids[role]] if role in ids else []
-            if fields := self.field_vectors(entrance, role, width):
-                weights = self.field_vectors(entrance, f"{role}_weight", 1)
-                described = reduce(Group.joined, map(Group, fields, weights))
-                members.append(Group(*map(entrance.for_pairs, described)))
+            # A feature's last number is its w.
+            if (fields := self.field_vectors(entrance, role, width + 1)) is not None:
+                fields, weights = fields[..., :-1], fields[..., -1:]
+                members.append(Group(*map(entrance.for_pairs, Group.of(fields, weights))))
             groups[role] = reduce(Group.joined, members)
             own = ids[role].vector if role in ids else None
             first_layers[role] = self.first_layer(entrance, own, fields)

@@ -48,12 +48,16 @@ class Entrance:
         vectors = embedding(self["ids"])
         return vectors * self["shown"][..., None] if self.encoder else vectors
 
-    def field_vectors(self, embedding: Any) -> list[Tensor]:
-        """For each column, the weighted sum of its features' vectors in each row of the table."""
-        from keras import ops
+    def field_vectors(self, embedding: Any) -> Tensor:
+        """The table's rows x its columns x the weighted sum of a cell's features' vectors."""
+        from keras import layers, ops
 
-        vectors = embedding(self["codes"]) * self["values"][..., None]
-        return [ops.sum(vectors[:, slots], axis=1) for slots in self.encoder.slots.values()]
+        def pooled(values: Tensor, vectors: Tensor) -> Tensor:
+            weighted, columns = vectors * values[..., None], self.encoder.slots.values()
+            return ops.stack([ops.sum(weighted[:, slots], axis=1) for slots in columns], axis=1)
+
+        # As one layer, since each adds to the time of compiling.
+        return layers.Lambda(lambda pair: pooled(*pair))([self["values"], embedding(self["codes"])])
 
     def for_pairs(self, of_table: Tensor) -> Tensor:
         from keras import ops

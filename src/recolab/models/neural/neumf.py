@@ -50,7 +50,7 @@ class NeuMF(PairModel[NeuMFConfig]):
 
         config, logits, item_part, likeness = self.config, [], [], []
 
-        def embed(half: str, width: int) -> list[tuple[Entrance, Tensor | None, list[Tensor]]]:
+        def embed(half: str, width: int) -> list[tuple[Entrance, Tensor | None, Tensor | None]]:
             ids = {r: self.id_vectors(entrances[r], f"{half}_{r}", width) for r in SIDES}
             roles = [
                 (entrance, ids.get(role), self.field_vectors(entrance, f"{half}_{role}", width))
@@ -91,6 +91,8 @@ class NeuMF(PairModel[NeuMFConfig]):
         return pair_seconds(config, task, shape, config.n_factors + config.mlp_factors)
 
 
-def _summed(entrance: Entrance, ids: Tensor | None, fields: list[Tensor]) -> Tensor:
-    described = [entrance.for_pairs(added(fields))] if fields else []
+def _summed(entrance: Entrance, ids: Tensor | None, fields: Tensor | None) -> Tensor:
+    from keras import ops
+
+    described = [] if fields is None else [entrance.for_pairs(ops.sum(fields, axis=1))]
     return added(described if ids is None else [ids, *described])

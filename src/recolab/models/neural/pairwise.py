@@ -88,11 +88,11 @@ class PairModel(NeuralModel[P], HybridModel[P]):
             self.embedding(name, self.count(entrance.role), width, self.penalty)
         )
 
-    def field_vectors(self, entrance: Entrance, name: str, width: int) -> list[Tensor]:
+    def field_vectors(self, entrance: Entrance, name: str, width: int) -> Tensor | None:
         from keras import ops
 
         if not entrance.encoder:
-            return []
+            return None
 
         def penalty(vectors: Tensor) -> Tensor:
             paid = self.feature_costs(entrance.role, self._n_negatives)[1][:, None]
@@ -104,16 +104,16 @@ class PairModel(NeuralModel[P], HybridModel[P]):
             self.embedding(name, n_codes, width, embeddings_regularizer=penalty)
         )
 
-    def first_layer(self, entrance: Entrance, ids: Tensor | None, fields: list[Tensor]) -> Tensor:
+    def first_layer(self, entrance: Entrance, ids: Tensor | None, fields: Tensor | None) -> Tensor:
         """One role's term of W [user, item, context]. The terms are far fewer than the pairs."""
-        from keras import ops
+        import keras
 
         name, width, terms = f"mlp_from_{entrance.role}", self.config.layers[0], []
         if ids is not None:
             terms.append(self.dense(name, width, use_bias=entrance.role == "user")(ids))
-        if fields:
+        if fields is not None:
             layer = self.dense(f"{name}_features", width, use_bias=False)
-            terms.append(entrance.for_pairs(layer(ops.concatenate(fields, axis=-1))))
+            terms.append(entrance.for_pairs(layer(keras.layers.Flatten()(fields))))
         return added(terms)
 
     def tower(self, first_layer: Tensor) -> Tensor:
@@ -256,7 +256,9 @@ def _side_by_side(network: Network) -> Callable[..., Floats]:
     """From inputs with one item a row, to its outputs as one row each."""
     from keras import ops, tree
 
-    return compiled(lambda inputs: ops.concatenate(tree.flatten(network(_tabled(inputs))), -1)[:, 0])
+    return compiled(
+        lambda inputs: ops.concatenate(tree.flatten(network(_tabled(inputs))), -1)[:, 0]
+    )
 
 
 def added(terms: Iterable[Tensor]) -> Tensor:
