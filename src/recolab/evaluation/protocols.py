@@ -39,6 +39,7 @@ class PairProtocol:
     """
 
     def __init__(self, recommender: Recommender, rows: pd.DataFrame, rules: Rules) -> None:
+        self.recommender = recommender
         self.scorer, self.rates = recommender.scorer, recommender.task == "rating"
         self.pairs = rows[["user", "item", *rules.context]]
         self.truth = rows["rating" if self.rates else "label"].to_numpy(np.float64)

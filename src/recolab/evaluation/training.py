@@ -48,9 +48,9 @@ class Training:
     def select(
         self, train: pd.DataFrame, validation: pd.DataFrame, metric: str, rules: Rules
     ) -> Selection:
-        recommender = self.untrained(train)
         targets = splits.targets(validation, train, self.task, self.allow_seen)
-        judge = protocol(recommender, self._sample(targets), rules)
+        judge = protocol(self.untrained(train), self._sample(targets), rules)
+        recommender = judge.recommender  # which may have gained the candidates
 
         def validate() -> dict[str, float]:
             values = {name: estimate.value for name, estimate in judge.estimates().items()}

@@ -126,7 +126,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         elif self.task == "click":
             targets = 2 * rows.ratings[numbers] - 1
         else:
-            pairs = np.column_stack([items, self.negatives(users, 1, rng)])
+            pairs = np.column_stack([items, self.rivals(numbers, 1, rng)])
             drawn = pairs[:, 1] >= 0
             numbers, users = numbers[drawn].repeat(2), users[drawn].repeat(2)
             items = pairs[drawn].ravel()

@@ -8,9 +8,10 @@ from pydantic import Field
 
 from recolab.data.histories import Histories
 from recolab.models.base import EpochConfig, IterativeModel
-from recolab.vocabulary import ROLES, Floats, Role
+from recolab.vocabulary import ROLES, Floats, Ints, Role
 
 HEAVIEST_PRIOR = 30
+OWN_RIVALS = 0.8  # the share of negatives that are the user's own items, if every row is a repeat
 
 
 class HybridConfig(EpochConfig):
@@ -36,15 +37,33 @@ class HybridModel(IterativeModel[H]):
         return self.data if self.task == "click" or self.has_context else self.data.distinct
 
     def noise_penalty(self) -> float:
-        """Labels are less noisy the rarer one of them is."""
+        """Labels are less noisy the rarer one of them is, and a pair pays once however often it
+        comes.
+        """
         noise = (
             2 * math.sqrt(self.click_rate * (1 - self.click_rate)) if self.task == "click" else 1
         )
-        return noise * super().noise_penalty() * math.sqrt(len(self.data.distinct) / len(self.rows))
+        return noise * super().noise_penalty() * len(self.data.distinct) / len(self.rows)
 
     def count(self, role: Role) -> int:
         """Of the users or items that are in training, or of the contexts."""
         return {"user": self.data.n_users, "item": self.data.n_items}.get(role, len(self.rows))
+
+    def rivals(self, numbers: Ints, count: int, rng: np.random.Generator) -> Ints:
+        """Negatives for these rows.
+
+        Where people return to their items, the context tells which of them is wanted now. Only
+        negatives from among those items can teach that.
+        """
+        rows, cells = self.rows, self.data.distinct
+        users = rows.users[numbers]
+        unseen = self.negatives(users, count, rng)
+        if not (share := OWN_RIVALS * (1 - len(cells) / len(rows))):
+            return unseen
+        places = rng.integers(cells.offsets[users], cells.offsets[users + 1], (count, len(users)))
+        own = cells.items[places.T]
+        taken = (rng.random(own.shape) < share) & (own != rows.items[numbers, None])
+        return np.where(taken, own, unseen)
 
     def hidden_share(self, role: Role) -> float:
         """Of this side's ids, in training. With all of them hidden, scoring has none either."""

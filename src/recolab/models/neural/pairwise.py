@@ -141,7 +141,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
             "items": rows.items[numbers, None],
         }
         if self.task == "ranking":
-            negatives = self.negatives(rows.users[numbers], self.config.n_negatives, rng)
+            negatives = self.rivals(numbers, self.config.n_negatives, rng)
             batch["items"] = np.hstack([batch["items"], negatives])
         else:
             targets = rows.ratings[numbers, None]
