@@ -77,7 +77,7 @@ class Recommender:
         grown = self
         for role, source in zip(SIDES, (users, items), strict=True):
             if source is not None:
-                table, titles = read_arrivals(source, role, self.catalogue.features.encoders[role])
+                table, titles = read_arrivals(source, role, self.catalogue)
                 grown = grown._with_rows(role, table)
                 grown.titles = grown.titles | (titles if role == "item" else {})
         return grown
@@ -144,6 +144,9 @@ class Recommender:
             asking, queries = self._with_history(history)
         else:
             raise InputError("Pass either users or history.")
+        beside = isinstance(context, pd.DataFrame) and context.get("user")
+        if isinstance(beside, pd.Series) and list(id_keys(beside)) != list(id_keys(asking)):
+            raise InputError("The context's users must be those who ask, in the same order.")
         if (encoded := self.context({} if context is None else context, len(asking))) is not None:
             queries = replace(queries, context=encoded)
         allowed = None if candidates is None else self.among(as_ids(candidates))

@@ -53,7 +53,8 @@ def read(folder: Path) -> Contents:
             history, weights = (_arrays(folder / name) for name in ("history.npz", "weights.npz"))
             ids = read_json(folder / "ids.json")
             if version == 1:  # it had no attributes, and only the items of its training rows
-                ids["encoders"], description["n_trained_items"] = {}, len(ids["items"])
+                ids |= {"encoders": {}, "id_headers": {}}
+                description["n_trained_items"] = len(ids["items"])
             return Contents(description, ids, history, weights)
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Copy or save it again.") from None

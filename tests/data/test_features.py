@@ -40,6 +40,16 @@ def read(options=None, **columns):
         ("genres", cycle(["a", "b"], ["b"], []), "set"),
         ("price", [n * 1.37 for n in range(N)], "number"),
         ("price", cycle("1,5", "22,25", "n/a", "3"), "number"),
+        ("price", [f"${n * 1.37:.2f}" for n in range(N)], "number"),
+        ("price", [f"1\N{NO-BREAK SPACE}{100 + n},5" for n in range(N)], "number"),
+        ("headphone_weight", [f"{n * 3} kg" for n in range(N)], "number"),
+        ("weight", cycle("5 kg", "500 g"), "category"),
+        ("stars", cycle("4.5", "3.1", "unknown"), "number"),
+        ("size", cycle("10 x 20", "30 x 40"), "category"),
+        ("about", [f"{'赤青緑'[n % 3]}い服{chr(0x4E00 + n)}" for n in range(N)], "text"),
+        ("about", [f"word{n} term{n}" for n in range(N)], None),
+        ("vector", [[n / 7, n / 11 + 99] for n in range(N)], None),
+        ("until", cycle("9999-12-31", "1605-01-16"), "date"),
         ("released", [f"2020-01-{1 + n % 28:02}" for n in range(N)], "date"),
         ("title", [f"{WORDS[n % 7]} scarf, The {n}" for n in range(N)], "text"),
         ("link", [f"https://example.com/{n % 5}" for n in range(N)], None),
@@ -57,7 +67,7 @@ def test_a_columns_kind(header, cells, kind, saved):
         table.to_csv("items.csv", index=False, sep=";")
     data = recolab.read(LOG, items="items.csv" if saved else table)
     assert data.kinds["item"].get(header) == kind
-    assert (f"--item-features names them: {header!r}" in " ".join(data.notes)) == (kind is None)
+    assert (f"(see --item-features): {header!r}" in " ".join(data.notes)) == (kind is None)
 
 
 def test_the_user_chooses_columns_and_kinds():
@@ -73,6 +83,7 @@ def test_the_user_chooses_columns_and_kinds():
         ({"item_features": "color"}, "no column 'color'"),
         ({"item_features": "colour:number"}, "takes 'colour' for a number"),
         ({"item_features": "weight"}, "may mark decimals or thousands"),
+        ({"item_features": "colour:numeric"}, "Did you mean 'number'"),
         ({"user_features": "age"}, "pass --users"),
         ({"context_cols": "rating"}, "would be given the answer"),
         ({"context_cols": "time"}, "Name hour, weekday, month instead"),
@@ -139,6 +150,27 @@ def test_text_keeps_the_words_that_recur_and_tell_items_apart():
     titles = pd.Series([f"The {word} Café 1999" for word in ("red", "RED", "Red!", "odd")])
     field = Field.fit("title", "text", pd.concat([titles, pd.Series(["the end"])]))
     assert features(field, "the odd red café (1999)") == [{"red", "café"}]
+
+
+def test_a_word_keeps_its_vowel_marks():
+    field = Field.fit("title", "text", pd.Series(["हिंदी किताब"] * 3 + ["नई"]))
+    assert set(field.weights) == {"हिंदी", "किताब"}
+
+
+def test_a_repeated_id_is_counted():
+    tags = pd.DataFrame({"item": [0, 0, 1], "tag": ["a", "b", "a"]})
+    assert "which were passed over: 1." in " ".join(recolab.read(LOG, items=tags).notes)
+
+
+def test_a_later_table_is_read_by_the_first_ones_headers():
+    items = pd.DataFrame({"since": cycle("2020-01-31", "9999-12-31"), "ref": range(N)})
+    model = recolab.fit("content", recolab.read(LOG, items=items))
+    later = pd.DataFrame({"Unnamed: 0": [0], "since": "2021-05-01", "REF": 99})
+    assert not model.extend(items=later).is_fallback(frame((0, 99)))[0]
+    with pytest.raises(InputError, match="no column of item ids"):
+        model.extend(items=later.drop(columns="REF"))
+    with pytest.raises(InputError, match="dates as in 2024-05-31"):
+        model.extend(items=later.assign(since="03/04/2020"))
 
 
 def test_numbers_are_binned_by_quantile():

@@ -121,6 +121,8 @@ def test_a_click_is_a_label_or_a_high_rating():
 
     rated = frame((0, "a", 1), (0, "b", 3), (0, "c", 4), (1, "a", 1), (1, "a", 5))
     assert labels(rated) == [0, 0, 1, 1]
+    with pytest.raises(recolab.InputError, match="see --positive"):
+        labels(rated.assign(rating=5))
     assert labels(rated, positive=3) == [0, 1, 1, 1]
     assert labels(rated[["user", "item"]].assign(click=[1, 0, 0, 0, 1])) == [1, 0, 0, 0, 1]
 

@@ -78,7 +78,7 @@ def test_a_newcomer_of_whom_nothing_is_understood_falls_back_aloud(model):
     with pytest.warns(FallbackWarning, match="met no hobby such as 'golf'"):
         grown = model.extend(users=pd.DataFrame({"user": ["a", "b"], "hobby": ["golf", "chess"]}))
     assert list(grown.recommend(["a", "b"], k=1)["fallback"]) == [True, False]
-    with pytest.warns(FallbackWarning, match="by shelf, size, which were not given"):
+    with pytest.warns(FallbackWarning, match="not given: shelf, size"):
         grown = model.extend(items=pd.DataFrame({"item": ["bare"]}))
     lists = grown.recommend(["u0"], candidates=["bare", 160])
     assert lists[["item", "fallback"]].to_numpy().tolist() == [[160, False], ["bare", True]]
@@ -130,6 +130,14 @@ def test_content_needs_attributes_and_makes_do_with_the_users(log):
         recolab.fit("content", log)
     model = recolab.fit("content", recolab.read(log, users=planted_tables(range(124))["users"]))
     assert club(model.recommend(["u2", "u121"], k=1)["item"]) == [2, 1]
+    assert model.recommend(history=pd.DataFrame({"item": [101, 102]}))["fallback"].all()
+
+
+def test_on_features_alone_the_undescribed_fall_back(log):
+    data = recolab.read(log, **planted_tables(range(1, 120), range(101, 160)))
+    model = fit("fm", "ranking", data, inputs="features", epochs=2)
+    assert list(model.is_fallback(frame(("u0", 101), ("u1", 100), ("u1", 101)))) == [1, 1, 0]
+    assert list(model.recommend(["u0", "u1"], k=1)["fallback"]) == [True, False]
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +173,10 @@ def test_a_wrong_context_is_refused_or_ignored_aloud(showings):
         model.recommend([1], context={"houre": 8})
     with pytest.raises(InputError, match="needs 2"):
         model.recommend([1, 2], context=pd.DataFrame({"hour": [8]}))
+    with pytest.raises(InputError, match="in the same order"):
+        model.recommend([1, 2], context=pd.DataFrame({"user": [2, 1], "hour": [8, 22]}))
+    with pytest.raises(InputError, match="time"):
+        model.recommend([1], context={"time": "soon"})
     with pytest.warns(FallbackWarning, match="no hour such as 'noon'"):
         model.recommend([1], context={"hour": "noon"})
     with pytest.warns(FallbackWarning, match="ignores it"):

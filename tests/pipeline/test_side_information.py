@@ -99,6 +99,15 @@ def test_a_log_of_positives_gets_sampled_negatives(log):
     assert "<b>sampled</b>" in result.report.read_text()
 
 
+def test_a_test_file_of_positives_is_no_test_of_clicks(cli):
+    shown = planted_showings()
+    shown[:3000].to_csv("shown.csv", index=False)
+    shown[3000:].query("clicked == 1").drop(columns="clicked").to_csv("later.csv", index=False)
+    assert "Tasks               ranking\n" in cli("inspect", "shown.csv", "--test", "later.csv")[1]
+    status, _, err = cli("run", "shown.csv", "--test", "later.csv", "--task", "click")
+    assert (status, "labels of both kinds" in err) == (2, True)
+
+
 def test_a_project_with_the_click_task(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "site"))
     planted_showings().to_csv("shown.csv", index=False)
@@ -132,6 +141,7 @@ def test_the_command_line_serves_newcomers(cli):
     assert "ease cannot score a new item from attributes" in err
     _, _, err = cli("recommend", "ease", "--attribute", "hobby=opera")
     assert "ease cannot score a new user from attributes" in err
+    assert "fm has not seen user nobody" in cli("recommend", "fm", "--user", "nobody", *new)[2]
     for wrong, message in (("hoby=opera", "Did you mean 'hobby'"), ("opera", "NAME=VALUE")):
         status, _, err = cli("recommend", "fm", "--attribute", wrong)
         assert (status, message in err) == (2, True)

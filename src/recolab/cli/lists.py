@@ -70,17 +70,18 @@ def recommend(
             table = recommender.recommend(history=pd.DataFrame({"item": past}), **options)
         else:
             table = recommender.recommend([who], **options)
-    number, name = recommender.users.find(as_ids([who])), recommender.name
-    if not _scored(table).all():
-        notes.append(f"{name} {_why_not(recommender, 'item')}, so it lists new items last.")
-    if table["fallback"][_scored(table)].any():
+    name, scorer, number = recommender.name, recommender.scorer, recommender.users.find(as_ids(who))
+    strange = ~scorer.can_score("item", recommender.items.find(table["item"]))
+    if table["fallback"][~strange].any():
         if history is not None and recommender.task not in recommender.model.serves_histories:
             cause = "cannot use a new user's history"
-        elif history is not None or recommender.scorer.can_score("user", number)[0]:
+        elif history is not None or scorer.can_score("user", number)[0]:
             cause = "knows nothing that goes with this history"
         else:
             cause = f"has not seen user {who}" if number[0] < 0 else _why_not(recommender, "user")
         notes.append(f"{name} {cause}, {POPULAR}")
+    if strange.any():
+        notes.append(f"{name} {_why_not(recommender, 'item')}, so it lists such items last.")
     empty = "No candidate is left." if candidates else "This user has already seen every item."
     _show(recommender, table, empty, notes)
 
@@ -142,7 +143,7 @@ def _noting_fallbacks() -> Iterator[list[str]]:
 
 def _why_not(recommender: "Recommender", role: Role) -> str:
     if role in recommender.features:
-        return f"has no use for what is known of some new {role}s"
+        return f"cannot score {role}s with no attribute that it knows"
     if role in recommender.model.learns_from:
         return f"was trained without attributes of {role}s"
     return f"cannot score a new {role} from attributes"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from recolab.data import kinds, values
@@ -56,6 +57,8 @@ def with_table(
     if role == "item" and dataset.items is not None and "title" not in shown:
         shown["title"] = id_keys(shown["item"]).map(dataset.item_text("title"))
     note = f"{table.name} describes {matches:,} of {len(known):,} {role}s, by {id_column!r}."
+    if repeats := table.cells[id_column].count() - len(own):
+        note += f" Rows whose id comes again later, and which were passed over: {repeats:,}."
     return replace(
         dataset,
         notes=(*dataset.notes, note),
@@ -88,9 +91,9 @@ def id_names(role: Role, chosen: str | None = None) -> set[str]:
 def by_id(table: Table, id_column: str) -> pd.DataFrame:
     """The other columns, with the last row of each id."""
     cells = table.cells.dropna(subset=id_column)
-    ids = pd.Index(values.parse_ids(cells.pop(id_column), table.typed), name=None)
+    ids = pd.Index(values.parse_ids(cells.pop(id_column), table.typed), name=id_column)
     own = pd.DataFrame({name: kinds.flat(cells[name]) for name in cells.columns}, cells.index)
-    return own.set_axis(ids).loc[~ids.duplicated(keep="last")].rename_axis(None)
+    return own.set_axis(ids).take(np.flatnonzero(~ids.duplicated(keep="last")))
 
 
 def shown_names(table: pd.DataFrame) -> dict[str, str]:
@@ -137,14 +140,17 @@ def _with_features(
     chosen = kinds.choose(table, named, flag, options, f"The {role}s table")
     keys = id_keys(table.index.to_series())
     in_log = keys.isin(id_keys(dataset.interactions[role].drop_duplicates())).to_numpy()
-    # What an option took out of the log must not come back through the table.
+    # An excluded or a rare one must not come back through the table.
     wanted = in_log | (getattr(options, f"min_{role}_rows") == 1)
     if role == "item":
         wanted &= ~keys.isin(excluded_items(options, set(keys))).to_numpy()
     notes = chosen.notes(f"{role.capitalize()} features", flag)
-    if chosen.kinds and (count := int((wanted & ~in_log).sum())):
-        notes.append(f"{role.capitalize()}s with no row in the log, which join it: {count:,}.")
-    features = pd.DataFrame(chosen.columns, table.index)[wanted] if chosen.kinds else None
+    declined = named == {}
+    if not declined and (count := int((wanted & ~in_log).sum())):
+        notes.append(
+            f"{role.capitalize()}s that are only in the table, and join the catalogue: {count:,}."
+        )
+    features = None if declined else pd.DataFrame(chosen.columns, table.index)[wanted]
     return replace(
         dataset,
         notes=(*dataset.notes, *notes),

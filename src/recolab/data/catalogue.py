@@ -41,6 +41,7 @@ class Features:
 class Catalogue:
     ids: dict[Role, IdMap]
     features: Features
+    id_headers: dict[Role, str] = field(default_factory=dict)  # as the first tables had them
 
     @classmethod
     def of(cls, users: IdMap, items: IdMap) -> "Catalogue":
@@ -62,7 +63,8 @@ class Catalogue:
                     catalogue, features=catalogue.features.having(role, blank, encoder)
                 )
             catalogue = catalogue.extended(role, table)
-        return catalogue
+        headers = {role: str(t.index.name or role) for role, t in dataset.feature_tables.items()}
+        return replace(catalogue, id_headers=headers)
 
     def in_context(self, dataset: Dataset, rows: pd.DataFrame, order: Ints) -> "Catalogue":
         """With the context of the training rows, in this order."""
@@ -81,7 +83,9 @@ class Catalogue:
         )
         new = self.features.encoders[role].encode(table, encoded.take(rows))
         encoded.codes[rows], encoded.values[rows] = new.codes, new.values
-        return Catalogue(self.ids | {role: ids}, self.features.having(role, encoded))
+        return replace(
+            self, ids=self.ids | {role: ids}, features=self.features.having(role, encoded)
+        )
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """As JSON and arrays."""
@@ -93,7 +97,9 @@ class Catalogue:
         encoders = {
             role: list(map(asdict, features.encoders[role].fields)) for role in features.roles
         }
-        return ids | {"encoders": encoders}, dict(sorted(arrays.items()))
+        return ids | {"encoders": encoders, "id_headers": self.id_headers}, dict(
+            sorted(arrays.items())
+        )
 
     @classmethod
     def restored(cls, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Catalogue":
@@ -104,4 +110,4 @@ class Catalogue:
             if role in bare.ids:
                 table = Encoded(arrays[f"{role}_codes"], arrays[f"{role}_values"])
             features = features.having(role, table, Encoder(tuple(Field(**f) for f in fields)))
-        return replace(bare, features=features)
+        return replace(bare, features=features, id_headers=facts["id_headers"])

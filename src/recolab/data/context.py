@@ -35,7 +35,11 @@ def context_of_log(
     """`taken` holds the column of each role. An outcome among the inputs would give itself away."""
     named = kinds.named_columns(options.context_cols, list(cells.columns))
     for name in map(plain, list(named)):
-        if name in TIME_PARTS and name not in map(plain, cells.columns) and times is not None:
+        if name in TIME_PARTS and name not in map(plain, cells.columns):
+            if times is None:
+                raise InputError(
+                    f"{source} has no {name}, and no time to take it from (--time-col)."
+                )
             cells = cells.assign(**{name: TIME_PARTS[name](times)})
     for name in named:
         column = find_column(list(cells.columns), name, FLAG, source)
@@ -57,4 +61,6 @@ def with_time_parts(table: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
     if time is None or not lacking:
         return table
     times = parse_times(table[time], None, "The context")[0]
+    if len(unread := table[time][times.isna()].dropna()):
+        raise InputError(f"The context's time is {unread.iloc[0]!r}. Write it as 2024-05-31 18:00.")
     return table.assign(**{name: TIME_PARTS[name](times) for name in lacking})

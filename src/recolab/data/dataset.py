@@ -81,6 +81,10 @@ class Dataset:
         return {role: table for role, table in tables if table is not None}
 
     @property
+    def has_attributes(self) -> bool:
+        return any(self.kinds.get(role) for role in SIDES)
+
+    @property
     def context_columns(self) -> list[str]:
         return list(map(stored_as, self.kinds.get("context", ())))
 
@@ -99,7 +103,14 @@ class Dataset:
         """With ratings and no labels, a click is a rating above the middle of the scale."""
         if "label" in self.interactions or not self.has_ratings:
             return None
-        return float(np.mean(self.rating_range or self.interactions["rating"].agg(["min", "max"])))
+        return float(np.mean(self.scale or ()))
+
+    @property
+    def scale(self) -> tuple[float, float] | None:
+        """The ratings' range, as it was stated or else as it is found."""
+        if self.rating_range or not self.has_ratings:
+            return self.rating_range
+        return self.interactions["rating"].min(), self.interactions["rating"].max()
 
     @property
     def tasks(self) -> tuple[Task, ...]:
@@ -137,9 +148,6 @@ class Dataset:
                 "Name the column with --rating-col, or use --task ranking."
             )
         rows = self.in_order(seed)
-        if task != "rating" and "label" in rows and not rows["label"].any():
-            aim = "rank" if task == "ranking" else "predict"
-            raise InputError(f"{self.name}: every label is 0, so there is nothing to {aim}.")
         if task == "ranking":
             rows = rows[rows["label"] == 1] if "label" in rows else rows
         elif task == "click" and self.draws_negatives:
@@ -148,6 +156,9 @@ class Dataset:
             rows = rows.dropna(subset="rating").drop_duplicates(["user", "item"], keep="last")
         if task == "click" and "label" not in rows:
             rows = rows.assign(label=(rows["rating"] > self.click_threshold).astype(np.int8))
+        if task != "rating" and "label" in rows and not rows["label"].any():
+            aim = "rank" if task == "ranking" else "predict (see --positive)"
+            raise InputError(f"{self.name}: every label is 0, so there is nothing to {aim}.")
         return rows.reset_index(drop=True)
 
     @property

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data.kinds import members_of
 from recolab.vocabulary import Bools, Floats, Ints, Kind
 
 FEWEST_BINS, MOST_BINS = 4, 32
@@ -18,7 +17,12 @@ FEWEST_WITH_A_WORD = 3  # a rarer word would only stand for its item
 LONGEST = {"category": 1, "set": 2, "text": 0.5}  # a cell's features, as a vector
 MOST_SLOTS = 24  # members or words of one cell; the most telling are kept
 # A word, or one character of a script that is written without spaces. Numbers are no words.
-WORD = r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\d_\u3040-\u30ff\u4e00-\u9fff]\w+"
+UNSPACED, INDIC = (
+    "\u3040-\u30ff\u4e00-\u9fff",
+    "\u0900-\u0963\u0966-\u0dff",
+)  # whose vowels are no letters
+WORD = rf"[{UNSPACED}]|[^\W\d_{UNSPACED}](?:[^\W{UNSPACED}]|[{INDIC}])+"
+SEPARATORS = r"[|;]|(?<!\d),|,(?!\d{3}\b)"  # of a set's members; 1,000 is one
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Field:
         if (column := column.dropna()).empty:
             return None
         if kind in ("number", "date"):
-            middle = column.quantile(0.5, interpolation="lower")
+            middle = column.sort_values().iloc[(len(column) - 1) // 2]
             usual = str(middle) if kind == "date" else float(middle)
             return cls(name, kind, usual, edges=_edges(_numbers(column)))
         cells = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
@@ -164,7 +168,7 @@ class Encoder:
 
 def _numbers(column: pd.Series) -> Floats:
     if column.dtype.kind == "M":
-        column = (column - pd.Timestamp(0)).dt.total_seconds()
+        return np.where(column.isna(), np.nan, column.to_numpy("datetime64[s]").astype(np.int64))
     return column.to_numpy(np.float64, na_value=np.nan)
 
 
@@ -174,6 +178,11 @@ def _edges(numbers: Floats) -> list[float]:
     distinct, counts = np.unique(numbers, return_counts=True)
     bins = (np.cumsum(counts) - counts / 2) * n_bins // len(numbers)
     return list(distinct[1:][(np.diff(bins) > 0) | (len(distinct) <= n_bins)].tolist())
+
+
+def members_of(cells: pd.Series) -> pd.Series:
+    """Of Action|Comedy, "Action, Comedy" or ['Action', 'Comedy'], each under its cell's label."""
+    return cells.str.split(SEPARATORS, regex=True).explode().str.strip(" []'\"")
 
 
 def _tokens(cells: pd.Series, kind: Kind) -> pd.Series:

@@ -6,20 +6,23 @@ from dataclasses import dataclass, field
 from typing import cast, get_args
 
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype
+from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from recolab.data import values
 from recolab.data.columns import NO_COLUMN, USUAL_NAMES, find_column, plain, some_of
+from recolab.data.encoding import UNSPACED, Field, members_of
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
 from recolab.data.times import parse_times
 from recolab.errors import InputError
+from recolab.schema import suggest
 from recolab.vocabulary import Kind
 
-SEPARATORS = r"[|;]|(?<!\d),|,(?!\d{3}\b)"  # of a set's members; 1,000 is one
 ADDRESS = r"(?i)\w+://\S+|www\.\S+|\S+@\S+\.\w+|\S+\.(jpe?g|png|gif|webp|html?)"
-DATE = r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}([ T].*)?"
-CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|no|number))$|[a-z]I[dD]$|(?i:code|zip|isbn|sku|phone)")
+DATE = r"(\d{1,4}[-/.]\d\d?[-/.]|\d\d?[-/. ][A-Za-z]{3,9}[-/. ])\d{2,4}([ T].*)?|\d{4}-(0\d|1[0-2])"
+NUMBER = r"[-+−]?[\d.,' ]*\d([eE][-+]?\d+)?"
+UNIT = r"^[$€£¥] ?|(?<=\d) ?([$€£¥%]|[A-Za-z]{1,3})$"
+CODE_WORDS = {"id", "no", "number", "code", "zip", "zipcode", "postcode", "isbn", "sku", "phone"}
 NEARLY_ALL = 0.9
 FEW_VALUES = 20
 LISTED = 12
@@ -41,7 +44,7 @@ class Chosen:
         used = (f"{name!r} ({kind})" for name, kind in self.kinds.items())
         notes = [f"{subject}: {some_of(used, LISTED)}."] if self.kinds else []
         if reasons := [f"{name!r} ({why})" for name, why in self.left_out.items()]:
-            notes.append(f"Not learned from, unless {flag} names them: {', '.join(reasons)}.")
+            notes.append(f"Not learned from (see {flag}): {some_of(reasons, LISTED)}.")
         return notes
 
 
@@ -55,6 +58,10 @@ def named_columns(entries: Sequence[str], columns: list[str]) -> dict[str, Kind 
             name, _, kind = text.rpartition(":")
             if kind.lower() in get_args(Kind) and name and text not in columns:
                 named[name.strip()] = cast("Kind", kind.lower())
+            elif name.strip() in columns and text not in columns:
+                raise InputError(
+                    f"{text}: there is no such kind. {suggest(kind, list(get_args(Kind)))}"
+                )
             elif text and text.lower() != NO_COLUMN:
                 named[text] = None
     return named
@@ -74,15 +81,20 @@ def choose(
         column = flat(table[name])
         try:
             kind = kind or _kind_of(column, options, source, optional=named is None)
-            chosen.columns[name], chosen.kinds[name] = parsed(column, kind, options, source), kind
+            cells = parsed(column, kind, options, source)
+            if named is not None and cells.isna().all() and column.notna().any():
+                raise InputError(
+                    f"{source}: {flag} takes {name!r} for a {kind}, and it holds none."
+                )
+            if Field.fit(name, kind, cells) is None:
+                raise _LeftOutError("no word recurs" if kind == "text" else "it has no values")
+            chosen.columns[name], chosen.kinds[name] = cells, kind
         except _LeftOutError as reason:
             chosen.left_out[name] = str(reason)
         except InputError:
             if named is not None:
                 raise
             chosen.left_out[name] = "it can be read in two ways"
-        if named is not None and chosen.columns[name].isna().all() and column.notna().any():
-            raise InputError(f"{source}: {flag} takes {name!r} for a {kind}, and it holds none.")
     return chosen
 
 
@@ -100,6 +112,13 @@ def parsed(column: pd.Series, kind: Kind, options: DataOptions, source: str) -> 
     """Numbers, times or text, with a null for a value that is missing or cannot be read."""
     column = values.plain_cells(column)
     if kind == "number":
+        if not is_numeric_dtype(column):
+            column = (
+                column.astype("str")
+                .str.strip()
+                .str.normalize("NFKC")
+                .str.replace(UNIT, "", regex=True)
+            )
         return values.parse_numbers(column, options.decimal, source)
     if kind == "date":
         return parse_times(column, None, source)[0]
@@ -109,12 +128,12 @@ def parsed(column: pd.Series, kind: Kind, options: DataOptions, source: str) -> 
 def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: bool) -> Kind:
     """An `optional` column is left out if a model could learn nothing from it that carries over."""
     counts = column.value_counts()
-    text = id_keys(pd.Series(counts.index, name=column.name)).str.strip()
-    given = (~text.str.fullmatch(values.NO_VALUE) | (text == "0")).to_numpy()
-    text, counts = text[given], counts[given]
+    text = id_keys(pd.Series(counts.index, name=column.name)).str.normalize("NFKC").str.strip()
+    given = (~text.str.fullmatch(f"{values.NO_VALUE}|unknown") | (text == "0")).to_numpy()
+    text, counts = text[given].reset_index(drop=True), counts[given].reset_index(drop=True)
 
-    def share(pattern: str) -> float:
-        return float(counts[text.str.fullmatch(pattern).to_numpy()].sum() / max(counts.sum(), 1))
+    def share(pattern: str, of: pd.Series = text) -> float:
+        return float(counts[of.str.fullmatch(pattern)].sum() / counts.sum())
 
     def useless(reason: str) -> Kind:
         if optional:
@@ -122,40 +141,39 @@ def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: boo
         return "category"
 
     if len(text) + (counts.sum() < len(column)) < 2:
-        return useless("it is the same for all")
+        return useless("it is the same for all" if len(text) else "it has no values")
     if is_bool_dtype(column):
         return "category"
     if is_datetime64_any_dtype(column) or share(DATE) >= NEARLY_ALL:
         return "date"
     if share(ADDRESS) > 0.5:
         return useless("addresses")
-    mostly_unique = len(text) > max(counts.sum() / 2, FEW_VALUES)
-    is_code = CODE_NAME.search(str(column.name)) or share(r"0\d+|\d{10,}") > 0.01
-    if share(r"[-+−]?[\d.,' ]*\d([eE][-+]?\d+)?") >= NEARLY_ALL and not is_code:
-        numbers = values.parse_numbers(text, options.decimal, source).sort_values()
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(column.name))
+    is_code = "".join(words[-1:]).lower() in CODE_WORDS or share(r"0\d+|\d{10,}") > 0.01
+    bare = text.str.replace(UNIT, "", regex=True)
+    has_one_unit = text[bare != text].str.replace(r"[-+\d.,' ]", "", regex=True).nunique() < 2
+    if share(NUMBER, bare) >= NEARLY_ALL and has_one_unit and not is_code:
+        numbers = parsed(text, "number", options, source).sort_values()
         counts_rows = len(numbers) == len(column) > FEW_VALUES and (numbers.diff()[1:] == 1).all()
         if numbers.notna().mean() > 0.5:
             return useless("row numbers") if counts_rows and numbers.min() <= 1 else "number"
-    if _holds_sets(text, counts):
+    if bare.str.fullmatch(r"\d+,\d\d").mean() < 0.5 and _holds_sets(text, counts):
         return "set"
-    n_words, varied = (text.str.count(r"\s+") + 1).mean(), len(text) > counts.sum() / 2
+    n_words = (text.str.count(rf"\s+|[{UNSPACED}]{{2}}") + 1).mean()
     is_title = plain(column.name) in {"name", *USUAL_NAMES["title"]}
-    if n_words > 5 or (varied and (n_words > 1.2 or is_title)):
+    if n_words > 5 or (len(text) > counts.sum() / 2 and (n_words > 1.2 or is_title)):
         return "text"
+    mostly_unique = len(text) > max(counts.sum() / 2, FEW_VALUES)
     return useless("like ids") if mostly_unique or (is_code and counts.max() == 1) else "category"
 
 
 def _holds_sets(text: pd.Series, counts: pd.Series) -> bool:
     """Short members that recur in other company, which the clauses of sentences do not."""
-    members = members_of(text.reset_index(drop=True))
+    members = members_of(text)
     if len(members) == len(text) or members.str.count(r"\s+").mean() > 2:
         return False
+    uses = counts[members.index].groupby(members.to_numpy()).sum()
+    alone = (uses == 1).sum() / uses.sum()
     if text.str.contains("|", regex=False).mean() > 0.05:
-        return True
-    uses = pd.Series(counts.to_numpy()[members.index]).groupby(members.to_numpy()).sum()
-    return len(uses) < len(members) and (uses == 1).sum() < uses.sum() / 5
-
-
-def members_of(cells: pd.Series) -> pd.Series:
-    """Of Action|Comedy, "Action, Comedy" or ['Action', 'Comedy'], each under its cell's label."""
-    return cells.str.split(SEPARATORS, regex=True).explode().str.strip(" []'\"")
+        return bool(alone < NEARLY_ALL or len(text) <= FEW_VALUES)
+    return bool(len(uses) < len(members) and alone < 0.2)

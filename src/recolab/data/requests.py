@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import attributes, kinds, values
+from recolab.data.catalogue import Catalogue
 from recolab.data.columns import USUAL_NAMES, plain, some_of
 from recolab.data.context import stored_as, with_time_parts
 from recolab.data.encoding import Encoded, Encoder
 from recolab.data.formats.table import Table
 from recolab.data.histories import Histories
-from recolab.data.ids import as_ids, id_keys
+from recolab.data.ids import as_ids, id_key, id_keys
 from recolab.data.options import DataOptions
 from recolab.data.reading import read
 from recolab.errors import FallbackWarning, InputError
@@ -67,20 +68,21 @@ def read_context(given: Context, n_rows: int, encoder: Encoder) -> tuple[Encoded
     if absent := {
         str(name): usual[0] for name, usual in encoder.usual().items() if name not in table
     }:
-        assumed = some_of(f"{name}={value}" for name, value in absent.items())
+        assumed = some_of(f"{name}={id_key(value)}" for name, value in absent.items())
         doubts.append(f"Where no context was given, the usual one was taken: {assumed}.")
     return encoder.encode(table.assign(**absent)).take(rows), doubts
 
 
 def read_arrivals(
-    source: attributes.Attributes, role: Role, encoder: Encoder
+    source: attributes.Attributes, role: Role, catalogue: Catalogue
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The columns that the model knows, by id, and any titles."""
-    table = attributes.open_table(source, role, None, DataOptions())
-    own = attributes.by_id(table, _id_column(table, role, encoder))
+    encoder = catalogue.features.encoders[role]
+    table = attributes.open_table(source, role, catalogue.id_headers.get(role), DataOptions())
+    own = attributes.by_id(table, _id_column(table, role, catalogue))
     found, doubts = _columns(own, encoder, table.name)
     if absent := [name for name in encoder.kinds if name not in found]:
-        doubts.append(f"The model also knows {role}s by {some_of(absent)}, which were not given.")
+        doubts.append(f"The model's columns of {role}s that were not given: {some_of(absent)}.")
     for doubt in doubts:
         warnings.warn(doubt, FallbackWarning, stacklevel=3)
     titles = own.rename(columns=attributes.shown_names(own)).get("title", pd.Series()).dropna()
@@ -96,27 +98,32 @@ def refuse_unknown(
         raise InputError(f"This model's {role} has no {unknown[0]!r}. {choices}")
 
 
-def _id_column(table: Table, role: Role, encoder: Encoder) -> str:
-    """No log is at hand to match ids against, so it goes by its header, or by coming first."""
-    free = [column for column in table.columns if plain(column) not in map(plain, encoder.kinds)]
-    named = [column for column in free if plain(column) in attributes.id_names(role)]
+def _id_column(table: Table, role: Role, catalogue: Catalogue) -> str:
+    """No log is at hand to match ids against, so it goes by its header."""
+    first, features = plain(catalogue.id_headers.get(role, role)), catalogue.features.encoders[role]
+    names = attributes.id_names(role, first) - set(map(plain, features.kinds))
+    if not (named := [column for column in table.columns if plain(column) in names]):
+        raise InputError(f"{table.name} has no column of {role} ids. Give it the header {role}.")
     # Beside product_id, product is its name, and a bare "id" may only count rows.
-    named.sort(key=lambda column: (plain(column) == "id", not plain(column).endswith("id")))
-    if named or free[:1] == table.columns[:1] != []:
-        return (named or free)[0]
-    raise InputError(f"{table.name} has no column of ids. Give it the header {role}.")
+    return min(named, key=lambda c: (plain(c) != first, plain(c) == "id", plain(c)[-2:] != "id"))
 
 
 def _columns(table: pd.DataFrame, encoder: Encoder, source: str) -> tuple[pd.DataFrame, list[str]]:
     """The model's columns, parsed, and a word on each one's values that mean nothing to it."""
-    headers = {plain(column): column for column in reversed(table.columns)}
+    headers = {plain(column): column for column in reversed(table.columns) if plain(column)}
     found, doubts = {}, []
     for field in encoder.fields:
         spellings = (stored_as(field.name), field.name, headers.get(plain(field.name)))
         if (header := next((s for s in spellings if s in table.columns), None)) is None:
             continue
         written = values.plain_cells(kinds.flat(table[header]))
-        found[field.name] = kinds.parsed(written, field.kind, DataOptions(), source)
+        try:
+            found[field.name] = kinds.parsed(written, field.kind, DataOptions(), source)
+        except InputError:  # whose cure is an option that only training has
+            raise InputError(
+                f"{source}: {header!r} can be read in two ways. Write numbers as in 1250 or 1.25, "
+                "and dates as in 2024-05-31."
+            ) from None
         strange = written[~field.encode(found[field.name]).described].dropna().drop_duplicates()
         if len(strange) and field.kind != "text":  # which is always full of new words
             shown = some_of(map(repr, strange.astype("str")), LISTED_VALUES)

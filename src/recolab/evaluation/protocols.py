@@ -11,7 +11,7 @@ from recolab.evaluation.metric_names import DEFAULT_K, at
 from recolab.metrics import click, ranking, rating
 from recolab.metrics.estimate import Estimate
 from recolab.recommender import INTERVAL_LEVEL, Recommender
-from recolab.vocabulary import Bools, Ints
+from recolab.vocabulary import Array, Bools, Ints
 
 SCORED_APART = ("ndcg", "recall")
 
@@ -93,7 +93,7 @@ class RankingProtocol:
         self.lists = self.recommender.scorer.lists(self.queries, self.k, self.allowed)
         return self._accuracy(np.ones(len(self.items), bool))
 
-    def _cells(self, requests: Ints, items: Ints) -> Ints:
+    def _cells(self, requests: Array, items: Ints) -> Ints:
         """A number for each pair. Item -1 has a place of its own in each request's row."""
         return requests.astype(np.int64) * (len(self.recommender.items) + 1) + items
 

@@ -155,7 +155,7 @@ def fit(
     seed, dataset = int(seed), read(data)
     allow_seen = bool(allow_seen or model.needs_seen)
     task = task or next((t for t in dataset.tasks if t in model.configs), next(iter(model.configs)))
-    has = dataset.has_ratings, dataset.has_order, bool(dataset.feature_tables)
+    has = dataset.has_ratings, dataset.has_order, dataset.has_attributes
     if reason := registry.obstacle(name, task, *has, allow_seen):
         raise InputError(f"{name} cannot do {task} here: {reason}.")
     config = registry.configure(name, task, settings)

@@ -129,6 +129,10 @@ class Model(ABC, Generic[C]):
         described = self.features.encoders["item"]
         return len(self.features.tables["item"]) if described else self.data.n_items
 
+    def uses_ids(self, role: Role) -> bool:
+        """Whether a user's or an item's own rows count, or only what describes them."""
+        return True
+
     def with_features(self, features: Features) -> Self:
         """The same trained model, over a catalogue that has grown or changed."""
         model = copy.copy(self)

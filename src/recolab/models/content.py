@@ -68,6 +68,9 @@ class Content(Model[ContentConfig]):
             for role in self.learns_from
         }
 
+    def uses_ids(self, role: Role) -> bool:
+        return bool(self.features.encoders["item"]) == (role == "user")
+
     def score_items(self, queries: Queries) -> Floats:
         if not self.features.encoders["item"]:
             return self._predicted_rows(queries.attributes)

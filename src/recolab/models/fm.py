@@ -157,7 +157,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
     def asking(self, queries: Queries) -> Side:
         users = self._with(self._ids("user", self.users, queries.users), "user", queries.attributes)
         rows = self.with_new_history(queries)
-        if self.task != "click" and self.hidden_share("user") < 1 and len(rows):
+        if self.task != "click" and self.uses_ids("user") and len(rows):
             new = queries.take(rows)
             usual = self._with(Side.zeros(len(new), self.config.n_factors), "user", new.attributes)
             users.factors[rows], users.bias[rows] = self.fold_in(new.histories.distinct, usual)
@@ -175,7 +175,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         return Side(usual.factors + own.factors, usual.bias + own.bias)
 
     def _ids(self, role: Role, parameters: Side, numbers: Ints) -> Side:
-        return _scaled(parameters.take(numbers), (numbers >= 0) & (self.hidden_share(role) < 1))
+        return _scaled(parameters.take(numbers), (numbers >= 0) & self.uses_ids(role))
 
     def _with(self, side: Side, role: Role, features: Encoded) -> Side:
         """Each row's group of features, grown by these."""

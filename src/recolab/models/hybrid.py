@@ -70,6 +70,9 @@ class HybridModel(IterativeModel[H]):
         share = 1 if self.config.inputs == "features" else self.config.id_dropout
         return share if self.features.encoders[role] else 0
 
+    def uses_ids(self, role: Role) -> bool:
+        return self.hidden_share(role) < 1
+
     def feature_costs(self, role: Role, n_negatives: int) -> tuple[Floats, Floats]:
         """How much each feature is used in an epoch, and how many uses its penalty is paid for.
 
@@ -88,4 +91,4 @@ class HybridModel(IterativeModel[H]):
         typical = times.sum() / (rows.n_items if role == "item" else rows.n_users)
         if (prior := self.config.feature_prior) is None:
             prior = 1 if role == "context" else min(math.sqrt(count), HEAVIEST_PRIOR)
-        return uses, uses + prior * typical
+        return uses.astype(float), uses + prior * typical

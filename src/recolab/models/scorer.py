@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -90,7 +91,9 @@ class Scorer:
                     scores[run] = self.model.score_pairs(queries, np.arange(len(run)), items[run])
         self._finite(scores)
         rates = self.model.uses_ratings
-        left = ~answered & (rates or self.model.task == "click" or trained >= 0)
+        left = ~answered
+        if not rates and self.model.task == "ranking":  # as in a list, a strange item comes last
+            left &= (trained >= 0) & ~self.can_score("user", users)
         if left.any():
             self._score_pairs(self._bias if rates else self._popular, scores, left, users, trained)
         if self.model.task == "rating":
@@ -124,13 +127,15 @@ class Scorer:
 
     def lists(self, queries: Queries, k: int, allowed: Bools | None = None) -> Lists:
         """Each query's best k items, of those that `allowed` and the rule on seen items leave."""
-        personal = (queries.users >= 0) | queries.attributes.described
-        if self.model.task in self.model.serves_histories:
-            histories = queries.histories
-            personal[histories.users[self.can_score("item", histories.items)]] = True
+        personal, histories = queries.attributes.described, queries.histories
+        if self.model.uses_ids("user"):
+            personal |= queries.users >= 0
+            if self.model.task in self.model.serves_histories:
+                personal[histories.users[self.can_score("item", histories.items)]] = True
 
         def score(block: Queries) -> Floats:
-            return self._finite(self.model.score_items(self._narrowed(block, self.model)))
+            scores = self.model.score_items(self._narrowed(block, self.model))
+            return self._only_scorable(self._finite(scores))
 
         return self._best(queries, personal, score, k, self.rule, allowed)
 
@@ -142,14 +147,19 @@ class Scorer:
         rows = np.flatnonzero(items >= 0)
         alone = Histories.group(rows, items[rows], np.ones(len(rows)), len(items), self.n_items)
         queries = replace(self.queries(np.full(len(items), -1)), histories=alone)
-        best = self._best(queries, known, lambda block: alike(block.histories.items), k, SeenRule())
+
+        def score(block: Queries) -> Floats:
+            scores = cast("Floats", alike(block.histories.items))
+            return scores if lacks_one else self._only_scorable(scores)
+
+        best = self._best(queries, known, score, k, SeenRule())
         return replace(best, fallback=best.fallback | lacks_one)
 
     def _best(
         self,
         queries: Queries,
         answerable: Bools,
-        score: Callable[[Queries], Floats | None],
+        score: Callable[[Queries], Floats],
         k: int,
         rule: SeenRule,
         allowed: Bools | None = None,
@@ -158,7 +168,7 @@ class Scorer:
         items = np.full((len(queries), k), -1, np.int32)
         scores = np.zeros((len(queries), k), np.float32)
 
-        def fill(group: Bools, score: Callable[[Queries], Floats | None]) -> None:
+        def fill(group: Bools, score: Callable[[Queries], Floats]) -> None:
             members = np.flatnonzero(group)
             for rows, block in (queries if group.all() else queries.take(members)).blocks():
                 block_scores = self._widened(np.require(score(block), np.float32, ["C", "W"]))
@@ -187,18 +197,19 @@ class Scorer:
         """With every item of the catalogue. Those that have no score come last."""
         if missing := self.n_items - scores.shape[1]:
             scores = np.pad(scores, ((0, 0), (0, missing)), constant_values=LAST_PLACE)
-        new = np.arange(self.data.n_items, self.n_items - missing)
-        scores[:, new[~self.can_score("item", new)]] = LAST_PLACE
         return scores
+
+    def _only_scorable(self, scores: Floats) -> Floats:
+        scorable = self._scorable["item"][: scores.shape[1]]
+        return scores if scorable.all() else np.where(scorable, scores, LAST_PLACE)
 
     @cached_property
     def _scorable(self) -> dict[Role, Bools]:
         """With a last entry for -1."""
-        return {
-            role: np.append(table.described | (np.arange(len(table)) < self.trained[role]), False)
-            for role, table in self.tables.items()
-            if role in SIDES
-        }
+        scorable = {role: np.append(self.tables[role].described, False) for role in SIDES}
+        for role in filter(self.model.uses_ids, SIDES):
+            scorable[role][: self.trained[role]] = True
+        return scorable
 
     @cached_property
     def _chosen(self) -> Histories:

@@ -60,7 +60,8 @@ def source_options(source: Source) -> dict[str, Any]:
     for role in SIDES:
         if (table := _attributes(source, role)) is not None:
             options[f"{role}s"] = as_file(table, f"{role}s")
-            options[f"{role}_features"] = source.with_kinds(role)
+            in_catalogue = role in source.feature_tables  # which naming no features would undo
+            options[f"{role}_features"] = source.with_kinds(role) or (None if in_catalogue else [])
     rows = source.interactions.copy(deep=False)
     rows = rows.rename(
         columns={stored_as(n): n for n in source.kinds.get("context", ()) if n not in rows}

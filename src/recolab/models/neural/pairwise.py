@@ -212,7 +212,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         """Of users or items that are to be scored, a row each. -1 is a new one."""
         inputs: dict[str, Array] = {f"{role}_ids": np.maximum(numbers, 0, dtype=np.int32)[:, None]}
         if self.features.encoders[role]:
-            shown = (numbers[:, None] >= 0) & (self.hidden_share(role) < 1)
+            shown = (numbers[:, None] >= 0) & self.uses_ids(role)
             inputs[f"{role}_shown"] = shown.astype(np.float32)
             inputs |= _named(role, features.take(np.arange(len(numbers))[:, None]))
         return inputs

@@ -1,6 +1,6 @@
 """Cut one task's rows into train, validation and test, once, for all its models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,15 +49,9 @@ def split(
     name = name or splits.default_split(task, dataset, rows)
     splits.check_split(name, dataset)
     if given:
-        test = given.rows_for(task, seed)
-        if (
-            task == "click"
-            and (threshold := dataset.click_threshold) is not None
-            and "rating" in test
-        ):
-            test["label"] = (test["rating"] > threshold).astype(
-                np.int8
-            )  # not the file's own middle
+        if task == "click" and given.draws_negatives and not dataset.draws_negatives:
+            raise InputError("The click task needs a test file with labels of both kinds.")
+        test = replace(given, rating_range=dataset.scale).rows_for(task, seed)
         test.index += len(rows)
         known = rows[~splits.also_in(rows, test)] if task == "rating" else rows
     else:

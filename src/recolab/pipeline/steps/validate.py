@@ -51,10 +51,13 @@ def validate(
             dataset, notes=(*dataset.notes, *(f"Test file: {n}" for n in given.notes))
         )
         given.save(out / "test")
+    tasks = dataset.tasks
+    if test and given.draws_negatives:  # a test of positives alone is one of ranking
+        tasks = tuple(task for task in tasks if task != "click") or ("ranking",)
     with ThreadPoolExecutor() as pool:
         summary = pool.submit(_summary, dataset)
         dataset.save(out / "dataset")
-    write_json(out / "summary.json", summary.result())
+    write_json(out / "summary.json", summary.result() | {"tasks": tasks})
 
 
 def _judge(reading: Reading, out: Path, prefix: str, own: list[dict[str, Any]]) -> list[Check]:
@@ -106,10 +109,9 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
         "name": dataset.name,
         "simulated": dataset.simulated,
         "notes": dataset.notes,
-        "tasks": dataset.tasks,
         "has_ratings": dataset.has_ratings,
         "has_order": dataset.has_order,
-        "has_attributes": bool(dataset.feature_tables),
+        "has_attributes": dataset.has_attributes,
         "file_order": dataset.file_order,
         "n_rows": len(rows),
         "n_users": len(histories),
