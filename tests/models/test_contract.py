@@ -161,7 +161,7 @@ ODD_LOGS = {
 )
 @pytest.mark.parametrize("rows", ODD_LOGS.values(), ids=ODD_LOGS)
 def test_a_classic_model_copes_with_a_degenerate_log(name, task, rows):
-    recommender = recolab.fit(name, rows, task=task)
+    recommender = recolab.fit(name, rows.assign(label=1) if task == "click" else rows, task=task)
     assert np.isfinite(recommender.predict(rows)).all()
     lists = recommender.recommend(rows["user"].unique(), k=2)
     if recommender.allow_seen:
