@@ -92,7 +92,9 @@ def test_a_log_with_labels_gets_the_click_task_in_context(monkeypatch):
 
 
 def test_a_log_of_positives_gets_sampled_negatives(log):
-    result = recolab.compare(log, ["fm"], "click", rating_col="none", negatives=2)
+    result = recolab.compare(
+        log, ["fm"], "click", rating_col="none", negatives=2, context_cols="weekday"
+    )
     test = pd.read_parquet(result.out / "click/split/test.parquet")
     assert test["label"].mean() == pytest.approx(1 / 3)
     assert board(result, "click")["auc"]["fm"] > 0.7

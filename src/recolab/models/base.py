@@ -61,6 +61,8 @@ class Shape:
     n_users: int
     n_items: int
     n_rows: int
+    n_described_items: int = 0  # in the items' table, with or without a row
+    has_features: bool = False
 
 
 @dataclass(frozen=True)

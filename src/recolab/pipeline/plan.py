@@ -164,7 +164,10 @@ class Plan:
         return wanted
 
     def _too_large(self, entry: Entry, named: bool) -> str | None:
-        shape = Shape(*(self.summary[name] for name in ("n_users", "n_items", "n_rows")))
+        facts = self.summary
+        n_rows = facts["n_click_rows" if entry.task == "click" else "n_rows"]
+        described = facts["n_described_items"], facts["has_attributes"] or facts["has_context"]
+        shape = Shape(facts["n_users"], facts["n_items"], n_rows, *described)
         config = self.experiment.model_settings(entry.model, entry.task)
         model = registry.model_class(entry.model)
         if reason := model.obstacle(config, shape):

@@ -173,6 +173,8 @@ def metric_title(metric: str) -> str:
     if metric.startswith(KINDS_OF_TARGET):
         kind, _, rest = metric.partition("_")
         return f"{kind.capitalize()}: {metric_title(rest)}"
+    if metric == "log_loss":  # which stands within sentences
+        return "log loss"
     name, _, k = metric.partition("_at_")
     title = name.upper() if name in ACRONYMS else name.replace("_", " ").capitalize()
     return f"{title}\N{ZERO WIDTH SPACE}@{k}" if k else title

@@ -287,6 +287,10 @@ def pair_seconds(config: PairConfig, task: Task, shape: Shape, width: int) -> fl
     weights = width * (shape.n_users + shape.n_items)
     # After each epoch, ranking scores the whole catalogue, from the second layer on.
     lists = min(shape.n_users, MOST_VALIDATION_USERS) if task == "ranking" else 0
-    scoring = lists * shape.n_items * (per_pair - width * config.layers[0]) / PRODUCTS_PER_SECOND
+    n_items = max(shape.n_items, shape.n_described_items)
+    scoring = lists * n_items * (per_pair - width * config.layers[0]) / PRODUCTS_PER_SECOND
     training = training_seconds(config, shape.n_rows, pairs * per_pair, weights)
-    return training + config.planned_epochs * scoring
+    seconds = training + config.planned_epochs * scoring
+    if shape.has_features and config.inputs != "ids":  # about twice the work, and a twin
+        return seconds + training + config.ablation * seconds
+    return seconds
