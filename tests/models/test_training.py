@@ -85,7 +85,7 @@ assert not {{'tensorflow', 'prefect', 'mlflow', 'great_expectations'}} & set(sys
         for threads in "13"
     )
     assert one == three
-    assert len(one.splitlines()) == 16
+    assert len(one.splitlines()) == 17
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_a_large_sparse_log_takes_bounded_memory(name, large_sparse_log, log):
         ({"name": "mf", "seed": -1}, "seed"),
         ({"name": "mf", "seed": None}, "seed"),
         ({"name": "mf", "user_col": "user"}, "is a data option"),
-        ({"name": "neumf", "task": "rating"}, "ranking only"),
+        ({"name": "neumf", "task": "rating"}, "ranking and click only"),
         ({"name": "mf", "task": "ratings"}, "Did you mean 'rating'"),
         ({"name": "caser"}, "no times"),
     ],

@@ -243,12 +243,10 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
     @cached_property
     def _scores(self) -> Callable[..., Floats]:
-        from keras import ops
-
-        *ends, _ = accumulate(tensor.shape[-1] for tensor in self._item_half.outputs)
-        half = self._other_half
+        ends = accumulate((tensor.shape[-1] for tensor in self._item_half.outputs), initial=0)
+        spans, half = list(pairwise(ends)), self._other_half
         return compiled(
-            lambda inputs, parts: half([_tabled(inputs), list(ops.split(parts, ends, axis=-1))])
+            lambda inputs, parts: half([_tabled(inputs), [parts[..., a:b] for a, b in spans]])
         )
 
 

@@ -13,8 +13,8 @@ from recolab.evaluation.metric_names import merit
 from recolab.evaluation.protocols import protocol
 from recolab.files import read_json, write_json, write_text
 from recolab.metrics.estimate import Estimate
-from recolab.pipeline.steps.split import Parts, rules_of
-from recolab.pipeline.steps.train import TWIN
+from recolab.pipeline.steps.split import Parts
+from recolab.pipeline.steps.train import TWIN, rules_of
 from recolab.recommender import Recommender
 
 EXAMPLE_USERS = 3

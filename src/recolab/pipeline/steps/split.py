@@ -11,8 +11,7 @@ from recolab.data import splits
 from recolab.data.dataset import Dataset
 from recolab.data.ids import id_keys
 from recolab.errors import InputError
-from recolab.evaluation.protocols import Rules
-from recolab.files import read_json, write_json
+from recolab.files import write_json
 from recolab.vocabulary import SplitName, Task
 
 PARTS = ("train", "validation", "test")
@@ -101,11 +100,6 @@ def split(
         facts["negatives"] = dataset.negatives if dataset.draws_negatives else 0
         facts["threshold"] = dataset.click_threshold
     write_json(out / "split.json", facts)
-
-
-def rules_of(split: Path, k: int) -> Rules:
-    facts = read_json(split / "split.json")
-    return Rules(k, facts["context"], facts["name"] == "new-items")
 
 
 def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd.Series:

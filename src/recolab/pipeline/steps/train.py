@@ -9,16 +9,22 @@ from pathlib import Path
 
 from recolab.data.dataset import Dataset
 from recolab.evaluation.progress import progress_bar
+from recolab.evaluation.protocols import Rules
 from recolab.evaluation.training import Training
-from recolab.files import write_json
+from recolab.files import read_json, write_json
 from recolab.models import registry
 from recolab.models.base import Config
 from recolab.models.hybrid import HybridConfig
-from recolab.pipeline.steps.split import Parts, rules_of
+from recolab.pipeline.steps.split import Parts
 from recolab.recommender import Recommender
 from recolab.vocabulary import Task
 
 TWIN = "without_features"
+
+
+def rules_of(split: Path, k: int) -> Rules:
+    facts = read_json(split / "split.json")
+    return Rules(k, facts["context"], facts["name"] == "new-items")
 
 
 def train(
