@@ -180,7 +180,10 @@ def test_a_cached_model_reaches_a_new_folder_and_a_new_store(client, capsys, mon
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///other.db")
     (fresh,) = run_ids(out="second")
     assert mlflow.MlflowClient().get_run(fresh).info.run_name == "popular"
-    assert "s)" not in capsys.readouterr().err.replace("(cached)", "")
+    costs = [
+        line.split()[-1] for line in capsys.readouterr().err.splitlines() if " validation " in line
+    ]
+    assert costs == ["(cached)"] * 4
 
 
 def test_test_rows_influence_nothing(log):
