@@ -44,6 +44,7 @@ stages:
       - src/recolab/evaluation
       - src/recolab/recommender.py
       - src/recolab/storage.py
+      - src/recolab/pipeline/steps/trial.py
       - src/recolab/pipeline/steps/train.py
     params: ["settings.${item.model}", metric, k, seed]
     outs: ["build/${item.task}/${item.model}/train"]
@@ -63,6 +64,7 @@ stages:
       - src/recolab/metrics
       - src/recolab/evaluation
       - src/recolab/pipeline/steps/evaluate.py
+      - src/recolab/pipeline/steps/pool.py
     params: [k, seed]
     outs: ["build/${item.task}/${item.model}/evaluate"]
     metrics:

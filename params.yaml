@@ -14,6 +14,9 @@ allow_seen: false  # with true, `repeat` belongs in models.ranking
 metric: null  # each task's default
 k: 10
 seed: 0
+tune: 0  # trials for each model, on validation rows
+repeats: 1  # model seeds
+folds: 5  # with split: kfold
 
 models:
   rating: [bias, item-knn, mf, bpmf, autorec, deepfm]
@@ -36,8 +39,11 @@ settings:
   ials: {}
   ease: {}
   fm: {}
+  bfm: {}
   content: {}
   autorec: {}
   deepfm: {}
   neumf: {}
   caser: {}
+  sasrec: {}
+  blend: {}

@@ -1,10 +1,11 @@
 """Every model's accuracy, with nothing set, on the protocols that the literature uses.
 
-uv run python benchmarks/accuracy.py [ml-100k|ml-1m] [--models a,b] [--seeds N]
+uv run python benchmarks/accuracy.py [ml-100k|ml-1m] [--models a,b] [--task T] [--seeds N]
 """
 
 import argparse
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from recolab.models.registry import MODELS, model_class
 from recolab.vocabulary import Task
 
 FOLD_ROWS = 20_000
+WITH_ATTRIBUTES = ("bfm", "blend")  # as their published peers are
 TASKS: tuple[Task, ...] = ("rating", "ranking")
 
 
@@ -33,17 +35,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", nargs="?", default="ml-100k")
     parser.add_argument("--models", type=lambda text: text.split(","))
+    parser.add_argument("--task", choices=TASKS)
     parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
-    for task in TASKS:
+    for task in [arguments.task] if arguments.task else TASKS:
         train, test = split(arguments.dataset, task)
-        data, metric = recolab.read(train, order="file"), deciding_metric(task)
+        bare, metric = recolab.read(train, order="file"), deciding_metric(task)
+        described = replace(recolab.read(arguments.dataset), interactions=train)
         for name in arguments.models or MODELS:
             model = model_class(name)
             unlike_the_rest = model.needs_seen or model.needs_attributes
             unlike_the_rest |= task == "ranking" and model.needs_ratings
             if task not in model.configs or unlike_the_rest:
                 continue
+            data = described if task == "rating" and name in WITH_ATTRIBUTES else bare
             started, scores = time.perf_counter(), []
             for seed in range(arguments.seeds):
                 judgement = protocol(recolab.fit(name, data, task, seed), test).judge()

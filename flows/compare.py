@@ -13,6 +13,7 @@ from recolab.pipeline import run_folder
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import ModelsFailedError, Result
+from recolab.pipeline.steps.train import load_trials
 from recolab.pipeline.workspace import cached_folder
 from recolab.tracking.store import Store
 
@@ -43,12 +44,13 @@ def compare(**parameters: Any) -> Result:
     for handler in logging.getLogger().handlers:
         handler.addFilter(_without_traceback_if_explained)
     experiment = Experiment.check(parameters, "compare")
-    run_folder.check_writable(experiment.out_folder)
+    run_folder.check_writable(experiment.out_folder, experiment.tune > 0)
     plan = Plan(experiment, tasks.download(experiment.dataset), cached_folder)
     tasks.run_cached(plan.validate)
     tasks.gate(plan)
     for task in plan.tasks:
-        tasks.run_cached(plan.split(task))
+        for step in plan.splits(task):
+            tasks.run_cached(step)
 
     store = Store()
     run_ids, failed = {}, {}
@@ -78,10 +80,24 @@ def _without_traceback_if_explained(record: logging.LogRecord) -> bool:
 
 
 def _train_and_evaluate(plan: Plan, entry: Entry) -> None:
-    trained, evaluated = plan.train(entry), plan.evaluate(entry)
-    reused = tasks.run_cached(trained)
-    tasks.run_cached(evaluated)
     metric = plan.metric(entry.task)
-    training = read_json(trained.folder / "training.json")
-    cost = "cached" if reused else f"{training['fit_seconds']:.1f} s"
-    announce(f"{entry!s:<16} validation {metric} {training['validation'][metric]:.4f}  ({cost})")
+    for round in plan.rounds(entry):
+        if round.repeat == 1:
+            _tune(plan, entry, round.fold)
+        reused = tasks.run_cached(trained := plan.train(entry, round))
+        training = read_json(trained.folder / "training.json")
+        cost = "cached" if reused else f"{training['fit_seconds']:.1f} s"
+        score = f"validation {metric} {training['validation'][metric]:.4f}"
+        announce(f"{f'{entry} {round.name}'.strip():<16} {score}  ({cost})")
+    for step in plan.evaluations(entry):
+        tasks.run_cached(step)
+
+
+def _tune(plan: Plan, entry: Entry, fold: int) -> None:
+    metric = plan.metric(entry.task)
+    for step in plan.trials(entry, fold):
+        reused = tasks.run_cached(step)
+        (trial,) = load_trials([step.folder])
+        score = trial.reason or f"{metric} {trial.selection.validation[metric]:.4f}"
+        cost = "cached" if reused else f"{trial.seconds:.1f} s"
+        announce(f"{entry!s:<16} trial {step.part} {trial.state}: {score}  ({cost})")

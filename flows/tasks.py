@@ -47,7 +47,7 @@ def run_cached(step: Step) -> bool:
 
     @task(
         name=verb,
-        task_run_name=f"{verb} {'/'.join(subject)}".strip(),
+        task_run_name=f"{verb} {'/'.join(subject)} {step.part}".strip(),
         cache_key_fn=lambda *_: step.key,
         result_storage=workspace() / "prefect",
         result_serializer="json",

@@ -12,13 +12,15 @@ import pandas as pd
 from recolab import storage
 from recolab.data.attributes import Attributes
 from recolab.data.catalogue import Catalogue
+from recolab.data.context import days_of
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap, as_ids, id_keys
 from recolab.data.requests import Context, read_arrivals, read_context, read_history
 from recolab.errors import FallbackWarning, InputError
 from recolab.models import registry
-from recolab.models.base import AnyModel, Queries
+from recolab.models.base import AnyModel
+from recolab.models.queries import Queries
 from recolab.models.scorer import Lists, Scorer, SeenRule
 from recolab.vocabulary import SIDES, Bools, Floats, Ints, Kind, Role, Task
 
@@ -102,7 +104,7 @@ class Recommender:
                 FallbackWarning,
                 stacklevel=2,
             )
-        return self.scorer.pairs(users, items, self.context(pairs, len(pairs)))
+        return self.scorer.pairs(users, items, self.context(pairs, len(pairs)), self.days(pairs))
 
     def predict_interval(self, pairs: pd.DataFrame, level: float = INTERVAL_LEVEL) -> pd.DataFrame:
         """prediction, low, high and fallback: a rating lies between with a chance of `level`."""
@@ -210,6 +212,10 @@ class Recommender:
         for doubt in doubts if aloud else ():
             warnings.warn(doubt, FallbackWarning, stacklevel=3)
         return encoded
+
+    def days(self, pairs: pd.DataFrame) -> Floats | None:
+        """None for a model that takes no time."""
+        return days_of(pairs) if self.model.uses_days else None
 
     def among(self, candidates: pd.Series) -> Bools:
         return np.isin(np.arange(len(self.items)), self._find_items(candidates))

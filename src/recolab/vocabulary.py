@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Task = Literal["rating", "ranking", "click"]
-SplitName = Literal["random", "last", "last-basket", "time", "new-users", "new-items"]
+SplitName = Literal["random", "last", "last-basket", "time", "kfold", "new-users", "new-items"]
 Role = Literal["user", "item", "context"]  # what a feature describes
 Kind = Literal["category", "set", "number", "date", "text"]  # of a feature's column
 Weighting = Literal["log", "binary", "raw"]

@@ -35,6 +35,14 @@ def models() -> None:
                 f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in shown.items()
             )
             first = first or defaults
+        searches = {
+            task: " ".join(f"{key}={among}" for key, among in config.search.items())
+            for task, config in model.configs.items()
+        }
+        if len(set(searches.values())) == 1:
+            lines["tunes"] = searches[task]
+        else:
+            lines["tunes"] = "; ".join(f"in {task}, {text}" for task, text in searches.items())
         for label, text in lines.items():
             if text:
                 indent = f"  {label:<12}"
@@ -42,3 +50,4 @@ def models() -> None:
         print()
     print("Change one with --set, as in `recolab run --set mf.n_factors=64`. null means chosen")
     print("from the data: epochs on validation rows, regularization by the data's density.")
+    print("--tune searches the ranges shown, where x4 is four times what the data gives.")

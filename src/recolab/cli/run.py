@@ -35,6 +35,9 @@ def run(
     settings: Annotated[
         list[str] | None, Option("--set", help="A model's setting, as in mf.n_factors=64.")
     ] = None,
+    tune: Annotated[int | None, Option(help="Trials of settings for each model; 0.")] = None,
+    repeats: Annotated[int | None, Option(help="Model seeds, on the same split; 1.")] = None,
+    folds: Annotated[int | None, Option(help="With --split kfold; 5.")] = None,
     config: Config = None,
     seed: Annotated[int | None, Option(help="For the split and the models; 0.")] = None,
     out: Annotated[Path | None, Option(help="The run's folder; runs/DATA.")] = None,
@@ -58,6 +61,9 @@ def run(
         metric=metric,
         k=k,
         seed=seed,
+        tune=tune,
+        repeats=repeats,
+        folds=folds,
         out=out,
     )
     said = prepare(experiment)

@@ -1,6 +1,6 @@
 """Every user and item that a model knows of, numbered, with what describes them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -31,6 +31,12 @@ class Features:
     def roles(self) -> list[Role]:
         """Those that have any."""
         return [role for role in ROLES if self.encoders[role]]
+
+    def only(self, roles: Collection[Role]) -> "Features":
+        """The same users and items, of which the other roles are not described."""
+        others = [role for role in ROLES if role not in roles]
+        tables = {role: Encoded.blank(len(self.tables[role])) for role in others}
+        return Features(self.tables | tables, self.encoders | dict.fromkeys(others, Encoder()))
 
     def having(self, role: Role, table: Encoded, encoder: Encoder | None = None) -> "Features":
         encoders = self.encoders | {role: encoder or self.encoders[role]}

@@ -9,6 +9,7 @@ from recolab.data.columns import USUAL_NAMES, find_column, plain
 from recolab.data.options import DataOptions
 from recolab.data.times import parse_times
 from recolab.errors import InputError
+from recolab.vocabulary import Floats
 
 FLAG = "--context-cols"
 TIME_PARTS = {
@@ -57,10 +58,23 @@ def with_time_parts(table: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
     """A request may give the time where the model wants its hour."""
     headers = {plain(column): column for column in table.columns}
     lacking = [name for name in wanted if name in TIME_PARTS and name not in headers]
-    time = next((headers[name] for name in headers if name in USUAL_NAMES["time"]), None)
-    if time is None or not lacking:
+    if not lacking or (times := times_of(table)) is None:
         return table
+    return table.assign(**{name: TIME_PARTS[name](times) for name in lacking})
+
+
+def days_of(table: pd.DataFrame) -> Floats | None:
+    """Whole days since 1970, if the table has a time. NaN where a row has none."""
+    if (times := times_of(table)) is None:
+        return None
+    return ((times - pd.Timestamp(0)) // pd.Timedelta(days=1)).to_numpy(float)
+
+
+def times_of(table: pd.DataFrame) -> pd.Series | None:
+    time = next((column for column in table.columns if plain(column) in USUAL_NAMES["time"]), None)
+    if time is None:
+        return None
     times = parse_times(table[time], None, "The context")[0]
     if len(unread := table[time][times.isna()].dropna()):
-        raise InputError(f"The context's time is {unread.iloc[0]!r}. Write it as 2024-05-31 18:00.")
-    return table.assign(**{name: TIME_PARTS[name](times) for name in lacking})
+        raise InputError(f"The time is {unread.iloc[0]!r}. Write it as 2024-05-31 18:00.")
+    return times

@@ -34,7 +34,7 @@ def has_baskets(dataset: Dataset) -> bool:
 
 
 def check_split(split: SplitName, dataset: Dataset) -> None:
-    if split not in ("random", *NEWCOMERS) and not dataset.has_order:
+    if split not in ("random", "kfold", *NEWCOMERS) and not dataset.has_order:
         raise InputError(
             f"The {split!r} split needs times, and this data has none. Name the column with "
             "--time-col, vouch for the file's order with --order file, or use --split random."
@@ -54,6 +54,8 @@ def hold_out(
 
     Only `last` and `new-items` part the rows of a basket.
     """
+    if split == "kfold":  # within a fold, validation is cut at random
+        split = "random"
     if split in NEWCOMERS:
         ids, numbers = IdMap.of(rows[NEWCOMERS[split]])
         held = (rng.permutation(len(ids)) < max(round(fraction * len(ids)), 1))[numbers]
@@ -74,6 +76,24 @@ def hold_out(
             chosen = rng.permutation(len(users)) < round(fraction * len(users))
         held = np.isin(units, units[ends][chosen]) if whole else chosen
     return rows[~held], rows[held]
+
+
+def fold(
+    rows: pd.DataFrame, task: Task, rng: np.random.Generator, n_folds: int, number: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows outside one fold, counted from 1, and those in it. A basket stays whole.
+
+    In ranking, each user's rows are dealt round the folds in turn, and a user's only one is in none.
+    """
+    units = _baskets(rows) if "basket" in rows else np.arange(len(rows))
+    users = pd.factorize(rows["user"])[0][np.unique(units, return_index=True)[1]]
+    order = rng.permutation(len(users))
+    if task == "ranking":
+        order = order[np.argsort(users[order], kind="stable")]
+    held = np.argsort(order) % n_folds == number - 1
+    if task == "ranking":
+        held &= np.bincount(users)[users] > 1
+    return rows[~held[units]], rows[held[units]]
 
 
 def labelled(

@@ -23,11 +23,13 @@ class Rules:
     k: int = DEFAULT_K
     context: Sequence[str] = ()  # the columns that tell one request of a user's from another
     new_items: bool = False  # the held-out items are ranked among themselves
+    seed: int = 0  # draws the users that validation scores, where there are too many
 
 
 @dataclass(frozen=True)
 class Judgement:
     estimates: dict[str, Estimate]
+    user_ids: pd.Index  # by the numbers that the estimates have
     figures: dict[str, float]  # those that come without an interval
     predictions: pd.DataFrame  # what they all rest on
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # closer looks, by name
@@ -45,27 +47,35 @@ class PairProtocol:
         self.truth = rows["rating" if self.rates else "label"].to_numpy(np.float64)
         self.users, self.items = recommender.numbered(rows)
         self.context = recommender.context(rows, len(rows), aloud=False)
-        self.groups = pd.factorize(rows["user"])[0]
+        self.days = recommender.days(rows)
+        self.groups, self.user_ids = pd.factorize(rows["user"])
         self.fallback = ~self.scorer.answers(self.users, self.items)
 
     def estimates(self) -> dict[str, Estimate]:
-        self.scores = self.scorer.pairs(self.users, self.items, self.context)
+        self.scores = self.scorer.pairs(self.users, self.items, self.context, self.days)
+        return self._accuracy(slice(None))
+
+    def _accuracy(self, counted: Bools | slice) -> dict[str, Estimate]:
         measure = rating.errors if self.rates else click.quality
-        return measure(self.truth, self.scores, self.groups)
+        return measure(self.truth[counted], self.scores[counted], self.groups[counted])
 
     def judge(self) -> Judgement:
         estimates, figures = self.estimates(), {"fallback_share": float(self.fallback.mean())}
         table = self.pairs.assign(prediction=self.scores, fallback=self.fallback)
+        pairs = (
+            self.scorer.as_trained("user", self.users),
+            self.scorer.as_trained("item", self.items),
+        )
+        tables = {"segments": segments.table(self.scorer.data, *pairs, self._accuracy)}
         if not self.rates:
-            bins = click.calibration(self.truth, self.scores)
-            return Judgement(estimates, figures, table, {"calibration": bins})
-        if self.scorer.model.forecasts:
+            tables["calibration"] = click.calibration(self.truth, self.scores)
+        elif self.scorer.model.forecasts:
             forecast = self.scorer.forecast(self.users, self.items)
             low, high = forecast.interval(INTERVAL_LEVEL)
             log_likelihood = forecast.log_likelihood(self.truth)
             figures |= rating.calibration(self.truth, low, high, log_likelihood)
             table = table.assign(low=low, high=high, log_likelihood=log_likelihood)
-        return Judgement(estimates, figures, table)
+        return Judgement(estimates, self.user_ids, figures, table, tables)
 
 
 class RankingProtocol:
@@ -84,7 +94,7 @@ class RankingProtocol:
         self.requests = targets[asker].drop_duplicates().reset_index(drop=True)
         self.groups = targets.groupby(asker, sort=False, dropna=False).ngroup().to_numpy(np.int64)
         self.items = recommender.items.find(targets["item"])
-        self.owners = pd.factorize(self.requests["user"])[0]
+        self.owners, self.user_ids = pd.factorize(self.requests["user"])
         context = recommender.context(self.requests, len(self.requests), aloud=False)
         users = recommender.users.find(self.requests["user"])
         self.queries = recommender.scorer.queries(users, context)
@@ -120,20 +130,6 @@ class RankingProtocol:
             if name.startswith(SCORED_APART)
         }
 
-    def _segments(self, audiences: Ints) -> pd.DataFrame:
-        data, lengths = self.recommender.model.data, self.queries.histories.lengths
-        wanted = np.where(self.items >= 0, audiences[self.items], 0)
-        bands = {
-            "history": segments.by_history(data.lengths, lengths[self.groups]),
-            "popularity": segments.by_popularity(data.by_item.lengths, wanted),
-        }
-        return pd.DataFrame(
-            {"by": by, "band": band, "users": len(np.unique(self.owners[self.groups[counted]]))}
-            | {name: estimate.value for name, estimate in self._accuracy(counted).items()}
-            for by in bands
-            for band, counted in bands[by].items()
-        )
-
     def judge(self) -> Judgement:
         recommender, estimates = self.recommender, self.estimates()
         if recommender.allow_seen:
@@ -141,13 +137,18 @@ class RankingProtocol:
         data, listed, n_items = recommender.model.data, self.lists.items, len(recommender.items)
         audiences = np.pad(data.by_item.lengths, (0, n_items - data.n_items))
         n_candidates = n_items if self.allowed is None else int(self.allowed.sum())
+        head = segments.head(audiences)
         figures = {
             at("coverage", self.k): ranking.coverage(listed, n_candidates),
             at("novelty", self.k): ranking.novelty(listed, np.maximum(audiences, 1) / data.n_users),
+            at("head_share", self.k): ranking.head_share(listed, head),
+            "target_head_share": ranking.head_share(self.items, head),
             "fallback_share": float(self.lists.fallback.mean()),
         }
         table = recommender.table(self.requests, self.lists)
-        return Judgement(estimates, figures, table, {"segments": self._segments(audiences)})
+        pairs = self.queries.users[self.groups], recommender.scorer.as_trained("item", self.items)
+        tables = {"segments": segments.table(data, *pairs, self._accuracy)}
+        return Judgement(estimates, self.user_ids, figures, table, tables)
 
 
 def protocol(

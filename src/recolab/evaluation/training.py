@@ -1,5 +1,6 @@
 """Choose the epoch on validation rows, then train again on all the rows up to that epoch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from recolab.data import splits
 from recolab.data.catalogue import Catalogue
+from recolab.data.context import days_of
 from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap
@@ -18,10 +20,14 @@ from recolab.evaluation.metric_names import deciding_metric, merit
 from recolab.evaluation.progress import Progress, progress_bar
 from recolab.evaluation.protocols import Rules, protocol
 from recolab.models import registry
-from recolab.models.base import LARGEST_SEED, MOST_VALIDATION_USERS, Config, EpochConfig, Shape
+from recolab.models.base import LARGEST_SEED, MOST_VALIDATION_USERS, Shape
+from recolab.models.config import Config, EpochConfig
 from recolab.models.scorer import SeenRule
 from recolab.recommender import Provenance, Recommender
 from recolab.vocabulary import Floats, Task
+
+# Told an epoch's number and its validation score; returns whether the training is worth going on.
+Watch = Callable[[int, float], bool]
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,15 @@ class Training:
     progress: Progress = lambda phase, epoch, total: None
 
     def select(
-        self, train: pd.DataFrame, validation: pd.DataFrame, metric: str, rules: Rules
+        self,
+        train: pd.DataFrame,
+        validation: pd.DataFrame,
+        metric: str,
+        rules: Rules,
+        watch: Watch = lambda epoch, score: True,
     ) -> Selection:
         targets = splits.targets(validation, train, self.task, self.allow_seen)
-        judge = protocol(self.untrained(train), self._sample(targets), rules)
+        judge = protocol(self.untrained(train), self._sample(targets, rules.seed), rules)
         recommender = judge.recommender  # which may have gained the candidates
 
         def validate() -> dict[str, float]:
@@ -67,14 +78,15 @@ class Training:
 
         def chosen() -> int:
             merits = [merit(metric, score[metric]) for score in scores]
-            return config.epochs or 1 + int(np.argmax(merits))
+            return len(merits) if config.epochs else 1 + int(np.argmax(merits))
 
         def on_epoch(epoch: int, loss: float) -> bool:
             scores.append(validate())
             curve.append({"epoch": epoch, "loss": loss, f"validation_{metric}": scores[-1][metric]})
             self.progress("validating", epoch, config.planned_epochs)
-            # Factors start near zero, so the first epochs can be a plateau that is not the end.
-            return epoch - max(chosen(), config.patience) < config.patience
+            # The last epoch has nothing left to save.
+            more = config.goes_on(epoch, chosen()) and epoch < config.planned_epochs
+            return more and watch(epoch, scores[-1][metric])
 
         recommender.model.fit(on_epoch)
         return Selection(chosen(), scores[chosen() - 1], curve)
@@ -105,7 +117,9 @@ class Training:
             catalogue = catalogue.in_context(dataset, rows, np.argsort(user_rows, kind="stable"))
         model = kind(self.config, self.task, data, self.seed)
         model.weighting, model.features = dataset.weighting, catalogue.features
-        model.has_context = bool(dataset.context_columns)
+        model.has_context, model.has_order = bool(dataset.context_columns), dataset.has_order
+        if kind.uses_days and (days := days_of(rows.filter(["time"]))) is not None:
+            model.days = days.astype(np.int64)[np.argsort(user_rows, kind="stable")]
         disliked = None
         if (skipped := self._skipped(rows)) is not None:
             model.skipped = Histories.of_pairs(skipped, users, items)
@@ -119,7 +133,7 @@ class Training:
             return None if self.dataset.draws_negatives else rows[rows["label"] == 0]
         return self.dataset.skipped_up_to(rows) if self.task == "ranking" else None
 
-    def _sample(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def _sample(self, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
         """The same users for every model, and few enough to score after every epoch.
 
         In ranking, a user counts once for each context, as each needs a list.
@@ -128,7 +142,7 @@ class Training:
         requests = rows.groupby(asker, sort=False, dropna=False).ngroup()
         if len(distinct := requests.drop_duplicates()) <= MOST_VALIDATION_USERS:
             return rows
-        return rows[requests.isin(distinct.sample(MOST_VALIDATION_USERS, random_state=self.seed))]
+        return rows[requests.isin(distinct.sample(MOST_VALIDATION_USERS, random_state=seed))]
 
 
 def fit(
@@ -168,7 +182,7 @@ def fit(
             parts = splits.hold_out(rows, split, task, np.random.default_rng(seed))
             train, validation = splits.labelled([*parts], dataset, task, split, seed)
             if not splits.targets(validation, train, task, allow_seen).empty:
-                rules = Rules(context=dataset.context_columns)
+                rules = Rules(context=dataset.context_columns, seed=seed)
                 epochs = training.select(train, validation, deciding_metric(task), rules).epochs
         return training.fit(splits.labelled([rows], dataset, task, "random", seed)[0], epochs)
 

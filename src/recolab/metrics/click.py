@@ -1,5 +1,7 @@
 """The quality of predicted chances of a click."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -12,12 +14,11 @@ N_BINS = 10
 
 
 def quality(labels: Floats, chances: Floats, users: Ints) -> dict[str, Estimate]:
-    """Over rows. `users` numbers them from 0, since one user's rows go together."""
+    """Over rows. `users` has each row's, since one user's rows go together."""
     sure = np.clip(np.asarray(chances, np.float64), SUREST, 1 - SUREST)
-    losses, rows = -np.log(np.where(labels > 0, sure, 1 - sure)), np.bincount(users)
     return {
-        "log_loss": Estimate(np.bincount(users, losses), rows),
-        "auc": Estimate(np.bincount(users, _shares_of_auc(labels, chances)), rows, bounds=(0, 1)),
+        "log_loss": Estimate.mean_of(-np.log(np.where(labels > 0, sure, 1 - sure)), users),
+        "auc": replace(Estimate.mean_of(_shares_of_auc(labels, chances), users), bounds=(0, 1)),
     }
 
 

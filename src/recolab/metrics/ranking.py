@@ -35,3 +35,8 @@ def novelty(lists: Ints, audience: Floats) -> float:
     """The mean of -log2 of the share of users who have met a listed item, in bits."""
     listed = lists[lists >= 0]
     return float(-np.log2(audience[listed]).mean()) if len(listed) else 0.0
+
+
+def head_share(items: Ints, head: Bools) -> float:
+    """The share of these places that the best-known items take."""
+    return float(head[items[items >= 0]].sum() / max((items >= 0).sum(), 1))

@@ -1,5 +1,7 @@
 """The error of predicted ratings, and the honesty of their intervals."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from recolab.metrics.estimate import Estimate
@@ -10,12 +12,11 @@ CALIBRATION = ("interval_coverage", "interval_width", "log_likelihood")
 
 
 def errors(truth: Floats, predictions: Floats, users: Ints) -> dict[str, Estimate]:
-    """Means over rows. `users` numbers them from 0, since one user's errors go together."""
+    """Means over rows. `users` has each row's, since one user's errors go together."""
     error = np.asarray(truth, np.float64) - predictions
-    rows = np.bincount(users)
     return {
-        "rmse": Estimate(np.bincount(users, error**2), rows, power=0.5),
-        "mae": Estimate(np.bincount(users, np.abs(error)), rows),
+        "rmse": replace(Estimate.mean_of(error**2, users), power=0.5),
+        "mae": Estimate.mean_of(np.abs(error), users),
     }
 
 

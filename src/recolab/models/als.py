@@ -16,7 +16,8 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
-from recolab.models.base import EpochConfig, IterativeModel
+from recolab.models.base import IterativeModel
+from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Side, side_scores
 from recolab.models.ridge import regress
 from recolab.vocabulary import Floats
@@ -33,6 +34,12 @@ class ALSConfig(EpochConfig):
     max_epochs: int = Field(20, ge=1)
     patience: int = Field(3, ge=1)
 
+    search = {
+        "n_factors": Span(8, 128),
+        "regularization": Around(4),
+        "frequency_scaling": Span(0, 1.0),
+    }
+
 
 A = TypeVar("A", bound=ALSConfig)
 
@@ -42,6 +49,10 @@ class ALS(FactorModel[A], IterativeModel[A]):
 
     configs = {"rating": ALSConfig, "ranking": ALSConfig}
     needs_ratings = True
+
+    @property
+    def penalty(self) -> float:
+        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE)
 
     def train(self) -> Iterator[float]:
         cells, by_item, width = self.data.distinct, self.data.by_item, self.config.n_factors
@@ -67,8 +78,7 @@ class ALS(FactorModel[A], IterativeModel[A]):
     ) -> Side:
         """`own` improved on these cells. `peers` are the training cells of the same side."""
         config, power = self.config, self.config.frequency_scaling
-        penalty = self.penalty_per_row(config.regularization, NOISE_MULTIPLE)
-        ridges = penalty * len(peers) * cells.lengths**power / (peers.lengths**power).sum()
+        ridges = self.penalty * len(peers) * cells.lengths**power / (peers.lengths**power).sum()
         targets, weights = self.working_targets(cells, own, others)
         return regress(
             cells,

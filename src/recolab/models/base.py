@@ -9,18 +9,15 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
-from pydantic import Field
 
 from recolab.data.catalogue import Features
-from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.errors import TrainingError
 from recolab.kernels.negatives import unseen_items
-from recolab.schema import Schema
+from recolab.models.config import Config, EpochConfig
+from recolab.models.queries import Queries
 from recolab.vocabulary import Array, Floats, Ints, Role, Task, Weighting
 
-# Scores are made for this many users x items at a time, which bounds memory.
-BLOCK_CELLS = 2**21
 # Losses are means over standardised targets, so a sound one is of the order of 1.
 DIVERGED_LOSS = 1e3
 LARGEST_SEED = 2**32 - 1
@@ -28,30 +25,6 @@ MOST_VALIDATION_USERS = 5000
 
 # Called with an epoch's number and loss; returns whether to go on.
 OnEpoch = Callable[[int, float], bool]
-
-
-@dataclass(frozen=True)
-class Queries:
-    """Who is asking: each one's user number (-1 if new), history, attributes and context."""
-
-    users: Ints
-    histories: Histories
-    attributes: Encoded
-    context: Encoded
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def take(self, rows: Ints) -> "Queries":
-        parts = self.histories.take(rows), self.attributes.take(rows), self.context.take(rows)
-        return Queries(self.users[rows], *parts)
-
-    def blocks(self) -> Iterator[tuple[Ints, "Queries"]]:
-        """Runs of rows, each small enough to score against the whole catalogue."""
-        size = max(1, BLOCK_CELLS // self.histories.n_items)
-        for start in range(0, len(self), size):
-            rows = np.arange(start, min(start + size, len(self)))
-            yield rows, self.take(rows)
 
 
 @dataclass(frozen=True)
@@ -76,21 +49,6 @@ class Forecast:
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
 
-class Config(Schema):
-    """A model's settings. Its defaults live here and nowhere else."""
-
-
-class EpochConfig(Config):
-    epochs: int | None = Field(None, ge=1)  # exactly this many; None lets validation choose
-    max_epochs: int = Field(40, ge=1)
-    patience: int = Field(5, ge=1)  # epochs without a better validation score before stopping
-
-    @property
-    def planned_epochs(self) -> int:
-        """The length of the learning-rate schedule, wherever training stops along it."""
-        return self.epochs or self.max_epochs
-
-
 C = TypeVar("C", bound=Config)
 E = TypeVar("E", bound=EpochConfig)
 
@@ -104,6 +62,8 @@ class Model(ABC, Generic[C]):
     needs_order: ClassVar[bool] = False
     needs_seen: ClassVar[bool] = False  # its lists are of items that the user already has
     uses_weights: ClassVar[bool] = False  # in ranking, through `strengths`
+    uses_days: ClassVar[bool] = False
+    draws_lots: ClassVar[bool] = False  # so another seed gives another model
     serves_histories: ClassVar[tuple[Task, ...]] = ()  # the tasks in which a new user gets a list
     forecasts: ClassVar[bool] = False  # it has a `forecast` of ratings
     needs_attributes: ClassVar[bool] = False
@@ -119,6 +79,8 @@ class Model(ABC, Generic[C]):
         self.weighting: Weighting = "log"
         self.features = Features.none(data.n_users, data.n_items)
         self.has_context = False  # the data has, whether or not this model takes it
+        self.has_order = False  # without it, a history is in no true order
+        self.days: Ints = np.broadcast_to(0, len(data))  # of each row, while it trains
 
     @classmethod
     def feature_roles(cls, config: C) -> tuple[Role, ...]:
@@ -130,6 +92,20 @@ class Model(ABC, Generic[C]):
         """How many it scores. With their features, that includes items that nobody has touched."""
         described = self.features.encoders["item"]
         return len(self.features.tables["item"]) if described else self.data.n_items
+
+    @classmethod
+    def members(cls, config: C) -> tuple[str, ...]:
+        """The other models that it trains, by name."""
+        return ()
+
+    @property
+    def serves_history(self) -> bool:
+        return self.task in self.serves_histories
+
+    @property
+    def penalty(self) -> float:
+        """The regularization in use, of a model whose default follows the data."""
+        raise NotImplementedError
 
     def uses_ids(self, role: Role) -> bool:
         """Whether a user's or an item's own rows count, or only what describes them."""
@@ -281,6 +257,8 @@ class Model(ABC, Generic[C]):
 
 class IterativeModel(Model[E]):
     """A model that learns in epochs, and can score after each of them."""
+
+    draws_lots = True
 
     @abstractmethod
     def train(self) -> Iterator[float]:

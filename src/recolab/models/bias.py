@@ -11,7 +11,9 @@ from pydantic import Field
 
 from recolab.data.histories import Histories
 from recolab.kernels.products import residual_sums
-from recolab.models.base import Config, Model, OnEpoch, Queries
+from recolab.models.base import Model, OnEpoch
+from recolab.models.config import Config, Span
+from recolab.models.queries import Queries
 from recolab.vocabulary import Floats, Ints
 
 SWEEPS = 20
@@ -19,6 +21,8 @@ SWEEPS = 20
 
 class BiasConfig(Config):
     regularization: float = Field(5, ge=0)  # each bias shrinks as if by this many average ratings
+
+    search = {"regularization": Span(0.1, 100)}
 
 
 class Bias(Model[BiasConfig]):

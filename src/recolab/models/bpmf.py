@@ -5,14 +5,12 @@
                  likewise the items; α has a gamma prior
     prediction   the mean over the sweeps that follow the burn-in
 
-A sweep, which is an epoch, costs rows x factors². Keeping every draw would multiply the memory by
-the sweeps. The factors turn slowly, so they are averaged within a few windows of sweeps, and the
-windows are laid side by side as one wider factorisation. A new user is solved for in each window.
+A sweep, which is an epoch, costs rows x factors². The draws are averaged within a few `windows`,
+and a new user is solved for in each.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -20,16 +18,26 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.kernels.least_squares import gram_of
 from recolab.kernels.simd import padded
-from recolab.models.base import EpochConfig, Forecast, IterativeModel
+from recolab.models.base import Forecast, IterativeModel
+from recolab.models.config import EpochConfig, Span
 from recolab.models.factors import FactorModel, Side, side_scores
 from recolab.models.likelihoods import Gaussian
 from recolab.models.ridge import Prior, regress
-from recolab.vocabulary import Floats, Ints
+from recolab.models.windows import Draw, Windows, burn_in, side_by_side
+from recolab.vocabulary import SIDES, Floats, Ints, Role
 
 INITIAL_SPREAD = 0.1
-LONGEST_BURN_IN = 20
-WINDOWS, SHORTEST_WINDOW = 4, 12  # when all are full, they merge in twos
 PRIOR_ROWS = 2  # the weight, as a number of rows, of the belief that the mean is 0
+# The prior is the users', and the noise is 1 / α.
+DRAWN = (
+    "user_factors",
+    "user_bias",
+    "item_factors",
+    "item_bias",
+    "prior_mean",
+    "prior_precision",
+    "noise",
+)
 
 
 class BPMFConfig(EpochConfig):
@@ -37,21 +45,7 @@ class BPMFConfig(EpochConfig):
     max_epochs: int = Field(200, ge=1)
     patience: int = Field(50, ge=1)
 
-
-class Draw(NamedTuple):
-    """One sweep's state, or the sum of a window's."""
-
-    sweeps: Floats
-    user_factors: Floats
-    user_bias: Floats
-    item_factors: Floats
-    item_bias: Floats
-    prior_mean: Floats  # of the users
-    prior_precision: Floats
-    noise: Floats  # 1 / α
-
-    def plus(self, other: "Draw") -> "Draw":
-        return Draw(*map(np.add, self, other))
+    search = {"n_factors": Span(4, 64)}
 
 
 class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
@@ -65,31 +59,17 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
 
     def train(self) -> Iterator[float]:
         config, cells = self.config, self.data.distinct
-        # Short enough that early stopping cannot end within it.
-        burn_in = min(LONGEST_BURN_IN, config.planned_epochs // 10, config.patience)
         self._probes = self.probe_items(cells)
         for sweep, (draw, loss) in zip(range(config.planned_epochs), self._chain(), strict=False):
-            if sweep <= burn_in:
-                self._windows: list[Draw] = []
-                self._window_length = SHORTEST_WINDOW
+            if sweep <= burn_in(config):
+                self._windows = Windows()
                 self._moments = np.zeros((2, len(cells)), np.float32)
-            self._keep(draw)
+            self._windows.add(draw)
+            users, items = (Side(draw[f"{r}_factors"], draw[f"{r}_bias"]) for r in SIDES)
+            scores = side_scores(users, items, cells.users, self._probes)
+            self._moments[0] += scores
+            self._moments[1] += np.square(scores, out=scores)
             yield loss
-
-    def _keep(self, draw: Draw) -> None:
-        users, items = (
-            Side(draw.user_factors, draw.user_bias),
-            Side(draw.item_factors, draw.item_bias),
-        )
-        scores = side_scores(users, items, self.data.distinct.users, self._probes)
-        self._moments[0] += scores
-        self._moments[1] += np.square(scores, out=scores)
-        windows = self._windows
-        if len(windows) == WINDOWS and windows[-1].sweeps == self._window_length:
-            windows[:] = [a.plus(b) for a, b in zip(windows[::2], windows[1::2], strict=True)]
-            self._window_length *= 2
-        has_room = windows and windows[-1].sweeps < self._window_length
-        windows.append(windows.pop().plus(draw) if has_room else draw)
 
     def _chain(self) -> Iterator[tuple[Draw, float]]:
         """Each sweep's draw, and its mean squared error."""
@@ -116,45 +96,32 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
             errors -= ratings
             squares = float(np.square(errors, out=errors).sum())
             precision = rng.gamma((1 + len(cells)) / 2, 2 / (1 + squares))
-            yield (
-                Draw(np.array(1.0), *users, *items, *prior, np.array(1 / precision)),
-                squares / len(cells),
-            )
+            parts = (*users, *items, *prior, np.array(1 / precision))
+            yield dict(zip(DRAWN, parts, strict=True)), squares / len(cells)
 
     @cached_property
     def shares(self) -> Floats:
-        """Each window's part of the sweeps."""
-        counts = np.array([window.sweeps for window in self._windows])
-        return np.array(counts / counts.sum())
+        return self._windows.shares
 
     @cached_property
     def users(self) -> Side:  # type: ignore[override]
-        return self._joined(
-            [Side(w.user_factors / w.sweeps, w.user_bias / w.sweeps) for w in self._windows]
-        )
+        return self._mean("user")
 
     @cached_property
     def items(self) -> Side:  # type: ignore[override]
-        means = [Side(w.item_factors / w.sweeps, w.item_bias / w.sweeps) for w in self._windows]
-        return self._joined(means, weighted=False)
+        return self._mean("item")
 
-    def _joined(self, windows: list[Side], weighted: bool = True) -> Side:
-        """With one side's factors `weighted`, a score is the mean of the windows' scores."""
-        parts = list(zip(self.shares, windows, strict=True))
-        factors = [
-            (share if weighted else 1) * side.factors[:, : self.config.n_factors]
-            for share, side in parts
-        ]
-        bias = sum(share * side.bias for share, side in parts)
-        return Side(padded(np.hstack(factors)), np.asarray(bias, np.float32))
+    def _mean(self, role: Role) -> Side:
+        means = map(Side, *(self._windows.means(f"{role}_{part}") for part in Side._fields))
+        return side_by_side(list(means), self.shares, self.config.n_factors, role == "user")
 
     def finish(self) -> None:
         cells, windows = self.data.distinct, self._windows
-        count = sum(window.sweeps for window in windows)
-        noise = sum(window.noise for window in windows) / count
-        self.prior_means = np.array([window.prior_mean / window.sweeps for window in windows])
+        count = sum(window["sweeps"] for window in windows.sums)
+        noise = self.shares @ windows.means("noise")
+        self.prior_means = windows.means("prior_mean")
         # In units of α, which is then not needed to fold a user in.
-        self.prior_precisions = np.array([noise * w.prior_precision / w.sweeps for w in windows])
+        self.prior_precisions = noise * windows.means("prior_precision")
         # How far the draws disagree on a probe, as a user's part plus an item's part.
         spread = self._moments[1] / count - np.square(self._moments[0] / count)
         self.user_variance, self.item_variance = (
@@ -174,7 +141,7 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
         for number, prior in enumerate(zip(self.prior_means, self.prior_precisions, strict=True)):
             items = Side(self.items.factors[:, number * width :], self.items.bias)
             windows.append(regress(cells, ratings, items, width, prior=prior))
-        return self._joined(windows)
+        return side_by_side(windows, self.shares, width, weighted=True)
 
 
 def draw_prior(rows: Floats, rng: np.random.Generator) -> Prior:

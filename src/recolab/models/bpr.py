@@ -18,7 +18,8 @@ from recolab.data.histories import Histories
 from recolab.kernels.negatives import unseen_items
 from recolab.kernels.sgd import group_of, shuffled_blocks
 from recolab.kernels.triples import draw_negatives, fit_users, triples_epoch
-from recolab.models.base import EpochConfig, IterativeModel
+from recolab.models.base import IterativeModel
+from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Side
 from recolab.vocabulary import Floats
 
@@ -38,6 +39,12 @@ class BPRConfig(EpochConfig):
     skipped_share: float = Field(0.5, ge=0, le=1)  # of negatives, where the log has label-0 rows
     max_epochs: int = Field(100, ge=1)
     patience: int = Field(30, ge=1)
+
+    search = {
+        "n_factors": Span(16, 256),
+        "regularization": Around(4),
+        "learning_rate": Span(0.01, 0.2),
+    }
 
 
 class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):

@@ -19,7 +19,9 @@ from scipy.sparse import csr_array
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
-from recolab.models.base import Config, Model, OnEpoch, Queries
+from recolab.models.base import Model, OnEpoch
+from recolab.models.config import Config, Span
+from recolab.models.queries import Queries
 from recolab.vocabulary import Array, Floats, Ints, Role
 
 MOST_FEATURES = 3000  # the commonest of each side
@@ -27,6 +29,8 @@ MOST_FEATURES = 3000  # the commonest of each side
 
 class ContentConfig(Config):
     regularization: float | None = Field(None, gt=0)  # None is the root of the side's size
+
+    search = {"regularization": Span(1.0, 10_000)}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ from pydantic import Field
 from recolab.errors import TrainingError
 from recolab.kernels.item_pairs import co_occurrences, inverse_to_weights
 from recolab.kernels.products import sum_rows
-from recolab.models.base import Config, Model, OnEpoch, Queries, Shape
+from recolab.models.base import Model, OnEpoch, Shape
+from recolab.models.config import Around, Config
+from recolab.models.queries import Queries
 from recolab.vocabulary import Floats, Ints, Task
 
 NOISE_MULTIPLE = 0.7
@@ -25,6 +27,8 @@ class EASEConfig(Config):
     regularization: float | None = Field(None, gt=0)  # None follows the data's size
     max_gigabytes: float | None = Field(None, gt=0)  # None allows all the memory that is free
 
+    search = {"regularization": Around(20)}
+
 
 class EASE(Model[EASEConfig]):
     """Closed-form regression of each item on the others."""
@@ -34,14 +38,17 @@ class EASE(Model[EASEConfig]):
     uses_weights = True
     serves_histories = ("ranking",)
 
+    @property
+    def penalty(self) -> float:
+        """By default, a multiple of the largest eigenvalue that XᵀX would have from noise alone."""
+        return self.config.regularization or NOISE_MULTIPLE * self.noise_level() ** 2
+
     def fit(self, on_epoch: OnEpoch | None = None) -> None:
         from scipy.linalg.lapack import spotrf, spotri
 
         cells, by_item = self.data.distinct, self.data.by_item
         gram = co_occurrences(*((c.offsets, c.items, self.strengths(c)) for c in (by_item, cells)))
-        # By default, a multiple of the largest eigenvalue that XᵀX would have from noise alone.
-        default = NOISE_MULTIPLE * self.noise_level() ** 2
-        gram.flat[:: len(gram) + 1] += self.config.regularization or default
+        gram.flat[:: len(gram) + 1] += self.penalty
         # LAPACK sees the transpose, and works in place: there is only ever one such matrix.
         factor, failed = spotrf(gram.T, overwrite_a=True, clean=False)
         if failed:

@@ -9,7 +9,9 @@ import numpy as np
 from recolab.data.histories import Histories
 from recolab.kernels.products import block_scores, pair_scores
 from recolab.kernels.simd import padded
-from recolab.models.base import Config, Model, Queries
+from recolab.models.base import Model
+from recolab.models.config import Config
+from recolab.models.queries import Queries
 from recolab.vocabulary import Array, Floats, Ints
 
 C = TypeVar("C", bound=Config)

@@ -23,10 +23,11 @@ from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.kernels import machine
 from recolab.kernels.simd import padded
-from recolab.models.base import Queries
 from recolab.models.bpr import fold_in_pairwise
+from recolab.models.config import Around, Span
 from recolab.models.factors import FactorModel, Side, side_scores
 from recolab.models.hybrid import HybridConfig, HybridModel
+from recolab.models.queries import Queries
 from recolab.models.ridge import regress
 from recolab.vocabulary import SIDES, Array, Floats, Ints, Role
 
@@ -46,6 +47,12 @@ class FMConfig(HybridConfig):
     id_dropout: float = Field(0, ge=0, lt=1)  # it is linear enough to need none
     max_epochs: int = Field(60, ge=1)
     patience: int = Field(20, ge=1)
+
+    search = {
+        "n_factors": Span(8, 128),
+        "regularization": Around(4),
+        "learning_rate": Span(0.01, 0.2),
+    }
 
 
 class FMRatingConfig(FMConfig):

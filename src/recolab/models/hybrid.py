@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
-from recolab.models.base import EpochConfig, IterativeModel
+from recolab.models.base import IterativeModel
+from recolab.models.config import EpochConfig
 from recolab.vocabulary import ROLES, Floats, Ints, Role
 
 HEAVIEST_PRIOR = 30

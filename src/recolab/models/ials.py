@@ -10,7 +10,6 @@ The sum over all cells is a factors x factors Gram matrix, so an epoch costs row
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from pydantic import Field
@@ -18,7 +17,8 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.least_squares import gram_of
-from recolab.models.base import EpochConfig, IterativeModel
+from recolab.models.base import IterativeModel
+from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Side
 from recolab.models.ridge import regress
 from recolab.vocabulary import Floats
@@ -35,6 +35,12 @@ class IALSConfig(EpochConfig):
     n_steps: int = Field(3, ge=1)  # of conjugate gradient, in each solve
     max_epochs: int = Field(15, ge=1)
     patience: int = Field(5, ge=1)
+
+    search = {
+        "n_factors": Span(16, 512),
+        "regularization": Around(4),
+        "unobserved_weight": Span(0.03, 2),
+    }
 
 
 class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
@@ -87,10 +93,10 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
     def _ridges(self, cells: Histories) -> Floats:
         config = self.config
         weights = cells.lengths + config.unobserved_weight * cells.n_items
-        return (self._penalty * weights**config.frequency_scaling).astype(np.float32)
+        return (self.penalty * weights**config.frequency_scaling).astype(np.float32)
 
-    @cached_property
-    def _penalty(self) -> float:
+    @property
+    def penalty(self) -> float:
         """By default, a typical √(λ_u λ_i) is a multiple of the noise's level."""
         config, cells = self.config, self.data.distinct
         if config.regularization is not None:

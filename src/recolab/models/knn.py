@@ -22,8 +22,10 @@ from recolab.data.histories import Histories
 from recolab.kernels.grouping import by_group
 from recolab.kernels.neighbours import nearest, weighted_averages
 from recolab.kernels.products import sparse_product
-from recolab.models.base import Config, Model, OnEpoch, Queries
+from recolab.models.base import Model, OnEpoch
 from recolab.models.bias import Bias, BiasConfig
+from recolab.models.config import Choice, Config, Span
+from recolab.models.queries import Queries
 from recolab.vocabulary import Floats, Ints
 
 NEIGHBOURS_AT_ONCE = 2**22
@@ -33,6 +35,8 @@ TIE_BREAK = 1e-7
 class KNNConfig(Config):
     n_neighbors: int = Field(40, ge=1)
     shrinkage: float = Field(10, ge=0)  # the overlap at which a similarity is halved
+
+    search = {"n_neighbors": Span(5, 400), "shrinkage": Span(1.0, 500)}
 
 
 class ItemRankingConfig(KNNConfig):
@@ -45,6 +49,12 @@ class KNNRatingConfig(KNNConfig):
     similarity: Literal["cosine", "pearson"] = "cosine"
     n_candidates: int = Field(500, ge=1)  # among whom those with a rating are sought
     damping: float = Field(0.1, ge=0)  # weak neighbours move a rating less
+
+    search = {
+        **KNNConfig.search,
+        "similarity": Choice(("cosine", "pearson")),
+        "damping": Span(0.01, 2),
+    }
 
 
 class Neighbourhood(Model[KNNConfig]):

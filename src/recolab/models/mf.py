@@ -14,7 +14,8 @@ from pydantic import Field
 
 from recolab.data.histories import Histories
 from recolab.kernels.sgd import GROUPS, group_of, sgd_epoch, shuffled_blocks
-from recolab.models.base import EpochConfig, IterativeModel
+from recolab.models.base import IterativeModel
+from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Side
 from recolab.models.ridge import regress
 
@@ -29,6 +30,12 @@ class MFConfig(EpochConfig):
     biases: bool = True
     max_epochs: int = Field(100, ge=1)
     patience: int = Field(20, ge=1)
+
+    search = {
+        "n_factors": Span(8, 256),
+        "regularization": Around(4),
+        "learning_rate": Span(0.003, 0.05),
+    }
 
 
 class MatrixFactorisation(FactorModel[MFConfig], IterativeModel[MFConfig]):

@@ -8,7 +8,9 @@ the less each is drawn towards μ.
 
 import numpy as np
 
-from recolab.models.base import Config, Model, OnEpoch, Queries
+from recolab.models.base import Model, OnEpoch
+from recolab.models.config import Config
+from recolab.models.queries import Queries
 from recolab.vocabulary import Floats, Ints
 
 LIGHTEST_PRIOR, HEAVIEST_PRIOR = 1, 10**4

@@ -5,7 +5,8 @@ from importlib import import_module
 from typing import Any, cast
 
 from recolab.errors import InputError
-from recolab.models.base import AnyModel, Config
+from recolab.models.base import AnyModel
+from recolab.models.config import Config
 from recolab.schema import suggest
 from recolab.vocabulary import TASKS, Task
 
@@ -25,11 +26,14 @@ MODELS = {
     "ials": "recolab.models.ials:IALS",
     "ease": "recolab.models.ease:EASE",
     "fm": "recolab.models.fm:FactorisationMachine",
+    "bfm": "recolab.models.bfm:BayesianFM",
     "content": "recolab.models.content:Content",
     "autorec": "recolab.models.neural.autorec:AutoRec",
     "deepfm": "recolab.models.neural.deepfm:DeepFM",
     "neumf": "recolab.models.neural.neumf:NeuMF",
     "caser": "recolab.models.neural.caser:Caser",
+    "sasrec": "recolab.models.neural.sasrec:SASRec",
+    "blend": "recolab.models.blend:Blend",
 }
 BASELINES: dict[Task, str] = {"rating": "bias", "ranking": "popular", "click": "popular"}
 DEFAULTS: dict[Task, tuple[str, ...]] = {
@@ -51,6 +55,13 @@ def model_class(name: str) -> type[AnyModel]:
         raise InputError(f"There is no model {name!r}. {suggest(name, list(MODELS))}")
     module, _, attribute = MODELS[name].partition(":")
     return cast("type[AnyModel]", getattr(import_module(module), attribute))
+
+
+def modules(name: str, config: Config) -> tuple[str, ...]:
+    """Those that are found by name when the model trains."""
+    return tuple(
+        model_class(each).__module__ for each in (name, *model_class(name).members(config))
+    )
 
 
 def configure(name: str, task: Task, settings: Mapping[str, Any]) -> Config:

@@ -6,8 +6,9 @@ items may be recommended. Any history will do.
 
 import numpy as np
 
-from recolab.models.base import Config, Queries
+from recolab.models.config import Config
 from recolab.models.popular import Popular
+from recolab.models.queries import Queries
 from recolab.vocabulary import Floats
 
 

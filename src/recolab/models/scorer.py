@@ -11,10 +11,12 @@ from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.kernels.products import sparse_product
 from recolab.kernels.top_k import top_k
-from recolab.models.base import AnyModel, Config, Forecast, Queries
+from recolab.models.base import AnyModel, Forecast
 from recolab.models.bias import Bias, BiasConfig
+from recolab.models.config import Config
 from recolab.models.likelihoods import Gaussian
 from recolab.models.popular import Popular
+from recolab.models.queries import Queries
 from recolab.vocabulary import SIDES, Bools, Floats, Ints, Role, Task
 
 NO_EVIDENCE = 1e-6
@@ -69,26 +71,24 @@ class Scorer:
     def answers(self, users: Ints, items: Ints) -> Bools:
         return self.can_score("user", users) & self.can_score("item", items)
 
-    def queries(self, users: Ints, context: Encoded | None = None) -> Queries:
+    def queries(
+        self, users: Ints, context: Encoded | None = None, days: Floats | None = None
+    ) -> Queries:
         trained = self.as_trained("user", users)
         histories = self._chosen.take(trained).among(self.n_items)
         attributes = self.tables["user"].take(users)
         if context is None:
             context = self._usual_context.take(np.zeros(len(users), int))
-        return Queries(trained, histories, attributes, context)
+        days = np.full(len(users), np.nan) if days is None else days
+        return Queries(trained, histories, attributes, context, days)
 
-    def pairs(self, users: Ints, items: Ints, context: Encoded | None = None) -> Floats:
+    def pairs(
+        self, users: Ints, items: Ints, context: Encoded | None = None, days: Floats | None = None
+    ) -> Floats:
         """Ratings within the range seen in training, chances of a click, or ranking scores."""
         scores, answered = np.full(len(users), LAST_PLACE), self.answers(users, items)
         trained = self.as_trained("item", items)
-        if context is None:
-            self._score_pairs(self.model, scores, answered, users, items)
-        else:  # each pair is a query of its own
-            rows = np.flatnonzero(answered)
-            for run in np.split(rows, range(PAIRS_AT_ONCE, len(rows), PAIRS_AT_ONCE)):
-                queries = self._narrowed(self.queries(users[run], context.take(run)), self.model)
-                if len(run):
-                    scores[run] = self.model.score_pairs(queries, np.arange(len(run)), items[run])
+        self._score_pairs(self.model, scores, answered, users, items, context, days)
         self._finite(scores)
         rates = self.model.uses_ratings
         left = ~answered
@@ -101,12 +101,29 @@ class Scorer:
         return scores
 
     def _score_pairs(
-        self, model: AnyModel, scores: Floats, chosen: Bools, users: Ints, items: Ints
+        self,
+        model: AnyModel,
+        scores: Floats,
+        chosen: Bools,
+        users: Ints,
+        items: Ints,
+        context: Encoded | None = None,
+        days: Floats | None = None,
     ) -> None:
-        if chosen.any():
-            asking, rows = np.unique(users[chosen], return_inverse=True)
-            queries = self._narrowed(self.queries(asking), model)
-            scores[chosen] = model.score_pairs(queries, rows, items[chosen])
+        """A user's pairs of one day share a query. With a context, each has its own."""
+        pairs = np.flatnonzero(chosen)
+        size = max(len(pairs), 1) if context is None else PAIRS_AT_ONCE
+        for start in range(0, len(pairs), size):
+            run = pairs[start : start + size]
+            askers = users[run].astype(np.int64) if context is None else run
+            if days is not None:
+                askers = askers * len(run) + np.unique(days[run], return_inverse=True)[1]
+            _, firsts, rows = np.unique(askers, return_index=True, return_inverse=True)
+            asking = run[firsts]
+            when = None if days is None else days[asking]
+            where = None if context is None else context.take(asking)
+            queries = self.queries(users[asking], where, when)
+            scores[run] = model.score_pairs(self._narrowed(queries, model), rows, items[run])
 
     def forecast(self, users: Ints, items: Ints) -> Forecast:
         """The fallback's is a normal around its rating, as wide as all the ratings."""
@@ -127,17 +144,21 @@ class Scorer:
 
     def lists(self, queries: Queries, k: int, allowed: Bools | None = None) -> Lists:
         """Each query's best k items, of those that `allowed` and the rule on seen items leave."""
+        return self._best(queries, self.is_personal(queries), self.block, k, self.rule, allowed)
+
+    def is_personal(self, queries: Queries) -> Bools:
+        """Whether the model knows anything of who is asking."""
         personal, histories = queries.attributes.described, queries.histories
         if self.model.uses_ids("user"):
             personal |= queries.users >= 0
-            if self.model.task in self.model.serves_histories:
+            if self.model.serves_history:
                 personal[histories.users[self.can_score("item", histories.items)]] = True
+        return personal
 
-        def score(block: Queries) -> Floats:
-            scores = self.model.score_items(self._narrowed(block, self.model))
-            return self._only_scorable(self._finite(scores))
-
-        return self._best(queries, personal, score, k, self.rule, allowed)
+    def block(self, queries: Queries) -> Floats:
+        """The model's own scores. An item that it cannot score has `LAST_PLACE`."""
+        scores = self.model.score_items(self._narrowed(queries, self.model))
+        return self._widened(self._only_scorable(self._finite(scores)))
 
     def similar(self, items: Ints, k: int) -> Lists:
         """The k items most like each. A model with no notion of it falls back on who has both."""

@@ -15,7 +15,8 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recolab.data.histories import Histories
-from recolab.models.base import Config, OnEpoch, Shape
+from recolab.models.base import OnEpoch, Shape
+from recolab.models.config import Choice, Config, Span
 from recolab.models.factors import FactorModel, Side
 from recolab.vocabulary import Floats
 
@@ -24,9 +25,13 @@ class SVDConfig(Config):
     n_factors: int | None = Field(None, ge=1)  # None follows the data's size
     fill: Literal["zero", "mean", "user-mean", "item-mean"] = "item-mean"
 
+    search = {"n_factors": Span(2, 256), "fill": Choice(("mean", "user-mean", "item-mean"))}
+
 
 class SVDRankingConfig(SVDConfig):
     fill: Literal["zero"] = "zero"
+
+    search = {"n_factors": Span(2, 256)}
 
 
 class SVD(FactorModel[SVDConfig]):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
 # Libraries whose releases can change a result.
-LIBRARIES = ("numpy", "pandas", "numba", "keras", "tensorflow", "great-expectations")
+LIBRARIES = ("numpy", "pandas", "numba", "keras", "tensorflow", "great-expectations", "optuna")
 
 
 @cache

@@ -1,6 +1,7 @@
 """The one config that `params.yaml`, the command line and the deployment all fill."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,11 +15,13 @@ from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.errors import InputError
 from recolab.evaluation.metric_names import DEFAULT_K, deciding_metric
 from recolab.models import registry
-from recolab.models.base import LARGEST_SEED, Config
+from recolab.models.base import LARGEST_SEED
+from recolab.models.config import Config
 from recolab.schema import Schema
 from recolab.vocabulary import TASKS, SplitName, Task
 
 LARGEST_K = 1000
+MOST_TRIALS, MOST_ROUNDS = 1000, 100
 PARAMS = Path("params.yaml")
 
 
@@ -40,6 +43,9 @@ class Experiment(Schema):
     metric: str | None = None
     k: int = Field(DEFAULT_K, ge=1, le=LARGEST_K)
     seed: int = Field(0, ge=0, le=LARGEST_SEED)
+    tune: int = Field(0, ge=0, le=MOST_TRIALS)  # trials for each model
+    repeats: int = Field(1, ge=1, le=MOST_ROUNDS)  # model seeds
+    folds: int = Field(5, ge=2, le=MOST_ROUNDS)  # in the kfold split
     out: Path | None = None
 
     @model_validator(mode="after")
@@ -59,6 +65,18 @@ class Experiment(Schema):
                 elif task in self.settings.get(name, {}):
                     raise InputError(f"{name} has settings for {task}, which it does not do.")
         return self
+
+    @model_validator(mode="after")
+    def _folds_have_a_use(self) -> Self:
+        if self.split == "kfold" and self.test:
+            raise InputError("--split kfold makes its own test rows, so it cannot take --test.")
+        if self.split != "kfold" and self.folds != type(self).model_fields["folds"].default:
+            raise InputError("--folds needs --split kfold.")
+        return self
+
+    @property
+    def n_folds(self) -> int:
+        return self.folds if self.split == "kfold" else 1
 
     def named_models(self, task: Task) -> list[str] | None:
         """The models that the user asked for, or None for the defaults."""
@@ -97,6 +115,12 @@ def own_experiment() -> Experiment | None:
         return None
     experiment = Experiment.check(read_params(PARAMS), str(PARAMS))
     return None if experiment.dataset in NAMED else experiment
+
+
+def one_line(value: Any) -> str:
+    """As YAML. It is dumped inside a list, so that a lone value gets no end-of-document mark."""
+    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=sys.maxsize)
+    return text.strip()[1:-1]
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -39,13 +39,14 @@ def download() -> None:
     else:
         source = download_step.download(experiment.dataset)
     sides = {role: file.digest for role, file in side_files(experiment).items() if file}
-    write_json(STAMP, {"source": asdict(source), "side_files": sides})
+    write_json(STAMP, {"source": asdict(source), "side_files": sides, **_effort(experiment)})
 
 
 def code() -> None:
     """A user's project has no source to depend on, so its stages depend on a hash of recolab's."""
     steps = (
-        f"recolab.pipeline.steps.{name}" for name in ("validate", "split", "train", "evaluate")
+        f"recolab.pipeline.steps.{name}"
+        for name in ("validate", "split", "trial", "train", "evaluate", "pool")
     )
     models = (path.partition(":")[0] for path in MODELS.values())
     write_text(BUILD / "code.txt", code_hash(*steps, *models) + "\n")
@@ -54,26 +55,31 @@ def code() -> None:
 def validate() -> str:
     plan = _plan()
     plan.validate.run()
+    write_json(plan.validate.folder / "effort.json", _effort(plan.experiment))
     return "\n".join(introduction(plan, gate(plan.validate.folder)))
 
 
 def split(task: Task) -> None:
     plan = _plan()
-    _run_if(task in plan.tasks, plan.split(task))
+    _run_if(task in plan.tasks, plan.splits(task))
 
 
 def train(task: Task, model: str) -> None:
     plan, entry = _plan(), Entry(task, model)
-    _run_if(entry in plan.entries, plan.train(entry))
+    planned = entry in plan.entries
+    for fold in range(1, 1 + plan.experiment.n_folds * planned):
+        for step in plan.trials(entry, fold):
+            step.run_unless_done()
+    _run_if(planned, [plan.train(entry, round) for round in plan.rounds(entry)])
 
 
 def evaluate(task: Task, model: str) -> None:
     plan, entry = _plan(), Entry(task, model)
-    step, metrics = plan.evaluate(entry), {}
-    if _run_if(entry in plan.entries, step):
+    steps, metrics = plan.evaluations(entry), {}
+    if _run_if(entry in plan.entries, steps):
         metrics = {
             name: round(value, DECIMALS)
-            for name, value in read_json(step.folder / "metrics.json").items()
+            for name, value in read_json(steps[-1].folder / "metrics.json").items()
             if not name.endswith(("_low", "_high")) and not name.startswith("validation_")
         }
     write_json(COMMITTED / "metrics" / f"{entry.task}-{entry.model}.json", metrics)
@@ -90,7 +96,7 @@ def report() -> Result:
             "This dvc.yaml has no click stages. `recolab init --task click` writes them."
         )
     run_ids = {entry: track(plan, entry, store) for entry in plan.entries}
-    result = report_step(plan, run_ids, {}, store, plan.experiment.out or OUT)
+    result = report_step(plan, run_ids, {}, store, plan.experiment.out or OUT, by_dvc=True)
     with new_folder(COMMITTED / "plots") as plots:
         (plots / "curves").mkdir()  # dvc.yaml names it, even if no model has epochs
         for task, metric in result.metrics.items():
@@ -115,8 +121,17 @@ def _experiment() -> Experiment:
     return experiment
 
 
+def _effort(experiment: Experiment) -> dict[str, int]:
+    """These keys reach the later stages through files, so a dvc.yaml need not list them."""
+    return experiment.model_dump(include={"tune", "repeats", "folds"})
+
+
 def _plan() -> Plan:
-    return Plan(_experiment(), Source(**read_json(STAMP)["source"]), lambda step: BUILD / step.name)
+    return Plan(
+        _experiment(),
+        Source(**read_json(STAMP)["source"]),
+        lambda step: BUILD / step.name / step.part,
+    )
 
 
 def _pinned(name: str, digest: str) -> Source:
@@ -132,12 +147,13 @@ def _pinned(name: str, digest: str) -> Source:
     return source
 
 
-def _run_if(planned: bool, step: Step) -> bool:
+def _run_if(planned: bool, steps: list[Step]) -> bool:
     """DVC wants an output from every stage, even one whose model cannot run on this data."""
     if planned:
-        step.run()
+        for step in steps:  # the first one's folder holds the others'
+            step.run()
     else:
-        write_text(step.folder / "skipped.txt", "This step does not apply to this data.\n")
+        write_text(steps[0].folder / "skipped.txt", "This step does not apply to this data.\n")
     return planned
 
 

@@ -26,7 +26,7 @@ def prepare(experiment: Experiment) -> list[str]:
 
     A named dataset is left to the flow, which retries a download.
     """
-    check_writable(experiment.out_folder)
+    check_writable(experiment.out_folder, experiment.tune > 0)
     if experiment.dataset in NAMED:
         side_files(experiment)
         return []
@@ -38,7 +38,8 @@ def checked_plan(experiment: Experiment) -> tuple[Plan, list[str]]:
     plan, verdict = inspected(experiment)
     print(*(lines := introduction(plan, verdict)), sep="\n", file=sys.stderr)
     for task in plan.tasks:
-        plan.split(task).run_unless_done()
+        for step in plan.splits(task):
+            step.run_unless_done()
     return plan, lines
 
 

@@ -12,12 +12,16 @@ from recolab.files import read_json
 from recolab.models import registry
 from recolab.models.base import Shape
 from recolab.pipeline.config import Experiment
+from recolab.pipeline.rounds import FIRST, Round
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.steps.evaluate import evaluate
+from recolab.pipeline.steps.pool import pool
 from recolab.pipeline.steps.split import split
 from recolab.pipeline.steps.train import train
+from recolab.pipeline.steps.trial import trial
 from recolab.pipeline.steps.validate import validate
+from recolab.pipeline.workspace import cached_folder
 from recolab.vocabulary import TASKS, Task
 
 # A model that nobody named is skipped if it is estimated to take longer, or to be larger.
@@ -62,7 +66,10 @@ class Plan:
         }
         return Step("validate", validate, arguments, self.place)
 
-    def split(self, task: Task) -> Step:
+    def splits(self, task: Task) -> list[Step]:
+        return [self.split(task, fold) for fold in range(1, self.experiment.n_folds + 1)]
+
+    def split(self, task: Task, fold: int = 1) -> Step:
         experiment = self.experiment
         arguments = {
             "validated": self.validate,
@@ -71,33 +78,68 @@ class Plan:
             "fraction": experiment.test_fraction,
             "allow_seen": self.allows_seen(task),
             "seed": experiment.seed,
+            "fold": (experiment.n_folds, fold),
         }
-        return Step(f"{task}/split", split, arguments, self.place)
+        return Step(f"{task}/split", split, arguments, self.place, part=Round(fold).name)
 
-    def train(self, entry: Entry) -> Step:
+    def rounds(self, entry: Entry) -> list[Round]:
+        """A model that draws no lots would only repeat itself."""
+        repeats = self.experiment.repeats if registry.model_class(entry.model).draws_lots else 1
+        folds = range(1, self.experiment.n_folds + 1)
+        return [Round(fold, repeat) for fold in folds for repeat in range(1, repeats + 1)]
+
+    def trials(self, entry: Entry, fold: int = 1) -> list[Step]:
+        """Whatever the user has set stays as it is. Both drivers keep trials in the cache."""
+        arguments, code = self._training(entry, Round(fold))
+        config, steps = arguments["config"], list[Step]()
+        free = [name for name in config.search if name not in config.model_fields_set]
+        for number in range(1, 1 + self.experiment.tune * bool(free)):
+            given = arguments | {"free": free, "earlier": steps.copy()}
+            part = f"{number} {Round(fold).name}".strip()
+            steps.append(Step(f"{entry}/trial", trial, given, cached_folder, code, part))
+        return steps
+
+    def train(self, entry: Entry, round: Round = FIRST) -> Step:
+        arguments, code = self._training(entry, round)
+        arguments |= {"trials": self.trials(entry, round.fold), "is_repeat": round.repeat > 1}
+        return Step(f"{entry}/train", train, arguments, self.place, code, round.name)
+
+    def _training(self, entry: Entry, round: Round) -> tuple[dict[str, Any], tuple[str, ...]]:
+        config = self.experiment.model_settings(entry.model, entry.task)
         arguments = {
             "validated": self.validate,
-            "split": self.split(entry.task),
+            "split": self.split(entry.task, round.fold),
             "task": entry.task,
             "model": entry.model,
-            "config": self.experiment.model_settings(entry.model, entry.task),
+            "config": config,
             "allow_seen": self.allows_seen(entry.task),
             "metric": self.metric(entry.task),
             "k": self._k(entry.task),
-            "seed": self.experiment.seed,
+            "seed": round.seed(self.experiment.seed),
         }
-        module = registry.model_class(entry.model).__module__
-        return Step(f"{entry}/train", train, arguments, self.place, (module,))
+        return arguments, registry.modules(entry.model, config)
 
-    def evaluate(self, entry: Entry) -> Step:
+    def evaluate(self, entry: Entry, round: Round = FIRST) -> Step:
         arguments = {
-            "split": self.split(entry.task),
-            "trained": self.train(entry),
+            "split": self.split(entry.task, round.fold),
+            "trained": self.train(entry, round),
             "metric": self.metric(entry.task),
             "k": self._k(entry.task),
             "seed": self.experiment.seed,
         }
-        return Step(f"{entry}/evaluate", evaluate, arguments, self.place)
+        return Step(f"{entry}/evaluate", evaluate, arguments, self.place, part=round.name)
+
+    def evaluations(self, entry: Entry) -> list[Step]:
+        """The last has the model's metrics over all its rounds."""
+        steps = [self.evaluate(entry, round) for round in self.rounds(entry)]
+        if len(steps) == 1:
+            return steps
+        arguments = {
+            "evaluated": steps,
+            "metric": self.metric(entry.task),
+            "seed": self.experiment.seed,
+        }
+        return [*steps, Step(f"{entry}/evaluate", pool, arguments, self.place, part="pooled")]
 
     def metric(self, task: Task) -> str:
         return deciding_metric(task, self.experiment.metric, self.experiment.k)

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recolab.data.formats.parts import files_of
@@ -14,6 +13,7 @@ from recolab.data.sources import source_stem
 from recolab.errors import InputError, RecolabError
 from recolab.files import write_text
 from recolab.models import registry
+from recolab.pipeline.config import one_line
 from recolab.pipeline.plan import Plan, side_files
 from recolab.pipeline.steps.download import Source
 from recolab.vocabulary import TASKS
@@ -47,7 +47,7 @@ def write_project(folder: Path, plan: Plan) -> None:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    pages.filters["yaml"] = _one_line
+    pages.filters["yaml"] = one_line
     facts = _facts(plan, places) | {"pinned": pinned}
     for name in TEMPLATES:
         write_text(folder / name, pages.get_template(f"{name.lstrip('.')}.jinja").render(facts))
@@ -79,12 +79,6 @@ def _copy(source: Source, folder: Path) -> None:
         copy = folder / name.lstrip("._~$")  # which, in a folder, would hide it
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
-
-
-def _one_line(value: Any) -> str:
-    """Inside a list, so that a lone value gets no end-of-document mark."""
-    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=sys.maxsize)
-    return text.strip()[1:-1]
 
 
 def _run(folder: Path, *command: str) -> None:

@@ -1,6 +1,6 @@
 """A finished comparison, as Python and the terminal show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +20,7 @@ class Result:
     skipped: dict[str, str]  # "task/model": reason
     failed: dict[str, str]
     notes: list[str]
+    verdicts: dict[Task, dict[str, str]] = field(default_factory=dict)  # sentences, by heading
 
     @property
     def report(self) -> Path:
@@ -29,7 +30,8 @@ class Result:
         lines = []
         for task, metric in self.metrics.items():
             lines += [f"{task} on {self.dataset}", self._table(task, metric)]
-            lines += [*self._gains(task, metric), ""]
+            verdict = [f"  {head}: {text}" for head, text in self.verdicts.get(task, {}).items()]
+            lines += [*self._gains(task, metric), *verdict, ""]
         lines.append("* chosen on validation rows; the other figures are from test rows")
         lines += [f"Skipped {entry}: {reason}" for entry, reason in self.skipped.items()]
         lines += [f"FAILED {entry}: {reason}" for entry, reason in self.failed.items()]
@@ -55,7 +57,9 @@ class Result:
         others = [
             name
             for name in rows.dropna(axis="columns").columns
-            if name.startswith(beside) and not name.endswith(("_low", "_high")) and name != metric
+            if name.startswith(beside)
+            and not name.endswith(("_low", "_high", "_sd"))
+            and name != metric
         ]
         low, high = (rows[f"{metric}_{end}"].map("{:.4f}".format) for end in ("low", "high"))
         table = pd.DataFrame(

@@ -5,21 +5,29 @@ from pathlib import Path
 from typing import Any
 
 from recolab.errors import InputError
-from recolab.files import read_json, replacing, write_json
+from recolab.files import read_json, replacing, write_json, write_text
+from recolab.pipeline.outcome import Outcome, tuned_yaml
 from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.rounds import FIRST
+from recolab.pipeline.steps.evaluate import COST
+from recolab.pipeline.steps.train import TUNING, TWIN
 from recolab.vocabulary import TASKS
 
 FORMAT = 1
-MANIFEST = "run.json"
+MANIFEST, TUNED = "run.json", "tuned.yaml"
 OWN_NAMES = {MANIFEST, "report.html", "leaderboard.csv", "validation", *TASKS}
 
 
-def check_writable(out: Path) -> None:
+def check_writable(out: Path, tunes: bool) -> None:
     """Refuse a folder where a run would overwrite something that no run wrote."""
     if file := next((path for path in (out, *out.parents) if path.is_file()), None):
         raise InputError(f"--out {out}: {file} is a file. Name a folder.")
     taken = sorted(name for name in OWN_NAMES if (out / name).exists())
-    if taken and _manifest(out) is None:
+    if (manifest := _manifest(out)) is not None:
+        taken = []
+    if tunes and (out / TUNED).exists() and TUNED not in (manifest or {}).get("contents", []):
+        taken.append(TUNED)
+    if taken:
         raise InputError(f"{out} has its own {taken[0]}, which a run would replace. Use --out.")
 
 
@@ -31,30 +39,44 @@ def _manifest(out: Path) -> dict[str, Any] | None:
         return None
 
 
-def publish(plan: Plan, out: Path, entries: list[Entry], facts: dict[str, Any]) -> list[str]:
+def publish(plan: Plan, out: Path, outcomes: list[Outcome], facts: dict[str, Any]) -> list[str]:
     """Copy the steps' results into `out`. Returns the earlier run's models that had to go."""
-    check_writable(out)
+    check_writable(out, plan.experiment.tune > 0)
     shown = ("*.html", "*.csv", "verdict.json")
     folders = {"validation": [file for kind in shown for file in plan.validate.folder.glob(kind)]}
-    for entry in entries:
-        folders[f"{entry.task}/split"] = list(plan.split(entry.task).folder.iterdir())
-        trained, evaluated = plan.train(entry).folder, plan.evaluate(entry).folder
-        folders[str(entry)] = [
-            *trained.iterdir(),
-            *evaluated.glob("*.csv"),
-            evaluated / "metrics.json",
-            evaluated / "predictions.parquet",
-        ]
+    for outcome in outcomes:
+        folders |= _folders(plan, outcome.entry)
     contents = {f"{folder}/{path.name}": path for folder in folders for path in folders[folder]}
+    tuned = tuned_yaml(plan.experiment, outcomes)
+    listed = [*contents, *[TUNED] * bool(tuned)]
     # They would no longer match the split beside them. A user's own files are in no manifest.
-    outdated = set((_manifest(out) or {}).get("contents", [])) - set(contents)
-    stale = [p for p in out.glob("*/**/*") if p.relative_to(out).as_posix() in outdated]
+    outdated = set((_manifest(out) or {}).get("contents", [])) - set(listed)
+    stale = [p for p in out.glob("**/*") if p.relative_to(out).as_posix() in outdated]
     for path in stale:
         (shutil.rmtree if path.is_dir() else Path.unlink)(path)
-        if not any(path.parent.iterdir()):
-            path.parent.rmdir()
-    write_json(out / MANIFEST, {"recolab_format": FORMAT, "contents": list(contents), **facts})
+        for folder in path.parents:
+            if folder == out or any(folder.iterdir()):
+                break
+            folder.rmdir()
+    write_json(out / MANIFEST, {"recolab_format": FORMAT, "contents": listed, **facts})
+    if tuned:
+        write_text(out / TUNED, tuned)
     for name, path in contents.items():
         with replacing(out / name) as draft:
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)
     return sorted(name.removesuffix("/model") for name in outdated if name.endswith("/model"))
+
+
+def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
+    """The first round's files are at the top, beside the metrics of all rounds together."""
+    folders = {}
+    for step in plan.splits(entry.task):
+        folders[f"{step.name}/{step.part}"] = [p for p in step.folder.iterdir() if p.is_file()]
+    for round in plan.rounds(entry):
+        trained, evaluated = plan.train(entry, round).folder, plan.evaluate(entry, round).folder
+        paths = [trained / "training.json", trained / TUNING, evaluated / "predictions.parquet"]
+        if round == FIRST:
+            paths += [trained / "model", trained / TWIN, evaluated / COST, *evaluated.glob("*.csv")]
+            evaluated = plan.evaluations(entry)[-1].folder
+        folders[f"{entry}/{round.name}"] = [*filter(Path.exists, paths), evaluated / "metrics.json"]
+    return {name.rstrip("/"): paths for name, paths in folders.items()}

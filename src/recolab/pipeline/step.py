@@ -28,6 +28,7 @@ class Step:
     arguments: dict[str, Any]
     place: Callable[["Step"], Path]
     more_code: tuple[str, ...] = ()  # modules that the function finds by name
+    part: str = ""  # such as "fold-2", where one name has several steps
 
     @cached_property
     def key(self) -> str:
@@ -40,7 +41,7 @@ class Step:
         return self.place(self)
 
     def run(self) -> None:
-        given = {n: v.folder if isinstance(v, Step) else v for n, v in self.arguments.items()}
+        given = {name: _placed(value) for name, value in self.arguments.items()}
         with new_folder(self.folder) as draft:
             self.function(draft, **given)
 
@@ -48,6 +49,12 @@ class Step:
         """Only for a folder that is named by its key."""
         if not self.folder.is_dir():
             self.run()
+
+
+def _placed(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return list(map(_placed, argument))
+    return argument.folder if isinstance(argument, Step) else argument
 
 
 def _identity(argument: Step | Source | BaseModel | date) -> Any:

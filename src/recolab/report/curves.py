@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from recolab.report.pictures import INK, MUTED, picture
+from recolab.report.wording import metric_title
 
 
 def curve_picture(
@@ -17,8 +18,7 @@ def curve_picture(
         if baseline:
             axes.axhline(baseline[1], color=MUTED, linestyle="--", linewidth=1, label=baseline[0])
             axes.legend(frameon=False)
-        label = metric.replace("_at_", "@").replace("_", " ")
-        axes.set(xlabel="epoch", ylabel=f"validation {label}")
+        axes.set(xlabel="epoch", ylabel=f"validation {metric_title(metric)}")
         axes.set_title(f"epoch {epoch} chosen", loc="right", color=MUTED, fontsize=9)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return drawn.url

@@ -10,7 +10,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-INK, MUTED = "#1f5fbf", "#6b7280"
+INK, MUTED, FAINT = "#1f5fbf", "#6b7280", "#b6bfcc"
 WIDTH = 3.2
 STYLE = {
     "svg.hashsalt": "recolab",  # the same picture gives the same bytes
@@ -27,9 +27,9 @@ class Picture:
 
 
 @contextmanager
-def picture(title: str, height: float) -> Iterator[Picture]:
+def picture(title: str, height: float, width: float = WIDTH) -> Iterator[Picture]:
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(WIDTH, height), layout="constrained")
+        figure = Figure(figsize=(width, height), layout="constrained")
         drawn = Picture(figure.subplots())
         drawn.axes.set_title(title, loc="left", fontweight="bold")
         yield drawn

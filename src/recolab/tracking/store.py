@@ -6,6 +6,7 @@ Everything goes through a client. MLflow's global run and tracking address are t
 import json
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -43,8 +44,8 @@ class RunRecord:
     curve: list[dict[str, float]]
     dataset_name: str
     dataset_digest: str
-    model_folder: Path
-    files: list[Path]
+    model_folder: Path | None = None
+    files: Sequence[Path] = ()
 
 
 class Store:
@@ -79,7 +80,7 @@ class Store:
         if runs := self.client.search_runs([experiment], finished, max_results=1):
             return str(runs[0].info.run_id)
         tags = {KEY_TAG: record.key, "mlflow.source.name": "recolab"}
-        if commit := get_git_commit(str(Path.cwd())):
+        if commit := git_commit():
             tags["mlflow.source.git.commit"] = commit
         run_id = str(
             self.client.create_run(experiment, tags=tags, run_name=record.name).info.run_id
@@ -87,7 +88,8 @@ class Store:
         status = "FAILED"
         try:
             self._log_numbers(run_id, record)
-            self._log_model(run_id, experiment, record)
+            if record.model_folder:
+                self._log_model(run_id, experiment, record.model_folder)
             for file in record.files:
                 self.client.log_artifact(run_id, str(file))
             status = "FINISHED"
@@ -113,13 +115,13 @@ class Store:
         dataset = Dataset(record.dataset_name, record.dataset_digest, "local", source)
         self.client.log_inputs(run_id, [DatasetInput(dataset)])
 
-    def _log_model(self, run_id: str, experiment: str, record: RunRecord) -> None:
+    def _log_model(self, run_id: str, experiment: str, saved: Path) -> None:
         model_id = self.client.create_logged_model(experiment, "model", run_id).model_id
         with TemporaryDirectory() as folder:
             mlflow.pyfunc.save_model(
                 folder,
                 python_model=str(Path(__file__).with_name("pyfunc_model.py")),
-                artifacts={"model": record.model_folder.resolve().as_uri()},
+                artifacts={"model": saved.resolve().as_uri()},
                 # No schema for the input, which would refuse "7" for 7.
                 signature=ModelSignature(params=ParamSchema([ParamSpec("k", "long", 10)])),
                 input_example=pd.DataFrame({"user": ["1"]}),
@@ -129,6 +131,10 @@ class Store:
             self.client.log_model_artifacts(model_id, folder)
         self.client.finalize_logged_model(model_id, "READY")
         self.client.log_outputs(run_id, [LoggedModelOutput(model_id, step=0)])
+
+
+def git_commit() -> str | None:
+    return get_git_commit(str(Path.cwd()))
 
 
 def _environment() -> dict[str, Any]:

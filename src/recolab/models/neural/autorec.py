@@ -16,7 +16,8 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
-from recolab.models.base import BLOCK_CELLS, Queries, Shape
+from recolab.models.base import Shape
+from recolab.models.config import Span
 from recolab.models.neural.base import (
     Batch,
     Network,
@@ -26,6 +27,7 @@ from recolab.models.neural.base import (
     compiled,
     training_seconds,
 )
+from recolab.models.queries import BLOCK_CELLS, Queries
 from recolab.vocabulary import Array, Floats, Ints, Task
 
 # Standardised ratings are moved up by this, so that an average one differs from none at all.
@@ -43,6 +45,12 @@ class AutoRecConfig(NeuralConfig):
 
     steps_per_epoch = 12
     largest_batch = 256
+    search = {
+        "n_factors": Span(50, 600),
+        "regularization": Span(3.0, 500),
+        "dropout": Span(0, 0.6),
+        "learning_rate": Span(0.001, 0.02),
+    }
 
 
 class AutoRecRankingConfig(AutoRecConfig):

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 from pydantic import Field
 
-from recolab.models.base import EpochConfig, IterativeModel
+from recolab.models.base import IterativeModel
+from recolab.models.config import EpochConfig
 from recolab.vocabulary import Array, Floats, Ints
 
 Tensor: TypeAlias = Any

@@ -17,7 +17,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from recolab.models.base import Queries, Shape
+from recolab.models.base import Shape
+from recolab.models.config import Span
 from recolab.models.neural.base import (
     Batch,
     Network,
@@ -28,9 +29,9 @@ from recolab.models.neural.base import (
     sampled_binary_loss,
     training_seconds,
 )
+from recolab.models.neural.softmax import sampled_softmax_loss
+from recolab.models.queries import Queries
 from recolab.vocabulary import Array, Floats, Ints, Task
-
-IMPOSSIBLE = -1e9  # a logit that softmax turns into 0
 
 
 class CaserConfig(NeuralConfig):
@@ -50,6 +51,13 @@ class CaserConfig(NeuralConfig):
     patience: int = Field(4, ge=1)
 
     largest_batch = 1024
+    search = {
+        "n_factors": Span(16, 128),
+        "window": Span(2, 10),
+        "dropout": Span(0, 0.6),
+        "weight_decay": Span(0.03, 1),
+        "learning_rate": Span(0.001, 0.02),
+    }
 
 
 class Caser(NeuralModel[CaserConfig]):
@@ -120,9 +128,8 @@ class Caser(NeuralModel[CaserConfig]):
             losses = ops.reshape(losses, ops.shape(targets))
         elif self._samples_softmax:
             vectors, biases = self._output_rows(batch["rivals"])
-            is_target = ops.any(targets[:, :, None] == batch["rivals"], axis=1)
-            rivals = ops.where(is_target, IMPOSSIBLE, state @ ops.transpose(vectors) + biases)
-            losses = ops.softplus(ops.logsumexp(rivals, axis=1, keepdims=True) - positive)
+            logits = state @ ops.transpose(vectors) + biases
+            losses = sampled_softmax_loss(positive, targets, logits, batch["rivals"])
         else:
             losses = ops.logsumexp(outputs["logits"], axis=1, keepdims=True) - positive
         real = ops.cast(targets >= 0, "float32")  # near a history's end there are fewer than T

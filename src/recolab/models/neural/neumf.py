@@ -18,6 +18,7 @@ from typing import Literal
 from pydantic import Field
 
 from recolab.models.base import Shape
+from recolab.models.config import Around, Span
 from recolab.models.neural.base import Tensor
 from recolab.models.neural.fields import Entrance
 from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
@@ -34,6 +35,13 @@ class NeuMFConfig(PairConfig):
     learning_rate: float = Field(0.005, gt=0)
     weight_decay: float = Field(0.1, ge=0)
     patience: int = Field(6, ge=1)
+
+    search = {
+        "n_factors": Span(8, 128),
+        "regularization": Around(4),
+        "weight_decay": Span(0.01, 1),
+        "learning_rate": Span(0.001, 0.02),
+    }
 
 
 class NeuMF(PairModel[NeuMFConfig]):

@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from recolab.data.encoding import Encoded
-from recolab.models.base import MOST_VALIDATION_USERS, Queries, Shape
+from recolab.models.base import MOST_VALIDATION_USERS, Shape
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.neural.base import (
     PRODUCTS_PER_SECOND,
@@ -30,6 +30,7 @@ from recolab.models.neural.base import (
     training_seconds,
 )
 from recolab.models.neural.fields import Entrance, as_table
+from recolab.models.queries import Queries
 from recolab.vocabulary import ROLES, SIDES, Array, Floats, Ints, Role, Task
 
 # Pairs scored at once, which bounds the memory of their hidden layers.

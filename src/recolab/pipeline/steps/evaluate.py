@@ -3,20 +3,23 @@
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from recolab.data.kinds import flat
 from recolab.data.splits import targets
 from recolab.errors import FallbackWarning
+from recolab.evaluation.cost import list_milliseconds
 from recolab.evaluation.exhibits import item_map, rating_matrix
-from recolab.evaluation.metric_names import merit
 from recolab.evaluation.protocols import protocol
+from recolab.evaluation.standings import columns, lead
+from recolab.evaluation.tallies import pooled, tallies
 from recolab.files import read_json, write_json, write_text
-from recolab.metrics.estimate import Estimate
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.train import TWIN, rules_of
 from recolab.recommender import Recommender
 
+TALLIES, FIGURES, COST = "users.parquet", "figures.json", "cost.json"
 EXAMPLE_USERS = 3
 EXAMPLE_LENGTH = 5
 
@@ -26,16 +29,17 @@ def evaluate(out: Path, split: Path, trained: Path, metric: str, k: int, seed: i
     rows = targets(parts.test, parts.known, recommender.task, recommender.allow_seen)
     rules = rules_of(split, k)
     judgement = protocol(recommender, rows, rules).judge()
-    metrics = {name: estimate.value for name, estimate in judgement.estimates.items()}
-    metrics |= judgement.figures
-    for name, estimate in judgement.estimates.items():
-        metrics[f"{name}_low"], metrics[f"{name}_high"] = estimate.interval(seed)
-    for name, value in read_json(trained / "training.json")["validation"].items():
-        metrics[f"validation_{name}"] = value
+    estimates, figures = dict(judgement.estimates), dict(judgement.figures)
     if (trained / TWIN).exists():
-        twin = protocol(Recommender.load(trained / TWIN / "model"), rows, rules).estimates()[metric]
-        metrics |= _gain(judgement.estimates[metric], twin, metric, seed)
-    write_json(out / "metrics.json", metrics)
+        twin = Recommender.load(trained / TWIN / "model")
+        estimates[f"{TWIN}_{metric}"] = protocol(twin, rows, rules).estimates()[metric]
+    for name, value in read_json(trained / "training.json")["validation"].items():
+        figures[f"validation_{name}"] = value
+    table = tallies(estimates, judgement.user_ids, recommender.model.seed)
+    write_metrics(out, table, figures, metric, seed)
+    size = sum(file.stat().st_size for file in (trained / "model").iterdir())
+    cost = {"list_milliseconds": list_milliseconds(recommender), "model_megabytes": size / 1e6}
+    write_json(out / COST, cost)
     _write(judgement.predictions, out / "predictions.parquet")
     for name, table in judgement.tables.items():
         write_text(out / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
@@ -55,15 +59,23 @@ def evaluate(out: Path, split: Path, trained: Path, metric: str, k: int, seed: i
         rating_matrix(recommender, seed).to_parquet(out / "matrix.parquet", index=False)
 
 
-def _gain(own: Estimate, twin: Estimate, metric: str, seed: int) -> dict[str, float]:
-    """How much better the features made it: above 0 is better, whichever way the metric runs."""
-    low, high = sorted(merit(metric, lead) for lead in own.lead_over(twin, seed))
-    return {
-        f"{TWIN}_{metric}": twin.value,
-        "feature_gain": merit(metric, own.value - twin.value),
-        "feature_gain_low": low,
-        "feature_gain_high": high,
-    }
+def write_metrics(
+    out: Path, table: pd.DataFrame, figures: dict[str, float], metric: str, seed: int
+) -> None:
+    """metrics.json, and beside it what it is made from, so that rounds can be added up."""
+    table.to_parquet(out / TALLIES, index=False)
+    write_json(out / FIGURES, figures)
+    estimates = pooled(table)
+    twin = estimates.pop(f"{TWIN}_{metric}", None)
+    metrics = {name: estimate.value for name, estimate in estimates.items()} | figures
+    for name, estimate in estimates.items():
+        metrics[f"{name}_low"], metrics[f"{name}_high"] = estimate.interval(seed)
+    if len(by_seed := estimates[metric].by_seed) > 1:
+        metrics[f"{metric}_seed_sd"] = float(np.std(by_seed, ddof=1))
+    if twin:
+        metrics[f"{TWIN}_{metric}"] = twin.value
+        metrics |= columns("feature_gain", lead(estimates[metric], twin, metric))
+    write_json(out / "metrics.json", metrics)
 
 
 def _write(lists: pd.DataFrame, path: Path) -> None:

@@ -8,32 +8,45 @@ import pandas as pd
 
 from recolab.data.dataset import Dataset
 from recolab.evaluation.metric_names import merit
+from recolab.evaluation.standings import standings
 from recolab.files import read_json, write_text
 from recolab.pipeline import run_folder
 from recolab.pipeline.inspection import statistics
+from recolab.pipeline.lineage import lineage
+from recolab.pipeline.outcome import Outcome
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import Result
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.track import experiment_name
+from recolab.report.cautions import cautions
+from recolab.report.decision import decision
 from recolab.report.examples import examples
 from recolab.report.item_map import item_map
 from recolab.report.matrix import matrix
-from recolab.report.page import Page, TaskSection, render
+from recolab.report.page import Page, render
+from recolab.report.section import TaskSection
 from recolab.report.titles import Titles
 from recolab.tracking.location import comparison_link
 from recolab.tracking.store import Store
 from recolab.validation.verdict import Verdict
 from recolab.vocabulary import Task
 
+STANDING_COLUMNS = ("lead", "lead_low", "lead_high", "p_value", "p_holm", "standing")
+
 
 def report(
-    plan: Plan, run_ids: dict[Entry, str], failed: dict[str, str], store: Store, out: Path
+    plan: Plan,
+    run_ids: dict[Entry, str],
+    failed: dict[str, str],
+    store: Store,
+    out: Path,
+    by_dvc: bool = False,
 ) -> Result:
     """`run_ids` holds the models that finished."""
     by_task = {task: {e: i for e, i in run_ids.items() if e.task == task} for task in plan.tasks}
     sections = [_section(plan, task, ids, store) for task, ids in by_task.items() if ids]
     leaderboard = pd.concat([section.leaderboard for section in sections], ignore_index=True)
-    last = ["chosen", "epochs", "fit_seconds", "run_id"]
+    last = [*STANDING_COLUMNS, "chosen", "epochs", "fit_seconds", "run_id"]
     leaderboard = leaderboard[[*leaderboard.columns.drop(last), *last]]
     facts = {
         "recolab": version("recolab"),
@@ -44,21 +57,26 @@ def report(
         "failed": failed,
     }
     notes = []
-    if gone := run_folder.publish(plan, out, list(run_ids), facts):
+    if gone := run_folder.publish(plan, out, [Outcome(plan, entry) for entry in run_ids], facts):
         notes.append(
             f"This run replaced one that also had {', '.join(gone)}. They are still in MLflow; "
             "--out keeps runs apart."
         )
-    notes += [note for section in sections for note in section.cautions]
+    notes += [note for section in sections for note in cautions(section)]
+    if any(section.searches for section in sections):
+        notes.append(f"The tuned settings, to paste into params.yaml: {out / run_folder.TUNED}")
     write_text(out / "leaderboard.csv", leaderboard.to_csv(index=False, lineterminator="\n"))
 
-    write_text(out / "report.html", render(_page(plan, facts, sections)))
+    write_text(out / "report.html", render(_page(plan, facts, sections, by_dvc)))
     metrics = {section.task: section.metric for section in sections}
     links = {section.task: section.link for section in sections}
-    return Result(leaderboard, out, plan.label, metrics, links, plan.skipped, failed, notes)
+    verdicts = {section.task: decision(section) for section in sections}
+    return Result(
+        leaderboard, out, plan.label, metrics, links, plan.skipped, failed, notes, verdicts
+    )
 
 
-def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection]) -> Page:
+def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc: bool) -> Page:
     def best(exhibit: str, among: list[TaskSection]) -> tuple[Entry, pd.DataFrame] | None:
         """This exhibit of the first model on the leaderboards that has one."""
         for entry in (Entry(section.task, model) for section in among for model in section.rows):
@@ -67,16 +85,9 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection]) -> Pag
         return None
 
     dataset = Dataset.load(plan.validate.folder / "dataset")
-    titles, page = (
-        Titles(dataset),
-        Page(
-            facts,
-            plan.summary,
-            statistics(plan.summary),
-            Verdict.load(plan.validate.folder),
-            sections,
-        ),
-    )
+    titles, verdict = Titles(dataset), Verdict.load(plan.validate.folder)
+    summary = plan.summary, statistics(plan.summary)
+    page = Page(facts, *summary, verdict, sections, lineage(plan, by_dvc))
     listing = max(sections, key=lambda section: section.task == "ranking")
     if found := best("examples", [listing]):
         page.example_model = found[0].model
@@ -91,26 +102,36 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection]) -> Pag
 
 
 def _section(plan: Plan, task: Task, run_ids: dict[Entry, str], store: Store) -> TaskSection:
-    metric, rows, curves = plan.metric(task), [], {}
+    metric = plan.metric(task)
+    # Best on validation first. The sort is stable, so a tie goes to the baseline.
+    outcomes = sorted(
+        (Outcome(plan, entry) for entry in run_ids),
+        key=lambda outcome: -merit(metric, outcome.metrics[f"validation_{metric}"]),
+    )
+    tested = standings([outcome.estimate for outcome in outcomes], metric)
+    board = pd.DataFrame(
+        {"task": task, "model": outcome.entry.model}
+        | outcome.metrics
+        | standing
+        | {name: outcome.training[name] for name in ("epochs", "fit_seconds")}
+        | {"run_id": run_ids[outcome.entry]}
+        for outcome, standing in zip(outcomes, tested, strict=True)
+    ).astype({"epochs": "Int64"})
+    board["chosen"] = board.index == 0
+    by_model = {outcome.entry.model: outcome for outcome in outcomes}
     tables: dict[str, dict[str, pd.DataFrame]] = {}
-    for entry, run_id in run_ids.items():
-        training = read_json(plan.train(entry).folder / "training.json")
-        curves[entry.model] = pd.DataFrame(training["curve"])
+    for entry in run_ids:
         for path in plan.evaluate(entry).folder.glob("*.csv"):
             tables.setdefault(path.stem, {})[entry.model] = pd.read_csv(path, dtype={"band": str})
-        rows.append(
-            {"task": task, "model": entry.model}
-            | read_json(plan.evaluate(entry).folder / "metrics.json")
-            | {
-                "epochs": training["epochs"],
-                "fit_seconds": training["fit_seconds"],
-                "run_id": run_id,
-            }
-        )
-    # Best on validation first. The sort is stable, so a tie goes to the baseline.
-    rows.sort(key=lambda row: -merit(metric, row[f"validation_{metric}"]))
-    board = pd.DataFrame(rows).astype({"epochs": "Int64"})
-    board["chosen"] = board.index == 0
-    link = comparison_link(store.experiment_id(experiment_name(plan, task)), list(board["run_id"]))
-    split = read_json(plan.split(task).folder / "split.json")
-    return TaskSection(task, metric, board, curves, split, link, tables)
+    experiment_id = store.experiment_id(experiment_name(plan, task))
+    return TaskSection(
+        task,
+        metric,
+        board,
+        curves={model: pd.DataFrame(o.training["curve"]) for model, o in by_model.items()},
+        split=read_json(plan.split(task).folder / "split.json"),
+        link=comparison_link(experiment_id, list(board["run_id"])),
+        tables=tables,
+        costs={model: o.cost for model, o in by_model.items()},
+        searches={model: found for model, o in by_model.items() if (found := o.tuning())[0]},
+    )

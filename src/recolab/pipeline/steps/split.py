@@ -42,7 +42,9 @@ def split(
     fraction: float,
     allow_seen: bool,
     seed: int,
+    fold: tuple[int, int],
 ) -> None:
+    """`fold` is how many there are, and which this is, in the kfold split."""
     dataset = Dataset.load(validated / "dataset")
     rows, given = dataset.rows_for(task, seed), _given_test(validated, dataset, task, name)
     name = name or splits.default_split(task, dataset, rows)
@@ -53,6 +55,8 @@ def split(
         test = replace(given, rating_range=dataset.scale).rows_for(task, seed)
         test.index += len(rows)
         known = rows[~splits.also_in(rows, test)] if task == "rating" else rows
+    elif name == "kfold":
+        known, test = splits.fold(rows, task, np.random.default_rng([seed, 1]), *fold)
     else:
         known, test = splits.hold_out(rows, name, task, np.random.default_rng([seed, 1]), fraction)
     train, validation = splits.hold_out(known, name, task, np.random.default_rng(seed), fraction)
@@ -81,6 +85,7 @@ def split(
         table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
     facts: dict[str, Any] = {
         "name": name,
+        "seed": seed,
         "given_test": bool(given),
         "allow_seen": allow_seen,
         "parts_baskets": name == "last" and splits.has_baskets(dataset),

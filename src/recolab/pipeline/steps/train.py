@@ -1,6 +1,7 @@
 """Train one model: choose its epoch on validation, then refit on train plus validation.
 
-If it learned from features, a twin is trained on ids alone, to show what they bought.
+It takes the settings of the best of its trials, if it has any. If it learned from features, a twin is
+trained on ids alone, to show what they bought.
 """
 
 import time
@@ -11,20 +12,25 @@ from recolab.data.dataset import Dataset
 from recolab.evaluation.progress import progress_bar
 from recolab.evaluation.protocols import Rules
 from recolab.evaluation.training import Training
+from recolab.evaluation.tuning import Trial, best_of
 from recolab.files import read_json, write_json
 from recolab.models import registry
-from recolab.models.base import Config
+from recolab.models.config import Config
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.steps.split import Parts
 from recolab.recommender import Recommender
 from recolab.vocabulary import Task
 
-TWIN = "without_features"
+TWIN, TRIAL, TUNING = "without_features", "trial.json", "tuning.json"
 
 
 def rules_of(split: Path, k: int) -> Rules:
     facts = read_json(split / "split.json")
-    return Rules(k, facts["context"], facts["name"] == "new-items")
+    return Rules(k, facts["context"], facts["name"] == "new-items", facts["seed"])
+
+
+def load_trials(folders: list[Path]) -> list[Trial]:
+    return [Trial.of(read_json(folder / TRIAL)) for folder in folders]
 
 
 def train(
@@ -38,16 +44,23 @@ def train(
     metric: str,
     k: int,
     seed: int,
+    trials: list[Path],
+    is_repeat: bool,
 ) -> None:
     parts, dataset = Parts.load(split), Dataset.load(validated / "dataset")
     registry.model_class(model).load_libraries()
-    rules = rules_of(split, k)
+    rules, tried, done = rules_of(split, k), load_trials(trials), None
+    if (best := best_of(tried, metric)) is not None:
+        write_json(out / TUNING, {"best": best, "trials": list(map(asdict, tried))})
+        config = config.model_copy(update=tried[best].settings)
+        done = None if is_repeat else tried[best]  # which had the first seed
 
-    def trained(config: Config, folder: Path, label: str) -> Recommender:
-        started = time.perf_counter()
+    def trained(config: Config, folder: Path, label: str, done: Trial | None = None) -> Recommender:
+        started = time.perf_counter() - (done.seconds if done else 0)
         with progress_bar(label) as progress:
             training = Training(model, task, config, dataset, seed, allow_seen, progress)
-            selection = training.select(parts.train, parts.validation, metric, rules)
+            rows = parts.train, parts.validation
+            selection = done.selection if done else training.select(*rows, metric, rules)
             recommender = training.fit(parts.known, selection.epochs)
         seconds = time.perf_counter() - started
         recommender.provenance = replace(recommender.provenance, held_out=True)
@@ -55,6 +68,6 @@ def train(
         write_json(folder / "training.json", asdict(selection) | {"fit_seconds": round(seconds, 2)})
         return recommender
 
-    learned_from_features = trained(config, out, f"{task}/{model}").features
+    learned_from_features = trained(config, out, f"{task}/{model}", done).features
     if learned_from_features and isinstance(config, HybridConfig) and config.ablation:
         trained(config.model_copy(update={"inputs": "ids"}), out / TWIN, f"{task}/{model} on ids")

@@ -1,0 +1,23 @@
+"""AutoRec's protocol (Sedhain et al. 2015): MovieLens 1M, a random tenth of the ratings, RMSE.
+
+uv run python benchmarks/papers/autorec.py
+"""
+
+import numpy as np
+from reproduction import SEED, Stage, reproduce
+
+import recolab
+from recolab.data.splits import hold_out
+from recolab.evaluation.protocols import protocol
+
+
+def stage_of(validating: bool) -> Stage:
+    rows = recolab.read("ml-1m").rows_for("rating", SEED)
+    train, held = hold_out(rows, "random", "rating", np.random.default_rng([SEED, 1]))
+    if validating:
+        train, held = hold_out(train, "random", "rating", np.random.default_rng(SEED))
+    return Stage("rating", train, lambda model: {"rmse": protocol(model, held).estimates()["rmse"]})
+
+
+if __name__ == "__main__":
+    reproduce("autorec", stage_of)

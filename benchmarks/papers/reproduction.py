@@ -1,0 +1,97 @@
+"""What the three papers' benchmarks share: their files, the committed settings, and the runs."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import pandas as pd
+import yaml
+
+import recolab
+from recolab.evaluation.metric_names import merit
+from recolab.evaluation.training import Training
+from recolab.metrics.estimate import Estimate
+from recolab.models import registry
+from recolab.models.config import EpochConfig
+from recolab.recommender import Recommender
+from recolab.vocabulary import Task
+
+SETTINGS = Path(__file__).with_name("settings.yaml")
+SEED = 0
+
+Scores = dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Rows to train on, oldest first, and the paper's measures. The first one decides."""
+
+    task: Task
+    rows: pd.DataFrame
+    judge: Callable[[Recommender], Scores]
+
+
+def authors_file(archive: str, address: str, name: str, separator: str) -> pd.DataFrame:
+    """From `papers/ARCHIVE.zip` if RECOLAB_MIRROR is a folder, and otherwise from the authors."""
+    mirrored = Path(os.environ.get("RECOLAB_MIRROR", ""), "papers", f"{archive}.zip")
+    if not mirrored.exists():
+        return pd.read_csv(address + name, sep=separator, header=None)
+    with ZipFile(mirrored) as files, files.open(f"{archive}/{name}") as file:
+        return pd.read_csv(file, sep=separator, header=None)
+
+
+def reproduce(paper: str, stage_of: Callable[[bool], Stage]) -> None:
+    """`stage_of` is told whether the stage is validation, which never sees a test row."""
+    entries = yaml.safe_load(SETTINGS.read_bytes())[paper]
+    parser = argparse.ArgumentParser()
+    parser.add_argument("entries", nargs="*", help=f"some of {', '.join(entries)}")
+    parser.add_argument(
+        "--validate",
+        nargs="*",
+        metavar="CHANGES",
+        help="choose the epoch on validation rows, for each set of changes such as '{dropout: 0}'",
+    )
+    arguments = parser.parse_args()
+    validating = arguments.validate is not None
+    stage = stage_of(validating)
+    for entry in arguments.entries or entries:
+        for changes in arguments.validate or [""]:
+            settings = {"model": entry} | entries[entry] | (yaml.safe_load(changes) or {})
+            started = time.perf_counter()
+            scores, epochs = _run(stage, settings.pop("model"), settings, validating)
+            figures = (
+                "{} {:.4f} ({:.4f} to {:.4f})".format(name, score.value, *score.interval(SEED))
+                for name, score in scores.items()
+            )
+            seconds = f"{time.perf_counter() - started:.0f} s"
+            print(f"{entry} {changes}", *figures, f"epochs {epochs}", seconds, sep="  ", flush=True)
+
+
+def _run(
+    stage: Stage, model: str, settings: dict[str, Any], validating: bool
+) -> tuple[Scores, int | None]:
+    if validating:
+        settings.pop("epochs", None)
+    config = registry.configure(model, stage.task, settings)
+    dataset = recolab.read(stage.rows, order="file")
+    recommender = Training(model, stage.task, config, dataset, SEED).untrained(stage.rows)
+    if not (validating and isinstance(config, EpochConfig)):
+        recommender.model.fit()
+        return stage.judge(recommender), settings.get("epochs")
+    curve: list[Scores] = []
+
+    def best() -> int:
+        name = next(iter(curve[0]))
+        return 1 + max(range(len(curve)), key=lambda at: merit(name, curve[at][name].value))
+
+    def on_epoch(epoch: int, loss: float) -> bool:
+        curve.append(stage.judge(recommender))
+        return config.goes_on(epoch, best())
+
+    recommender.model.fit(on_epoch)
+    return curve[best() - 1], best()

@@ -1,0 +1,17 @@
+autorec:
+  autorec: {n_factors: 500}
+  mf: {}
+  bpmf: {}
+neumf:
+  popular: {}
+  ease: {}
+  ials: {}
+  gmf: {model: neumf, halves: gmf, n_factors: 64}
+  mlp: {model: neumf, halves: mlp}
+  neumf: {n_factors: 64}
+caser:
+  popular: {}
+  ease: {}
+  ials: {}
+  caser: {n_targets: 10}
+  sasrec: {n_targets: 10}

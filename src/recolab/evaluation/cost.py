@@ -1,0 +1,21 @@
+"""What it takes to serve a model."""
+
+import time
+from statistics import median
+
+import numpy as np
+
+from recolab.evaluation.metric_names import DEFAULT_K
+from recolab.recommender import Recommender
+
+REQUESTS = 15
+
+
+def list_milliseconds(recommender: Recommender) -> float:
+    """The median time of one known user's top 10. The first request, which may compile, is one."""
+    scorer, times = recommender.scorer, []
+    for user in np.linspace(0, scorer.data.n_users - 1, REQUESTS, dtype=np.int32):
+        started = time.perf_counter()
+        scorer.lists(scorer.queries(np.array([user])), DEFAULT_K)
+        times.append(1000 * (time.perf_counter() - started))
+    return median(times)

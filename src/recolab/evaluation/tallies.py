@@ -1,0 +1,35 @@
+"""Estimates as a table with a row for each metric and user, in which folds and seeds add up."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from recolab.metrics.estimate import Estimate
+
+
+def tallies(estimates: dict[str, Estimate], ids: pd.Index, seed: int) -> pd.DataFrame:
+    """`ids` has the users that the estimates number, and `seed` is the model's."""
+    tables = (
+        pd.DataFrame({"user": ids[e.users], "total": e.totals, "count": e.counts}).assign(
+            metric=name, seed=seed, power=float(e.power), lowest=e.bounds[0], highest=e.bounds[1]
+        )
+        for name, e in estimates.items()
+    )
+    return pd.concat(tables, ignore_index=True)
+
+
+def pooled(table: pd.DataFrame) -> dict[str, Estimate]:
+    """Each figure over all the rows of every fold and seed. A user stays one unit."""
+    estimates = {}
+    for name, rows in table.groupby("metric", sort=False):
+        by_seed = tuple(_summed(own).value for _, own in rows.groupby("seed"))
+        estimates[str(name)] = replace(_summed(rows), by_seed=by_seed)
+    return estimates
+
+
+def _summed(rows: pd.DataFrame) -> Estimate:
+    users, first = pd.factorize(rows["user"])[0], rows.iloc[0]
+    totals, counts = (np.bincount(users, rows[name]) for name in ("total", "count"))
+    bounds = first["lowest"], first["highest"]
+    return Estimate(np.arange(len(totals)), totals, counts, first["power"], bounds)

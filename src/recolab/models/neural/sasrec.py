@@ -1,0 +1,186 @@
+"""SASRec (Kang and McAuley 2018): causal self-attention over a user's last L items.
+
+    block   h += Attention(Norm(h));  h += W₂ ReLU(W₁ Norm(h)),  where a place sees only itself and
+            earlier ones, with a learned bonus for each distance
+    score   Norm(h)ᵀe_i at the last place, with the embeddings e that also make the input
+    loss    at every place, for each of the next T items: softmax over the catalogue (over a
+            sample, when it is large)
+
+It departs from the paper in the softmax (Klenitskiy and Vasilev 2023) and in learning distances
+rather than positions, both of which take far fewer epochs. A history is cut into windows from its
+end, so that all of it is used. An epoch costs rows x items x K with the full softmax. There is no
+user embedding, so any history will do.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from recolab.models.base import Shape
+from recolab.models.config import Choice, Span
+from recolab.models.neural.base import (
+    Batch,
+    Network,
+    NeuralConfig,
+    NeuralModel,
+    Tensor,
+    compiled,
+    training_seconds,
+)
+from recolab.models.neural.softmax import IMPOSSIBLE, sampled_softmax_loss
+from recolab.models.queries import Queries
+from recolab.vocabulary import Array, Floats, Ints, Task
+
+LONGEST_WINDOW = 50
+COVERED_USERS = 0.9  # by default, the window holds the whole history of this share
+
+
+class SASRecConfig(NeuralConfig):
+    n_factors: int = Field(64, ge=1)
+    window: int | None = Field(None, ge=1)  # L; None follows the histories' lengths
+    n_targets: int = Field(1, ge=1)  # T
+    n_blocks: int = Field(2, ge=1)
+    n_heads: int = Field(1, ge=1)
+    dropout: float = Field(0.2, ge=0, lt=1)
+    full_softmax_items: int = Field(5000, ge=0)  # a larger catalogue is sampled
+    learning_rate: float = Field(0.004, gt=0)
+    weight_decay: float = Field(0.1, ge=0)
+    max_epochs: int = Field(40, ge=1)
+    patience: int = Field(4, ge=1)
+
+    largest_batch = 32
+    search = {
+        "n_factors": Choice((32, 64, 128)),
+        "n_blocks": Span(1, 3),
+        "dropout": Span(0, 0.6),
+        "weight_decay": Span(0.03, 1),
+        "learning_rate": Span(0.001, 0.02),
+    }
+
+    @model_validator(mode="after")
+    def _heads_divide_the_factors(self) -> Self:
+        if self.n_factors % self.n_heads:
+            raise ValueError("n_factors must be a multiple of n_heads.")
+        return self
+
+
+class SASRec(NeuralModel[SASRecConfig]):
+    """Self-attention over the history, to predict the next item."""
+
+    configs = {"ranking": SASRecConfig}
+    needs_order = True
+    serves_histories = ("ranking",)
+
+    @cached_property
+    def window(self) -> int:
+        usual = np.quantile(self.data.lengths, COVERED_USERS, method="higher")
+        return self.config.window or min(int(usual), LONGEST_WINDOW)
+
+    def build(self) -> Network:
+        import keras
+        from keras import ops
+
+        config, width = self.config, self.config.n_factors
+
+        def norm(name: str, hidden: Tensor) -> Tensor:
+            return keras.layers.LayerNormalization(epsilon=1e-5, name=name)(hidden)
+
+        window = keras.Input((self.window,), dtype="int32", name="window")
+        items = self.embedding("item", self.data.n_items, width)(ops.maximum(window, 0))
+        hidden = self.dropout(config.dropout)(items * width**0.5)
+        for block in range(1, config.n_blocks + 1):
+            seen = self._attention(f"attention_{block}", norm(f"norm_{block}a", hidden), window)
+            hidden += self.dropout(config.dropout)(seen)
+            inner = self.dense(f"inner_{block}", width, "relu")(norm(f"norm_{block}b", hidden))
+            hidden += self.dropout(config.dropout)(self.dense(f"outer_{block}", width)(inner))
+        return keras.Model(window, norm("norm", hidden))
+
+    def _attention(self, name: str, hidden: Tensor, window: Tensor) -> Tensor:
+        from recolab.models.neural.attention import CausalAttention
+
+        width = self.config.n_factors
+        parts = self.dense(f"{name}_input", 3 * width)(hidden)
+        mixed = CausalAttention(self.config.n_heads, name=name)(parts, window >= 0)
+        return self.dense(f"{name}_output", width)(mixed)
+
+    @cached_property
+    def _cuts(self) -> tuple[Ints, Ints]:
+        """Each window's user and first row. A user's last row is only a target."""
+        counts = np.maximum(-(-(self.data.lengths - 1) // self.window), 1)
+        users = np.repeat(np.arange(self.data.n_users), counts)
+        from_end = np.cumsum(counts)[users] - np.arange(len(users))
+        return users, self.data.offsets[users + 1] - 1 - from_end * self.window
+
+    @property
+    def n_examples(self) -> int:
+        return len(self._cuts[0])
+
+    def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
+        data, length = self.data, self.window
+        users, starts = (array[numbers] for array in self._cuts)
+        batch: dict[str, Array] = {
+            "items": data.windows(users, starts, length + self.config.n_targets)
+        }
+        if data.n_items > self.config.full_softmax_items:
+            batch["rivals"] = rng.integers(data.n_items, size=(len(users), length), dtype=np.int32)
+        elif len(data.distinct) == len(data):
+            # Where nobody returns to an item, one that the user has is no rival of the next.
+            own = data.take(users)
+            shifts = data.offsets[users] - starts - own.offsets[:-1]
+            batch["met_at"] = own.dense(np.arange(len(own)) + shifts[own.users], length)
+        return batch
+
+    def loss(self, batch: Batch) -> Tensor:
+        from keras import ops
+
+        length, items, vectors = self.window, batch["items"], self._vectors
+        window = items[:, :length]
+        shifts = range(1, 1 + self.config.n_targets)
+        targets = ops.stack([items[:, shift : shift + length] for shift in shifts], axis=-1)
+        states = self.network(window, training=True)
+        wanted = ops.take(vectors, ops.maximum(targets, 0), axis=0)
+        positive = ops.sum(states[:, :, None] * wanted, axis=-1)
+        if "rivals" in batch:
+            rivals = ops.ravel(batch["rivals"])
+            logits = states @ ops.transpose(ops.take(vectors, rivals, axis=0))
+            losses = sampled_softmax_loss(positive, targets, logits, rivals)
+        else:
+            logits = states @ ops.transpose(vectors)
+            if "met_at" in batch:
+                met = batch["met_at"][:, None] <= ops.arange(length, dtype="float32")[:, None]
+                logits = ops.where(met, IMPOSSIBLE, logits)
+            losses = ops.logsumexp(logits, axis=-1, keepdims=True) - positive
+        real = ops.logical_and(targets >= 0, window[..., None] >= 0)
+        count = ops.maximum(ops.sum(ops.cast(real, "float32")), 1)
+        return ops.sum(ops.where(real, losses, 0)) / count
+
+    def score_items(self, queries: Queries) -> Floats:
+        histories = queries.histories
+        starts = histories.offsets[1:] - self.window
+        return self._logits(histories.windows(np.arange(len(queries)), starts, self.window))
+
+    @property
+    def _vectors(self) -> Tensor:
+        return self.network.get_layer("item").embeddings
+
+    @cached_property
+    def _logits(self) -> Callable[[Ints], Floats]:
+        from keras import ops
+
+        return compiled(lambda window: self.network(window)[:, -1] @ ops.transpose(self._vectors))
+
+    def item_vectors(self) -> Floats:
+        vectors = self._vectors.numpy()
+        return np.array(vectors - vectors.mean(axis=0))
+
+    @classmethod
+    def estimate_seconds(cls, config: SASRecConfig, task: Task, shape: Shape) -> float:
+        length, width = config.window or LONGEST_WINDOW, config.n_factors
+        n_windows = shape.n_rows // length + 1
+        full = shape.n_items <= config.full_softmax_items
+        rivals = shape.n_items if full else length * config.batch_for(n_windows)
+        products = length * width * (rivals + config.n_blocks * (6 * width + 2 * length))
+        return training_seconds(config, n_windows, products, width * shape.n_items)

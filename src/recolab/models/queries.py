@@ -1,0 +1,38 @@
+"""What a model is asked with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recolab.data.encoding import Encoded
+from recolab.data.histories import Histories
+from recolab.vocabulary import Floats, Ints
+
+# Scores are made for this many users x items at a time, which bounds memory.
+BLOCK_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Who is asking: each one's user number (-1 if new), history, attributes, context and day."""
+
+    users: Ints
+    histories: Histories
+    attributes: Encoded
+    context: Encoded
+    days: Floats  # since 1970; NaN where no time is given
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, rows: Ints) -> "Queries":
+        parts = self.histories.take(rows), self.attributes.take(rows), self.context.take(rows)
+        return Queries(self.users[rows], *parts, self.days[rows])
+
+    def blocks(self) -> Iterator[tuple[Ints, "Queries"]]:
+        """Runs of rows, each small enough to score against the whole catalogue."""
+        size = max(1, BLOCK_CELLS // self.histories.n_items)
+        for start in range(0, len(self), size):
+            rows = np.arange(start, min(start + size, len(self)))
+            yield rows, self.take(rows)

@@ -1,0 +1,76 @@
+"""What one model's finished steps have left, for those who log it and report it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from recolab.evaluation.tallies import pooled
+from recolab.evaluation.tuning import Trial
+from recolab.files import read_json
+from recolab.metrics.estimate import Estimate
+from recolab.pipeline.config import Experiment, merged
+from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.rounds import Round
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps.evaluate import COST, TALLIES
+from recolab.pipeline.steps.train import TUNING
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Metrics are of all its rounds together, and the rest is of the first."""
+
+    plan: Plan
+    entry: Entry
+
+    @cached_property
+    def overall(self) -> Step:
+        return self.plan.evaluations(self.entry)[-1]
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        return dict(read_json(self.overall.folder / "metrics.json"))
+
+    @property
+    def estimate(self) -> Estimate:
+        metric = self.plan.metric(self.entry.task)
+        rows = pd.read_parquet(self.overall.folder / TALLIES, filters=[("metric", "==", metric)])
+        return pooled(rows)[metric]
+
+    @cached_property
+    def training(self) -> dict[str, Any]:
+        return dict(read_json(self.plan.train(self.entry).folder / "training.json"))
+
+    @property
+    def cost(self) -> dict[str, float]:
+        serving = read_json(self.plan.evaluate(self.entry).folder / COST)
+        return {"fit_seconds": self.training["fit_seconds"], **serving}
+
+    def tuning(self, fold: int = 1) -> tuple[list[Trial], int]:
+        """The trials, if there were any, and the number of the best."""
+        if not (path := self.plan.train(self.entry, Round(fold)).folder / TUNING).exists():
+            return [], 0
+        saved = read_json(path)
+        return list(map(Trial.of, saved["trials"])), saved["best"]
+
+    @property
+    def tuned_settings(self) -> dict[str, Any]:
+        trials, best = self.tuning()
+        return trials[best].settings if trials else {}
+
+
+def tuned_yaml(experiment: Experiment, outcomes: list[Outcome]) -> str:
+    """The run's whole `settings` block with the winning trials in it, if anything was tuned."""
+    if not any(outcome.tuning()[0] for outcome in outcomes):
+        return ""
+    settings = experiment.model_dump(mode="json")["settings"]
+    for outcome in outcomes:
+        changes = {outcome.entry.task: outcome.tuned_settings} if outcome.tuned_settings else {}
+        settings = merged(settings, {outcome.entry.model: changes})
+    block = yaml.safe_dump(
+        {"settings": settings}, default_flow_style=None, sort_keys=False, width=200
+    )
+    return f"# Paste this into params.yaml, or pass this file as --config.\n{block}"

@@ -1,0 +1,44 @@
+"""Try one more set of a model's settings on the validation rows."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from recolab.data.dataset import Dataset
+from recolab.evaluation.progress import progress_bar
+from recolab.evaluation.training import Selection, Training, Watch
+from recolab.evaluation.tuning import next_trial
+from recolab.files import write_json
+from recolab.models import registry
+from recolab.models.config import Config
+from recolab.pipeline.steps.split import Parts
+from recolab.pipeline.steps.train import TRIAL, load_trials, rules_of
+from recolab.vocabulary import Task
+
+
+def trial(
+    out: Path,
+    validated: Path,
+    split: Path,
+    task: Task,
+    model: str,
+    config: Config,
+    allow_seen: bool,
+    metric: str,
+    k: int,
+    seed: int,
+    free: list[str],
+    earlier: list[Path],
+) -> None:
+    parts, dataset = Parts.load(split), Dataset.load(validated / "dataset")
+    registry.model_class(model).load_libraries()
+    with progress_bar(f"{task}/{model} trial {len(earlier) + 1}") as progress:
+        training = Training(model, task, config, dataset, seed, allow_seen, progress)
+
+        def select(config: Config, watch: Watch) -> Selection:
+            rows = parts.train, parts.validation
+            return replace(training, config=config).select(*rows, metric, rules_of(split, k), watch)
+
+        search = {name: config.search[name] for name in free}
+        untrained = training.untrained(parts.train).model
+        result = next_trial(untrained, search, load_trials(earlier), metric, select)
+    write_json(out / TRIAL, asdict(result))

@@ -1,0 +1,127 @@
+"""One task's results, as the report reads them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recolab.evaluation.metric_names import merit
+from recolab.evaluation.standings import WORSE
+from recolab.evaluation.tuning import Trial
+from recolab.models import registry
+from recolab.report.calibration import calibration_picture
+from recolab.report.costs import cost_picture
+from recolab.report.curves import curve_picture
+from recolab.report.wording import KINDS_OF_TARGET
+from recolab.vocabulary import Task
+
+
+@dataclass(frozen=True)
+class TaskSection:
+    task: Task
+    metric: str
+    leaderboard: pd.DataFrame  # the chosen model first
+    curves: dict[str, pd.DataFrame]
+    split: dict[str, Any]
+    link: str
+    tables: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)  # by name, then model
+    costs: dict[str, dict[str, float]] = field(default_factory=dict)  # by model
+    searches: dict[str, tuple[list[Trial], int]] = field(
+        default_factory=dict
+    )  # and the best's number
+
+    @property
+    def chosen(self) -> str:
+        return str(self.leaderboard["model"].iloc[0])
+
+    @cached_property
+    def rows(self) -> dict[str, dict[Any, Any]]:
+        return {row["model"]: row for row in self.leaderboard.to_dict("records")}
+
+    @property
+    def baseline(self) -> dict[Any, Any] | None:
+        """The best on validation, of those that were not chosen themselves."""
+        names = registry.baselines(self.task, self.split["allow_seen"])
+        chosen, *others = self.rows.values()
+        return next((row for row in (*others, chosen) if row["model"] in names), None)
+
+    @property
+    def contenders(self) -> list[str]:
+        """The chosen model, and those that are not clearly worse."""
+        return [model for model, row in self.rows.items() if row["standing"] != WORSE]
+
+    def place(self, value: float) -> float:
+        """Where a figure is drawn, from 0 to 100. The better is to the right."""
+        ends = self.leaderboard[[f"{self.metric}_low", f"{self.metric}_high", self.metric]]
+        merits = merit(self.metric, 1) * ends.to_numpy()
+        if not (width := np.ptp(merits)) > 0:
+            return 50
+        return float(100 * (merit(self.metric, value) - merits.min()) / width)
+
+    @property
+    def metrics(self) -> list[str]:
+        names = self.leaderboard.columns
+        apart = ("feature_gain", "lead", *self.metrics_by_kind)
+        return [name for name in names if f"{name}_low" in names and name not in apart]
+
+    @property
+    def cost_pictures(self) -> dict[str, str]:
+        kinds = {
+            "Cost to train": ("fit_seconds", "seconds"),
+            "Cost to serve": ("list_milliseconds", "milliseconds for one user's top 10"),
+        }
+        board, metric = self.leaderboard, self.metric
+        return {
+            title: cost_picture(
+                board, metric, [self.costs[m][cost] for m in self.rows], title, unit
+            )
+            for title, (cost, unit) in kinds.items()
+        }
+
+    @property
+    def metrics_by_kind(self) -> list[str]:
+        names = self.leaderboard.columns
+        return [
+            name for name in names if name.startswith(KINDS_OF_TARGET) and f"{name}_low" in names
+        ]
+
+    @property
+    def forecasters(self) -> list[dict[Any, Any]]:
+        return [row for row in self.rows.values() if pd.notna(row.get("interval_coverage"))]
+
+    @property
+    def gains(self) -> list[dict[Any, Any]]:
+        return [row for row in self.rows.values() if pd.notna(row.get("feature_gain"))]
+
+    def segments(self, by: str) -> tuple[pd.DataFrame, pd.Series]:
+        """Models x bands, and each band's number of users."""
+        tables = self.tables["segments"]
+        bands = {m: tables[m][tables[m]["by"] == by].set_index("band") for m in self.rows}
+        scores = pd.DataFrame({model: table[self.metric] for model, table in bands.items()})
+        return scores.T, bands[self.chosen]["users"]
+
+    def is_best(self, score: float, scores: pd.Series) -> bool:
+        merits = merit(self.metric, 1) * scores
+        return bool(merits.min() < merit(self.metric, score) == merits.max())
+
+    @property
+    def calibrations(self) -> dict[str, str]:
+        bins = self.tables["calibration"]
+        highest = pd.concat(bins.values())[["predicted", "observed"]].to_numpy().max()
+        top = min(1.25 * highest, 1)
+        return {model: calibration_picture(model, bins[model], top) for model in self.rows}
+
+    def ranks_by_rating(self, model: str) -> bool:
+        return self.task == "ranking" and registry.model_class(model).needs_ratings
+
+    @property
+    def pictures(self) -> dict[str, str]:
+        row = self.baseline
+        baseline = (row["model"], row[f"validation_{self.metric}"]) if row else None
+        return {
+            model: curve_picture(model, self.curves[model], self.metric, row["epochs"], baseline)
+            for model, row in self.rows.items()
+            if not self.curves[model].empty
+        }
