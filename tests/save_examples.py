@@ -14,6 +14,11 @@ from recolab.storage import FORMAT
 
 SMALL = {"n_factors": 3, "mlp_factors": 3, "layers": [4, 2], "n_horizontal": 2, "epochs": 30}
 
+
+def small(config):
+    return {key: SMALL[key] for key in SMALL if key in config.model_fields}
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent / "saved_models" / f"format-{FORMAT}"
     index = folder / "lists.json"
@@ -28,7 +33,10 @@ if __name__ == "__main__":
         for task, config in model_class.configs.items():
             kind = f"{name}-{task}"
             if kind not in lists and (kind not in earlier or model_class.learns_from):
-                settings = {key: SMALL[key] for key in SMALL if key in config.model_fields}
+                settings = small(config)
+                if name == "blend":
+                    members = config().member_configs.items()
+                    settings = {"member_settings": {n: small(type(own)) for n, own in members}}
                 model = recolab.fit(name, data, task, **settings)
                 model.save(folder / kind)
                 lists[kind] = model.recommend(["u0"], k=5)[["item", "score"]].to_dict("list")

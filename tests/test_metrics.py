@@ -117,10 +117,11 @@ def test_calibration_bins_keep_equal_chances_together():
     np.testing.assert_allclose(bins, [[0.2, 0.25, 4], [0.9, 1, 2]])
 
 
-def test_a_paired_interval_sees_a_small_steady_lead():
-    values, users = np.random.default_rng(0).random(100), np.arange(100)
-    ahead, behind = Estimate.mean_of(values + 0.01, users), Estimate.mean_of(values, users)
-    assert ahead.lead_over(behind, seed=0) == pytest.approx((0.01, 0.01))
+def test_popularity_bias_is_the_share_of_places_that_the_head_takes():
+    train = frame(*((user, item) for user in range(3) for item in "abc"[: user + 1]), (3, "d"))
+    test = frame((0, "b"), (0, "c"), (3, "a"), (3, "new"))
+    figures = protocol(recolab.fit("popular", train), test, Rules(k=1)).judge().figures
+    assert (figures["head_share_at_1"], figures["target_head_share"]) == (0.5, 0.25)
 
 
 def test_segments_score_each_bands_targets_alone():

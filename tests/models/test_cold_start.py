@@ -22,8 +22,9 @@ LATER = planted_tables(users=range(200, 204), items=range(220, 280, 15))
 
 
 def fit(name, task, data, **settings):
-    epochs = {} if name == "content" else {"epochs": 40 if name == "fm" else 12}
-    return recolab.fit(name, data, task, **epochs | settings)
+    usual = {"content": {}, "blend": {"members": ["fm", "item-knn"]}, "fm": {"epochs": 40}}
+    usual["bfm"] = {"epochs": 60}
+    return recolab.fit(name, data, task, **usual.get(name, {"epochs": 12}) | settings)
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,9 @@ from recolab.models import registry
 EVERY = [(name, task) for name in registry.MODELS for task in registry.model_class(name).configs]
 
 
+CLASSIC_MEMBERS = {"rating": ["bfm", "item-knn"], "ranking": ["ease", "ials"]}
+
+
 def has(name, task, setting):
     return setting in registry.model_class(name).configs[task].model_fields
 
@@ -25,7 +28,9 @@ def fits_its_fill(recommender):
 
 def fit(name, task, rows, **settings):
     if has(name, task, "epochs"):
-        settings.setdefault("epochs", 15 if name in ("deepfm", "neumf", "caser") else 60)
+        settings.setdefault("epochs", 15 if name in ("deepfm", "neumf", "caser", "sasrec") else 60)
+    if name == "blend":
+        settings["members"] = CLASSIC_MEMBERS[task]
     return recolab.fit(name, described(name, rows), task=task, **settings)
 
 
@@ -90,7 +95,7 @@ def test_a_new_user_gets_what_the_model_declares(trained):
     lists = recommender.recommend(history=pd.DataFrame({"item": range(101, 106)}), k=3)
     assert list(lists["fallback"]) == [not personal] * 3
     assert list(lists["item"].between(101, 105)) == [recommender.name == "repeat"] * 3
-    if recommender.name == "caser":
+    if recommender.name in ("caser", "sasrec"):
         assert lists["item"][0] == 106  # the next in the club's order
     elif personal and not fits_its_fill(recommender):
         assert lists["item"].between(100, 114).all()  # the same club
@@ -161,7 +166,9 @@ ODD_LOGS = {
 )
 @pytest.mark.parametrize("rows", ODD_LOGS.values(), ids=ODD_LOGS)
 def test_a_classic_model_copes_with_a_degenerate_log(name, task, rows):
-    recommender = recolab.fit(name, rows.assign(label=1) if task == "click" else rows, task=task)
+    settings = {"members": CLASSIC_MEMBERS[task]} if name == "blend" else {}
+    data = rows.assign(label=1) if task == "click" else rows
+    recommender = recolab.fit(name, data, task=task, **settings)
     assert np.isfinite(recommender.predict(rows)).all()
     lists = recommender.recommend(rows["user"].unique(), k=2)
     if recommender.allow_seen:

@@ -173,3 +173,56 @@ def test_caser_learns_nothing_from_a_file_that_is_sorted_by_id():
     assert recolab.read(rows).tie_share == 0.9
     assert hit_rate(recolab.read(rows)) == pytest.approx(10 / 51, abs=0.06)
     assert hit_rate(recolab.read(rows, order="file")) > 0.4
+
+
+def sasrec_logits(w, items, n_heads):
+    """After each of these items, with no padding before them."""
+
+    def norm(name, x):
+        centred = x - x.mean(axis=1, keepdims=True)
+        scaled = centred / np.sqrt(centred.var(axis=1, keepdims=True) + 1e-5)
+        return scaled * w[f"{name}.gamma"] + w[f"{name}.beta"]
+
+    vectors = w["item.embeddings"]
+    hidden = vectors[items] * vectors.shape[1] ** 0.5
+    distances = np.subtract.outer(*[np.arange(len(items))] * 2)
+    for block in (1, 2):
+        parts = np.hsplit(dense(w, f"attention_{block}_input", norm(f"norm_{block}a", hidden)), 3)
+        heads = []
+        for head, bonus in enumerate(w[f"attention_{block}.bonus"]):
+            query, key, value = (np.hsplit(part, n_heads)[head] for part in parts)
+            weights = np.tril(np.exp(query @ key.T / key.shape[1] ** 0.5 + bonus[distances]))
+            heads.append(weights / weights.sum(axis=1, keepdims=True) @ value)
+        hidden = hidden + dense(w, f"attention_{block}_output", np.hstack(heads))
+        inner = relu(dense(w, f"inner_{block}", norm(f"norm_{block}b", hidden)))
+        hidden = hidden + dense(w, f"outer_{block}", inner)
+    return norm("norm", hidden) @ vectors.T
+
+
+def test_sasrec_and_its_loss(log):
+    settings = {"n_factors": 8, "n_heads": 2, "window": 20, "dropout": 0}
+    model, w, query = with_random_weights("sasrec", "ranking", log, **settings)
+    history = query.histories.items
+    logits = sasrec_logits(w, history, n_heads=2)
+    np.testing.assert_allclose(model.score_items(query)[0], logits[-1], atol=1e-4)
+    losses = [
+        np.logaddexp.reduce(np.delete(logits[at], history[: at + 1])) - logits[at, history[at + 1]]
+        for at in range(len(history) - 1)
+    ]
+    batch = model.examples(np.array([3]), np.random.default_rng(0))
+    loss = model.loss({name: tf.constant(array) for name, array in batch.items()})
+    assert float(loss) == pytest.approx(np.mean(losses), abs=1e-4)
+
+
+def test_sasrecs_windows_hold_every_step_of_every_history_once(log):
+    model, _, _ = with_random_weights("sasrec", "ranking", log, window=4)
+    items = model.examples(np.arange(model.n_examples), np.random.default_rng(0))["items"]
+    steps = np.column_stack([items[:, :-1].ravel(), items[:, 1:].ravel()])
+    histories = model.data.items.reshape(120, 15)
+    expected = np.column_stack([histories[:, :-1].ravel(), histories[:, 1:].ravel()])
+    np.testing.assert_array_equal(steps[steps[:, 0] >= 0], expected)
+
+
+def test_sasrec_learns_the_next_item_from_a_sampled_softmax(log):
+    model = recolab.fit("sasrec", log, epochs=15, full_softmax_items=0)
+    assert model.recommend(history=pd.DataFrame({"item": range(101, 106)}))["item"][0] == 106

@@ -11,6 +11,7 @@ import yaml
 import recolab
 from commands import run, trained
 from planted import REPOSITORY
+from recolab.models import registry
 from recolab.pipeline.code_hash import PACKAGE, code_hash, source_files
 from recolab.pipeline.config import Experiment, read_params
 
@@ -63,6 +64,26 @@ def test_the_life_of_a_dvc_project_on_the_demo():
     assert "rating-mf.csv" in Path("dvc_plots/index.html").read_text()
 
 
+@pytest.mark.usefixtures("_clone")
+def test_dvc_tunes_and_repeats_on_folds_as_the_flow_does(log):
+    log.to_csv("log.csv", index=False)
+    params = read_params(Path("params.yaml")) | {"dataset": "log.csv", "split": "kfold", "folds": 2}
+    params["models"] = {"rating": ["bias", "mf"], "ranking": []}
+    released = {key: value for key, value in params.items() if key not in ("tune", "repeats")}
+    Path("params.yaml").write_text(yaml.safe_dump(released))
+    run("dvc", "repro", "train_rating@rating-mf")
+    Path("params.yaml").write_text(yaml.safe_dump(params | {"tune": 2, "repeats": 2}))
+    assert trained(run("dvc", "repro")) == ["rating bias", "rating mf"]
+    recolab.compare(
+        "log.csv", params["models"], split="kfold", folds=2, tune=2, repeats=2, out="flow"
+    )
+    boards = [pd.read_csv(f"{out}/leaderboard.csv") for out in ("runs/dvc", "flow")]
+    pd.testing.assert_frame_equal(*(board.drop(columns="fit_seconds") for board in boards))
+    assert Path("runs/dvc/tuned.yaml").read_text() == Path("flow/tuned.yaml").read_text()
+    committed = json.loads(Path("reports/metrics/rating-mf.json").read_text())
+    assert committed["rmse"] == pytest.approx(boards[0]["rmse"][0], abs=1e-5)
+
+
 @pytest.mark.usefixtures("_clone", "movielens")
 def test_the_pinned_data_is_fetched_with_no_remote_and_guarded():
     run("dvc", "repro", "download")
@@ -79,8 +100,9 @@ def test_dvc_tracks_every_key_of_the_config():
     Experiment.check(read_params(REPOSITORY / "params.yaml"), "params.yaml")
     stages = yaml.safe_load((REPOSITORY / "dvc.yaml").read_text())["stages"].values()
     tracked = {key.partition(".")[0] for s in stages for key in s.get("do", s).get("params", [])}
-    # The download stamp holds the hash of `test`. The report, which always runs, reads the rest.
-    assert set(Experiment.model_fields) - tracked == {"version", "test", "name", "out"}
+    # The download stamp holds these. The report, which always runs, reads the rest.
+    stamped = {"test", "tune", "repeats", "folds"}
+    assert set(Experiment.model_fields) - tracked - stamped == {"version", "name", "out"}
 
 
 def test_a_steps_key_covers_the_code_that_it_runs_and_no_other_models():
@@ -90,6 +112,8 @@ def test_a_steps_key_covers_the_code_that_it_runs_and_no_other_models():
     caser = files("recolab.pipeline.steps.train", "recolab.models.neural.caser")
     assert {"models/neural/trainer.py", "kernels/negatives.py", "metrics/ranking.py"} < caser
     assert not {"models/mf.py", "models/neural/neumf.py", "report/page.py"} & caser
+    blend = registry.modules("blend", registry.configure("blend", "rating", {"members": "mf"}))
+    assert "kernels/sgd.py" in files(*blend)
     assert not any(name.startswith("models") for name in files("recolab.pipeline.steps.split"))
 
 

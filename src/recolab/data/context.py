@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 from recolab.data import kinds
@@ -67,7 +68,7 @@ def days_of(table: pd.DataFrame) -> Floats | None:
     """Whole days since 1970, if the table has a time. NaN where a row has none."""
     if (times := times_of(table)) is None:
         return None
-    return ((times - pd.Timestamp(0)) // pd.Timedelta(days=1)).to_numpy(float)
+    return np.array((times - pd.Timestamp(0)) // pd.Timedelta(days=1), float)
 
 
 def times_of(table: pd.DataFrame) -> pd.Series | None:

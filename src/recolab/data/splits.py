@@ -83,7 +83,7 @@ def fold(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows outside one fold, counted from 1, and those in it. A basket stays whole.
 
-    In ranking, each user's rows are dealt round the folds in turn, and a user's only one is in none.
+    In ranking, each user's rows are dealt round the folds, and a user's only one is in none.
     """
     units = _baskets(rows) if "basket" in rows else np.arange(len(rows))
     users = pd.factorize(rows["user"])[0][np.unique(units, return_index=True)[1]]

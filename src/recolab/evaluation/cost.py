@@ -1,6 +1,8 @@
-"""What it takes to serve a model."""
+"""What it takes to train and to serve a model."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from statistics import median
 
 import numpy as np
@@ -9,6 +11,16 @@ from recolab.evaluation.metric_names import DEFAULT_K
 from recolab.recommender import Recommender
 
 REQUESTS = 15
+
+
+@contextmanager
+def stopwatch() -> Iterator[Callable[[], float]]:
+    """Seconds so far, less numba's compiling, which would fall on whichever model came first."""
+    from numba.core.event import TimingListener, install_listener
+
+    with install_listener("numba:compiler_lock", compiling := TimingListener()):
+        started = time.perf_counter()
+        yield lambda: time.perf_counter() - started - (compiling.duration if compiling.done else 0)
 
 
 def list_milliseconds(recommender: Recommender) -> float:

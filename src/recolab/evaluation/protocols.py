@@ -141,7 +141,7 @@ class RankingProtocol:
         figures = {
             at("coverage", self.k): ranking.coverage(listed, n_candidates),
             at("novelty", self.k): ranking.novelty(listed, np.maximum(audiences, 1) / data.n_users),
-            at("head_share", self.k): ranking.head_share(listed, head),
+            at("head_share", self.k): ranking.head_share(listed[listed >= 0], head),
             "target_head_share": ranking.head_share(self.items, head),
             "fallback_share": float(self.lists.fallback.mean()),
         }

@@ -4,7 +4,6 @@ A trial depends on nothing but those and the seed. So a search that is stopped a
 or extended, is the search that would have run in one go.
 """
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recolab.errors import RecolabError
+from recolab.evaluation.cost import stopwatch
 from recolab.evaluation.metric_names import merit
 from recolab.evaluation.training import Selection, Watch
 from recolab.models.base import AnyModel
@@ -75,7 +75,7 @@ def next_trial(
     settings = {name: _rounded(value) for name, value in asked.params.items()} if earlier else {}
     if same := next((trial for trial in earlier if trial.settings == settings), None):
         return Trial(settings, same.state, 0, same.selection, same.reason)
-    state, started = "complete", time.perf_counter()
+    state = "complete"
 
     def watch(epoch: int, score: float) -> bool:
         nonlocal state
@@ -83,11 +83,12 @@ def next_trial(
         state = "pruned" if asked.should_prune() else state
         return state == "complete"
 
-    try:
-        selection = select(config.model_copy(update=settings), watch)
-    except RecolabError as error:
-        return Trial(settings, "failed", round(time.perf_counter() - started, 2), reason=str(error))
-    return Trial(settings, state, round(time.perf_counter() - started, 2), selection)
+    with stopwatch() as elapsed:
+        try:
+            selection = select(config.model_copy(update=settings), watch)
+        except RecolabError as error:
+            return Trial(settings, "failed", round(elapsed(), 2), reason=str(error))
+        return Trial(settings, state, round(elapsed(), 2), selection)
 
 
 def _ranges(model: AnyModel, search: Search) -> "Ranges":
@@ -98,8 +99,8 @@ def _ranges(model: AnyModel, search: Search) -> "Ranges":
         if isinstance(among, Choice):
             ranges[name] = CategoricalDistribution(among.values)
         elif isinstance(among, Around):
-            ends = model.penalty / among.factor, model.penalty * among.factor
-            ranges[name] = FloatDistribution(*map(_rounded, ends), log=True)
+            low, high = model.penalty / among.factor, model.penalty * among.factor
+            ranges[name] = FloatDistribution(_rounded(low), _rounded(high), log=True)
         elif isinstance(among.low, int) and isinstance(among.high, int):
             ranges[name] = IntDistribution(among.low, among.high, log=True)
         else:

@@ -38,5 +38,5 @@ def novelty(lists: Ints, audience: Floats) -> float:
 
 
 def head_share(items: Ints, head: Bools) -> float:
-    """The share of these places that the best-known items take."""
-    return float(head[items[items >= 0]].sum() / max((items >= 0).sum(), 1))
+    """The share of these items that are among the best known. -1 is not."""
+    return float(head[items[items >= 0]].sum() / max(len(items), 1))

@@ -80,7 +80,7 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
             role: Explained(self._design(role, cells), self._field_sizes(role), fields[role])
             for role, cells in zip(SIDES, (data.distinct, data.by_item), strict=True)
         }
-        asking = sum(fields[name].vectors[members[name]] for name in members)
+        asking = fields["user"].vectors[members["user"]]  # every field starts at 0
         while True:
             item = fields["item"]
             offered = explained["item"].vectors + item.vectors
@@ -101,7 +101,7 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
             spread = sum(1 / fields[name].precision for name in members)
             draw = vectors | {f"{role}_features": explained[role].coefficients for role in SIDES}
             # In units of the noise, which is then not needed to fold a user in.
-            draw["user_precision"] = 1 / (spread * precision)
+            draw["user_precision"] = np.reciprocal(spread * precision)
             yield {name: array.copy() for name, array in draw.items()}, squares / len(data)
 
     @cached_property

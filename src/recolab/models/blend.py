@@ -76,7 +76,6 @@ class Blend(Model[BlendConfig]):
     learns_from = SIDES
     uses_weights = uses_days = draws_lots = True
     serves_histories = ("rating", "ranking")
-    team: dict[str, Member]
 
     @classmethod
     def members(cls, config: BlendConfig) -> tuple[str, ...]:
@@ -87,6 +86,11 @@ class Blend(Model[BlendConfig]):
         taken = {role for kind, own in _kinds(config) for role in kind.feature_roles(own)}
         return tuple(role for role in ROLES if role in taken)
 
+    @cached_property
+    def team(self) -> dict[str, Member]:
+        configs = self.config.member_configs
+        return {name: self._member(name, own) for name, own in configs.items() if self._takes(name)}
+
     @property
     def serves_history(self) -> bool:
         return any(member.model.serves_history for member in self.team.values())
@@ -95,9 +99,10 @@ class Blend(Model[BlendConfig]):
         return any(member.model.uses_ids(role) for member in self.team.values())
 
     def fit(self, on_epoch: OnEpoch | None = None) -> None:
-        configs = {n: own for n, own in self.config.member_configs.items() if self._takes(n)}
+        configs = {name: member.model.config for name, member in self.team.items()}
         epochs: dict[str, int | None] = dict.fromkeys(configs)
-        weights, self.offset = np.zeros(len(configs)), np.zeros(())
+        weights: Floats = np.zeros(len(configs))
+        self.offset: Floats = np.zeros(())
         rng = np.random.default_rng([self.seed, 3])
         if (held := held_out(self.data, self.task, self.has_order, rng)).any():
             judge = (HeldRatings if self.task == "rating" else HeldItems)(self, held, rng)
@@ -105,7 +110,6 @@ class Blend(Model[BlendConfig]):
             epochs = {name: trial.fit_to(judge.merit) for name, trial in trials.items()}
             weights, self.offset = judge.weights(list(trials.values()))
         self.weights = np.maximum(weights, LEAST_WEIGHT) if weights.any() else _even(len(weights))
-        self.team = {name: self._member(name, own) for name, own in configs.items()}
         for name, member in self.team.items():
             member.fit_for(epochs[name])
 

@@ -12,7 +12,7 @@ from recolab.kernels.regression import redraw_coefficients
 from recolab.kernels.simd import padded
 from recolab.models.factors import Side, side_scores
 from recolab.models.ridge import regress
-from recolab.vocabulary import Floats, Ints
+from recolab.vocabulary import Array, Floats, Ints
 
 INITIAL_SPREAD = 0.1
 PRIOR_SQUARES = 0.05  # a precision's prior is as one vector whose squares are this
@@ -25,7 +25,7 @@ def as_side(vectors: Floats, width: int) -> Side:
 def draw_precision(vectors: Floats, rng: np.random.Generator) -> Floats:
     """Of each column, about a mean of 0."""
     squares = np.square(vectors).sum(axis=0, dtype=np.float64)
-    return rng.gamma((1 + len(vectors)) / 2, 2 / (PRIOR_SQUARES + squares))
+    return np.asarray(rng.gamma((1 + len(vectors)) / 2, 2 / (PRIOR_SQUARES + squares)))
 
 
 class Effects:
@@ -62,7 +62,7 @@ def design(cells: Histories, attributes: Encoded, n_codes: int) -> Histories:
     """Each row's features, with their values for ratings: its cells, its attributes, and a 1."""
     owners, slots = np.nonzero(attributes.values)
     n_rows, last = cells.n_users, cells.n_items + n_codes
-    parts = (
+    parts: tuple[tuple[Array, ...], ...] = (
         (cells.users, cells.items, cells.lengths[cells.users] ** -0.5),
         (owners, cells.n_items + attributes.codes[owners, slots], attributes.values[owners, slots]),
         (np.arange(n_rows), np.full(n_rows, last), np.ones(n_rows)),

@@ -13,7 +13,7 @@ are found when they ask, so any history will do.
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, cast
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -24,7 +24,7 @@ from recolab.kernels.neighbours import nearest, weighted_averages
 from recolab.kernels.products import sparse_product
 from recolab.models.base import Model, OnEpoch
 from recolab.models.bias import Bias, BiasConfig
-from recolab.models.config import Choice, Config, Span
+from recolab.models.config import Choice, Config, Search, Span
 from recolab.models.queries import Queries
 from recolab.vocabulary import Floats, Ints
 
@@ -36,7 +36,7 @@ class KNNConfig(Config):
     n_neighbors: int = Field(40, ge=1)
     shrinkage: float = Field(10, ge=0)  # the overlap at which a similarity is halved
 
-    search = {"n_neighbors": Span(5, 400), "shrinkage": Span(1.0, 500)}
+    search: ClassVar[Search] = {"n_neighbors": Span(5, 400), "shrinkage": Span(1.0, 500)}
 
 
 class ItemRankingConfig(KNNConfig):

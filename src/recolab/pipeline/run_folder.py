@@ -74,7 +74,8 @@ def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
         folders[f"{step.name}/{step.part}"] = [p for p in step.folder.iterdir() if p.is_file()]
     for round in plan.rounds(entry):
         trained, evaluated = plan.train(entry, round).folder, plan.evaluate(entry, round).folder
-        paths = [trained / "training.json", trained / TUNING, evaluated / "predictions.parquet"]
+        paths = [trained / "training.json", evaluated / "predictions.parquet"]
+        paths += [trained / TUNING] * (round.repeat == 1)
         if round == FIRST:
             paths += [trained / "model", trained / TWIN, evaluated / COST, *evaluated.glob("*.csv")]
             evaluated = plan.evaluations(entry)[-1].folder

@@ -20,7 +20,7 @@ def cost_picture(
     colours = [MUTED if standing == WORSE else INK for standing in board["standing"]]
     with picture(title, height=3.2, width=4.6) as drawn:
         axes = drawn.axes
-        axes.scatter(costs, scores, 22, colours, zorder=3)
+        axes.scatter(costs, scores, 22, colours, zorder=4)
         axes.set(xscale="log", xlim=(min(costs) / 3.5, max(costs) * 3.5), xlabel=unit)
         axes.set(ylabel=f"test {metric_title(metric)}", ymargin=0.12)
         axes.yaxis.set_inverted(merit(metric, 1) < 0)

@@ -26,12 +26,13 @@ def _gain(section: TaskSection) -> str:
     if row["model"] == section.chosen:
         alone = len(section.rows) == 1
         return "It is the baseline" + ("." if alone else ": no model beat it on validation.")
-    name, score, gain = row["model"], row[section.metric], -row["lead"]
-    interval = f"{signed(-row['lead_high'])} to {signed(-row['lead_low'])}"
-    found = f"{name}'s {figure(score)}: it gains {signed(gain)} ({interval})."
-    if row["standing"] == WORSE:
-        return f"{f'{gain / score:.1%} better' if score else 'Better'} than {found}"
-    return f"{'Clearly worse' if row['standing'] == BETTER else 'Not clearly better'} than {found}"
+    score, gain = row[section.metric], -row["lead"]
+    how = {WORSE: f"{gain / score:.1%} better" if score else "Better", BETTER: "Clearly worse"}
+    return (
+        f"{how.get(row['standing'], 'Not clearly better')} than {row['model']}, which has "
+        f"{figure(score)}. The gain is {signed(gain)} "
+        f"({signed(-row['lead_high'])} to {signed(-row['lead_low'])})."
+    )
 
 
 def _rivals(section: TaskSection) -> str:

@@ -130,7 +130,9 @@ class SASRec(NeuralModel[SASRecConfig]):
             # Where nobody returns to an item, one that the user has is no rival of the next.
             own = data.take(users)
             shifts = data.offsets[users] - starts - own.offsets[:-1]
-            batch["met_at"] = own.dense(np.arange(len(own)) + shifts[own.users], length)
+            batch["met_at"] = own.dense(
+                np.arange(len(own), dtype=float) + shifts[own.users], length
+            )
         return batch
 
     def loss(self, batch: Batch) -> Tensor:

@@ -1,14 +1,14 @@
 """Train one model: choose its epoch on validation, then refit on train plus validation.
 
-It takes the settings of the best of its trials, if it has any. If it learned from features, a twin is
+It takes the settings of its best trial, if it has any. If it learned from features, a twin is
 trained on ids alone, to show what they bought.
 """
 
-import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from recolab.data.dataset import Dataset
+from recolab.evaluation.cost import stopwatch
 from recolab.evaluation.progress import progress_bar
 from recolab.evaluation.protocols import Rules
 from recolab.evaluation.training import Training
@@ -56,13 +56,12 @@ def train(
         done = None if is_repeat else tried[best]  # which had the first seed
 
     def trained(config: Config, folder: Path, label: str, done: Trial | None = None) -> Recommender:
-        started = time.perf_counter() - (done.seconds if done else 0)
-        with progress_bar(label) as progress:
+        with progress_bar(label) as progress, stopwatch() as elapsed:
             training = Training(model, task, config, dataset, seed, allow_seen, progress)
             rows = parts.train, parts.validation
             selection = done.selection if done else training.select(*rows, metric, rules)
             recommender = training.fit(parts.known, selection.epochs)
-        seconds = time.perf_counter() - started
+            seconds = elapsed() + (done.seconds if done else 0)
         recommender.provenance = replace(recommender.provenance, held_out=True)
         recommender.save(folder / "model")
         write_json(folder / "training.json", asdict(selection) | {"fit_seconds": round(seconds, 2)})

@@ -1,0 +1,132 @@
+"""Intervals and tests, on simulated users whose true figures are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from recolab.evaluation.standings import standings
+from recolab.evaluation.tallies import pooled, tallies
+from recolab.metrics import click, ranking, rating
+from recolab.metrics.difference import difference, holm
+from recolab.metrics.estimate import Estimate
+
+N_USERS = 250
+GAINS = 1 / np.log2(np.arange(2, 12))
+
+
+def raters(rng):
+    """Some users have many rows, and one user's errors go together."""
+    users = np.arange(N_USERS).repeat(rng.geometric(0.1, N_USERS))
+    return users, rng.normal(0, 0.6, N_USERS)[users]
+
+
+def rmse(rng, shared=None, spread=0.8):
+    """Its true value is 1."""
+    users, moods = shared or raters(rng)
+    return rating.errors(moods, rng.normal(0, spread, len(users)), users)["rmse"]
+
+
+def ndcg(rng, shared=None):
+    """A target is at each of 40 ranks as often."""
+    hits = rng.integers(40, size=(N_USERS, 1)) == np.arange(10)
+    values = ranking.accuracy(hits, np.ones(N_USERS, int), 10)["ndcg"]
+    return Estimate.mean_of(values, np.arange(N_USERS))
+
+
+def auc(rng, shared=None):
+    users, moods = shared or raters(rng)
+    labels = moods + rng.normal(0, 0.8, len(users)) > 0
+    return click.quality(labels, labels + rng.normal(size=len(users)), users)["auc"]
+
+
+TRUTHS = [(rmse, 1), (ndcg, GAINS.sum() / 40), (auc, stats.norm.cdf(0.5**0.5))]
+
+
+@pytest.mark.parametrize(("measure", "truth"), TRUTHS)
+def test_intervals_cover_the_truth_95_times_in_100(measure, truth):
+    rng = np.random.default_rng(0)
+    ends = np.array([measure(rng).interval(seed) for seed in range(200)])
+    assert 0.9 <= ((ends[:, 0] <= truth) & (truth <= ends[:, 1])).mean() <= 0.985
+
+
+@pytest.mark.parametrize("measure", [rmse, ndcg, auc])
+def test_two_equal_models_are_called_different_5_times_in_100(measure):
+    rng = np.random.default_rng(0)
+    samples = (raters(rng) for _ in range(1000))
+    ps = [difference(measure(rng, users), measure(rng, users)).p for users in samples]
+    assert 0.03 <= np.mean(np.array(ps) < 0.05) <= 0.07
+
+
+def test_holm_keeps_that_rate_among_nine_equal_models():
+    rng = np.random.default_rng(0)
+    boards = [pd.DataFrame(standings([ndcg(rng) for _ in range(9)], "ndcg")) for _ in range(400)]
+    assert np.mean([board["standing"].isin(["better", "worse"]).any() for board in boards]) < 0.06
+    assert np.mean([(board["p_value"] < 0.05).any() for board in boards]) > 0.15
+
+
+def test_repeats_stop_a_lucky_seed_from_passing_for_a_better_model():
+    rng, users = np.random.default_rng(0), np.arange(2000)
+
+    def model(n_seeds):
+        runs = rng.normal(0, 0.1, (n_seeds, 1)) + rng.normal(0, 0.3, (n_seeds, len(users)))
+        mean = Estimate.mean_of(runs.ravel(), np.tile(users, n_seeds))
+        return replace(mean, by_seed=tuple(runs.mean(axis=1)))
+
+    alarms = {
+        n: np.mean([difference(model(n), model(n)).p < 0.05 for _ in range(400)]) for n in (1, 3)
+    }
+    assert alarms[1] > 0.5
+    assert alarms[3] < 0.07
+
+
+def test_a_real_gap_is_found_and_its_interval_covers_it():
+    rng, gap = np.random.default_rng(0), np.hypot(0.6, 0.9) - 1
+    samples = (raters(rng) for _ in range(400))
+    found = [difference(rmse(rng, users, spread=0.9), rmse(rng, users)) for users in samples]
+    assert np.mean([each.p < 0.05 for each in found]) > 0.9
+    assert 0.92 <= np.mean([each.low <= gap <= each.high for each in found]) <= 0.98
+
+
+def test_on_one_value_for_each_user_it_is_scipys_paired_test():
+    one, other = np.random.default_rng(0).random((2, 30))
+    found = difference(*(Estimate.mean_of(values, np.arange(30)) for values in (one, other)))
+    expected = stats.ttest_rel(one, other)
+    assert found.p == pytest.approx(expected.pvalue)
+    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()))
+
+
+def test_holm_by_hand():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert holm([0.7, 0.6]) == [1, 1]
+    assert holm([]) == []
+
+
+@pytest.mark.parametrize(
+    ("metric", "words"), [("rmse", ["worse", "better"]), ("ndcg_at_10", ["better", "worse"])]
+)
+def test_a_small_steady_lead_is_clear_whichever_way_the_metric_runs(metric, words):
+    values, users = np.random.default_rng(0).random(100), np.arange(100)
+    estimates = [Estimate.mean_of(values + shift, users) for shift in (0, 0.01, -0.01, 0)]
+    board = pd.DataFrame(standings(estimates, metric))
+    assert list(board["standing"]) == ["chosen", *words, "no clear difference"]
+    assert board.loc[board["standing"] == "better", "lead_low"].item() == pytest.approx(0.01, 1e-3)
+
+
+def test_one_user_proves_nothing():
+    one, other = (Estimate.mean_of(np.array([value]), np.array([0])) for value in (0.0, 1.0))
+    assert difference(one, other).p == 1
+
+
+def test_folds_add_up_by_user_and_seeds_are_kept_apart():
+    def fold(ids, errors, seed):
+        users, ids = pd.factorize(pd.Series(ids))
+        return tallies(rating.errors(np.array(errors), 0, users), ids, seed)
+
+    tables = [fold(["a", "b"], [1, 2], 0), fold(["c", "a"], [2, 3], 0), fold(["a"], [4], 1)]
+    estimate = pooled(pd.concat(tables))["rmse"]
+    assert (list(estimate.totals), list(estimate.counts)) == ([26, 4, 4], [3, 1, 1])
+    assert estimate.by_seed == pytest.approx((4.5**0.5, 4))
+    assert estimate.value == pytest.approx(6.8**0.5)
