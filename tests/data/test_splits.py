@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import recolab
 from planted import frame
-from recolab.data.splits import check_split, default_split, hold_out, labelled, targets
+from recolab.data.splits import check_split, default_split, fold, hold_out, labelled, targets
 
 logs = st.lists(
     st.tuples(st.integers(0, 5), st.integers(0, 9), st.just(3), st.integers(0, 12)), min_size=1
@@ -143,3 +143,16 @@ def test_sampled_negatives_avoid_the_users_items_and_know_of_no_later_part(log):
         assert rows[rows["label"] == 0].merge(barred, on=["user", "item"]).empty
     alone = labelled([train, test[:1]], data, "click", "random", seed=0)[0]
     pd.testing.assert_frame_equal(alone, filled[0])
+
+
+@given(logs, st.sampled_from(["rating", "ranking"]), st.booleans())
+def test_folds_test_each_row_once_and_part_no_basket(data, task, baskets):
+    rows = data.rows_for(task, seed=0)
+    rows = rows.assign(basket=rows["time"] if baskets else rows.index)
+    folds = [fold(rows, task, np.random.default_rng(0), 3, number) for number in (1, 2, 3)]
+    alone = rows.groupby("user")["basket"].transform("nunique").eq(1) & (task == "ranking")
+    assert sorted(pd.concat(test for _, test in folds).index) == sorted(rows.index[~alone])
+    for known, test in folds:
+        assert len(known) + len(test) == len(rows)
+        assert known.merge(test, on=["user", "basket"]).empty
+        assert task == "rating" or set(test["user"]) <= set(known["user"])

@@ -122,7 +122,7 @@ def test_similar_items_are_of_the_same_club(trained):
     assert list(known["rank"]) == [1, 2, 3] * 60
     assert (known["item"] != known["similar"]).all()
     assert ((known["item"] - 100) // 15 == (known["similar"] - 100) // 15).mean() > 0.9
-    no_notion = ("popular", "repeat", "bias", "user-knn", "caser")
+    no_notion = ("popular", "repeat", "bias", "user-knn", "caser", "sasrec")
     assert set(known["fallback"]) == {recommender.name in no_notion}
     assert list(new["fallback"]) == [True] * 3
 

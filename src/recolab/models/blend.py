@@ -164,13 +164,15 @@ class Blend(Model[BlendConfig]):
         return np.where(voiced > 0, total + float(self.offset), np.float32(self.scale.mean))
 
     def similarities(self, items: Ints) -> Floats | None:
-        """Those of the weightiest member that has any."""
-        members = list(self.team.values())
-        found = (members[at].model.similarities(items) for at in np.argsort(-self.weights))
-        if (alike := next((each for each in found if each is not None), None)) is None:
-            return None
-        lacking = (0, 0), (0, self.n_items - alike.shape[1])
-        return np.pad(alike, lacking, constant_values=-np.inf)
+        """For each item, those of the weightiest member that has any."""
+        members, scores = list(self.team.values()), None
+        for member in (members[at] for at in np.argsort(self.weights)):
+            rows = np.flatnonzero(member.scorer.can_score("item", items))
+            if (alike := member.model.similarities(items[rows])) is not None:
+                scores = np.full((len(items), self.n_items), -np.inf) if scores is None else scores
+                scores[rows] = -np.inf
+                scores[rows, : alike.shape[1]] = alike
+        return scores
 
     def arrays(self) -> dict[str, Array]:
         """With the members' whole settings, so that a later default cannot change a saved one."""

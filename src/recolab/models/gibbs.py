@@ -15,7 +15,9 @@ from recolab.models.ridge import regress
 from recolab.vocabulary import Array, Floats, Ints
 
 INITIAL_SPREAD = 0.1
-PRIOR_SQUARES = 0.05  # a precision's prior is as one vector whose squares are this
+# A precision's prior is as so many vectors with these squares in all. With fewer, a field that the
+# ratings say little of can stray without bound.
+PRIOR_VECTORS, PRIOR_SQUARES = 4, 0.05
 
 
 def as_side(vectors: Floats, width: int) -> Side:
@@ -25,7 +27,7 @@ def as_side(vectors: Floats, width: int) -> Side:
 def draw_precision(vectors: Floats, rng: np.random.Generator) -> Floats:
     """Of each column, about a mean of 0."""
     squares = np.square(vectors).sum(axis=0, dtype=np.float64)
-    return np.asarray(rng.gamma((1 + len(vectors)) / 2, 2 / (PRIOR_SQUARES + squares)))
+    return np.asarray(rng.gamma((PRIOR_VECTORS + len(vectors)) / 2, 2 / (PRIOR_SQUARES + squares)))
 
 
 class Effects:

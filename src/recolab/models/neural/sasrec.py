@@ -174,10 +174,6 @@ class SASRec(NeuralModel[SASRecConfig]):
 
         return compiled(lambda window: self.network(window)[:, -1] @ ops.transpose(self._vectors))
 
-    def item_vectors(self) -> Floats:
-        vectors = self._vectors.numpy()
-        return np.array(vectors - vectors.mean(axis=0))
-
     @classmethod
     def estimate_seconds(cls, config: SASRecConfig, task: Task, shape: Shape) -> float:
         length, width = config.window or LONGEST_WINDOW, config.n_factors
