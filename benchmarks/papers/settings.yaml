@@ -13,5 +13,4 @@ caser:
   popular: {}
   ease: {}
   ials: {}
-  caser: {n_targets: 10}
-  sasrec: {n_targets: 10}
+  caser: {n_targets: 10, weight_decay: 0.5, max_epochs: 12, patience: 2, epochs: 12}

@@ -65,8 +65,9 @@ class Member:
         scored = np.flatnonzero(block[0] != LAST_PLACE)
         block = block[:, scored]
         if self.model.task == "ranking":
-            spreads = block.std(axis=1, keepdims=True)
-            block -= block.mean(axis=1, keepdims=True)
+            trained = block[:, : self.model.data.n_items]  # so that newcomers move no score
+            spreads = trained.std(axis=1, keepdims=True)
+            block -= trained.mean(axis=1, keepdims=True)
             block /= np.where(spreads > NO_EVIDENCE, spreads, np.nan)
         scores[np.ix_(rows, scored)] = block
         return scores

@@ -37,6 +37,10 @@ class NeuralConfig(EpochConfig):
         steady = math.ceil(n_examples / self.steps_per_epoch)
         return self.batch_size or min(max(steady, SMALLEST_BATCH), self.largest_batch)
 
+    def decay_for(self, n_steps: int) -> float:
+        """The weight decay, with this many steps to an epoch."""
+        return self.weight_decay
+
 
 N = TypeVar("N", bound=NeuralConfig)
 

@@ -33,6 +33,8 @@ from recolab.models.neural.softmax import sampled_softmax_loss
 from recolab.models.queries import Queries
 from recolab.vocabulary import Array, Floats, Ints, Task
 
+DECAY, DECAY_STEPS = 0.5, 100
+
 
 class CaserConfig(NeuralConfig):
     n_factors: int = Field(50, ge=1)
@@ -46,7 +48,7 @@ class CaserConfig(NeuralConfig):
     full_softmax_items: int = Field(5000, ge=0)  # a larger catalogue is sampled
     n_negatives: int = Field(3, ge=1)  # for each target, in the binary loss
     learning_rate: float = Field(0.006, gt=0)
-    weight_decay: float = Field(0.5, ge=0)
+    weight_decay: float | None = Field(None, ge=0)  # type: ignore[assignment]
     max_epochs: int = Field(30, ge=1)
     patience: int = Field(4, ge=1)
 
@@ -55,9 +57,14 @@ class CaserConfig(NeuralConfig):
         "n_factors": Span(16, 128),
         "window": Span(2, 10),
         "dropout": Span(0, 0.6),
-        "weight_decay": Span(0.03, 1),
+        "weight_decay": Span(0.01, 1),
         "learning_rate": Span(0.001, 0.02),
     }
+
+    def decay_for(self, n_steps: int) -> float:
+        """Decay acts at every step. By default, a longer epoch does not get more of it."""
+        usual = DECAY * min(1, DECAY_STEPS / n_steps)
+        return usual if self.weight_decay is None else self.weight_decay
 
 
 class Caser(NeuralModel[CaserConfig]):

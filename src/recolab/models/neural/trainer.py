@@ -44,7 +44,7 @@ class Trainer:
         self.batch_size = math.ceil(n_examples / self.n_steps)
         self.weights = network.trainable_weights
         self.optimizer = keras.optimizers.AdamW(
-            config.learning_rate, weight_decay=config.weight_decay
+            config.learning_rate, weight_decay=config.decay_for(self.n_steps)
         )
         self.optimizer.build(self.weights)
         self.run_steps = with_xla(self._run_steps)
