@@ -61,6 +61,6 @@ def test_the_cheapest_is_of_those_that_are_not_clearly_worse():
 
 def test_a_clear_winner_has_no_rivals_and_a_lone_baseline_no_gain():
     verdict = decision(section(caser=0.3, popular=0.1))
-    assert "every other model is clearly worse" in verdict["Not clearly worse"]
+    assert verdict["Not clearly worse"] == "No other model."
     assert "Cheapest of those" not in verdict
     assert decision(section(popular=0.1))["Against the baseline"] == "It is the baseline."

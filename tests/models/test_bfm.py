@@ -50,9 +50,10 @@ def test_it_takes_the_day_or_else_the_users_last(moody, time, expected):
     assert moody.predict(pairs).mean() == pytest.approx(expected, abs=0.1 if expected != 3 else 0.9)
 
 
-def test_a_time_that_cannot_be_read_is_refused(moody):
-    with pytest.raises(recolab.InputError, match="The time is 'soon'"):
-        moody.predict(pd.DataFrame({"user": [1], "item": [3], "time": ["soon"]}))
+@pytest.mark.parametrize("time", ["soon", "02/01/2024"])
+def test_a_time_that_cannot_be_read_for_certain_is_refused(moody, time):
+    with pytest.raises(recolab.InputError, match=f"{time}.* as 2024-05-31"):
+        moody.predict(pd.DataFrame({"user": [1], "item": [3], "time": [time]}))
 
 
 def test_which_items_a_user_rated_tells_their_taste():

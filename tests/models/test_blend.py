@@ -55,7 +55,7 @@ def test_a_usual_member_that_does_not_suit_is_left_out_and_a_named_one_is_refuse
     ("settings", "message"),
     [
         ({"members": ["mf", "blend"]}, "blend cannot be a member"),
-        ({"members": ["ease"]}, "ease cannot be a member in rating"),
+        ({"members": ["ease"]}, "its member ease does not do rating"),
         ({"members": ["mff"]}, "Did you mean 'mf'"),
         ({"members": []}, "at least 1"),
         ({"member_settings": {"mf": {}}}, "mf, which is not in members"),

@@ -102,13 +102,14 @@ def test_test_rows_have_no_say_in_a_search(log):
     assert search_of("honest", "bias") == search_of("flipped", "bias")
 
 
-def test_tuned_settings_leave_with_their_run_and_never_replace_the_users_own(tuned):
+def test_tuned_settings_outlive_a_run_that_uses_them_and_never_replace_the_users_own(tuned):
     shutil.copytree("tuned", "again")
     recolab.compare("log.csv", out="again", **QUICK)
-    assert not list(Path("again").rglob("tun*"))
-    Path("again/tuned.yaml").write_text("mine")
+    assert [path.name for path in Path("again").rglob("tun*")] == ["tuned.yaml"]
+    Path("mine").mkdir()
+    Path("mine/tuned.yaml").write_text("mine")
     with pytest.raises(recolab.InputError, match=r"has its own tuned\.yaml"):
-        recolab.compare("log.csv", tune=2, out="again", **QUICK)
+        recolab.compare("log.csv", tune=2, out="mine", **QUICK)
 
 
 def test_folds_and_repeats_can_be_recomputed_from_the_run_folder(log):
@@ -132,6 +133,13 @@ def test_folds_and_repeats_can_be_recomputed_from_the_run_folder(log):
     assert not list((task / "bias").glob("*repeat*"))  # it draws no lots
     recolab.compare("log.csv", out="folds", **QUICK)
     assert not list(task.rglob("*fold-*"))
+
+
+def test_a_blend_is_skipped_in_the_task_that_a_member_does_not_do():
+    settings = {"blend": {"members": ["ease", "item-knn"]}}
+    result = recolab.compare("log.csv", ["blend"], settings=settings, out="blend")
+    assert result.skipped == {"rating/blend": "its member ease does not do rating"}
+    assert list(result.leaderboard["model"]) == ["blend", "popular"]
 
 
 ODD_CONFIGS = [

@@ -75,7 +75,11 @@ def times_of(table: pd.DataFrame) -> pd.Series | None:
     time = next((column for column in table.columns if plain(column) in USUAL_NAMES["time"]), None)
     if time is None:
         return None
-    times = parse_times(table[time], None, "The context")[0]
+    try:
+        times = parse_times(table[time], None, "The request")[0]
+    except InputError as error:  # whose cure is a data option, which a request cannot take
+        cause = str(error).partition(". Pass")[0].rstrip(".")
+        raise InputError(f"{cause}. Write times as 2024-05-31 18:00.") from None
     if len(unread := table[time][times.isna()].dropna()):
         raise InputError(f"The time is {unread.iloc[0]!r}. Write it as 2024-05-31 18:00.")
     return times

@@ -49,15 +49,15 @@ class BlendConfig(Config):
 
     @cached_property
     def member_configs(self) -> dict[str, Config]:
-        settings = self.member_settings
-        return {n: registry.configure(n, self.task, settings.get(n, {})) for n in self.members}
+        """Of those that do the task."""
+        able = (name for name in self.members if self.task in registry.model_class(name).configs)
+        return {n: registry.configure(n, self.task, self.member_settings.get(n, {})) for n in able}
 
     @model_validator(mode="after")
     def _members_can_be_blended(self) -> Self:
-        for name in self.members:
-            if name == "blend" or self.task not in registry.model_class(name).configs:
-                raise ValueError(f"{name} cannot be a member in {self.task}.")
-        if strangers := sorted(set(self.member_settings) - set(self.member_configs)):
+        if "blend" in self.members or "blend" in self.member_settings:
+            raise ValueError("blend cannot be a member of itself.")
+        if strangers := sorted(set(self.member_settings) - {*self.member_configs, *self.members}):
             raise ValueError(f"member_settings has {strangers[0]}, which is not in members.")
         return self
 
@@ -116,8 +116,9 @@ class Blend(Model[BlendConfig]):
     def _takes(self, name: str) -> bool:
         """The usual members are those that suit the data. Any others are refused if they do not."""
         has_ratings = not np.isnan(self.data.ratings).all()
-        facts = has_ratings, self.has_order, bool(self.features.roles), True
-        reason = registry.obstacle(name, self.task, *facts)
+        facts = has_ratings, self.has_order, bool(self.features.roles)
+        # The rule on seen items is not a model's to know. Without them, `repeat` is `popular`.
+        reason = registry.obstacle(name, self.task, *facts, allow_seen=True)
         if reason and self.config.members != USUAL_MEMBERS[self.task]:
             raise InputError(f"{name} cannot be a member of this blend: {reason}.")
         return not reason
@@ -193,6 +194,8 @@ class Blend(Model[BlendConfig]):
 
     @classmethod
     def obstacle(cls, config: BlendConfig, shape: Shape) -> str | None:
+        if unable := [name for name in config.members if name not in config.member_configs]:
+            return f"its member {unable[0]} does not do {config.task}"
         reasons = (kind.obstacle(own, shape) for kind, own in _kinds(config))
         found = (
             (name, why) for name, why in zip(config.member_configs, reasons, strict=True) if why

@@ -18,6 +18,11 @@ from recolab.pipeline.step import Step
 from recolab.pipeline.steps.evaluate import COST, TALLIES
 from recolab.pipeline.steps.train import TUNING
 
+TUNED_HEADING = """\
+# Paste these into params.yaml, or put `--config THIS_FILE` in the place of `--tune N`.
+# A model with {} keeps its defaults.
+"""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -73,4 +78,4 @@ def tuned_yaml(experiment: Experiment, outcomes: list[Outcome]) -> str:
     block = yaml.safe_dump(
         {"settings": settings}, default_flow_style=None, sort_keys=False, width=200
     )
-    return f"# Paste this into params.yaml, or pass this file as --config.\n{block}"
+    return TUNED_HEADING + block

@@ -48,9 +48,11 @@ def publish(plan: Plan, out: Path, outcomes: list[Outcome], facts: dict[str, Any
         folders |= _folders(plan, outcome.entry)
     contents = {f"{folder}/{path.name}": path for folder in folders for path in folders[folder]}
     tuned = tuned_yaml(plan.experiment, outcomes)
-    listed = [*contents, *[TUNED] * bool(tuned)]
+    earlier = (_manifest(out) or {}).get("contents", [])
+    # Only another search replaces the tuned settings: this run may have been made from them.
+    listed = [*contents, *[TUNED] * (bool(tuned) or TUNED in earlier)]
     # They would no longer match the split beside them. A user's own files are in no manifest.
-    outdated = set((_manifest(out) or {}).get("contents", [])) - set(listed)
+    outdated = set(earlier) - set(listed)
     stale = [p for p in out.glob("**/*") if p.relative_to(out).as_posix() in outdated]
     for path in stale:
         (shutil.rmtree if path.is_dir() else Path.unlink)(path)

@@ -39,11 +39,11 @@ def _rivals(section: TaskSection) -> str:
     if len(section.rows) == 1:
         return ""
     rivals, rows, metric = section.contenders[1:], section.rows, section.metric
-    text = f"{listed(rivals)}." if rivals else "None: every other model is clearly worse."
+    text = f"{listed(rivals)}." if rivals else "No other model."
     leader = max(rows, key=lambda model: merit(metric, rows[model][metric]))
     if leader != section.chosen:
         how = "clearly" if rows[leader]["standing"] == BETTER else "within the noise"
-        text += f" {leader} leads on the test rows, {how}, but they have no say in the choice."
+        text += f" {leader} leads on the test rows, {how}; the test never chooses."
     return text
 
 
@@ -59,8 +59,8 @@ def _cheapest(section: TaskSection) -> str:
     if to_train != chosen:
         text += f" against {chosen}'s {duration(costs[chosen]['fit_seconds'])}"
         if (loss := -section.rows[to_train]["lead_low"]) > 0:
-            text += f", and could be worse by as much as {figure(loss)}"
+            text += f", and could be up to {figure(loss)} worse in {metric_title(section.metric)}"
     quick, usual = (costs[model]["list_milliseconds"] for model in (to_serve, to_train))
     if 2 * quick < usual:  # a smaller gap may be the clock's noise
-        text += f". {to_serve} makes a list faster, in {short(quick)} ms against {short(usual)}"
+        text += f". {to_serve} makes a list faster, in {short(quick)} ms against {to_train}'s {short(usual)}"
     return f"{text}."
