@@ -62,5 +62,5 @@ def _cheapest(section: TaskSection) -> str:
             text += f", and could be up to {figure(loss)} worse in {metric_title(section.metric)}"
     quick, usual = (costs[model]["list_milliseconds"] for model in (to_serve, to_train))
     if 2 * quick < usual:  # a smaller gap may be the clock's noise
-        text += f". {to_serve} makes a list faster, in {short(quick)} ms against {to_train}'s {short(usual)}"
+        text += f". {to_serve} makes a list in {short(quick)} ms, and {to_train} in {short(usual)}"
     return f"{text}."
