@@ -1,14 +1,28 @@
+# Each entry's changes to the defaults. All were chosen with --validate, which sees no test row.
+# `epochs` is the best epoch on validation, within `max_epochs` and `patience`.
 autorec:
   autorec: {n_factors: 500}
-  mf: {}
-  bpmf: {}
 neumf:
   popular: {}
-  ease: {}
-  ials: {}
-  gmf: {model: neumf, halves: gmf, n_factors: 64}
-  mlp: {model: neumf, halves: mlp}
-  neumf: {n_factors: 64}
+  ease: &ease {regularization: 700}
+  ials:
+    {n_factors: 512, frequency_scaling: 1, unobserved_weight: 0.3, regularization: 0.007, epochs: 15}
+  gmf:
+    {model: neumf, halves: gmf, n_factors: 128, n_negatives: 8, regularization: 0.014, patience: 3,
+     epochs: 18}
+  mlp:
+    {model: neumf, halves: mlp, mlp_factors: 64, layers: [128, 64], max_epochs: 20, patience: 3,
+     epochs: 19}
+  neumf:
+    {n_factors: 128, mlp_factors: 16, layers: [32, 16], n_negatives: 8, regularization: 0.014,
+     patience: 3, epochs: 14}
+  blend:
+    members: [ease, ials, bpr, item-knn]
+    member_settings:
+      ease: *ease
+      ials:
+        {n_factors: 192, frequency_scaling: 1, unobserved_weight: 0.3, regularization: 0.007,
+         epochs: 13}
 caser:
   popular: {}
   ease: {}

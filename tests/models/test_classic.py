@@ -266,7 +266,10 @@ def test_bpmfs_windows_give_the_mean_of_its_draws():
     train, _ = noisy_low_rank(lambda rng, score: rng.normal(score, 0.5))
     model = recolab.fit("bpmf", train, n_factors=4, epochs=100)
     draws = [draw for (draw, _), _ in zip(model.model._chain(), range(100), strict=False)][10:]
-    scores = [d.user_factors @ d.item_factors.T + d.user_bias[:, None] + d.item_bias for d in draws]
+    scores = [
+        d["user_factors"] @ d["item_factors"].T + d["user_bias"][:, None] + d["item_bias"]
+        for d in draws
+    ]
     gap = all_scores(model) - model.model.scale.rating(np.mean(scores, axis=0))
     assert np.abs(gap).mean() < 0.01
 
