@@ -1,7 +1,7 @@
 # Each entry's changes to the defaults. All were chosen with --validate, which sees no test row.
 # `epochs` is the best epoch on validation, within `max_epochs` and `patience`.
 autorec:
-  autorec: {n_factors: 500}
+  autorec: {n_factors: 500, regularization: 200, learning_rate: 0.001, epochs: 29}
 neumf:
   popular: {}
   ease: &ease {regularization: 700}
