@@ -1,7 +1,6 @@
 """The flow `compare`: download, validate, split, train and evaluate each model, report."""
 
 import inspect
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +13,12 @@ from recolab.pipeline.config import Experiment
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import ModelsFailedError, Result
 from recolab.pipeline.steps.train import load_trials
-from recolab.pipeline.workspace import cached_folder
+from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.tracking.store import Store
 
 from . import tasks
-from .tasks import announce
+from .runners import Runner, runner
+from .tasks import announce, explain_errors
 
 
 def _takes_an_experiments_keys(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -41,9 +41,13 @@ def _takes_an_experiments_keys(function: Callable[..., Result]) -> Callable[...,
 @_takes_an_experiments_keys
 def compare(**parameters: Any) -> Result:
     """Compare recommenders on one dataset. The default, `demo`, is simulated."""
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(_without_traceback_if_explained)
+    explain_errors()
     experiment = Experiment.check(parameters, "compare")
+    with exclusive():
+        return _compare(experiment)
+
+
+def _compare(experiment: Experiment) -> Result:
     run_folder.check_writable(experiment.out_folder, experiment.tune > 0)
     plan = Plan(experiment, tasks.download(experiment.dataset), cached_folder)
     tasks.run_cached(plan.validate)
@@ -54,15 +58,18 @@ def compare(**parameters: Any) -> Result:
 
     store = Store()
     run_ids, failed = {}, {}
-    for entry in plan.entries:
-        try:
-            _train_and_evaluate(plan, entry)
-        except Exception as error:  # whatever stops one model must not lose the others
-            expected = isinstance(error, RecolabError)
-            failed[str(entry)] = str(error) if expected else f"{type(error).__name__}: {error}"
-            announce(f"{entry} failed: {failed[str(entry)]}")
-        else:
-            run_ids[entry] = tasks.track(plan, entry, store)
+    with runner(experiment.dask, experiment.storage) as steps:
+        steps.start(step for entry in plan.entries for step in plan.steps(entry))
+        for entry in plan.entries:
+            try:
+                _train_and_evaluate(plan, entry, steps)
+            except OSError:  # a full disk or a lost cluster would fail the others too
+                raise
+            except Exception as error:  # whatever stops one model must not lose the others
+                failed[str(entry)] = tasks.described(error)
+                announce(f"{entry} failed: {failed[str(entry)]}")
+            else:
+                run_ids[entry] = tasks.track(plan, entry, store)
     if not run_ids:
         raise RecolabError("Every model failed, so there is nothing to report.")
 
@@ -73,30 +80,24 @@ def compare(**parameters: Any) -> Result:
     return result
 
 
-def _without_traceback_if_explained(record: logging.LogRecord) -> bool:
-    if record.exc_info and isinstance(record.exc_info[1], RecolabError):
-        record.exc_info = record.exc_text = None
-    return True
-
-
-def _train_and_evaluate(plan: Plan, entry: Entry) -> None:
+def _train_and_evaluate(plan: Plan, entry: Entry, steps: Runner) -> None:
     metric = plan.metric(entry.task)
     for round in plan.rounds(entry):
         if round.repeat == 1:
-            _tune(plan, entry, round.fold)
-        reused = tasks.run_cached(trained := plan.train(entry, round))
+            _tune(plan, entry, round.fold, steps)
+        reused = steps.finish(trained := plan.train(entry, round))
         training = read_json(trained.folder / "training.json")
         cost = "cached" if reused else f"{training['fit_seconds']:.1f} s"
         score = f"validation {metric} {training['validation'][metric]:.4f}"
         announce(f"{f'{entry} {round.name}'.strip():<16} {score}  ({cost})")
     for step in plan.evaluations(entry):
-        tasks.run_cached(step)
+        steps.finish(step)
 
 
-def _tune(plan: Plan, entry: Entry, fold: int) -> None:
+def _tune(plan: Plan, entry: Entry, fold: int, steps: Runner) -> None:
     metric = plan.metric(entry.task)
     for step in plan.trials(entry, fold):
-        reused = tasks.run_cached(step)
+        reused = steps.finish(step)
         (trial,) = load_trials([step.folder])
         score = trial.reason or f"{metric} {trial.selection.validation[metric]:.4f}"
         cost = "cached" if reused else f"{trial.seconds:.1f} s"

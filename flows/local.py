@@ -1,25 +1,36 @@
-"""Running the flow in this process, as `recolab run` and `recolab.compare` do."""
+"""Running a flow in this process, as the commands and `recolab.compare` do."""
 
+import atexit
 import logging
 import os
+import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
 
 from prefect.client.orchestration import get_client
 from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
 
-from recolab.errors import InputError
+from recolab.errors import InputError, RecolabError
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.result import ModelsFailedError, Result
+from recolab.pipeline.workspace import exclusive
 
 from .compare import compare
 
 
-def run_locally(experiment: Experiment, already_said: list[str]) -> Result:
-    with _announcements_only(already_said), temporary_settings(_server_settings()):
+@contextmanager
+def locally(already_said: Sequence[str] = ()) -> Iterator[None]:
+    with exclusive(), _announcements_only(already_said), temporary_settings(_server_settings()):
+        yield
+
+
+def compare_locally(experiment: Experiment, already_said: list[str]) -> Result:
+    with locally(already_said):
         try:
             result: Result = compare(**dict(experiment))
         except ModelsFailedError as error:
@@ -39,13 +50,32 @@ def _server_settings() -> dict[Any, Any]:
                 "Start one with `recolab up`, or unset it."
             )
     print("Starting a temporary Prefect server...", file=sys.stderr)
-    # The server outlives this call, and would have the last word as the process ends.
+    return {"api.url": _temporary_server()}  # by its address, so that Dask's workers use it too
+
+
+@cache
+def _temporary_server() -> str:
+    """It lives as long as this process, however that ends."""
+    from prefect.server.api.server import SubprocessASGIServer
+
+    # It would have the last word as the process ends, and logs harmless tracebacks as it stops.
     logging.getLogger("prefect").addFilter(_is_not_about_stopping)
-    return {
-        "api.url": None,
-        "server.ephemeral.enabled": True,
-        "server.logging_level": "CRITICAL",  # it logs harmless tracebacks as it stops
-    }
+    server = SubprocessASGIServer()
+    with temporary_settings({"api.url": None, "server.logging_level": "CRITICAL"}):
+        try:
+            server.start()
+        except RuntimeError as error:
+            raise RecolabError(f"Prefect's temporary server did not start: {error}") from None
+    lifeline = [sys.executable, "-P", str(Path(__file__).with_name("lifeline.py"))]
+    pid = cast("subprocess.Popen[bytes]", server.server_process).pid
+    watcher = subprocess.Popen([*lifeline, str(pid)], stdin=subprocess.PIPE, start_new_session=True)
+    atexit.register(_stop, server, watcher)
+    return server.api_url
+
+
+def _stop(server: Any, watcher: subprocess.Popen[bytes]) -> None:
+    server.stop()
+    watcher.communicate()
 
 
 def _is_not_about_stopping(record: logging.LogRecord) -> bool:
@@ -53,7 +83,7 @@ def _is_not_about_stopping(record: logging.LogRecord) -> bool:
 
 
 @contextmanager
-def _announcements_only(already_said: list[str]) -> Iterator[None]:
+def _announcements_only(already_said: Sequence[str]) -> Iterator[None]:
     """Keep Prefect's state changes and tracebacks off the terminal; its server has them all."""
 
     def show(record: logging.LogRecord) -> bool:

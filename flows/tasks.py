@@ -1,6 +1,7 @@
 """The pipeline's steps as Prefect tasks."""
 
 import json
+import logging
 import re
 from typing import Any
 
@@ -8,7 +9,7 @@ from prefect import get_run_logger, task
 from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
-from recolab.errors import DownloadError
+from recolab.errors import DownloadError, RecolabError
 from recolab.pipeline.inspection import introduction
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import Result
@@ -26,6 +27,22 @@ def announce(text: str) -> None:
     get_run_logger().info(text, extra={"announcement": True})
 
 
+def explain_errors() -> None:
+    """Log an error that names its cause and cure without a traceback."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_without_traceback_if_explained)
+
+
+def _without_traceback_if_explained(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], RecolabError):
+        record.exc_info = record.exc_text = None
+    return True
+
+
+def described(error: Exception) -> str:
+    return str(error) if isinstance(error, RecolabError) else f"{type(error).__name__}: {error}"
+
+
 def _may_pass(_task: Any, _task_run: Any, state: Any) -> bool:
     return isinstance(state.result(raise_on_failure=False), DownloadError)
 
@@ -41,25 +58,31 @@ def download(dataset: str) -> download_step.Source:
     return download_step.download(dataset)
 
 
+def names_of(step: Step) -> dict[str, Any]:
+    *subject, verb = step.name.split("/")
+    return {
+        "name": verb,
+        "task_run_name": " ".join(filter(None, [verb, "/".join(subject), step.part])),
+    }
+
+
 def run_cached(step: Step) -> bool:
     """Run a step as a task, unless Prefect has its key. Returns whether it was reused."""
-    *subject, verb = step.name.split("/")
+    reused = step.folder.is_dir()
 
     @task(
-        name=verb,
-        task_run_name=f"{verb} {'/'.join(subject)} {step.part}".strip(),
+        **names_of(step),
         cache_key_fn=lambda *_: step.key,
         result_storage=workspace() / "prefect",
         result_serializer="json",
-        refresh_cache=not step.folder.is_dir(),  # Prefect's record can outlive the folder
+        refresh_cache=not reused,  # Prefect's record can outlive the folder
     )
     def run() -> str:
         step.run_unless_done()  # a user's own file is read before the server starts
         return step.folder.name
 
-    state = run(return_state=True)
-    state.result()  # raises what the step raised
-    return bool(state.name == "Cached")
+    run()
+    return reused
 
 
 @task(task_run_name="gate on validation", cache_policy=NO_CACHE)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from recolab.data.options import DataOptions
 from recolab.data.reading import Source
 from recolab.recommender import Recommender
+from recolab.tracking.folders import model_folder
 from recolab.vocabulary import Task
 
 if TYPE_CHECKING:
@@ -14,12 +15,9 @@ if TYPE_CHECKING:
 
 
 def load(model: str | Path) -> Recommender:
-    """Open a saved folder, or an MLflow model such as `runs:/RUN_ID/model`."""
-    if str(model).startswith(("runs:/", "models:/")):
-        from recolab.tracking.store import load_model
-
-        return load_model(str(model))
-    return Recommender.load(Path(model).expanduser())
+    """Open a saved folder, or an MLflow model such as `models:/NAME@champion`."""
+    with model_folder(model) as folder:
+        return Recommender.load(folder)
 
 
 def compare(
@@ -32,10 +30,10 @@ def compare(
 
     A model that fails does not raise: it is in the result's `failed`.
     """
-    from recolab.flows.local import run_locally
+    from recolab.flows.local import compare_locally
     from recolab.pipeline.config import Experiment, merged
     from recolab.pipeline.inspection import prepare
-    from recolab.pipeline.workspace import as_file, source_options
+    from recolab.pipeline.workspace import as_file, exclusive, source_options
 
     data = {name: options.pop(name) for name in DataOptions.model_fields if name in options}
     for name, table in (("users", data), ("items", data), ("test", options)):
@@ -47,5 +45,6 @@ def compare(
         **merged(options, {"data": data}),
     }
     experiment = Experiment.check(merged(source_options(source), values), "compare")
-    result: Result = run_locally(experiment, prepare(experiment))
+    with exclusive():
+        result: Result = compare_locally(experiment, prepare(experiment))
     return result

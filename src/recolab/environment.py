@@ -24,6 +24,7 @@ BEHAVIOUR = {
     # Otherwise MLflow copies the working directory's lock file into every model.
     "MLFLOW_UV_AUTO_DETECT": "false",
     "MLFLOW_LOG_UV_FILES": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # 7 take four minutes to find that a server is down
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+PARTIAL = ".partial-"
 
 
 @contextmanager
@@ -14,7 +17,7 @@ def replacing(target: Path) -> Iterator[Path]:
     """Yield a scratch path. The file or folder written there becomes `target` on success."""
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+    with TemporaryDirectory(dir=target.parent, prefix=f"{PARTIAL}{os.getpid()}-") as scratch:
         draft = Path(scratch, "new")
         yield draft
         if target.is_dir():  # a rename cannot overwrite a folder

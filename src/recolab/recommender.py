@@ -34,6 +34,13 @@ class Provenance:
     simulated: bool = False  # it learned from simulated data
     held_out: bool = False  # a comparison kept test rows from it
 
+    @property
+    def notes(self) -> list[str]:
+        """What anyone who uses its lists should know."""
+        simulated = "This model was trained on simulated data."
+        held_out = "This model has not seen its run's test rows; `recolab promote` refits on all."
+        return [simulated] * self.simulated + [held_out] * self.held_out
+
 
 @dataclass(eq=False, repr=False)
 class Recommender:
@@ -239,23 +246,13 @@ class Recommender:
 
     def _with_history(self, history: pd.DataFrame) -> tuple[pd.Series, Queries]:
         """A user whom the model knows keeps their past, and gains these rows."""
-        asking, rows = read_history(history, self.model.data)
+        asking, rows = read_history(history)
         if self.task != "rating" and "label" in rows:
             rows = rows[rows["label"] == 1]
-        queries, items = (
-            self.scorer.queries(self.users.find(asking)),
-            self._find_items(rows["item"]),
-        )
-        past, rows = queries.histories, rows[items >= 0]
-        histories = Histories.group(
-            np.concatenate([past.users, IdMap(asking).find(rows["user"])]),
-            np.concatenate([past.items, items[items >= 0]]),
-            np.concatenate([past.ratings, rows["rating"]]),
-            len(asking),
-            len(self.items),
-            None if past.weights is None else np.concatenate([past.weights, rows["weight"]]),
-        )
-        return asking, replace(queries, histories=histories)
+        queries = self.scorer.queries(self.users.find(asking))
+        askers, items = IdMap(asking).find(rows["user"]), self._find_items(rows["item"])
+        ratings, weights = rows.reindex(columns=["rating", "weight"]).to_numpy(float).T
+        return asking, self.scorer.continued(queries, askers, items, ratings, weights)
 
     def _find_items(self, ids: pd.Series) -> Ints:
         items = self.items.find(ids)

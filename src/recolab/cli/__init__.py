@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from recolab.cli import init, inspect, lists, models, run, stage, up
+from recolab.cli import init, inspect, lists, models, production, run, stage, up
 from recolab.errors import RecolabError
 from recolab.terminal import printable
 
@@ -23,6 +23,10 @@ app.command()(init.init)
 app.command()(models.models)
 app.command()(lists.recommend)
 app.command()(lists.similar)
+app.command()(production.promote)
+app.command()(production.serve)
+app.command()(production.score)
+app.command()(production.retrain)
 app.command()(up.up)
 app.add_typer(stage.app, name="stage", hidden=True)
 

@@ -1,6 +1,5 @@
 """`recolab recommend` and `recolab similar`."""
 
-import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -8,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
+from recolab.cli.options import Length, Model, assignments
 from recolab.errors import FallbackWarning, InputError
 from recolab.terminal import printable
 from recolab.vocabulary import Role
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
     from recolab.recommender import Recommender
 
-Model = Annotated[str, Argument(help="A saved model's folder, or an MLflow model URI.")]
-Length = Annotated[int, Option("--k", "-k", help="The length of the list.")]
 Items = Annotated[Path | None, Option(help="A table of attributes of items that came later.")]
 POPULAR = "so this is the fallback: the most popular items."
 
@@ -53,11 +51,11 @@ def recommend(
     from recolab.data.ids import as_ids
     from recolab.data.requests import ANONYMOUS, refuse_unknown
 
-    who, profile = ANONYMOUS if user is None else user, _assignments(attribute, "--attribute")
+    who, profile = ANONYMOUS if user is None else user, assignments(attribute, "--attribute")
     options: dict[str, Any] = {
         "k": k,
         "candidates": candidates and _ids(candidates),
-        "context": _assignments(context, "--context"),
+        "context": assignments(context, "--context"),
         "titles": True,
     }
     with _noting_fallbacks() as notes:
@@ -120,18 +118,6 @@ def _ids(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-def _assignments(entries: list[str] | None, flag: str) -> dict[str, str]:
-    """a=1,b=x,y as {"a": "1", "b": "x,y"}."""
-    values = {}
-    for entry in entries or ():
-        for text in re.split(r",(?=[^,=]+=)", entry):
-            name, equals, value = map(str.strip, text.partition("="))
-            if not (name and equals):
-                raise InputError(f"{flag} {entry}: write it as NAME=VALUE.")
-            values[name] = value
-    return values
-
-
 @contextmanager
 def _noting_fallbacks() -> Iterator[list[str]]:
     notes: list[str] = []
@@ -152,10 +138,7 @@ def _why_not(recommender: "Recommender", role: Role) -> str:
 def _show(
     recommender: "Recommender", table: "pd.DataFrame", if_empty: str, notes: list[str]
 ) -> None:
-    if recommender.provenance.simulated:
-        notes.append("This model was trained on simulated data.")
-    if recommender.provenance.held_out:
-        notes.append("This model has not seen its run's test rows; recolab.fit trains on all rows.")
+    notes += recommender.provenance.notes
     shown = table[["rank", "item", "title", "score", "fallback"]].fillna({"title": ""})
     shown = shown.assign(score=shown["score"].where(_scored(table)))
     shown = shown if recommender.titles else shown.drop(columns="title")

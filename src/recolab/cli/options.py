@@ -1,10 +1,13 @@
-"""What `run`, `inspect` and `init` share: the data options as flags, and the config they fill."""
+"""The flags that several commands share, and the config that they fill."""
 
 import inspect
+import re
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import yaml
 from typer import Argument, Option
 
 from recolab.data.options import DataOptions
@@ -26,6 +29,15 @@ TaskOption = Annotated[Task | None, Option(help="By default, those that suit the
 Test = Annotated[Path | None, Option(help="A file of test rows.")]
 AllowSeen = Annotated[
     bool | None, Option(help="Whether a list may hold items that the user already has; no.")
+]
+Model = Annotated[str, Argument(help="A saved model's folder, or a URI: models:/NAME@champion.")]
+Length = Annotated[int, Option("--k", "-k", help="The length of the list.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", help="A model's setting, as in mf.n_factors=64.")
+]
+Dask = Annotated[str | None, Option(help="Work on Dask: local, or a scheduler's address.")]
+Storage = Annotated[
+    str | None, Option(help="A URL that Dask's workers can all reach, as in s3://bucket/recolab.")
 ]
 
 
@@ -66,3 +78,42 @@ def experiment_of(
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
+
+
+def model_names(text: str | None) -> list[str] | None:
+    return None if text is None else [n.strip().lower() for n in text.split(",") if n.strip()]
+
+
+def assignments(entries: list[str] | None, flag: str) -> dict[str, str]:
+    """a=1,b=x,y as {"a": "1", "b": "x,y"}."""
+    values = {}
+    for entry in entries or ():
+        for text in re.split(r",(?=[^,=]+=)", entry):
+            name, equals, value = map(str.strip, text.partition("="))
+            if not (name and equals):
+                raise InputError(f"{flag} {entry}: write it as NAME=VALUE.")
+            values[name] = value
+    return values
+
+
+def model_settings(entries: list[str] | None) -> dict[str, Any]:
+    from recolab.pipeline.config import merged
+
+    return reduce(merged, map(_setting, entries or []), dict[str, Any]())
+
+
+def _setting(assignment: str) -> dict[str, Any]:
+    """mf.n_factors=64 as {"mf": {"n_factors": 64}}."""
+    path, _, text = assignment.partition("=")
+    problem = InputError(
+        f"--set {assignment}: write it as in mf.n_factors=64 or neumf.layers=64,32."
+    )
+    if "." not in path or not text:
+        raise problem
+    try:
+        value = yaml.safe_load(f"[{text}]" if "," in text and "[" not in text else text)
+    except yaml.YAMLError:
+        raise problem from None
+    for key in reversed(path.strip().split(".")):
+        value = {key: value}
+    return dict(value)

@@ -13,7 +13,6 @@ from recolab.data.columns import USUAL_NAMES, plain, some_of
 from recolab.data.context import stored_as, with_time_parts
 from recolab.data.encoding import Encoded, Encoder
 from recolab.data.formats.table import Table
-from recolab.data.histories import Histories
 from recolab.data.ids import as_ids, id_key, id_keys
 from recolab.data.options import DataOptions
 from recolab.data.reading import read
@@ -27,14 +26,12 @@ ANONYMOUS = "(new user)"
 LISTED_VALUES = 3
 
 
-def read_history(history: pd.DataFrame, training: Histories) -> tuple[pd.Series, pd.DataFrame]:
-    """Who is asking, and their rows, oldest first, each with a rating and a weight."""
+def read_history(history: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+    """Who is asking, and their rows, oldest first."""
     if not isinstance(history, pd.DataFrame):
         raise InputError('A history is a DataFrame, as in pd.DataFrame({"item": [1, 2]}).')
     if history.empty:
-        return as_ids(ANONYMOUS), pd.DataFrame(
-            columns=["user", "item", "rating", "weight"], dtype=float
-        )
+        return as_ids(ANONYMOUS), pd.DataFrame(columns=["user", "item"], dtype=float)
     names = set(map(plain, history.columns))
     if not USUAL_NAMES["item"] & names:
         raise InputError("A history needs a column named item.")
@@ -42,11 +39,6 @@ def read_history(history: pd.DataFrame, training: Histories) -> tuple[pd.Series,
         history = history.assign(user=ANONYMOUS)
     dataset = read(history, order="file", max_set_aside=1)
     rows = dataset.in_order(seed=0)
-    # An item with no rating was chosen, so it counts as well liked.
-    liked = np.nan_to_num(training.ratings.max())
-    rows["rating"] = rows["rating"].fillna(liked) if "rating" in rows else liked
-    if "weight" not in rows and training.weights is not None:
-        rows["weight"] = np.median(training.weights)
     return dataset.interactions["user"].drop_duplicates().reset_index(drop=True), rows
 
 
@@ -71,6 +63,17 @@ def read_context(given: Context, n_rows: int, encoder: Encoder) -> tuple[Encoded
         assumed = some_of(f"{name}={id_key(value)}" for name, value in absent.items())
         doubts.append(f"Where no context was given, the usual one was taken: {assumed}.")
     return encoder.encode(table.assign(**absent)).take(rows), doubts
+
+
+def read_profile(
+    given: Mapping[str, Any], known: Encoded, encoder: Encoder
+) -> tuple[Encoded, list[str]]:
+    """One user's attributes, written over those that are `known`, and what had to be assumed."""
+    if not encoder:
+        return known, ["This model learned from no attributes of users, and ignores them."]
+    refuse_unknown(given, encoder, "user")
+    table, doubts = _columns(pd.DataFrame([given]), encoder, "The attributes")
+    return encoder.encode(table, known), doubts
 
 
 def read_arrivals(

@@ -13,6 +13,10 @@ from recolab.files import write_text
 FORMULA = r"^(?![-+]?[\d.,]+$)(?=[-+=@\t\r])"
 
 
+def inert(text: pd.Series) -> pd.Series:
+    return text.astype("str").str.replace(FORMULA, "'", regex=True)
+
+
 @dataclass(frozen=True, eq=False)
 class SetAside:
     table: Table
@@ -42,9 +46,6 @@ class SetAside:
         return pd.concat([why, self.table.cells.loc[index]], axis=1).reset_index(drop=True)
 
     def write(self, path: Path) -> None:
-        def inert(text: pd.Series) -> pd.Series:
-            return text.astype("str").str.replace(FORMULA, "'", regex=True)
-
         rows = self.rows.set_axis(range(self.rows.shape[1]), axis="columns").apply(inert)
         header = list(inert(pd.Series(self.rows.columns)))
         # Without the byte-order mark, Excel would not take it for UTF-8.

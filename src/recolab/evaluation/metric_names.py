@@ -10,7 +10,7 @@ from recolab.schema import suggest
 from recolab.vocabulary import Task
 
 CHOICES: dict[Task, tuple[str, ...]] = {"rating": ERRORS, "ranking": ACCURACY, "click": QUALITY}
-DEFAULT_K = 10
+DEFAULT_K, LARGEST_K = 10, 1000
 
 
 def at(name: str, k: int) -> str:

@@ -82,6 +82,25 @@ class Scorer:
         days = np.full(len(users), np.nan) if days is None else days
         return Queries(trained, histories, attributes, context, days)
 
+    def continued(
+        self, queries: Queries, askers: Ints, items: Ints, ratings: Floats, weights: Floats
+    ) -> Queries:
+        """With later rows added to the histories, but for those of item -1.
+
+        An item with no rating was chosen, so it counts as well liked. No weight is the usual one.
+        """
+        past, known, (liked, usual) = queries.histories, items >= 0, self._implied
+        ratings, weights = np.nan_to_num(ratings, nan=liked), np.nan_to_num(weights, nan=usual)
+        histories = Histories.group(
+            np.concatenate([past.users, askers[known]]),
+            np.concatenate([past.items, items[known]]),
+            np.concatenate([past.ratings, ratings[known]]),
+            len(queries),
+            self.n_items,
+            None if past.weights is None else np.concatenate([past.weights, weights[known]]),
+        )
+        return replace(queries, histories=histories)
+
     def pairs(
         self, users: Ints, items: Ints, context: Encoded | None = None, days: Floats | None = None
     ) -> Floats:
@@ -236,6 +255,12 @@ class Scorer:
     def _chosen(self) -> Histories:
         """An item that was shown and not clicked is in no history."""
         return self.data.where(self.data.ratings > 0) if self.model.task == "click" else self.data
+
+    @cached_property
+    def _implied(self) -> tuple[float, float]:
+        weights = self.data.weights
+        usual = 1 if weights is None else float(np.median(weights))
+        return float(np.nan_to_num(self.data.ratings.max())), usual
 
     @cached_property
     def _usual_context(self) -> Encoded:

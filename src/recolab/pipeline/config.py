@@ -13,20 +13,19 @@ from recolab.data.options import DataOptions
 from recolab.data.sources import source_stem
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.errors import InputError
-from recolab.evaluation.metric_names import DEFAULT_K, deciding_metric
+from recolab.evaluation.metric_names import DEFAULT_K, LARGEST_K, deciding_metric
 from recolab.models import registry
 from recolab.models.base import LARGEST_SEED
 from recolab.models.config import Config
 from recolab.schema import Schema
 from recolab.vocabulary import TASKS, SplitName, Task
 
-LARGEST_K = 1000
 MOST_TRIALS, MOST_ROUNDS = 1000, 100
 PARAMS = Path("params.yaml")
 
 
 class Experiment(Schema):
-    """Everything that decides a comparison's numbers, and where they go."""
+    """Everything that decides a comparison's numbers, where they are made, and where they go."""
 
     version: Literal[1] = 1  # of this format
     dataset: str = Field("demo", min_length=1)
@@ -47,6 +46,8 @@ class Experiment(Schema):
     repeats: int = Field(1, ge=1, le=MOST_ROUNDS)  # model seeds
     folds: int = Field(5, ge=2, le=MOST_ROUNDS)  # in the kfold split
     out: Path | None = None
+    dask: str | None = Field(None, min_length=1)  # "local", or a scheduler's address
+    storage: str | None = Field(None, min_length=1)  # the URL through which Dask's workers trade
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
@@ -92,11 +93,18 @@ class Experiment(Schema):
         return registry.configure(name, task, shared | for_task)
 
     @property
+    def short_name(self) -> str:
+        if self.dataset in NAMED:
+            return self.dataset
+        return self.name or source_stem(Path(self.dataset).expanduser())
+
+    @property
     def out_folder(self) -> Path:
-        name = self.dataset
-        if name not in NAMED:
-            name = self.name or source_stem(Path(self.dataset).expanduser())
-        return (self.out or Path("runs", re.sub(r"[/\\]|^\.", "-", name))).expanduser()
+        return (self.out or Path("runs", re.sub(r"[/\\]|^\.", "-", self.short_name))).expanduser()
+
+    def recorded(self, **how: Any) -> dict[str, Any]:
+        """Without where it ran, which moves no number, and whose URLs may hold a password."""
+        return self.model_dump(mode="json", exclude={"dask", "storage"}, **how)
 
 
 def read_params(path: Path) -> dict[str, Any]:

@@ -9,16 +9,15 @@ import yaml
 
 from recolab.pipeline.code_hash import LIBRARIES
 from recolab.pipeline.config import PARAMS, Experiment, one_line
-from recolab.pipeline.plan import Plan, side_files
+from recolab.pipeline.plan import Plan
 from recolab.report.page import Lineage
 from recolab.tracking.store import git_commit
 
 
 def lineage(plan: Plan, by_dvc: bool) -> Lineage:
-    sides = side_files(plan.experiment).items()
     facts = {
         "Data hash": plan.source.digest,
-        **{f"Hash of --{role}": source.digest for role, source in sides if source},
+        **{f"Hash of --{role}": digest for role, digest in plan.side_digests.items()},
         "Seed": str(plan.experiment.seed),
         "Git commit": git_commit() or "none",
         "recolab": version("recolab"),
@@ -30,7 +29,7 @@ def lineage(plan: Plan, by_dvc: bool) -> Lineage:
 
 def command(experiment: Experiment) -> tuple[str, str]:
     """And the params.yaml that it needs, if flags cannot say it all."""
-    given = experiment.model_dump(mode="json", exclude_defaults=True)
+    given = experiment.recorded(exclude_defaults=True)
     lists = [value for value in given.get("data", {}).values() if isinstance(value, list)]
     beyond_flags = {"name", "expectations"} & set(given) or isinstance(experiment.models, dict)
     if beyond_flags or [] in lists or experiment.dataset.startswith("-"):

@@ -66,6 +66,10 @@ class Plan:
         }
         return Step("validate", validate, arguments, self.place)
 
+    @cached_property
+    def side_digests(self) -> dict[str, str]:
+        return {role: file.digest for role, file in side_files(self.experiment).items() if file}
+
     def splits(self, task: Task) -> list[Step]:
         return [self.split(task, fold) for fold in range(1, self.experiment.n_folds + 1)]
 
@@ -140,6 +144,13 @@ class Plan:
             "seed": self.experiment.seed,
         }
         return [*steps, Step(f"{entry}/evaluate", pool, arguments, self.place, part="pooled")]
+
+    def steps(self, entry: Entry) -> list[Step]:
+        """All of one model's, each after its inputs."""
+        folds = range(1, self.experiment.n_folds + 1)
+        trials = [step for fold in folds for step in self.trials(entry, fold)]
+        trainings = [self.train(entry, round) for round in self.rounds(entry)]
+        return [*trials, *trainings, *self.evaluations(entry)]
 
     def metric(self, task: Task) -> str:
         return deciding_metric(task, self.experiment.metric, self.experiment.k)

@@ -23,7 +23,7 @@ def check_writable(out: Path, tunes: bool) -> None:
     if file := next((path for path in (out, *out.parents) if path.is_file()), None):
         raise InputError(f"--out {out}: {file} is a file. Name a folder.")
     taken = sorted(name for name in OWN_NAMES if (out / name).exists())
-    if (manifest := _manifest(out)) is not None:
+    if (manifest := manifest_of(out)) is not None:
         taken = []
     if tunes and (out / TUNED).exists() and TUNED not in (manifest or {}).get("contents", []):
         taken.append(TUNED)
@@ -31,7 +31,7 @@ def check_writable(out: Path, tunes: bool) -> None:
         raise InputError(f"{out} has its own {taken[0]}, which a run would replace. Use --out.")
 
 
-def _manifest(out: Path) -> dict[str, Any] | None:
+def manifest_of(out: Path) -> dict[str, Any] | None:
     try:
         manifest = read_json(out / MANIFEST)
         return dict(manifest) if manifest["recolab_format"] <= FORMAT else None
@@ -48,12 +48,15 @@ def publish(plan: Plan, out: Path, outcomes: list[Outcome], facts: dict[str, Any
         folders |= _folders(plan, outcome.entry)
     contents = {f"{folder}/{path.name}": path for folder in folders for path in folders[folder]}
     tuned = tuned_yaml(plan.experiment, outcomes)
-    earlier = (_manifest(out) or {}).get("contents", [])
+    earlier = (manifest_of(out) or {}).get("contents", [])
     # Only another search replaces the tuned settings: this run may have been made from them.
     listed = [*contents, *[TUNED] * (bool(tuned) or TUNED in earlier)]
     # They would no longer match the split beside them. A user's own files are in no manifest.
     outdated = set(earlier) - set(listed)
     stale = [p for p in out.glob("**/*") if p.relative_to(out).as_posix() in outdated]
+    # These are written last, so a folder that has them is whole.
+    for name in ("leaderboard.csv", "report.html"):
+        (out / name).unlink(missing_ok=True)
     for path in stale:
         (shutil.rmtree if path.is_dir() else Path.unlink)(path)
         for folder in path.parents:

@@ -32,16 +32,29 @@ class Step:
 
     @cached_property
     def key(self) -> str:
-        code = code_hash(self.function.__module__, *self.more_code)
+        code = code_hash(*self.modules)
         recipe = json.dumps([self.name, self.arguments, code], default=_identity, sort_keys=True)
         return hashlib.sha256(recipe.encode()).hexdigest()[:32]
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        return self.function.__module__, *self.more_code
+
+    @property
+    def inputs(self) -> list["Step"]:
+        given = (value if isinstance(value, list) else [value] for value in self.arguments.values())
+        return [value for values in given for value in values if isinstance(value, Step)]
 
     @property
     def folder(self) -> Path:
         return self.place(self)
 
+    def given(self, stand_in: Callable[["Step"], Any]) -> dict[str, Any]:
+        """The arguments, with something in the place of each step."""
+        return {name: swapped(value, Step, stand_in) for name, value in self.arguments.items()}
+
     def run(self) -> None:
-        given = {name: _placed(value) for name, value in self.arguments.items()}
+        given = self.given(lambda step: step.folder)
         with new_folder(self.folder) as draft:
             self.function(draft, **given)
 
@@ -51,10 +64,10 @@ class Step:
             self.run()
 
 
-def _placed(argument: Any) -> Any:
+def swapped(argument: Any, kind: type, swap: Callable[[Any], Any]) -> Any:
     if isinstance(argument, list):
-        return list(map(_placed, argument))
-    return argument.folder if isinstance(argument, Step) else argument
+        return [swapped(member, kind, swap) for member in argument]
+    return swap(argument) if isinstance(argument, kind) else argument
 
 
 def _identity(argument: Step | Source | BaseModel | date) -> Any:

@@ -1,10 +1,16 @@
 """`.recolab/` in the working directory: the flow's cache. Deleting it costs only time."""
 
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from hashlib import md5
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import psutil
+from filelock import FileLock, Timeout
 
 from recolab.data.attributes import SHOWN, Attributes
 from recolab.data.columns import NO_COLUMN, USUAL_NAMES
@@ -12,7 +18,7 @@ from recolab.data.context import stored_as
 from recolab.data.dataset import Dataset
 from recolab.data.kinds import flat
 from recolab.data.reading import Source
-from recolab.files import replacing, write_text
+from recolab.files import PARTIAL, replacing, write_text
 from recolab.pipeline.step import Step
 from recolab.vocabulary import SIDES, Role
 
@@ -24,8 +30,28 @@ def workspace() -> Path:
     return folder
 
 
+@contextmanager
+def exclusive() -> Iterator[None]:
+    """One run at a time in a folder: they share a cache and a store, and one fills the cores."""
+    lock = FileLock(workspace() / "lock", is_singleton=True)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        print("Waiting for another run in this folder to end...", file=sys.stderr, flush=True)
+        held = lock.acquire()
+    with held:
+        for draft in workspace().glob(f"*/{PARTIAL}*-*"):  # which a killed run has left
+            if not psutil.pid_exists(int(draft.name.split("-")[1])):
+                shutil.rmtree(draft)
+        yield
+
+
 def cached_folder(step: Step) -> Path:
-    return workspace() / "steps" / f"{step.name.replace('/', '-')}-{step.key}"
+    return placed_in(workspace() / "steps")(step)
+
+
+def placed_in(folder: Path) -> Callable[[Step], Path]:
+    return lambda step: folder / f"{step.name.replace('/', '-')}-{step.key}"
 
 
 def as_file(table: Attributes, name: str) -> str:

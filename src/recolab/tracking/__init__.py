@@ -1,1 +1,1 @@
-"""MLflow: one flat run for each model."""
+"""MLflow: one flat run for each model, and the registry of champions."""

@@ -2,10 +2,21 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 UI_PORT = 5000
+CHAMPION = "champion"
+ALIASED = re.compile(r"models:/([^/]+)@([^/@]+)")
+
+
+def is_model_uri(model: str | Path) -> bool:
+    return str(model).startswith(("runs:/", "models:/"))
+
+
+def champion_uri(name: str) -> str:
+    return f"models:/{name}@{CHAMPION}"
 
 
 def local_folder() -> Path:

@@ -1,19 +1,19 @@
-"""Writing runs to MLflow, and reading models back.
+"""Writing runs to MLflow.
 
 Everything goes through a client. MLflow's global run and tracking address are the user's own.
 """
 
 import json
-import os
+import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import mlflow
 import pandas as pd
@@ -23,10 +23,11 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 from mlflow.utils.git_utils import get_git_commit
+from sqlalchemy.exc import SQLAlchemyError
 
-from recolab.errors import InputError
-from recolab.recommender import Recommender
+from recolab.errors import InputError, RecolabError
 from recolab.tracking import location
+from recolab.tracking.relocation import relocate
 
 KEY_TAG = "recolab.key"
 METRICS_AT_ONCE = 900  # MLflow takes 1,000
@@ -48,7 +49,20 @@ class RunRecord:
     files: Sequence[Path] = ()
 
 
+@contextmanager
+def failing_plainly() -> Iterator[None]:
+    """A store that is down or full is no fault in the program."""
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+        cause = str(error).partition("\n")[0]
+        raise RecolabError(
+            f"MLflow's store failed: {cause}\nCheck that it is up and has room, and run again."
+        ) from None
+
+
 class Store:
+    @failing_plainly()
     def __init__(self) -> None:
         uri = location.tracking_uri()
         self.artifacts: str | None = None
@@ -57,13 +71,16 @@ class Store:
                 self.client = mlflow.MlflowClient(uri)
             except MlflowException as error:
                 raise InputError(f"MLflow refuses MLFLOW_TRACKING_URI: {error.message}") from None
+            self.client.search_experiments(max_results=1)  # so as to fail before any training
             return
         folder = location.local_folder()
         folder.mkdir(exist_ok=True)
         self.artifacts = (folder / "artifacts").as_uri()
         with FileLock(folder / "mlflow.db.lock"):  # two processes cannot create the database
             self.client = mlflow.MlflowClient(uri)
+            relocate(folder / "mlflow.db", self.artifacts, KEY_TAG)
 
+    @failing_plainly()
     def experiment_id(self, name: str) -> str:
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
@@ -73,28 +90,36 @@ class Store:
             self.client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
+    @failing_plainly()
+    def find(self, experiment: str, key: str) -> str | None:
+        """The id of the finished run with this key."""
+        runs = self.client.search_runs(
+            [self.experiment_id(experiment)], f"tags.`{KEY_TAG}` = '{key}'"
+        )
+        for run in runs:
+            if run.info.status == "RUNNING":  # its writer was killed in the instant after making it
+                self.client.set_terminated(run.info.run_id, "KILLED")
+        return next((run.info.run_id for run in runs if run.info.status == "FINISHED"), None)
+
+    @failing_plainly()
     def find_or_log(self, record: RunRecord) -> str:
-        """The id of the finished run with this record's key."""
+        if found := self.find(record.experiment, record.key):
+            return found
         experiment = self.experiment_id(record.experiment)
-        finished = f"tags.`{KEY_TAG}` = '{record.key}' and attributes.status = 'FINISHED'"
-        if runs := self.client.search_runs([experiment], finished, max_results=1):
-            return str(runs[0].info.run_id)
         tags = {KEY_TAG: record.key, "mlflow.source.name": "recolab"}
         if commit := git_commit():
             tags["mlflow.source.git.commit"] = commit
         run_id = str(
             self.client.create_run(experiment, tags=tags, run_name=record.name).info.run_id
         )
-        status = "FAILED"
-        try:
-            self._log_numbers(run_id, record)
-            if record.model_folder:
-                self._log_model(run_id, experiment, record.model_folder)
-            for file in record.files:
-                self.client.log_artifact(run_id, str(file))
-            status = "FINISHED"
-        finally:
-            self.client.set_terminated(run_id, status)
+        # It counts as killed until it is whole, since a process that is killed can close nothing.
+        self.client.set_terminated(run_id, "KILLED")
+        self._log_numbers(run_id, record)
+        if record.model_folder:
+            self._log_model(run_id, experiment, record.model_folder)
+        for file in record.files:
+            self.client.log_artifact(run_id, str(file))
+        self.client.set_terminated(run_id, "FINISHED")
         return run_id
 
     def _log_numbers(self, run_id: str, record: RunRecord) -> None:
@@ -141,20 +166,3 @@ def _environment() -> dict[str, Any]:
     """Stated outright: MLflow would take seconds to infer it, and expects to find pip."""
     pins = [f"{name}=={version(name)}" for name in MODEL_REQUIREMENTS]
     return {"name": "recolab", "dependencies": [f"python={python_version()}", "pip", {"pip": pins}]}
-
-
-def load_model(uri: str) -> Recommender:
-    """Open the saved folder inside an MLflow model, without running the code stored with it."""
-    address = location.tracking_uri()
-    if address == location.local_uri() and not (location.local_folder() / "mlflow.db").exists():
-        raise InputError(
-            f"There is no MLflow store in {location.local_folder()}. "
-            "Work in the project's folder, or set MLFLOW_TRACKING_URI."
-        )
-    # MLflow finds a logged model through the variable, whatever address it is passed.
-    with TemporaryDirectory() as scratch, patch.dict(os.environ, MLFLOW_TRACKING_URI=address):
-        try:
-            folder = mlflow.artifacts.download_artifacts(uri, dst_path=scratch)
-        except MlflowException as error:
-            raise InputError(f"MLflow cannot open {uri}: {error.message}") from None
-        return Recommender.load(Path(folder, "artifacts", "model"))

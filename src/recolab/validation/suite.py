@@ -27,15 +27,7 @@ def validate(
     """The checks and their Data Docs page. Only data that `trains` needs a least volume."""
     rows, expectations = built_in.expectations(reading, trains)
     rows, more = own_expectations.expectations(own, reading, rows)
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    batch = (
-        context.data_sources.add_pandas("recolab")
-        .add_dataframe_asset("interactions")
-        .add_batch_definition_whole_dataframe("usable rows")
-        .get_batch({"dataframe": rows})
-    )
-    outcome = batch.validate(
+    outcome = batch_of(rows).validate(
         gx.ExpectationSuite("interactions", [*expectations, *more]),
         result_format={"result_format": "SUMMARY", "partial_unexpected_count": EXAMPLES},
     )
@@ -46,6 +38,17 @@ def validate(
         config.kwargs, config.description = _inert(config.kwargs), _inert(config.description)
     page = DefaultJinjaPageView().render(ValidationResultsPageRenderer().render(outcome))
     return checks, REMOTE_LOGO.sub("Great Expectations", page)
+
+
+def batch_of(rows: pd.DataFrame) -> Any:
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    return (
+        context.data_sources.add_pandas("recolab")
+        .add_dataframe_asset("interactions")
+        .add_batch_definition_whole_dataframe("usable rows")
+        .get_batch({"dataframe": rows})
+    )
 
 
 def _inert(value: Any) -> Any:

@@ -52,7 +52,8 @@ def report(
         "recolab": version("recolab"),
         "dataset": plan.label,
         "digest": plan.source.digest,
-        "config": plan.experiment.model_dump(mode="json"),
+        "side_digests": plan.side_digests,
+        "config": plan.experiment.recorded(),
         "skipped": plan.skipped,
         "failed": failed,
     }

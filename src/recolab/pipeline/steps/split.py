@@ -46,7 +46,7 @@ def split(
 ) -> None:
     """`fold` is how many there are, and which this is, in the kfold split."""
     dataset = Dataset.load(validated / "dataset")
-    rows, given = dataset.rows_for(task, seed), _given_test(validated, dataset, task, name)
+    rows, given = dataset.rows_for(task, seed), given_test(validated, dataset, task, name)
     name = name or splits.default_split(task, dataset, rows)
     splits.check_split(name, dataset)
     if given:
@@ -114,7 +114,7 @@ def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd
     return items.isin(known["item"]) | id_keys(items).isin(described)
 
 
-def _given_test(
+def given_test(
     validated: Path, dataset: Dataset, task: Task, name: SplitName | None
 ) -> Dataset | None:
     """The user's test file or, unless they chose a split, the test ratings of the publisher."""

@@ -1,0 +1,120 @@
+"""Steps as Prefect tasks on Dask's workers, which share nothing with this machine but a URL."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import distributed
+from dask.system import CPU_COUNT
+from distributed.client import FutureCancelledError
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect_dask.task_runners import DaskTaskRunner
+
+from recolab.errors import InputError, RecolabError
+from recolab.pipeline.exchange import Exchange, Job
+from recolab.pipeline.step import Step
+
+from .runners import Runner
+from .tasks import announce, names_of
+
+CONNECT_SECONDS = 15
+SECONDS_WITHOUT_WORKERS = 120
+
+
+class DaskRunner(Runner):
+    def __init__(self, tasks: DaskTaskRunner, exchange: Exchange) -> None:
+        self.tasks, self.exchange = tasks, exchange
+        self.futures: dict[str, Any] = {}
+
+    def start(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            if step.key in self.futures or step.folder.is_dir():
+                continue
+            for given in step.inputs:
+                if given.key not in self.futures and not self.exchange.has(given.key):
+                    self.exchange.put(given.key, given.folder)
+            earlier = [self.futures[s.key] for s in step.inputs if s.key in self.futures]
+            self.futures[step.key] = self.tasks.submit(self._task(step), {}, earlier)
+
+    def finish(self, step: Step) -> bool:
+        if step.folder.is_dir():
+            return super().finish(step)
+        self.start([step])
+        future = self.futures[step.key]
+        self._wait(future)
+        try:
+            future.result()
+        except distributed.KilledWorker:
+            raise RecolabError("Every worker that tried it died, perhaps for memory.") from None
+        except FutureCancelledError:
+            raise ConnectionError("The Dask scheduler is gone. Start it, and run again.") from None
+        self.exchange.get(step.key, step.folder)
+        return False
+
+    def _task(self, step: Step) -> Any:
+        job, exchange = Job.of(step), self.exchange
+
+        @task(**names_of(step), cache_policy=NO_CACHE, persist_result=False)
+        def run() -> None:
+            job.run(exchange, Path(distributed.get_worker().local_directory, "recolab"))
+
+        return run
+
+    def _wait(self, future: Any) -> None:
+        """Dask gives a dead worker's step to another, but with none it would wait for ever."""
+        deadline = None
+        while not future.wrapped_future.done():
+            if _count_workers(self.tasks):
+                deadline = None
+            elif deadline is None:
+                announce("Waiting for a Dask worker...")
+                deadline = time.monotonic() + SECONDS_WITHOUT_WORKERS
+            elif time.monotonic() > deadline:
+                raise ConnectionError("Dask has no workers. Start some, and run again.")
+            future.wait(1)
+
+
+@contextmanager
+def dask_runner(address: str, storage: str | None) -> Iterator[DaskRunner]:
+    exchange = Exchange.open(storage)
+    if address == "local":
+        tasks = DaskTaskRunner(cluster_kwargs=_local_cluster())
+    else:
+        tasks = DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_SECONDS})
+    with tasks:
+        try:
+            n_workers = _count_workers(tasks)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address} ({error}). "
+                "--dask takes local, or an address such as tcp://HOST:8786."
+            ) from None
+        announce(f"Dask has {n_workers} worker(s).")
+        yield DaskRunner(tasks, exchange)
+    exchange.clear()  # only now, so that a run that was stopped finds what its workers finished
+
+
+def _count_workers(tasks: DaskTaskRunner) -> int:
+    client: Any = tasks.client  # which connects on first use
+    return len(client.nthreads())
+
+
+def _local_cluster() -> dict[str, Any]:
+    n_workers = max(2, CPU_COUNT // 2)
+    return {
+        "n_workers": n_workers,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # its status pages always listen
+        "memory_limit": 0,  # an equal share would kill the one large model
+        "silence_logs": logging.CRITICAL,
+        "env": {
+            "NUMBA_NUM_THREADS": str(max(1, CPU_COUNT // n_workers)),
+            "PREFECT_LOGGING_LEVEL": "CRITICAL",
+        },
+    }

@@ -1,0 +1,89 @@
+"""The flow `retrain`: if a champion's data has changed, let challengers at it."""
+
+from typing import Any
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+
+from recolab.errors import RecolabError
+from recolab.pipeline.plan import Plan
+from recolab.pipeline.workspace import exclusive
+from recolab.production.challenge import Challenge
+from recolab.production.contender import Contender
+from recolab.production.reign import Reign, reigns
+from recolab.production.ruling import Ruling
+from recolab.validation.drift import Limits
+
+from . import tasks
+from .runners import Runner, runner
+from .tasks import announce, explain_errors
+
+
+@flow(name="retrain", persist_result=False)
+def retrain(
+    name: str | None = None,
+    data: str | None = None,
+    models: list[str] | None = None,
+    settings: dict[str, dict[str, Any]] | None = None,
+    limits: Limits | None = None,
+    dask: str | None = None,
+    storage: str | None = None,
+) -> None:
+    """Retrain one champion, or every one whose data is in this folder."""
+    explain_errors()
+    errors = []
+    with exclusive():
+        found = reigns(name, data, announce)
+        for reign in found:
+            try:
+                plan = reign.plan(tasks.download(reign.config["dataset"]), models, settings or {})
+                if reason := reign.settled(plan):
+                    announce(f"{reign}: nothing to do. {reason}")
+                    continue
+                with runner(dask, storage) as steps:
+                    _challenge(reign, plan, limits or Limits(), steps)
+            except RecolabError as error:  # one champion's bad data must not keep the others stale
+                errors.append(type(error)(f"{reign} stays the champion. {error}"))
+    if errors:
+        raise type(errors[0])("\n".join(map(str, errors)))
+
+
+def _challenge(reign: Reign, plan: Plan, limits: Limits, steps: Runner) -> None:
+    challenge = reign.challenge(plan)
+    tasks.run_cached(plan.validate)
+    tasks.gate(plan)
+    task(name="validate against the last version", cache_policy=NO_CACHE)(
+        lambda: challenge.check_changes(limits)
+    )()
+    tasks.run_cached(challenge.split)
+    counts = challenge.counts
+    announce(f"{reign} has not seen {counts['new_rows']:,} of the rows.")
+    if challenge.can_be_judged:
+        ruling, winner = challenge.judge(_trained_rivals(challenge, steps))
+    else:
+        reason = "The new rows are too few to judge by, so the champion's settings are refitted."
+        ruling, winner = Ruling("refit", reason), challenge.holder
+    announce(ruling.reason)
+    if ruling.winner == "champion":
+        announce(reign.go_on(plan, ruling))
+    else:
+        steps.finish(winner.refit(plan))
+        announce(reign.hand_over(plan, winner, ruling))
+
+
+def _trained_rivals(challenge: Challenge, steps: Runner) -> list[Contender]:
+    contenders, trained = [challenge.holder, *challenge.rivals], []
+    steps.start(map(challenge.training, contenders))
+    for contender in contenders:
+        label = challenge.label(contender)
+        try:
+            steps.finish(challenge.training(contender))
+        except Exception as error:  # a rival's failure must not keep the champion stale
+            if contender is challenge.holder or isinstance(error, OSError):
+                raise
+            announce(f"{label} failed: {tasks.described(error)}")
+        else:
+            score = challenge.validation_score(contender)
+            announce(f"{label:<16} validation {challenge.metric} {score:.4f}")
+            trained.append(contender)
+    return trained[1:]

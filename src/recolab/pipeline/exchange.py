@@ -1,0 +1,127 @@
+"""Running a step on another machine. Its folders travel as archives, through any fsspec URL."""
+
+import platform
+import shutil
+import tarfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
+
+import fsspec
+
+from recolab.errors import InputError, RecolabError
+from recolab.files import new_folder
+from recolab.pipeline.code_hash import code_hash
+from recolab.pipeline.step import Step, swapped
+from recolab.pipeline.workspace import workspace
+
+# A step fills the cores, and would have its inputs swept away by the next.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Exchange:
+    url: str
+
+    @classmethod
+    def open(cls, storage: str | None) -> Self:
+        """A place of this project's own, so that several can share one bucket."""
+        storage = storage or str(workspace() / "exchange")
+        if "://" not in storage:
+            storage = str(Path(storage).expanduser().resolve())
+        owner = sha256(f"{platform.node()} {workspace()}".encode()).hexdigest()[:16]
+        exchange = cls(f"{storage.rstrip('/')}/recolab-{owner}")
+        try:
+            system, root = fsspec.url_to_fs(exchange.url)
+            system.makedirs(root, exist_ok=True)
+            system.pipe_file(f"{root}/opened", b"")
+        except Exception as error:  # each kind of storage has errors of its own
+            raise InputError(f"Cannot write to --storage: {error}") from None
+        return exchange
+
+    def has(self, key: str) -> bool:
+        system, path = self._archive(key)
+        return bool(system.exists(path))
+
+    def put(self, key: str, folder: Path) -> None:
+        system, path = self._archive(key)
+        draft = f"{path}.{uuid4().hex}"
+        with system.open(draft, "wb") as file, tarfile.open(fileobj=file, mode="w|") as archive:
+            archive.add(folder, ".")
+        system.mv(draft, path)
+
+    def get(self, key: str, folder: Path) -> None:
+        system, path = self._archive(key)
+        with (
+            new_folder(folder) as draft,
+            system.open(path) as file,
+            tarfile.open(fileobj=file, mode="r|") as archive,
+        ):
+            archive.extractall(draft, filter="data")
+
+    def clear(self) -> None:
+        system, root = fsspec.url_to_fs(self.url, use_listings_cache=False)
+        with suppress(FileNotFoundError):
+            system.rm(root, recursive=True)
+
+    def _archive(self, key: str) -> tuple[Any, str]:
+        system, root = fsspec.url_to_fs(self.url, use_listings_cache=False)  # others write too
+        return system, f"{root}/{key}.tar"
+
+
+@dataclass(frozen=True)
+class Input:
+    key: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """A step, with no path of the machine that planned it."""
+
+    key: str
+    function: Callable[..., None]
+    arguments: dict[str, Any]
+    inputs: list[str]
+    modules: tuple[str, ...]
+    code: str
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        arguments, inputs = step.given(lambda given: Input(given.key)), [s.key for s in step.inputs]
+        return cls(
+            step.key, step.function, arguments, inputs, step.modules, code_hash(*step.modules)
+        )
+
+    def run(self, exchange: Exchange, scratch: Path) -> None:
+        """`scratch` keeps only this job's folders, which the next job often needs too."""
+        if code_hash(*self.modules) != self.code:
+            raise RecolabError(
+                "A Dask worker has other versions of recolab or its libraries, and would give "
+                "other numbers. Install the same ones everywhere, and restart it."
+            )
+        if exchange.has(self.key):  # from a run that was stopped
+            return
+        with _ONE_AT_A_TIME:
+            for folder in scratch.glob("*"):
+                if folder.name not in self.inputs:
+                    shutil.rmtree(folder)
+            for key in self.inputs:
+                if not exchange.has(key):
+                    raise InputError(
+                        "A Dask worker does not find this run's files. Pass a --storage URL "
+                        "that every machine can reach, such as s3://bucket/recolab."
+                    )
+                if not (scratch / key).is_dir():
+                    exchange.get(key, scratch / key)
+            given = {
+                name: swapped(value, Input, lambda needed: scratch / needed.key)
+                for name, value in self.arguments.items()
+            }
+            with new_folder(scratch / self.key) as draft:
+                self.function(draft, **given)
+            exchange.put(self.key, scratch / self.key)

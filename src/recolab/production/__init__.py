@@ -1,0 +1,1 @@
+"""After a comparison: champions, their retraining, and lists for everyone."""

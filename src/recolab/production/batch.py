@@ -1,0 +1,101 @@
+"""Every user's list, written shard by shard so that memory holds one shard at a time."""
+
+import shutil
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recolab.data.kinds import flat
+from recolab.data.set_aside import inert
+from recolab.errors import FallbackWarning, InputError
+from recolab.evaluation.metric_names import LARGEST_K
+from recolab.files import replacing
+from recolab.pipeline.steps.download import Source
+from recolab.recommender import Recommender
+
+SUFFIXES = (".parquet", ".csv")
+MOST_ROWS, MOST_USERS = 500_000, 10_000  # in a shard
+
+
+def check(out: Path, k: int) -> None:
+    if not 1 <= k <= LARGEST_K:
+        raise InputError(f"k is {k}, and must be from 1 to {LARGEST_K:,}.")
+    if out.suffix.lower() not in SUFFIXES or out.is_dir():
+        raise InputError(f"--out {out}: name a file that ends in {' or '.join(SUFFIXES)}.")
+
+
+def shards(recommender: Recommender, k: int) -> list[tuple[int, int]]:
+    """The first of each one's users, and the end."""
+    size = min(MOST_ROWS // k, MOST_USERS)
+    return [(first, first + size) for first in range(0, len(recommender.users), size)]
+
+
+def lists(recommender: Recommender, k: int, users: tuple[int, int]) -> pd.DataFrame:
+    with warnings.catch_warnings(
+        action="ignore", category=FallbackWarning
+    ):  # said once, at the end
+        return recommender.recommend(recommender.users.ids[slice(*users)], k)
+
+
+def every_list(recommender: Recommender, k: int) -> Iterator[pd.DataFrame]:
+    return (lists(recommender, k, users) for users in shards(recommender, k))
+
+
+def write_lists(out: Path, recommender: Recommender, tables: Iterable[pd.DataFrame]) -> str:
+    """Returns what to tell the user."""
+    schema, n_rows, n_fallbacks = _schema(recommender), 0, 0
+    with replacing(out) as draft, _writer(draft, out.suffix.lower(), schema) as write:
+        for table in tables:
+            write(table)
+            n_rows += len(table)
+            n_fallbacks += int(table["fallback"].sum())
+    lines = [
+        f"Wrote {out}: {n_rows:,} rows for {len(recommender.users):,} users, of which "
+        f"{n_fallbacks:,} are the fallback's.",
+        *(f"Note: {note}" for note in recommender.provenance.notes),
+    ]
+    if "context" in recommender.features:
+        lines.append("Note: These lists are for the usual context.")
+    return "\n".join(lines)
+
+
+def _schema(recommender: Recommender) -> pa.Schema:
+    """From the whole catalogue, since one shard's ids may happen to be all numbers."""
+    ids = {"user": recommender.users.ids, "item": recommender.items.ids}
+    types = {name: pa.array(flat(index.to_series())).type for name, index in ids.items()}
+    return pa.schema(types | {"rank": pa.int64(), "score": pa.float32(), "fallback": pa.bool_()})
+
+
+@contextmanager
+def _writer(path: Path, suffix: str, schema: pa.Schema) -> Iterator[Callable[[pd.DataFrame], Any]]:
+    if suffix == ".parquet":
+        with pq.ParquetWriter(path, schema) as parquet:
+            yield lambda table: parquet.write_table(pa.table(_flat(table)).cast(schema))
+        return
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(schema.names) + "\n")
+        yield lambda table: table.assign(
+            user=inert(table["user"]), item=inert(table["item"])
+        ).to_csv(file, header=False, index=False, lineterminator="\n")
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(user=flat(table["user"]), item=flat(table["item"]))
+
+
+# The steps that Dask's workers take.
+
+
+def copy_model(out: Path, model: Source) -> None:
+    shutil.copytree(model.path, out / "model")
+
+
+def score_shard(out: Path, model: Path, k: int, users: tuple[int, int]) -> None:
+    table = lists(Recommender.load(model / "model"), k, users)
+    _flat(table).to_parquet(out / "lists.parquet", index=False)

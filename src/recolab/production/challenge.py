@@ -1,0 +1,133 @@
+"""One champion against challengers that have learned from a newer version of its data."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from recolab.data.splits import targets
+from recolab.errors import InputError
+from recolab.evaluation.metric_names import merit
+from recolab.evaluation.protocols import protocol
+from recolab.files import content_hash, read_json
+from recolab.models import registry
+from recolab.models.hybrid import HybridConfig
+from recolab.pipeline.plan import Plan
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps.download import Source
+from recolab.pipeline.steps.split import Parts
+from recolab.pipeline.steps.train import rules_of
+from recolab.production.changes import changes
+from recolab.production.contender import Contender
+from recolab.production.recipe import Recipe
+from recolab.production.refit import whole
+from recolab.production.ruling import Ruling, Side, rule
+from recolab.production.unseen import split_unseen
+from recolab.recommender import Recommender
+from recolab.validation.drift import Limits, check_changes
+
+FEWEST_JUDGES = 10  # users; on fewer, one's luck could pass for a clear difference
+
+
+@dataclass(frozen=True, eq=False)
+class Challenge:
+    plan: Plan  # of the new data, with the challengers as its models
+    saved: Path  # the champion
+    recipe: Recipe
+
+    @cached_property
+    def champion(self) -> Recommender:
+        return Recommender.load(self.saved)
+
+    @cached_property
+    def holder(self) -> Contender:
+        return Contender.of(self.saved)
+
+    def check_changes(self, limits: Limits) -> None:
+        dataset = whole(self.plan.validate.folder, self.champion.task)
+        seed = self.plan.experiment.seed
+        found = changes(dataset, self.champion, self.recipe.last_time, seed)
+        checks = check_changes(self.plan.label, found, limits)
+        if failed := [check for check in checks if check.status == "failed"]:
+            lines = [
+                "The data is too unlike its last version, so nothing was trained.",
+                *(f"  {check}" for check in failed),
+                f"Mend it or, if the change is real, pass --limit {failed[0].expectation}=VALUE.",
+            ]
+            raise InputError("\n".join(lines))
+
+    @cached_property
+    def split(self) -> Step:
+        arguments = {
+            "validated": self.plan.validate,
+            "champion": Source("champion", str(self.saved), content_hash(self.saved)),
+            "last_time": self.recipe.last_time,
+            "seed": self.plan.experiment.seed,
+        }
+        return Step(f"{self.champion.task}/split", split_unseen, arguments, self.plan.place)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return dict(read_json(self.split.folder / "split.json"))
+
+    @property
+    def can_be_judged(self) -> bool:
+        return self.counts["users_evaluated"] >= FEWEST_JUDGES
+
+    @cached_property
+    def rivals(self) -> list[Contender]:
+        settings = self.plan.experiment.model_settings
+        every = (Contender(e, settings(e.model, e.task), None) for e in self.plan.entries)
+        own = self.holder.entry, dict(self.holder.config)
+        return [rival for rival in every if (rival.entry, dict(rival.config)) != own]
+
+    def training(self, contender: Contender) -> Step:
+        step, config = self.plan.train(contender.entry), contender.config
+        if isinstance(config, HybridConfig):  # nobody would read what its twin showed
+            config = config.model_copy(update={"ablation": False})
+        arguments = step.arguments | {"split": self.split, "config": config}
+        code = registry.modules(contender.entry.model, config)
+        return replace(step, arguments=arguments, more_code=code)
+
+    def validation_score(self, contender: Contender) -> float:
+        return float(self._selection(contender)["validation"][self.metric])
+
+    @property
+    def metric(self) -> str:
+        return self.plan.metric(self.champion.task)
+
+    def judge(self, rivals: list[Contender]) -> tuple[Ruling, Contender]:
+        """And whom to refit, unless the champion stays. Validation picks the one rival that meets
+        the test rows, so many rivals are no likelier to win by luck than one.
+        """
+        best = max(
+            [self.holder, *rivals], key=lambda c: merit(self.metric, self.validation_score(c))
+        )
+        sides: dict[Side, Contender] = {"refit": self.holder}
+        if best is not self.holder:
+            sides["rival"] = best
+        models: dict[Side, Recommender] = {"champion": self.champion}
+        for side, contender in sides.items():
+            models[side] = Recommender.load(self.training(contender).folder / "model")
+        parts, rules = (
+            Parts.load(self.split.folder),
+            rules_of(self.split.folder, self.plan.experiment.k),
+        )
+        rows = targets(parts.test, parts.known, self.champion.task, self.champion.allow_seen)
+        estimates = {
+            side: protocol(model, rows, rules).estimates()[self.metric]
+            for side, model in models.items()
+        }
+        ruling = rule(estimates, self.metric, self.label(best))
+        winner = sides.get(ruling.winner, self.holder)
+        return ruling, replace(winner, epochs=self._selection(winner)["epochs"])
+
+    def label(self, contender: Contender) -> str:
+        if contender.entry != self.holder.entry:
+            return contender.entry.model
+        return contender.entry.model + (
+            " refitted" if contender is self.holder else " with other settings"
+        )
+
+    def _selection(self, contender: Contender) -> dict[str, Any]:
+        return dict(read_json(self.training(contender).folder / "training.json"))

@@ -1,0 +1,79 @@
+"""A model with its settings, and its way into the registry."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from recolab.files import read_json
+from recolab.models import registry
+from recolab.models.config import Config
+from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps.validate import DATA_DOCS
+from recolab.production.recipe import Recipe, data_version
+from recolab.production.refit import refit
+from recolab.tracking.registry import Registry, Version
+from recolab.tracking.store import RunRecord
+
+
+@dataclass(frozen=True)
+class Contender:
+    entry: Entry
+    config: Config
+    epochs: int | None
+
+    @classmethod
+    def of(cls, saved: Path) -> Self:
+        facts = read_json(saved / "model.json")
+        config = registry.configure(facts["name"], facts["task"], facts["settings"])
+        return cls(Entry(facts["task"], facts["name"]), config, facts["provenance"]["epochs"])
+
+    def refit(self, plan: Plan) -> Step:
+        arguments = {
+            "validated": plan.validate,
+            "task": self.entry.task,
+            "model": self.entry.model,
+            "config": self.config,
+            "allow_seen": plan.allows_seen(self.entry.task),
+            "seed": plan.experiment.seed,
+            "epochs": self.epochs,
+        }
+        code = registry.modules(self.entry.model, self.config)
+        return Step(f"{self.entry}/refit", refit, arguments, plan.place, code)
+
+    def register(
+        self,
+        models: Registry,
+        name: str,
+        plan: Plan,
+        config: dict[str, Any],
+        reason: str,
+        evidence: dict[str, float],
+    ) -> Version:
+        """Once its refit is done. `config` is what a later retraining starts from."""
+        step = self.refit(plan)
+        facts = read_json(step.folder / "refit.json")
+        parameters = {"model": self.entry.model, "chosen_epoch": self.epochs, "rows": facts["rows"]}
+        record = RunRecord(
+            key=step.key,
+            experiment=log_name(name),
+            name=self.entry.model,
+            parameters=parameters | {"reason": reason} | self.config.model_dump(),
+            metrics=evidence,
+            curve=[],
+            dataset_name=plan.label,
+            dataset_digest=plan.source.digest,
+            model_folder=step.folder / "model",
+            files=[plan.validate.folder / DATA_DOCS],
+        )
+        recipe = Recipe(
+            config=config, data_version=data_version(plan), last_time=facts["last_time"]
+        )
+        description = f"{self.entry.model} on {facts['rows']:,} rows of {plan.label}"
+        run_id = models.store.find_or_log(record)
+        return models.register(name, run_id, recipe.model_dump_json(), description)
+
+
+def log_name(name: str) -> str:
+    """Of the MLflow experiment that records a name's promotions, and the refusals."""
+    return f"{name} champions"

@@ -1,0 +1,48 @@
+"""Train settings that have proved themselves on every row that there is."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from recolab.data import splits
+from recolab.data.dataset import Dataset
+from recolab.evaluation.progress import progress_bar
+from recolab.evaluation.training import Training
+from recolab.files import write_json
+from recolab.models.config import Config
+from recolab.pipeline.steps.split import given_test
+from recolab.vocabulary import Task
+
+
+def whole(validated: Path, task: Task) -> Dataset:
+    """With any test rows that came in a file of their own."""
+    dataset = Dataset.load(validated / "dataset")
+    if (test := given_test(validated, dataset, task, None)) is None:
+        return dataset
+    rows, more = dataset.interactions, test.interactions
+    if "label" in rows and "label" not in more:  # a file of positives alone
+        more = more.assign(label=1)
+    if not set(rows) <= set(more):  # such rows can be scored, but not learned from
+        return dataset
+    return replace(dataset, interactions=pd.concat([rows, more[rows.columns]], ignore_index=True))
+
+
+def refit(
+    out: Path,
+    validated: Path,
+    task: Task,
+    model: str,
+    config: Config,
+    allow_seen: bool,
+    seed: int,
+    epochs: int | None,
+) -> None:
+    dataset = whole(validated, task)
+    (rows,) = splits.labelled([dataset.rows_for(task, seed)], dataset, task, "random", seed)
+    with progress_bar(f"{model} on all rows") as progress:
+        training = Training(model, task, config, dataset, seed, allow_seen, progress)
+        training.fit(rows, epochs).save(out / "model")
+    times = dataset.interactions.get("time")
+    last_time = None if times is None else times.max().ceil("us").isoformat()
+    write_json(out / "refit.json", {"rows": len(dataset.interactions), "last_time": last_time})

@@ -1,0 +1,127 @@
+"""A champion in the registry: whether it is due a challenge, and how one ends."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from recolab.data.named import NAMED
+from recolab.data.reading import own_path
+from recolab.errors import InputError, RecolabError
+from recolab.files import replacing
+from recolab.pipeline.config import Experiment, merged
+from recolab.pipeline.plan import Plan
+from recolab.pipeline.steps.download import Source
+from recolab.pipeline.workspace import placed_in, workspace
+from recolab.production.challenge import Challenge
+from recolab.production.contender import Contender, log_name
+from recolab.production.recipe import Recipe, data_version, digest
+from recolab.production.ruling import Ruling
+from recolab.tracking import location
+from recolab.tracking.folders import model_folder
+from recolab.tracking.registry import Registry, Version
+from recolab.tracking.store import RunRecord, Store
+
+
+@dataclass(frozen=True)
+class Reign:
+    registry: Registry
+    version: Version
+    data: str | None  # in the place of the recipe's
+
+    def __str__(self) -> str:
+        return f"{self.version.name} version {self.version.number}"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return Recipe.of(self.version).config | ({"dataset": self.data} if self.data else {})
+
+    @property
+    def shelf(self) -> Path:
+        """Holds one challenge's steps until it ends, so that nightly runs do not fill the disk."""
+        return workspace() / f"retrain-{self.version.name}"
+
+    def plan(self, source: Source, models: list[str] | None, settings: dict[str, Any]) -> Plan:
+        changes = {"settings": settings} | ({} if models is None else {"models": models})
+        experiment = Experiment.check(merged(self.config, changes), "retrain")
+        return Plan(experiment, source, placed_in(self.shelf))
+
+    def settled(self, plan: Plan) -> str | None:
+        """Why this data calls for no challenge, if it does not."""
+        if Recipe.of(self.version).data_version == data_version(plan):
+            return "Its data has not changed."
+        for other in self.registry.versions(self.version.name).values():
+            if (
+                other.withdrawn
+                and other.recipe
+                and Recipe.of(other).data_version == data_version(plan)
+            ):
+                return f"Version {other.number} learned from this data, and was rolled back."
+        if self.registry.store.find(log_name(self.version.name), self._key(plan)):
+            return "It has already won on this data."
+        return None
+
+    def challenge(self, plan: Plan) -> Challenge:
+        saved = self.shelf / f"champion-{self.version.number}-{data_version(plan)}"
+        if not saved.is_dir():
+            shutil.rmtree(self.shelf, ignore_errors=True)
+            with model_folder(self.version.uri) as folder, replacing(saved) as draft:
+                shutil.copytree(folder, draft)
+        return Challenge(plan, saved, Recipe.of(self.version))
+
+    def go_on(self, plan: Plan, ruling: Ruling) -> str:
+        record = RunRecord(
+            key=self._key(plan),
+            experiment=log_name(self.version.name),
+            name=f"version {self.version.number} stays",
+            parameters={"reason": ruling.reason},
+            metrics=ruling.evidence,
+            curve=[],
+            dataset_name=plan.label,
+            dataset_digest=plan.source.digest,
+        )
+        self.registry.store.find_or_log(record)
+        shutil.rmtree(self.shelf)
+        return f"{self} stays the champion."
+
+    def hand_over(self, plan: Plan, winner: Contender, ruling: Ruling) -> str:
+        name = self.version.name
+        if (now := self.registry.champion(name)).number != self.version.number:
+            raise RecolabError(f"Meanwhile version {now.number} was made the champion. Run again.")
+        version = winner.register(
+            self.registry, name, plan, self.config, ruling.reason, ruling.evidence
+        )
+        self.registry.crown(version)
+        shutil.rmtree(self.shelf)
+        return f"{location.champion_uri(name)} is version {version.number}: {version.description}."
+
+    def _key(self, plan: Plan) -> str:
+        return digest(self.version.number, data_version(plan), plan.experiment.recorded())
+
+
+def reigns(name: str | None, data: str | None, say: Callable[[str], None]) -> list[Reign]:
+    """A team's registry has champions of other projects, whose data is not here."""
+    registry = Registry(Store())
+    if name:
+        return [Reign(registry, registry.champion(name), data)]
+    every = [Reign(registry, version, data) for version in registry.champions() if version.recipe]
+    if data and len(every) > 1:
+        names = ", ".join(reign.version.name for reign in every)
+        raise InputError(f"With --data, name one champion: {names}.")
+    if not every:
+        say("There is no champion. `recolab promote` makes one.")
+    here = []
+    for reign in every:
+        if location.tracking_uri() == location.local_uri() or _exists(reign.config["dataset"]):
+            here.append(reign)
+        else:
+            say(f"{reign} is left alone, as its data is not here.")
+    return here
+
+
+def _exists(dataset: str) -> bool:
+    try:
+        return dataset in NAMED or bool(own_path(dataset))
+    except InputError:
+        return False

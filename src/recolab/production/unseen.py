@@ -1,0 +1,73 @@
+"""The rows that came after a champion was trained: the only ones on which it can be judged."""
+
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recolab.data import splits
+from recolab.data.dataset import Dataset
+from recolab.data.histories import Histories
+from recolab.files import write_json
+from recolab.pipeline.steps.download import Source
+from recolab.pipeline.steps.split import PARTS
+from recolab.production.refit import whole
+from recolab.recommender import Recommender
+from recolab.vocabulary import Bools, Ints
+
+JUDGED_SHARE = 0.5
+
+
+def learned_rows(champion: Recommender, dataset: Dataset) -> Histories:
+    """Without the negatives that training made up."""
+    data = champion.model.data
+    drawn = champion.task == "click" and dataset.draws_negatives
+    return data.where(data.ratings > 0) if drawn else data
+
+
+def pair_numbers(users: Ints, items: Ints, data: Histories) -> Ints:
+    """-1 for a pair that has a stranger in it."""
+    met = (users >= 0) & (users < data.n_users) & (items >= 0) & (items < data.n_items)
+    return np.where(met, users.astype(np.int64) * data.n_items + items, -1)
+
+
+def unseen(
+    rows: pd.DataFrame, champion: Recommender, learned: Histories, last_time: datetime | None
+) -> Bools:
+    """Each pair's rows beyond as many as the champion had of it, and all that are later than its
+    last. A second rating of one pair is not among them, as the first gives it away.
+    """
+    pairs = pair_numbers(*champion.numbered(rows), learned)
+    had = pd.Series(pair_numbers(learned.users, learned.items, learned)).value_counts(sort=False)
+    earlier = pd.Series(pairs).groupby(pairs, sort=False).cumcount().to_numpy()
+    new: Bools = earlier >= had.reindex(pairs, fill_value=0).to_numpy()
+    if last_time and "time" in rows and champion.task != "rating":
+        new |= (rows["time"] > last_time).to_numpy()
+    return new
+
+
+def split_unseen(
+    out: Path, validated: Path, champion: Source, last_time: datetime | None, seed: int
+) -> None:
+    """Half of the unseen rows are the test. Challengers learn from all the others."""
+    recommender = Recommender.load(champion.path)
+    task, rng = recommender.task, np.random.default_rng(seed)
+    dataset = whole(validated, task)
+    rows = dataset.rows_for(task, seed)
+    fresh = rows[unseen(rows, recommender, learned_rows(recommender, dataset), last_time)]
+    test = fresh[:0]
+    if dataset.has_order and len(fresh):
+        test = splits.hold_out(fresh, "time", task, rng, JUDGED_SHARE)[1]
+    if test.empty and len(fresh):  # no order, or one date for them all
+        test = splits.hold_out(fresh, "new-users", task, rng, JUDGED_SHARE)[1]
+    known = rows.drop(test.index)
+    name = splits.default_split(task, dataset, known)
+    train, validation = splits.hold_out(known, name, task, rng)
+    parts = splits.labelled([train, validation, test], dataset, task, name, seed)
+    for part, table in zip(PARTS, parts, strict=True):
+        table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
+    scored = splits.targets(test, known, task, recommender.allow_seen)
+    facts = {"name": name, "seed": seed, "context": dataset.context_columns}
+    counts = {"new_rows": len(fresh), "users_evaluated": scored["user"].nunique()}
+    write_json(out / "split.json", facts | counts)

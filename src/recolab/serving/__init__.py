@@ -1,0 +1,1 @@
+"""HTTP: one model, answered from memory."""

@@ -1,0 +1,118 @@
+"""The routes. Each is answered on the event loop, so that a model is in one thread at a time."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from recolab.serving import messages
+from recolab.serving.answers import FieldError, Json
+from recolab.serving.current import Current
+from recolab.serving.messages import LARGEST_BODY, Listing, Predictions, Refusal
+
+REFUSALS: dict[int | str, Json] = {
+    413: {"model": Refusal, "description": f"The body is over {LARGEST_BODY:,} bytes."},
+    422: {"model": Refusal, "description": "A field is wrong."},
+}
+JSON_CURE = "Send a JSON object, with the header Content-Type: application/json."
+
+
+def create_app(current: Current, refresh: float) -> FastAPI:
+    @asynccontextmanager
+    async def following(_: FastAPI) -> AsyncIterator[None]:
+        task = asyncio.create_task(current.follow(refresh))
+        yield
+        task.cancel()
+
+    # The usual page of docs would load its scripts from a CDN.
+    app = FastAPIOffline(
+        title="recolab", version=version("recolab"), redoc_url=None, lifespan=following
+    )
+    app.add_middleware(BodyLimit)
+    for kind in (RequestValidationError, FieldError, HTTPException):
+        app.add_exception_handler(kind, _refuse)
+
+    @app.post("/recommend", response_model=Listing, responses=REFUSALS)
+    async def recommend(request: messages.Recommend) -> Response:
+        """The best items for a user, a history or attributes."""
+        return _json(current.answers.recommend(request))
+
+    @app.post("/predict", response_model=Predictions, responses=REFUSALS)
+    async def predict(request: messages.Predict) -> Response:
+        """A rating, a chance of a click or a ranking score for each pair, by the model's task."""
+        return _json(current.answers.predict(request))
+
+    @app.post("/similar", response_model=Listing, responses=REFUSALS)
+    async def similar(request: messages.Similar) -> Response:
+        """The items most like one."""
+        return _json(current.answers.similar(request))
+
+    @app.get("/health")
+    async def health() -> Response:
+        """What is being served. The status is `stale` while its alias cannot be followed."""
+        model = current.answers.recommender
+        facts = {"model": current.answers.source, "name": model.name, "task": model.task}
+        sizes = {"users": len(model.users), "items": len(model.items)}
+        notes = model.provenance.notes + ([current.problem] if current.problem else [])
+        status = "stale" if current.problem else "ok"
+        return _json({"status": status, **facts, **sizes, "notes": notes})
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return RedirectResponse("docs")
+
+    return app
+
+
+class BodyLimit:
+    """Counts bytes as they come, since a request need not state its length."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        size = 0
+
+        async def counted() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            if size > LARGEST_BODY:
+                raise HTTPException(413, f"It is over the limit of {LARGEST_BODY:,} bytes.")
+            return message
+
+        await self.app(scope, counted, send)
+
+
+async def _refuse(request: Request, error: Any) -> Response:
+    status, headers = 422, None
+    if isinstance(error, RequestValidationError):
+        error = _first_problem(error.errors()[0])
+    elif isinstance(error, HTTPException):
+        status, headers = error.status_code, error.headers
+        error = FieldError("body" if status in (400, 413) else "path", error.detail)
+    return _json({"field": error.field, "error": str(error)}, status, headers)
+
+
+def _first_problem(problem: Json) -> FieldError:
+    if problem["type"] == "json_invalid":
+        return FieldError("body", f"{problem['ctx']['error']}. {JSON_CURE}")
+    field = ".".join(map(str, problem["loc"][1:])) or "body"
+    if field == "body" and problem["type"] != "value_error":
+        return FieldError(field, JSON_CURE)
+    if problem["type"] == "extra_forbidden":
+        return FieldError(field, "There is no such field. /docs lists them.")
+    return FieldError(field, problem["msg"].removeprefix("Value error, ") + ".")
+
+
+def _json(content: Json, status: int = 200, headers: Any = None) -> Response:
+    return Response(json.dumps(content), status, headers, "application/json")

@@ -1,0 +1,50 @@
+"""The model that answers now. An alias is followed as it moves."""
+
+import asyncio
+import logging
+
+from recolab.recommender import Recommender
+from recolab.serving.answers import Answers
+from recolab.terminal import printable
+from recolab.tracking.folders import model_folder
+from recolab.tracking.location import ALIASED
+
+log = logging.getLogger("uvicorn.error")
+
+
+class Current:
+    def __init__(self, model: str) -> None:
+        self.model, self.alias = model, ALIASED.fullmatch(model)
+        self.problem: str | None = None  # why the alias cannot be followed just now
+        if self.alias:
+            from recolab.tracking.registry import Registry
+
+            self.registry = Registry()
+        self.answers = _opened(self._source())
+        self.answers.warm_up()
+
+    async def follow(self, seconds: float) -> None:
+        """A version takes over once it has answered. If it cannot, the old one goes on."""
+        while self.alias:
+            await asyncio.sleep(seconds)
+            try:
+                if (source := await asyncio.to_thread(self._source)) != self.answers.source:
+                    answers = await asyncio.to_thread(_opened, source)
+                    answers.warm_up()  # between requests: numba may abort if two threads call it
+                    self.answers = answers
+                    log.info(printable(f"Now serving {source}: {answers.recommender.name}"))
+                self.problem = None
+            except Exception as error:  # whatever is wrong with the next model, this one goes on
+                if (problem := str(error)) != self.problem:
+                    log.warning(printable(f"Still serving {self.answers.source}: {problem}"))
+                self.problem = problem
+
+    def _source(self) -> str:
+        return self.registry.champion(*self.alias.groups()).uri if self.alias else self.model
+
+
+def _opened(source: str) -> Answers:
+    with model_folder(source) as folder:
+        recommender = Recommender.load(folder)
+    recommender.model.load_libraries()
+    return Answers(recommender, source)

@@ -1,0 +1,122 @@
+"""What a request may hold, and what comes back. The OpenAPI page is made from these."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, model_validator
+
+from recolab.evaluation.metric_names import DEFAULT_K, LARGEST_K
+
+LARGEST_BODY = 2**20  # bytes
+MOST_EVENTS = MOST_PAIRS = 10_000
+LARGEST_NUMBER = 1e19
+
+
+def _value(given: Any) -> Any:
+    """One check for a union, so that a refusal is one sentence."""
+    if isinstance(given, str):
+        given.encode()  # JSON can spell half of a character, which nothing else can hold
+    elif isinstance(given, bool) or not isinstance(given, int | float):
+        raise ValueError("Input should be text or a number")
+    elif not abs(given) < LARGEST_NUMBER:
+        raise ValueError("A number this long should be sent as text")
+    return given
+
+
+def _cell(given: Any) -> Any:
+    if isinstance(given, list):
+        return list(map(_value, given))
+    return given if given is None or isinstance(given, bool) else _value(given)
+
+
+Id = Annotated[Any, PlainValidator(_value, int | str)]
+Cell = Annotated[Any, PlainValidator(_cell, str | float | bool | list[str] | None)]
+Length = Annotated[int, Field(ge=1, le=LARGEST_K, description="The length of the list.")]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Event(Request):
+    """An item that the user chose. A bare id will do."""
+
+    item: Id
+    rating: float | None = Field(None, ge=-1e6, le=1e6)
+    weight: float | None = Field(None, gt=0, le=1e12)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_id(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"item": given}
+
+
+class Recommend(Request):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"user": 1, "k": 10}]})
+
+    user: Id | None = None
+    k: Length = DEFAULT_K
+    history: Annotated[list[Event], Field(max_length=MOST_EVENTS)] | None = Field(
+        None, description="Oldest first. A known user keeps their past, and gains these."
+    )
+    attributes: dict[str, Cell] | None = Field(None, description="The user's, as in training.")
+    context: dict[str, Cell] | None = None
+    candidates: list[Id] | None = Field(None, description="List only these items.")
+    exclude: list[Id] | None = Field(None, description="Never list these items.")
+
+    @model_validator(mode="after")
+    def _someone_asks(self) -> Self:
+        if self.user is None and self.history is None and self.attributes is None:
+            raise ValueError("Give user, history or attributes; an empty history is a stranger's")
+        return self
+
+
+class Pair(Request):
+    user: Id
+    item: Id
+
+
+class Predict(Request):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"pairs": [{"user": 1, "item": 1}]}]})
+
+    pairs: list[Pair] = Field(min_length=1, max_length=MOST_PAIRS)
+    context: dict[str, Cell] | None = Field(None, description="One for all the pairs.")
+
+
+class Similar(Request):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"item": 1, "k": 10}]})
+
+    item: Id
+    k: Length = DEFAULT_K
+
+
+class Listed(BaseModel):
+    item: int | str
+    score: float | None = Field(description="Null for an item of which the model knows nothing.")
+    fallback: bool
+    title: str | None = Field(None, description="Only if the data had titles.")
+
+
+class Reply(BaseModel):
+    model: str = Field(description="The folder or the version that answered.")
+    notes: list[str] = Field(description="What was left out or assumed.")
+
+
+class Listing(Reply):
+    items: list[Listed]
+    fallback: bool = Field(description="The whole list is the fallback's: the popular items.")
+
+
+class Predicted(BaseModel):
+    user: int | str
+    item: int | str
+    prediction: float | None
+    fallback: bool
+
+
+class Predictions(Reply):
+    predictions: list[Predicted]
+
+
+class Refusal(BaseModel):
+    field: str
+    error: str

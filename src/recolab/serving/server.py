@@ -1,0 +1,33 @@
+"""Listening."""
+
+import gc
+import socket
+import sys
+
+import uvicorn
+
+from recolab.errors import InputError
+from recolab.serving.app import create_app
+from recolab.serving.current import Current
+from recolab.terminal import printable
+
+
+def run_server(model: str, host: str, port: int, refresh: float) -> None:
+    current = Current(model)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}:{port} ({error}). Pass --port.") from None
+    # A reply is written in two parts, and the second would wait 40 ms for the first's receipt.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    recommender = current.answers.recommender
+    lines = [
+        *(f"Note: {note}" for note in recommender.provenance.notes),
+        f"Serving {current.answers.source} ({recommender.name}, for {recommender.task}). "
+        f"Try it at http://{host}:{port}/docs",
+    ]
+    print(printable("\n".join(lines)), file=sys.stderr, flush=True)
+    gc.freeze()  # or a full collection would stall a request for a tenth of a second
+    config = uvicorn.Config(create_app(current, refresh), access_log=False)
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,19 @@
+"""Wherever a MODEL is taken, it is a saved folder or an MLflow URI. Only a URI imports MLflow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from recolab.tracking.location import is_model_uri
+
+
+@contextmanager
+def model_folder(model: str | Path) -> Iterator[Path]:
+    if not is_model_uri(model):
+        yield Path(model).expanduser()
+        return
+    from recolab.tracking.registry import Registry
+
+    with TemporaryDirectory() as scratch:
+        yield Registry().download(str(model), Path(scratch))

@@ -1,0 +1,145 @@
+"""MLflow's model registry: the versions of a name, and which of them is the champion."""
+
+import os
+import re
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import mlflow
+from mlflow.exceptions import MlflowException
+
+from recolab.errors import InputError
+from recolab.schema import suggest
+from recolab.tracking import location
+from recolab.tracking.location import CHAMPION
+from recolab.tracking.store import Store, failing_plainly
+
+RECIPE_TAG, REPLACED_TAG, WITHDRAWN_TAG = "recolab.recipe", "recolab.replaced", "recolab.withdrawn"
+NAME = re.compile(r"\w[\w.-]{0,199}")  # what is safe in a URI, a query and a shell
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    run_id: str
+    description: str
+    recipe: str | None  # how to train it again; one that was registered by hand has none
+    replaced: int | None  # the champion before it
+    withdrawn: bool  # by a rollback
+
+    @classmethod
+    def of(cls, entry: Any) -> "Version":
+        tags = entry.tags
+        facts = entry.name, int(entry.version), entry.run_id, entry.description or ""
+        replaced = int(tags[REPLACED_TAG]) if REPLACED_TAG in tags else None
+        return cls(*facts, tags.get(RECIPE_TAG), replaced, tags.get(WITHDRAWN_TAG) == "true")
+
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.name}/{self.number}"
+
+
+def check_name(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise InputError(
+            f"{name!r} cannot name a model. Use letters, digits, _ . and -, as in shop-ranking."
+        )
+    return name
+
+
+def _logged_models_findable() -> AbstractContextManager[Any]:
+    """MLflow finds a logged model through the variable, whatever address it is passed."""
+    return patch.dict(os.environ, MLFLOW_TRACKING_URI=location.tracking_uri())
+
+
+class Registry:
+    def __init__(self, store: Store | None = None) -> None:
+        """Without a store, it opens the one that there is, and creates none."""
+        is_local = location.tracking_uri() == location.local_uri()
+        if not store and is_local and not (location.local_folder() / "mlflow.db").exists():
+            raise InputError(
+                f"There is no MLflow store in {location.local_folder()}. "
+                "Work in the project's folder, or set MLFLOW_TRACKING_URI."
+            )
+        self.store = store or Store()
+        self.client = self.store.client
+
+    @failing_plainly()
+    def champions(self) -> list[Version]:
+        names = (model.name for model in self.client.search_registered_models(max_results=1000))
+        return list(filter(None, map(self.aliased, names)))
+
+    def champion(self, name: str, alias: str = CHAMPION) -> Version:
+        if version := self.aliased(name, alias):
+            return version
+        names = [version.name for version in self.champions() if version.name != name]
+        cure = suggest(name, names) if names else "`recolab promote` makes a champion."
+        raise InputError(f"The registry has no {name}@{alias}. {cure}")
+
+    @failing_plainly()
+    def aliased(self, name: str, alias: str = CHAMPION) -> Version | None:
+        try:
+            return Version.of(self.client.get_model_version_by_alias(name, alias))
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise
+            return None
+
+    @failing_plainly()
+    def versions(self, name: str) -> dict[int, Version]:
+        entries = self.client.search_model_versions(f"name = '{check_name(name)}'")
+        return {version.number: version for version in map(Version.of, entries)}
+
+    @failing_plainly()
+    def register(self, name: str, run_id: str, recipe: str, description: str) -> Version:
+        """The version that holds this run's model."""
+        if found := [v for v in self.versions(name).values() if v.run_id == run_id]:
+            self.client.set_model_version_tag(name, str(found[0].number), RECIPE_TAG, recipe)
+            return found[0]
+        if not self.client.search_registered_models(f"name = '{name}'"):
+            self.client.create_registered_model(name)
+        outputs: Any = self.client.get_run(run_id).outputs
+        model_id = outputs.model_outputs[0].model_id
+        source, tags = f"models:/{model_id}", {RECIPE_TAG: recipe}
+        with _logged_models_findable():
+            entry = self.client.create_model_version(
+                name, source, run_id, tags, description=description, model_id=model_id
+            )
+        return Version.of(entry)
+
+    @failing_plainly()
+    def crown(self, version: Version) -> Version | None:
+        """Returns the champion until now."""
+        before = self.aliased(version.name)
+        if before and before.number != version.number:
+            self._tag(version, REPLACED_TAG, str(before.number))
+        self._move_alias(version)
+        return before
+
+    @failing_plainly()
+    def roll_back(self, champion: Version, to: Version) -> None:
+        self._tag(champion, WITHDRAWN_TAG, "true")
+        self._move_alias(to)
+
+    def _move_alias(self, version: Version) -> None:
+        self.client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
+        if version.withdrawn:
+            self._tag(version, WITHDRAWN_TAG, "false")
+
+    def _tag(self, version: Version, key: str, value: str) -> None:
+        self.client.set_model_version_tag(version.name, str(version.number), key, value)
+
+    def download(self, uri: str, scratch: Path) -> Path:
+        """The saved folder inside an MLflow model. None of the code stored with it runs."""
+        if aliased := location.ALIASED.fullmatch(uri):
+            uri = self.champion(*aliased.groups()).uri
+        with _logged_models_findable():
+            try:
+                folder = mlflow.artifacts.download_artifacts(uri, dst_path=str(scratch))
+            except MlflowException as error:
+                raise InputError(f"MLflow cannot open {uri}: {error.message}") from None
+        return Path(folder, "artifacts", "model")
