@@ -59,7 +59,8 @@ def _temporary_server() -> str:
     from prefect.server.api.server import SubprocessASGIServer
 
     # It would have the last word as the process ends, and logs harmless tracebacks as it stops.
-    logging.getLogger("prefect").addFilter(_is_not_about_stopping)
+    for name in ("prefect", "EventsWorker"):
+        logging.getLogger(name).addFilter(_is_not_about_stopping)
     server = SubprocessASGIServer()
     with temporary_settings({"api.url": None, "server.logging_level": "CRITICAL"}):
         try:
@@ -79,7 +80,7 @@ def _stop(server: Any, watcher: subprocess.Popen[bytes]) -> None:
 
 
 def _is_not_about_stopping(record: logging.LogRecord) -> bool:
-    return not record.getMessage().startswith("Stopping temporary server")
+    return not record.getMessage().startswith(("Stopping temporary server", "Still processing"))
 
 
 @contextmanager

@@ -1,14 +1,13 @@
-"""Save a tiny model of each kind that has none yet, trained on simulated data, with its list.
+"""Save a tiny model of each kind that has none in today's format, with its list.
 
-A model that takes features has one in each format. An example that exists is never rewritten: it
-stands for what users have stored.
+They learn from a corner of the simulated demo. An example that exists is never rewritten: it stands
+for what users have stored.
 """
 
 import json
 from pathlib import Path
 
 import recolab
-from planted import planted_log, planted_tables
 from recolab.models import registry
 from recolab.storage import FORMAT
 
@@ -19,25 +18,32 @@ def small(config):
     return {key: SMALL[key] for key in SMALL if key in config.model_fields}
 
 
+def demo_corner():
+    demo = recolab.read("demo")
+    rows = demo.interactions
+    for role, count in (("item", 30), ("user", 16)):
+        rows = rows[rows[role].isin(rows[role].value_counts().index[:count])]
+    users = demo.users[demo.users["user"].isin(rows["user"])]
+    items = demo.items[demo.items["item"].isin(rows["item"])]
+    rows.attrs = {"simulated": True}
+    return recolab.read(rows, users=users, items=items, context_cols="hour")
+
+
 if __name__ == "__main__":
-    folder = Path(__file__).parent / "saved_models" / f"format-{FORMAT}"
+    folder = Path(__file__).parent / "saved_models" / f"format-{FORMAT}-demo"
     index = folder / "lists.json"
     lists = json.loads(index.read_text()) if index.exists() else {}
-    earlier = {path.name for path in folder.parent.glob("format-*/*")}
-    rows = planted_log(n_users=16, n_clubs=2, club_size=12)
-    tables = planted_tables(range(18), range(100, 127), n_clubs=2, club_size=12)
-    tables["items"]["title"] = "The " + tables["items"]["shelf"] + " book"
-    data = recolab.read(rows, **tables, item_features="shelf,size,title:text", context_cols="hour")
+    data = demo_corner()
+    user = int(data.interactions["user"].value_counts().index[-1])
     for name in registry.MODELS:
-        model_class = registry.model_class(name)
-        for task, config in model_class.configs.items():
-            kind = f"{name}-{task}"
-            if kind not in lists and (kind not in earlier or model_class.learns_from):
+        for task, config in registry.model_class(name).configs.items():
+            if (kind := f"{name}-{task}") not in lists:
                 settings = small(config)
                 if name == "blend":
                     members = config().member_configs.items()
                     settings = {"member_settings": {n: small(type(own)) for n, own in members}}
                 model = recolab.fit(name, data, task, **settings)
                 model.save(folder / kind)
-                lists[kind] = model.recommend(["u0"], k=5)[["item", "score"]].to_dict("list")
+                listed = model.recommend([user], k=5)[["item", "score"]].to_dict("list")
+                lists[kind] = {"user": user, **listed}
     index.write_text(json.dumps(lists, indent=1) + "\n")

@@ -9,6 +9,7 @@ import recolab
 from planted import frame
 from recolab import FallbackWarning, InputError
 from recolab.models import registry
+from recolab.storage import FORMAT
 
 
 @pytest.fixture
@@ -101,7 +102,7 @@ SAVED = Path(__file__).parent / "saved_models"
 
 def test_every_kind_of_model_has_a_saved_example():
     kinds = {f"{n}-{task}" for n in registry.MODELS for task in registry.model_class(n).configs}
-    assert kinds <= {folder.name for folder in SAVED.glob("format-*/*")}
+    assert kinds <= {folder.name for folder in SAVED.glob(f"format-{FORMAT}-demo/*")}
 
 
 @pytest.mark.parametrize(
@@ -110,6 +111,6 @@ def test_every_kind_of_model_has_a_saved_example():
 @pytest.mark.filterwarnings("ignore:Where no context was given")
 def test_a_model_saved_by_an_earlier_release_gives_the_same_lists(folder):
     expected = json.loads((folder.parent / "lists.json").read_text())[folder.name]
-    lists = recolab.load(folder).recommend(["u0"], k=5)
+    lists = recolab.load(folder).recommend([expected.get("user", "u0")], k=5)
     assert list(lists["item"]) == expected["item"]
     np.testing.assert_allclose(lists["score"], expected["score"], atol=1e-4)

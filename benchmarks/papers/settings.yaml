@@ -5,7 +5,7 @@ autorec:
 neumf:
   popular: {}
   ease: &ease {regularization: 700}
-  ials:
+  ials: &ials
     {n_factors: 512, frequency_scaling: 1, unobserved_weight: 0.3, regularization: 0.007, epochs: 15}
   gmf:
     {model: neumf, halves: gmf, n_factors: 128, n_negatives: 8, regularization: 0.014, patience: 3,
@@ -17,12 +17,11 @@ neumf:
     {n_factors: 128, mlp_factors: 16, layers: [32, 16], n_negatives: 8, regularization: 0.014,
      patience: 3, epochs: 14}
   blend:
-    members: [ease, ials, bpr, item-knn]
+    members: [ease, ials, neumf]
     member_settings:
       ease: *ease
-      ials:
-        {n_factors: 192, frequency_scaling: 1, unobserved_weight: 0.3, regularization: 0.007,
-         epochs: 13}
+      ials: *ials
+      neumf: {halves: gmf, n_factors: 128, n_negatives: 8, regularization: 0.014, epochs: 18}
 caser:
   popular: {}
   ease: {}

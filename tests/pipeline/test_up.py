@@ -1,75 +1,75 @@
-"""`recolab up`, and a real deployment run against it."""
+"""`recolab up`, and real deployment runs against it."""
 
-import json
-import os
 import signal
 import socket
-import subprocess
-import sys
-from contextlib import suppress
 from pathlib import Path
-from urllib.request import Request, urlopen
 
+import mlflow
 import pandas as pd
-import psutil
+
+from commands import all_gone, ask, free_ports, run, started, until
+
+ENDLESS = 'settings={"bpr": {"epochs": 1000000}}'
 
 
-def free_ports():
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        return a.getsockname()[1], b.getsockname()[1]
-
-
-def ask(port, path, body=None):
-    data = None if body is None else json.dumps(body).encode()
-    request = Request(f"http://127.0.0.1:{port}{path}", data, {"Content-Type": "application/json"})
-    with urlopen(request, timeout=30) as reply:
-        return json.load(reply)
-
-
-def test_a_deployment_runs_and_ctrl_c_stops_everything(tmp_path, monkeypatch):
-    prefect_port, mlflow_port = free_ports()
+def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monkeypatch, log):
+    prefect_port, mlflow_port = free_ports(2)
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    log[:-30].to_csv("log.csv", index=False)
+
+    def deploy(flow, *parameters, watch=True):
+        given = [word for parameter in parameters for word in ("-p", parameter)]
+        given += ["--watch", "--watch-interval=1"] * watch
+        run("prefect", "deployment", "run", f"{flow}/default", *given)
+
     ports = [f"--prefect-port={prefect_port}", f"--mlflow-port={mlflow_port}"]
-    up = psutil.Popen(
-        [sys.executable, "-m", "recolab", "up", *ports], stdout=subprocess.PIPE, text=True
-    )
-    try:
-        assert any("deployment run 'compare/default' --watch" in line for line in up.stdout)
+    with started("recolab", "up", *ports) as up:
+        until(lambda: "deployment run 'compare/default' --watch" in up.output())
+        monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{prefect_port}/api")
         family = up.children(recursive=True)
         listening = [c.laddr for p in family for c in p.net_connections() if c.status == "LISTEN"]
         assert {address.ip for address in listening} == {"127.0.0.1"}
         assert {prefect_port, mlflow_port} <= {address.port for address in listening}
 
-        command = [
-            "prefect",
-            "deployment",
-            "run",
-            "compare/default",
-            "--watch",
-            "--watch-interval=1",
-        ]
-        subprocess.run(
-            [sys.executable, "-m", *command, "-p", 'models=["popular"]', "-p", "k=5"],
-            env=os.environ | {"PREFECT_API_URL": f"http://127.0.0.1:{prefect_port}/api"},
-            check=True,
-            timeout=240,
-        )
-
-        row = pd.read_csv("runs/demo/leaderboard.csv").iloc[0]
-        run = ask(mlflow_port, f"/api/2.0/mlflow/runs/get?run_id={row['run_id']}")["run"]
-        assert "ndcg_at_5" in {metric["key"] for metric in run["data"]["metrics"]}
+        deploy("compare", "dataset=log.csv", 'models=["popular"]', "k=5")
+        row = pd.read_csv("runs/log/leaderboard.csv").iloc[0]
+        logged = ask(mlflow_port, f"/api/2.0/mlflow/runs/get?run_id={row['run_id']}")["run"]
+        assert "ndcg_at_5" in {metric["key"] for metric in logged["data"]["metrics"]}
         names = {task_run["name"] for task_run in ask(prefect_port, "/api/task_runs/filter", {})}
         assert {"download", "validate", "split ranking", "train ranking/popular"} < names
         assert not ask(prefect_port, "/api/admin/settings")["server"]["analytics_enabled"]
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            up.send_signal(signal.SIGINT)
-        output, _ = up.communicate(timeout=90)
-    assert f"127.0.0.1:{mlflow_port}/#/compare-runs" in output
-    assert up.returncode == 0
-    assert [
-        process for process in family if process.is_running() and process.status() != "zombie"
-    ] == []
+        assert f"127.0.0.1:{mlflow_port}/#/compare-runs" in up.output()
+
+        # Retraining is on a schedule, and needs no parameters.
+        (schedule,) = ask(prefect_port, "/api/deployments/name/retrain/default")["schedules"]
+        assert (schedule["schedule"]["cron"], schedule["active"]) == ("0 3 * * *", True)
+        run("recolab", "promote")
+        log.to_csv("log.csv", index=False)
+        deploy("retrain")
+        deploy("score", "model=models:/log-ranking@champion", "out=lists.parquet")
+        assert set(pd.read_parquet("lists.parquet")["user"]) == set(log["user"])
+
+        # A cancelled run leaves no process, and nothing marked as running.
+        idle = set(up.children(recursive=True))
+        said = len(up.output())
+        deploy("compare", "dataset=log.csv", 'models=["bpr"]', ENDLESS, watch=False)
+        until(lambda: "'track ranking/popular' - Finished" in up.output()[said:])
+        busy = set(up.children(recursive=True)) - idle
+        running = {"flow_runs": {"state": {"type": {"any_": ["RUNNING"]}}}}
+        (flow_run,) = ask(prefect_port, "/api/flow_runs/filter", running)
+        run("prefect", "flow-run", "cancel", flow_run["id"])
+        path = f"/api/flow_runs/{flow_run['id']}"
+        until(lambda: ask(prefect_port, path)["state_type"] == "CANCELLED")
+        assert busy
+        until(lambda: all_gone(busy), 60)
+        client = mlflow.MlflowClient(f"sqlite:///{tmp_path}/mlflow/mlflow.db")
+        experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+        assert {found.info.status for found in client.search_runs(experiments)} == {"FINISHED"}
+
+        family = up.children(recursive=True)
+        up.send_signal(signal.SIGINT)
+        assert up.wait(90) == 0
+        assert all_gone(family)
     assert Path("mlflow/mlflow.db").exists()
 
 
@@ -78,3 +78,11 @@ def test_a_busy_port_is_named(cli):
         status, _, err = cli("up", "--prefect-port", busy.getsockname()[1])
     assert status == 2
     assert "--prefect-port" in err
+
+
+def test_a_wrong_schedule_is_named(cli):
+    ports = dict(zip(("prefect", "mlflow"), free_ports(2), strict=True))
+    flags = [f"--{name}-port={port}" for name, port in ports.items()]
+    status, _, err = cli("up", *flags, "--retrain-cron", "at night")
+    assert status == 2
+    assert "five fields" in err

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is instant."""
 
 import atexit
+import errno
 import gc
 import sys
 
@@ -9,6 +10,8 @@ import typer
 from recolab.cli import init, inspect, lists, models, production, run, stage, up
 from recolab.errors import RecolabError
 from recolab.terminal import printable
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 app = typer.Typer(
     help="Which recommender should I ship for this data, and can I prove it?",
@@ -42,5 +45,6 @@ def main() -> None:
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
     except OSError as error:  # a full disk or a read-only folder is no fault in the program
-        print(printable(f"Error: {error}"), file=sys.stderr)
+        cure = "\nMake room, and run again: what was finished is kept." * (error.errno in NO_ROOM)
+        print(printable(f"Error: {error}{cure}"), file=sys.stderr)
         sys.exit(1)

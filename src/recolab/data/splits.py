@@ -155,8 +155,15 @@ def _random_of_each_user(users: pd.Series, fraction: float, rng: np.random.Gener
 
 def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     """Which rows have a user and item that `others` has too."""
-    pair = ["user", "item"]
-    return pd.MultiIndex.from_frame(rows[pair]).isin(pd.MultiIndex.from_frame(others[pair]))
+    (users, user_ids), (items, item_ids) = pd.factorize(rows["user"]), pd.factorize(rows["item"])
+    width = len(item_ids) + 1  # so that an id which `rows` lacks, numbered -1, meets no pair
+    theirs = user_ids.get_indexer(pd.Index(others["user"])) * width
+    theirs += item_ids.get_indexer(pd.Index(others["item"]))
+    # On millions of rows, a sort is several times as quick as a hash table.
+    theirs.sort()
+    own = users * width + items
+    found: Bools = np.searchsorted(theirs, own, "right") > np.searchsorted(theirs, own)
+    return found
 
 
 def targets(held: pd.DataFrame, known: pd.DataFrame, task: Task, allow_seen: bool) -> pd.DataFrame:

@@ -1,0 +1,129 @@
+import json
+import shutil
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+import recolab
+from commands import ask, free_ports, started, until
+from recolab.production.recipe import Recipe
+from recolab.tracking.registry import Registry, Version
+
+CHAMPION = "models:/shop@champion"
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def test_the_chosen_model_is_refitted_on_every_row(cli, days):
+    status, out, _ = cli("promote", "runs/log", "--task", "rating")
+    assert status == 0
+    assert "models:/log-rating@champion is version 1: mf on 1,680 rows" in out
+    champion, tested = map(
+        recolab.load, ("models:/log-rating@champion", "runs/log/rating/mf/model")
+    )
+    assert len(tested.model.data) < len(champion.model.data) == len(days[0])
+    assert champion.settings == tested.settings
+    assert champion.provenance.epochs == tested.provenance.epochs
+    assert tested.provenance.notes
+    assert not champion.provenance.notes
+
+
+def test_a_champion_is_what_fit_gives(days):
+    np.testing.assert_array_equal(
+        recolab.load(CHAMPION).predict(days[0]), recolab.fit("ease", days[0]).predict(days[0])
+    )
+
+
+def test_test_rows_from_their_own_file_are_learned_too(cli, days):
+    days[1].drop(days[0].index).to_csv("test.csv", index=False)
+    recolab.compare("log.csv", ["ease"], "ranking", test="test.csv", out="given")
+    assert cli("promote", "given")[0] == 0
+    assert len(recolab.load("models:/log-ranking@champion").model.data) == len(days[1])
+
+
+def test_promoting_again_adds_no_version_and_rollbacks_retrace_the_reigns(cli):
+    def after(*arguments):
+        assert cli("promote", "--name", "shop", *arguments)[0] == 0
+        return Registry().champion("shop").number, recolab.load(CHAMPION).name
+
+    assert after("--model", "ease") == (1, "ease")
+    assert after("--model", "popular") == (2, "popular")
+    assert after("--rollback") == (1, "ease")
+    assert after("--model", "mf") == (3, "mf")
+    assert after("--rollback") == (1, "ease")  # and not 2, which was withdrawn
+    assert after("--rollback", "--to", 2) == (2, "popular")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nowhere"], "There are: runs/log"),
+        (["--model", "easy"], "Did you mean 'ease'?"),
+        (["--task", "click"], "no click task"),
+        (["--name", "a' or '1"], "cannot name a model"),
+        (["--name", "shop", "--task", "rating"], "shop is a model for ranking"),
+        (["--rollback"], "replaced no other"),
+        (["--rollback", "--to", "7"], "1: ease on 1,680 rows"),
+        (["--rollback", "--name", "shoe"], "Did you mean 'shop'?"),
+    ],
+)
+def test_a_mistake_is_named(cli, arguments, message):
+    status, _, err = cli("promote", *arguments)
+    assert (status, message in err) == (2, True), err
+    assert list(Registry().versions("shop")) == [1]
+
+
+def test_a_run_proves_nothing_of_other_data(cli, days):
+    days[1].to_csv("log.csv", index=False)
+    status, _, err = cli("promote")
+    assert status == 2
+    assert "The data has changed" in err
+
+
+def test_mlflow_serves_the_champion(project):
+    Registry()  # this project is a copy
+    (port,) = free_ports(1)
+    options = ["-m", CHAMPION, "--env-manager", "local", "-h", "127.0.0.1", "-p", port]
+    store = f"sqlite:///{project}/mlflow/mlflow.db"
+    body = {"dataframe_records": [{"user": "u3"}], "params": {"k": 3}}
+    with started("mlflow", "models", "serve", *options, MLFLOW_TRACKING_URI=store):
+        reply = until(lambda: ask(port, "/invocations", body))
+    expected = recolab.load(CHAMPION).recommend(["u3"], k=3)
+    assert [row["item"] for row in reply["predictions"]] == list(expected["item"])
+
+
+def test_a_moved_project_opens_whole_and_leaves_the_old_place_alone(cli, project, monkeypatch):
+    expected = recolab.load(CHAMPION).recommend(["u3"])
+    store = mlflow.MlflowClient(f"sqlite:///{project}/mlflow/mlflow.db")
+    store.create_experiment("the user's own", "file:///elsewhere/mlflow/artifacts")
+    monkeypatch.chdir(project.parent)
+    monkeypatch.chdir(shutil.move(project, project.with_name("moved 100%")))
+
+    pd.testing.assert_frame_equal(recolab.load(CHAMPION).recommend(["u3"]), expected)
+    run_id = pd.read_csv("runs/log/leaderboard.csv")["run_id"][0]
+    assert recolab.load(f"runs:/{run_id}/model").name == "mf"
+    status, _, err = cli("run", "log.csv", "--models", "ease,item-knn", "--task", "ranking")
+    assert status == 0
+    assert [line.split()[0] for line in err.splitlines() if "(cached)" in line] == [
+        "ranking/popular",
+        "ranking/ease",
+    ]
+    assert cli("promote", "--model", "item-knn", "--name", "shop")[0] == 0
+    assert recolab.load(CHAMPION).name == "item-knn"
+    assert not project.exists()
+    own = Registry().client.get_experiment_by_name("the user's own")
+    assert own.artifact_location == "file:///elsewhere/mlflow/artifacts"
+
+
+def test_a_stored_recipe_opens_and_a_newer_one_is_refused():
+    def version(text):
+        return Version("shop", 1, "", "", text, None, False)
+
+    stored = (Path(__file__).parent / "recipe-1.json").read_text()
+    recipe = Recipe.of(version(stored))
+    assert recipe.experiment.model_settings("mf", "ranking").n_factors == 8
+    assert recipe.last_time.year == 2020
+    with pytest.raises(recolab.InputError, match="Upgrade recolab"):
+        Recipe.of(version(json.dumps(json.loads(stored) | {"format": 2, "more": 1})))

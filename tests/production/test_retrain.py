@@ -1,0 +1,166 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import recolab
+from planted import planted_orders, planted_showings
+from recolab.metrics.estimate import Estimate
+from recolab.pipeline.steps.download import Source
+from recolab.pipeline.steps.split import Parts
+from recolab.production.ruling import rule
+from recolab.production.unseen import split_unseen
+from recolab.tracking.registry import Registry
+
+CHAMPION = "models:/shop@champion"
+
+
+@pytest.fixture
+def retrain(cli, project):
+    def run(rows, *arguments, status=0):
+        rows.to_csv("log.csv", index=False)
+        ended, _, err = cli("retrain", *arguments)
+        assert ended == status, err
+        return err
+
+    return run
+
+
+def reigning(name="shop"):
+    return Registry().champion(name).number
+
+
+def test_a_customer_who_came_today_has_a_personal_list_tomorrow(retrain, days):
+    assert recolab.load(CHAMPION).recommend(["u125"])["fallback"].all()
+    assert "has not changed" in retrain(days[0])
+    said = retrain(days[1], "--models", "ease")
+    assert "has not seen 270 of the rows" in said
+    champion = recolab.load(CHAMPION)
+    assert (reigning(), champion.name, len(champion.model.data)) == (2, "ease", len(days[1]))
+    assert not champion.recommend(["u125"])["fallback"].any()
+    assert "has not changed" in retrain(days[1])
+    assert not list(Path(".recolab").glob("retrain-*"))
+
+
+def test_so_does_one_who_came_alone(retrain, days):
+    said = retrain(pd.concat([days[0], days[1][days[1]["user"] == "u125"]]))
+    assert "too few to judge" in said
+    assert not recolab.load(CHAMPION).recommend(["u125"])["fallback"].any()
+
+
+def test_another_model_takes_over_with_a_clear_win(cli, retrain, days):
+    cli("promote", "--model", "popular", "--name", "shop")
+    assert "clearly beats the champion" in retrain(days[1], "--models", "ease")
+    assert recolab.load(CHAMPION).name == "ease"
+
+
+def test_other_settings_that_are_only_as_good_do_not(retrain, days):
+    settings = recolab.load(CHAMPION).settings
+    said = retrain(days[1], "--models", "ease", "--set", "ease.regularization=30")
+    assert "ease with other settings" in said
+    assert (reigning(), recolab.load(CHAMPION).settings) == (2, settings)
+
+
+def test_a_rival_that_fails_does_not_keep_the_champion_stale(retrain, days):
+    assert "mf failed" in retrain(days[1], "--set", "mf.learning_rate=1000")
+    assert reigning() == 2
+
+
+def test_a_rollback_is_not_undone_that_night(cli, retrain, days):
+    retrain(days[1], "--models", "ease")
+    cli("promote", "--rollback")
+    assert "was rolled back" in retrain(days[1])
+    assert reigning() == 1
+
+
+def shuffled(rows, column, among):
+    values = rows[column].to_numpy(copy=True)
+    values[among] = np.random.default_rng(0).permutation(values[among])
+    return rows.assign(**{column: values})
+
+
+SPOILED = {
+    "min_volume": lambda rows, old: rows[: len(rows) // 2],
+    "max_new_users": lambda rows, old: rows.assign(user="id-" + rows["user"]),
+    "max_new_items": lambda rows, old: rows.assign(item=rows["item"] + 1000),
+    "max_rating_shift": lambda rows, old: rows.assign(rating=2 * rows["rating"]),
+    "max_new_rating_shift": lambda rows, old: rows.assign(rating=rows["rating"].where(old, 1)),
+    "max_rewritten": lambda rows, old: shuffled(rows, "rating", old),
+    "failed validation": lambda rows, old: rows.assign(rating=rows["rating"].where(old, "n/k")),
+}
+
+
+@pytest.mark.parametrize("cause", SPOILED)
+def test_bad_data_never_replaces_a_champion(retrain, days, cause):
+    old = days[1].index.isin(days[0].index)
+    said = retrain(SPOILED[cause](days[1], old), status=2)
+    assert cause in said
+    assert "shop version 1 stays the champion" in said
+    assert list(Registry().versions("shop")) == [1]
+
+
+def test_a_refit_that_is_clearly_worse_is_not_promoted(cli, retrain, days):
+    cli("promote", "--task", "rating")
+    spoiled = shuffled(days[1], "rating", days[1].index.isin(days[0].index))
+    arguments = ("log-rating", "--limit", "max_rewritten=1")
+    assert "The refit is clearly worse" in retrain(spoiled, *arguments)
+    assert "already won" in retrain(spoiled, *arguments)
+    assert list(Registry().versions("log-rating")) == [1]
+
+
+def orders():
+    rows = planted_orders()
+    return rows[rows["Invoice"] < 400], rows, "repeat", "ranking"
+
+
+def sliding_window():
+    old, rows, *model = orders()
+    return old, rows[rows["Invoice"] >= 200], *model
+
+
+def showings():
+    rows = planted_showings().drop(columns="time")
+    return rows[:3000], rows, "popular", "click"
+
+
+@pytest.mark.parametrize("logs", [orders, sliding_window, showings])
+def test_the_judging_rows_are_seen_by_none_even_where_pairs_repeat(logs, tmp_path):
+    old, new, model, task = logs()
+    old, new = (
+        recolab.read(rows.assign(n=rows.index), order="file", context_cols="n:number")
+        for rows in (old, new)
+    )
+    recolab.fit(model, old, task).save("champion")
+    new.save(tmp_path / "dataset")
+    last_time = old.interactions["time"].max() if "time" in old.interactions else None
+    split_unseen(tmp_path, tmp_path, Source("champion", "champion", ""), last_time, seed=0)
+    parts, seen = Parts.load(tmp_path), set(old.interactions["n"])
+    assert not set(parts.test["n"]) & (seen | set(parts.known["n"]))
+    assert len(parts.test) == pytest.approx(len(set(new.interactions["n"]) - seen) / 2, rel=0.1)
+    assert len(parts.test) + len(parts.known) == len(new.interactions)
+
+
+@pytest.mark.parametrize(
+    ("champion", "refit", "rival", "winner"),
+    [
+        (0.5, 0.5, None, "refit"),
+        (0.5, 0.499, None, "refit"),
+        (0.5, 0.4, None, "champion"),
+        (0.4, 0.5, 0.501, "refit"),  # fresher rows, and not a better model
+        (0.5, 0.4, 0.501, "champion"),
+        (0.5, 0.5, 0.6, "rival"),
+        (0.5, 0.4, 0.6, "rival"),
+    ],
+)
+@pytest.mark.parametrize("metric", ["ndcg_at_10", "rmse"])
+def test_the_rule(champion, refit, rival, winner, metric):
+    rng = np.random.default_rng(0)
+
+    def estimate(merit):
+        noise = rng.normal(0, 0.1, 200)
+        mean = 1 - merit if metric == "rmse" else merit
+        return Estimate.mean_of(mean + noise - noise.mean(), np.arange(200))
+
+    sides = {"champion": champion, "refit": refit, "rival": rival}
+    assert rule({s: estimate(m) for s, m in sides.items() if m}, metric).winner == winner

@@ -1,0 +1,193 @@
+import json
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recolab
+from commands import ask, free_ports, started, until
+from planted import REPOSITORY, planted_tables
+from recolab.serving.app import create_app
+from recolab.serving.current import Current
+from recolab.serving.messages import LARGEST_BODY
+from recolab.tracking.registry import Registry
+
+JSON = {"Content-Type": "application/json"}
+
+
+def client_of(folder):
+    return TestClient(create_app(Current(str(folder)), refresh=1))
+
+
+@pytest.fixture(scope="module")
+def model(log):
+    data = recolab.read(log, **planted_tables(), context_cols="hour")
+    return recolab.fit("fm", data, "ranking", epochs=20)
+
+
+@pytest.fixture(scope="module")
+def client(model, tmp_path_factory):
+    model.save(folder := tmp_path_factory.mktemp("served") / "model")
+    return client_of(folder)
+
+
+def assert_lists(reply, expected, column="item"):
+    items = pd.DataFrame(reply.json()["items"])
+    assert list(items["item"]) == list(expected[column])
+    assert list(items["score"]) == pytest.approx(list(expected["score"]), abs=1e-5)
+    assert list(items["fallback"]) == list(expected["fallback"])
+
+
+def test_each_way_of_asking_gives_what_python_gives(client, model):
+    def post(**body):
+        return client.post("/recommend", json=body | {"k": 4, "context": {"hour": 20}})
+
+    options = {"k": 4, "context": {"hour": 20}}
+    assert_lists(post(user="u3"), model.recommend(["u3"], **options))
+    history = pd.DataFrame({"item": [101, 102]})
+    assert_lists(post(history=[101, {"item": "102"}]), model.recommend(history=history, **options))
+    continued = model.recommend(history=history.assign(user="u3"), **options)
+    assert_lists(post(user="u3", history=[101, 102.0]), continued)
+    newcomer = model.extend(users=pd.DataFrame({"user": ["new"], "hobby": ["opera"]}))
+    assert_lists(post(attributes={"Hobby": "opera"}), newcomer.recommend(["new"], **options))
+    some = post(user="u3", candidates=[115, 116, "117", "gone"], exclude=[116, "gone too"])
+    assert_lists(some, model.recommend(["u3"], candidates=[115, 117], **options))
+    assert "gone" in some.json()["notes"][0]
+    assert post(user="u3", candidates=[]).json()["items"] == []
+    similar = client.post("/similar", json={"item": 101, "k": 3})
+    assert_lists(similar, model.similar([101], 3), "similar")
+
+
+@pytest.mark.filterwarnings("ignore::recolab.FallbackWarning")
+def test_a_fallback_is_marked(client, model):
+    reply = client.post("/recommend", json={"user": "stranger"}).json()
+    assert reply["fallback"]
+    assert [item["fallback"] for item in reply["items"]] == [True] * 10
+    assert "usual" in reply["notes"][0]
+    pairs = [{"user": "u3", "item": 101}, {"user": "stranger", "item": 101}]
+    predicted = pd.DataFrame(client.post("/predict", json={"pairs": pairs}).json()["predictions"])
+    assert list(predicted["prediction"]) == pytest.approx(model.predict(pd.DataFrame(pairs)))
+    assert list(predicted["fallback"]) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "field"),
+    [
+        ("/recommend", '{"user": "u3", "k": 0}', "k"),
+        ("/recommend", '{"user": "u3", "k": 1001}', "k"),
+        ("/recommend", '{"user": "u3", "k": true}', "k"),
+        ("/recommend", '{"user": NaN}', "user"),
+        ("/recommend", '{"user": "\\ud800"}', "user"),
+        ("/recommend", '{"user": ["u3"]}', "user"),
+        ("/recommend", '{"usr": "u3"}', "usr"),
+        ("/recommend", '{"history": [101, {"item": 102, "rating": "high"}]}', "history.1.rating"),
+        ("/recommend", '{"history": "101"}', "history"),
+        ("/recommend", '{"user": "u3", "context": {"weather": "rain"}}', "context"),
+        ("/recommend", '{"attributes": {"height": 2}}', "attributes"),
+        ("/recommend", '{"attributes": {"hobby": {}}}', "attributes.hobby"),
+        ("/recommend", '{"user": "u3", "exclude": [null]}', "exclude.0"),
+        ("/recommend", "{}", "body"),
+        ("/recommend", "[]", "body"),
+        ("/recommend", '{"user": ', "body"),
+        ("/recommend", "[" * 100_000, "body"),
+        ("/predict", '{"pairs": [{"user": "u3"}]}', "pairs.0.item"),
+        ("/similar", "{}", "item"),
+        ("/nowhere", "{}", "path"),
+    ],
+    ids=lambda value: value[:50],
+)
+def test_a_bad_request_names_the_field(client, path, body, field):
+    reply = client.post(path, content=body, headers=JSON)
+    assert 400 <= reply.status_code < 500
+    assert reply.json()["field"] == field
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4) | st.just(101),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["item", "rating", "hour", "time", "hobby"]), inner)
+    ),
+    max_leaves=4,
+)
+FIELDS = st.sampled_from(["user", "history", "attributes", "context", "candidates", "exclude"])
+
+
+@given(st.lists(st.dictionaries(FIELDS, VALUES, max_size=1), min_size=10, max_size=10))
+def test_no_request_is_a_server_error(client, bodies):
+    for body in bodies:
+        reply = client.post("/recommend", content=json.dumps({"user": "u3"} | body), headers=JSON)
+        assert reply.status_code in (200, 422)
+
+
+def test_a_body_past_the_limit_is_refused_whether_or_not_it_states_its_length(client):
+    body = json.dumps({"user": "u" * LARGEST_BODY}).encode()
+    for content in (body, iter([body[:9], body[9:]])):
+        assert client.post("/recommend", content=content, headers=JSON).status_code == 413
+
+
+def test_the_page_of_docs_needs_no_other_host(client):
+    assert "://" not in client.get("/").text
+    assert set(client.get("/openapi.json").json()["paths"]) == {
+        "/recommend",
+        "/predict",
+        "/similar",
+        "/health",
+    }
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(REPOSITORY.glob("tests/saved_models/format-2-demo/*-*")), ids=lambda f: f.name
+)
+def test_every_kind_of_model_is_served(folder):
+    expected = json.loads((folder.parent / "lists.json").read_text())[folder.name]
+    reply = client_of(folder).post("/recommend", json={"user": expected["user"], "k": 5}).json()
+    assert [item["item"] for item in reply["items"]] == expected["item"]
+
+
+def test_a_new_champion_takes_over_and_no_request_is_dropped(cli, project):
+    (port,), done = free_ports(1), Event()
+
+    def keep_asking():
+        answered = []
+        while not done.is_set():
+            reply = ask(port, "/recommend", {"user": "u3"})
+            assert len(reply["items"]) == 10
+            answered.append(reply["model"])
+        return answered
+
+    def serves(**facts):
+        until(lambda: facts.items() <= ask(port, "/health").items())
+
+    command = ["recolab", "serve", "models:/shop@champion", "--port", port, "--refresh", 0.2]
+    with started(*command) as server, ThreadPoolExecutor() as pool:
+        serves(name="ease")
+        listening = [c.laddr.ip for c in server.net_connections() if c.status == "LISTEN"]
+        assert listening == ["127.0.0.1"]
+        askers = [pool.submit(keep_asking) for _ in range(2)]
+        try:
+            cli("promote", "--model", "mf", "--name", "shop")
+            serves(name="mf", status="ok")
+            # A damaged version is not taken up, until it is mended.
+            location = Registry().client.get_model_version_download_uri("shop", "1")
+            weights = Path(location.removeprefix("file://"), "artifacts/model/weights.npz")
+            shutil.move(weights, "weights.npz")
+            cli("promote", "--rollback")
+            serves(name="mf", status="stale")
+            shutil.move("weights.npz", weights)
+            serves(name="ease", status="ok")
+        finally:
+            done.set()
+        for asker in askers:
+            assert set(asker.result()) == {"models:/shop/1", "models:/shop/2"}
+        assert not [mapped for mapped in server.memory_maps() if "tensorflow" in mapped.path]
+        server.send_signal(signal.SIGINT)
+        server.wait(30)
+        assert "Traceback" not in server.output()
