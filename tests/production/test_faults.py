@@ -101,7 +101,13 @@ def test_two_runs_at_once_in_one_folder_take_turns(undisturbed):
 def test_a_full_disk_is_named_and_what_was_finished_is_reused(cli):
     """A limit on a file's size fails a write as a full disk does, and needs no privileges."""
     resource = pytest.importorskip("resource")
-    arguments = ("run", "log.csv", "--set=bpr.n_factors=8000", "--set=bpr.epochs=1")
+    arguments = (
+        "run",
+        "log.csv",
+        "--task=ranking",
+        "--set=bpr.n_factors=8000",
+        "--set=bpr.epochs=1",
+    )
     assert cli(*arguments, "--models=ease")[0] == 0
     before, limits = figures(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, limits[1]))  # bpr's weights need more

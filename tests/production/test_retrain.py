@@ -101,7 +101,8 @@ def test_bad_data_never_replaces_a_champion(retrain, days, cause):
 
 
 def test_a_refit_that_is_clearly_worse_is_not_promoted(cli, retrain, days):
-    cli("promote", "--task", "rating")
+    recolab.compare("log.csv", ["user-knn"], "rating")
+    cli("promote", "--model", "user-knn")
     spoiled = shuffled(days[1], "rating", days[1].index.isin(days[0].index))
     arguments = ("log-rating", "--limit", "max_rewritten=1")
     assert "The refit is clearly worse" in retrain(spoiled, *arguments)
