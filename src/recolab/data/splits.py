@@ -159,11 +159,9 @@ def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     width = len(item_ids) + 1  # so that an id which `rows` lacks, numbered -1, meets no pair
     theirs = user_ids.get_indexer(pd.Index(others["user"])) * width
     theirs += item_ids.get_indexer(pd.Index(others["item"]))
-    # On millions of rows, a sort is several times as quick as a hash table.
-    theirs.sort()
-    own = users * width + items
-    found: Bools = np.searchsorted(theirs, own, "right") > np.searchsorted(theirs, own)
-    return found
+    # `rows` are the fewer, so only they go into a hash table.
+    own = pd.Index(users * width + items)
+    return own.isin(theirs[pd.Index(theirs).isin(own)])
 
 
 def targets(held: pd.DataFrame, known: pd.DataFrame, task: Task, allow_seen: bool) -> pd.DataFrame:

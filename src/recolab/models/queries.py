@@ -11,6 +11,8 @@ from recolab.vocabulary import Floats, Ints
 
 # Scores are made for this many users x items at a time, which bounds memory.
 BLOCK_CELLS = 2**21
+# Each block reads all the items' factors, so on a large catalogue it may be up to four times that.
+FEWEST_USERS = 128
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Queries:
 
     def blocks(self) -> Iterator[tuple[Ints, "Queries"]]:
         """Runs of rows, each small enough to score against the whole catalogue."""
-        size = max(1, BLOCK_CELLS // self.histories.n_items)
+        fitting = max(1, BLOCK_CELLS // self.histories.n_items)
+        size = max(fitting, min(FEWEST_USERS, 4 * fitting))
         for start in range(0, len(self), size):
             rows = np.arange(start, min(start + size, len(self)))
-            yield rows, self.take(rows)
+            yield rows, self if len(rows) == len(self) else self.take(rows)

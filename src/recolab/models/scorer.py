@@ -226,7 +226,8 @@ class Scorer:
         # A history that nothing else connects to scores 0 everywhere, and that order means nothing.
         blank = ((items < 0) | (np.abs(scores) < NO_EVIDENCE) | (scores == LAST_PLACE)).all(axis=1)
         fallback = ~answerable | (blank & (items[:, 0] >= 0))
-        fill(fallback, self._popular.score_items)
+        if fallback.any():
+            fill(fallback, self._popular.score_items)
         return Lists(items, scores, fallback)
 
     def _narrowed(self, queries: Queries, model: AnyModel) -> Queries:

@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from recolab.data.splits import targets
 from recolab.errors import InputError
 from recolab.evaluation.metric_names import merit
 from recolab.evaluation.protocols import protocol
@@ -113,7 +112,7 @@ class Challenge:
             Parts.load(self.split.folder),
             rules_of(self.split.folder, self.plan.experiment.k),
         )
-        rows = targets(parts.test, parts.known, self.champion.task, self.champion.allow_seen)
+        rows = parts.targets(self.champion.task, self.champion.allow_seen)
         estimates = {
             side: protocol(model, rows, rules).estimates()[self.metric]
             for side, model in models.items()

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.kinds import flat
-from recolab.data.splits import targets
 from recolab.errors import FallbackWarning
 from recolab.evaluation.cost import list_milliseconds
 from recolab.evaluation.exhibits import item_map, rating_matrix
@@ -26,7 +25,7 @@ EXAMPLE_LENGTH = 5
 
 def evaluate(out: Path, split: Path, trained: Path, metric: str, k: int, seed: int) -> None:
     parts, recommender = Parts.load(split), Recommender.load(trained / "model")
-    rows = targets(parts.test, parts.known, recommender.task, recommender.allow_seen)
+    rows = parts.targets(recommender.task, recommender.allow_seen)
     rules = rules_of(split, k)
     judgement = protocol(recommender, rows, rules).judge()
     estimates, figures = dict(judgement.estimates), dict(judgement.figures)

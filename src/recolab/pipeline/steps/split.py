@@ -29,6 +29,11 @@ class Parts:
     def known(self) -> pd.DataFrame:
         return pd.concat([self.train, self.validation]).sort_index(kind="stable")
 
+    def targets(self, task: Task, allow_seen: bool) -> pd.DataFrame:
+        """The test rows that are scored."""
+        rows = splits.targets(self.test, self.validation, task, allow_seen)
+        return splits.targets(rows, self.train, task, allow_seen)
+
     @classmethod
     def load(cls, folder: Path) -> "Parts":
         return cls(*(pd.read_parquet(folder / f"{p}.parquet").set_index("position") for p in PARTS))
