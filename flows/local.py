@@ -90,7 +90,9 @@ def _announcements_only(already_said: Sequence[str]) -> Iterator[None]:
     def show(record: logging.LogRecord) -> bool:
         if getattr(record, "announcement", False) and record.getMessage() not in already_said:
             print(record.getMessage(), file=sys.stderr)
-        return record.levelno >= logging.WARNING and not record.name.startswith("prefect")
+        return record.levelno >= logging.WARNING and not record.name.startswith(
+            ("prefect", "urllib3")
+        )
 
     consoles = [h for h in logging.getLogger().handlers if isinstance(h, PrefectConsoleHandler)]
     for console in consoles:

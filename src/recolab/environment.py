@@ -26,6 +26,7 @@ BEHAVIOUR = {
     "MLFLOW_LOG_UV_FILES": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # 7 take four minutes to find that a server is down
     "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
 

@@ -161,7 +161,8 @@ def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     theirs += item_ids.get_indexer(pd.Index(others["item"]))
     # `rows` are the fewer, so only they go into a hash table.
     own = pd.Index(users * width + items)
-    return own.isin(theirs[pd.Index(theirs).isin(own)])
+    found: Bools = own.isin(theirs[pd.Index(theirs).isin(own)])
+    return found
 
 
 def targets(held: pd.DataFrame, known: pd.DataFrame, task: Task, allow_seen: bool) -> pd.DataFrame:
