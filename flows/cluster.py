@@ -81,6 +81,7 @@ class DaskRunner(Runner):
 @contextmanager
 def dask_runner(address: str, storage: str | None) -> Iterator[DaskRunner]:
     exchange = Exchange.open(storage)
+    logging.getLogger("distributed").setLevel(logging.WARNING)
     if address == "local":
         tasks = DaskTaskRunner(cluster_kwargs=_local_cluster())
     else:

@@ -5,10 +5,10 @@ from typing import Any
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
-from recolab.errors import RecolabError
+from recolab.errors import InputError, RecolabError
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.workspace import exclusive
-from recolab.production.challenge import Challenge
+from recolab.production.challenge import FIXED_OPTIONS, Challenge
 from recolab.production.contender import Contender
 from recolab.production.reign import Reign, reigns
 from recolab.production.ruling import Ruling
@@ -50,8 +50,11 @@ def retrain(
 
 def _challenge(reign: Reign, plan: Plan, limits: Limits, steps: Runner) -> None:
     challenge = reign.challenge(plan)
-    tasks.run_cached(plan.validate)
-    tasks.gate(plan)
+    try:
+        tasks.run_cached(plan.validate)
+        tasks.gate(plan)
+    except InputError as error:  # whose cure may be a flag of `recolab run`
+        raise InputError(f"{error}\n{FIXED_OPTIONS}") from None
     task(name="validate against the last version", cache_policy=NO_CACHE)(
         lambda: challenge.check_changes(limits)
     )()
@@ -59,7 +62,9 @@ def _challenge(reign: Reign, plan: Plan, limits: Limits, steps: Runner) -> None:
     counts = challenge.counts
     announce(f"{reign} has not seen {counts['new_rows']:,} of the rows.")
     if challenge.can_be_judged:
-        ruling, winner = challenge.judge(_trained_rivals(challenge, steps))
+        rivals = _trained_rivals(challenge, steps)
+        challenge.check_decline(limits)
+        ruling, winner = challenge.judge(rivals)
     else:
         reason = "The new rows are too few to judge by, so the champion's settings are refitted."
         ruling, winner = Ruling("refit", reason), challenge.holder

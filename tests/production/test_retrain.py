@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import recolab
-from planted import planted_orders, planted_showings
+from planted import planted_orders, planted_showings, planted_tables
 from recolab.metrics.estimate import Estimate
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
@@ -80,6 +80,11 @@ def shuffled(rows, column, among):
     return rows.assign(**{column: values})
 
 
+def with_noise(rows, old):
+    later = rows.assign(time=rows["time"] + 10**6)
+    return pd.concat([rows, shuffled(later, "item", slice(None))])
+
+
 SPOILED = {
     "min_volume": lambda rows, old: rows[: len(rows) // 2],
     "max_new_users": lambda rows, old: rows.assign(user="id-" + rows["user"]),
@@ -87,6 +92,13 @@ SPOILED = {
     "max_rating_shift": lambda rows, old: rows.assign(rating=2 * rows["rating"]),
     "max_new_rating_shift": lambda rows, old: rows.assign(rating=rows["rating"].where(old, 1)),
     "max_rewritten": lambda rows, old: shuffled(rows, "rating", old),
+    "max_lost": lambda rows, old: rows[old][:-60],
+    "max_copies": lambda rows, old: pd.concat([rows, rows[old]]),
+    "max_decline": with_noise,
+    "it lacks rating": lambda rows, old: rows.rename(columns={"rating": "zzz"}),
+    "it lacks time": lambda rows, old: rows.drop(columns="time"),
+    "it has label": lambda rows, old: rows.assign(clicked=rows.index % 2),
+    "keeps the data options": lambda rows, old: rows.rename(columns={"user": "zzz"}),
     "failed validation": lambda rows, old: rows.assign(rating=rows["rating"].where(old, "n/k")),
 }
 
@@ -100,11 +112,43 @@ def test_bad_data_never_replaces_a_champion(retrain, days, cause):
     assert list(Registry().versions("shop")) == [1]
 
 
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda items: items[::8], "max_changed_items"),
+        (lambda items: shuffled(items, "item", slice(None)), "max_changed_items"),
+        (lambda items: items.drop(columns="shelf"), "it lacks the items' shelf"),
+        (lambda items: items.assign(size=items["size"].where(items.index > 5, 0)), None),
+    ],
+)
+def test_nor_does_a_bad_table_of_attributes(cli, retrain, days, spoil, cause):
+    (items := planted_tables()["items"]).to_csv("items.csv", index=False)
+    recolab.compare("log.csv", ["content"], "ranking", items="items.csv")
+    cli("promote", "--model", "content", "--name", "shop")
+    spoil(items).to_csv("items.csv", index=False)
+    assert (cause or "is version 3") in retrain(days[0], status=2 if cause else 0)
+    assert reigning() == (2 if cause else 3)
+
+
+def test_test_rows_that_join_the_log_count_once(cli, retrain, days):
+    days[1].drop(days[0].index).to_csv("test.csv", index=False)
+    recolab.compare("log.csv", ["ease"], "ranking", test="test.csv")
+    cli("promote", "--name", "shop")
+    assert "ease on 1,950 rows" in retrain(days[1])
+
+
+def test_the_data_may_move(cli, project, days):
+    Path("log.csv").rename("moved.csv")
+    assert "has not changed" in cli("retrain", "--data", "moved.csv")[2]
+    days[1].to_csv("moved.csv", index=False)
+    assert "is version 2" in cli("retrain", "--models", "ease")[2]
+
+
 def test_a_refit_that_is_clearly_worse_is_not_promoted(cli, retrain, days):
     recolab.compare("log.csv", ["user-knn"], "rating")
     cli("promote", "--model", "user-knn")
     spoiled = shuffled(days[1], "rating", days[1].index.isin(days[0].index))
-    arguments = ("log-rating", "--limit", "max_rewritten=1")
+    arguments = ("log-rating", "--limit", "max_rewritten=1,max_decline=9")
     assert "The refit is clearly worse" in retrain(spoiled, *arguments)
     assert "already won" in retrain(spoiled, *arguments)
     assert list(Registry().versions("log-rating")) == [1]

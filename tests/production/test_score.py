@@ -54,3 +54,14 @@ def test_memory_follows_the_shard_and_not_the_file():
 def test_a_mistake_is_named_before_the_model_is_opened(cli, arguments, message):
     status, _, err = cli("score", "nowhere", *arguments)
     assert (status, message in err) == (2, True)
+
+
+def test_it_replaces_earlier_lists_and_nothing_else(cli, log):
+    recolab.fit("popular", log).save("model")
+    log.to_csv("log.csv")
+    log.to_parquet("log.parquet")
+    for suffix in batch.SUFFIXES:
+        before = Path(f"log{suffix}").read_bytes()
+        assert cli("score", "model", "--out", f"log{suffix}")[0] == 2
+        assert Path(f"log{suffix}").read_bytes() == before
+        assert [cli("score", "model", "--out", f"lists{suffix}")[0] for _ in "12"] == [0, 0]

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import os
 import sys
 
 import typer
@@ -45,6 +46,8 @@ def main() -> None:
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
     except OSError as error:  # a full disk or a read-only folder is no fault in the program
-        cure = "\nMake room, and run again: what was finished is kept." * (error.errno in NO_ROOM)
+        # By its words, since copying a folder loses the error's number.
+        is_full = any(os.strerror(code) in str(error) for code in NO_ROOM)
+        cure = "\nMake room, and run again: what was finished is kept." * is_full
         print(printable(f"Error: {error}{cure}"), file=sys.stderr)
         sys.exit(1)

@@ -20,6 +20,7 @@ from recolab.pipeline.steps.download import Source
 from recolab.recommender import Recommender
 
 SUFFIXES = (".parquet", ".csv")
+COLUMNS = ["user", "item", "rank", "score", "fallback"]
 MOST_ROWS, MOST_USERS = 500_000, 10_000  # in a shard
 
 
@@ -28,6 +29,17 @@ def check(out: Path, k: int) -> None:
         raise InputError(f"k is {k}, and must be from 1 to {LARGEST_K:,}.")
     if out.suffix.lower() not in SUFFIXES or out.is_dir():
         raise InputError(f"--out {out}: name a file that ends in {' or '.join(SUFFIXES)}.")
+    if out.exists() and out.stat().st_size and _header(out) != COLUMNS:
+        raise InputError(f"--out {out} holds something other than lists. Choose a new file.")
+
+
+def _header(path: Path) -> list[str]:
+    try:
+        if path.suffix.lower() == ".parquet":
+            return list(pq.read_schema(path).names)
+        return list(pd.read_csv(path, nrows=0).columns)
+    except ValueError:
+        return []
 
 
 def shards(recommender: Recommender, k: int) -> list[tuple[int, int]]:

@@ -16,7 +16,7 @@ from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.train import rules_of
-from recolab.production.changes import changes
+from recolab.production.changes import changes, other_columns
 from recolab.production.contender import Contender
 from recolab.production.recipe import Recipe
 from recolab.production.refit import whole
@@ -26,6 +26,11 @@ from recolab.recommender import Recommender
 from recolab.validation.drift import Limits, check_changes
 
 FEWEST_JUDGES = 10  # users; on fewer, one's luck could pass for a clear difference
+FEWEST_HITS = 25  # a score times its users; below this, luck alone may halve it
+FIXED_OPTIONS = (
+    "A champion keeps the data options of its comparison. Restore the file's layout, or "
+    "`recolab run` and `recolab promote` anew."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +45,29 @@ class Challenge:
 
     @cached_property
     def holder(self) -> Contender:
-        return Contender.of(self.saved)
+        return replace(Contender.of(self.saved), validation=self.recipe.validation)
 
     def check_changes(self, limits: Limits) -> None:
         dataset = whole(self.plan.validate.folder, self.champion.task)
+        if differences := other_columns(dataset, self.champion, self.recipe.columns):
+            raise InputError(
+                f"The data has other columns than its last version: {', '.join(differences)}. "
+                f"{FIXED_OPTIONS}"
+            )
         seed = self.plan.experiment.seed
-        found = changes(dataset, self.champion, self.recipe.last_time, seed)
+        self._hold_to(limits, changes(dataset, self.champion, self.recipe.last_time, seed))
+
+    def check_decline(self, limits: Limits) -> None:
+        """Once the refit is trained. Rows of noise would pass the test, being judged by noise."""
+        before, now = self.recipe.validation, self.validation_score(self.holder)
+        if before and before * self.plan.summary["n_users"] >= FEWEST_HITS:
+            self._hold_to(limits, {"decline": max(0, merit(self.metric, before - now) / before)})
+
+    def _hold_to(self, limits: Limits, found: dict[str, float]) -> None:
         checks = check_changes(self.plan.label, found, limits)
         if failed := [check for check in checks if check.status == "failed"]:
             lines = [
-                "The data is too unlike its last version, so nothing was trained.",
+                "The data is too unlike its last version:",
                 *(f"  {check}" for check in failed),
                 f"Mend it or, if the change is real, pass --limit {failed[0].expectation}=VALUE.",
             ]
@@ -119,7 +137,8 @@ class Challenge:
         }
         ruling = rule(estimates, self.metric, self.label(best))
         winner = sides.get(ruling.winner, self.holder)
-        return ruling, replace(winner, epochs=self._selection(winner)["epochs"])
+        epochs, score = self._selection(winner)["epochs"], self.validation_score(winner)
+        return ruling, replace(winner, epochs=epochs, validation=score)
 
     def label(self, contender: Contender) -> str:
         if contender.entry != self.holder.entry:

@@ -21,6 +21,7 @@ class Contender:
     entry: Entry
     config: Config
     epochs: int | None
+    validation: float | None = None  # its score on the default split
 
     @classmethod
     def of(cls, saved: Path) -> Self:
@@ -67,7 +68,11 @@ class Contender:
             files=[plan.validate.folder / DATA_DOCS],
         )
         recipe = Recipe(
-            config=config, data_version=data_version(plan), last_time=facts["last_time"]
+            config=config,
+            data_version=data_version(plan),
+            columns=facts["columns"],
+            last_time=facts["last_time"],
+            validation=self.validation,
         )
         description = f"{self.entry.model} on {facts['rows']:,} rows of {plan.label}"
         run_id = models.store.find_or_log(record)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,8 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
         evidence = {
             f"comparison_{key}": float(row[key]) for key in (metric, f"validation_{metric}")
         }
+        if manifest["config"]["split"] is None:
+            contender = replace(contender, validation=float(row[f"validation_{metric}"]))
         version = contender.register(models, name, plan, config, f"Promoted from {run}.", evidence)
         before = models.crown(version)
         shutil.rmtree(step.folder)  # the registry has it
@@ -81,7 +84,10 @@ def roll_back(name: str | None, to: int | None) -> str:
         raise InputError(f"{name} has no version {number}. Use --to with one of these:{listing}")
     if number != champion.number:
         models.roll_back(champion, versions[number])
-    return f"{champion_uri(name)} is version {number}: {versions[number].description}."
+    return (
+        f"{champion_uri(name)} is version {number}: {versions[number].description}.\n"
+        "Retraining resumes when the data changes, so take any bad rows out of it first."
+    )
 
 
 def _finished(run: Path | None) -> Path:

@@ -18,7 +18,9 @@ class Recipe(Schema):
     format: Literal[1] = 1
     config: dict[str, Any]  # of the comparison: its data, one task, its models and their settings
     data_version: str
-    last_time: datetime | None  # of the rows that it learned from
+    columns: list[str]  # of the rows that it learned from, by their roles
+    last_time: datetime | None  # of those rows
+    validation: float | None  # its settings' last score on the default split
 
     @classmethod
     def of(cls, version: Version) -> Self:

@@ -16,7 +16,7 @@ from recolab.vocabulary import Task
 
 
 def whole(validated: Path, task: Task) -> Dataset:
-    """With any test rows that came in a file of their own."""
+    """With the rows of any test file that the log has not gained since."""
     dataset = Dataset.load(validated / "dataset")
     if (test := given_test(validated, dataset, task, None)) is None:
         return dataset
@@ -25,6 +25,8 @@ def whole(validated: Path, task: Task) -> Dataset:
         more = more.assign(label=1)
     if not set(rows) <= set(more):  # such rows can be scored, but not learned from
         return dataset
+    event = [name for name in ("user", "item", "time") if name in rows]
+    more = more[~pd.MultiIndex.from_frame(more[event]).isin(pd.MultiIndex.from_frame(rows[event]))]
     return replace(dataset, interactions=pd.concat([rows, more[rows.columns]], ignore_index=True))
 
 
@@ -45,4 +47,5 @@ def refit(
         training.fit(rows, epochs).save(out / "model")
     times = dataset.interactions.get("time")
     last_time = None if times is None else times.max().ceil("us").isoformat()
-    write_json(out / "refit.json", {"rows": len(dataset.interactions), "last_time": last_time})
+    facts = {"rows": len(dataset.interactions), "columns": list(dataset.interactions)}
+    write_json(out / "refit.json", facts | {"last_time": last_time})

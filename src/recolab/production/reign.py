@@ -50,7 +50,8 @@ class Reign:
     def settled(self, plan: Plan) -> str | None:
         """Why this data calls for no challenge, if it does not."""
         if Recipe.of(self.version).data_version == data_version(plan):
-            return "Its data has not changed."
+            self._note_where_the_data_is()
+            return "Its data has not changed, and a challenge needs rows that it has not seen."
         for other in self.registry.versions(self.version.name).values():
             if (
                 other.withdrawn
@@ -82,6 +83,7 @@ class Reign:
             dataset_digest=plan.source.digest,
         )
         self.registry.store.find_or_log(record)
+        self._note_where_the_data_is()
         shutil.rmtree(self.shelf)
         return f"{self} stays the champion."
 
@@ -95,6 +97,11 @@ class Reign:
         self.registry.crown(version)
         shutil.rmtree(self.shelf)
         return f"{location.champion_uri(name)} is version {version.number}: {version.description}."
+
+    def _note_where_the_data_is(self) -> None:
+        if self.data:
+            recipe = Recipe.of(self.version).model_copy(update={"config": self.config})
+            self.registry.set_recipe(self.version, recipe.model_dump_json())
 
     def _key(self, plan: Plan) -> str:
         return digest(self.version.number, data_version(plan), plan.experiment.recorded())

@@ -22,27 +22,25 @@ def rule(estimates: dict[Side, Estimate], metric: str, rival_name: str = "") -> 
     rows alone would give it a win over the champion.
     """
     evidence = {f"{side}_{metric}": estimate.value for side, estimate in estimates.items()}
+    labels = {"champion": "champion", "refit": "refit", "rival": rival_name}
+    each = ", ".join(f"{labels[side]} {estimate.value:.4f}" for side, estimate in estimates.items())
+    scores = f"Their {metric} on the held-out rows: {each}."
     fresh = lead(estimates["refit"], estimates["champion"], metric)
     evidence |= columns("refit_lead", fresh)
     if rival := estimates.get("rival"):
         leads = [lead(rival, estimates[side], metric) for side in ("refit", "champion")]
         evidence |= columns("rival_lead", leads[0])
         if all(map(_is_clear_win, leads)):
-            reason = (
-                f"{rival_name} clearly beats the champion, and beats its refit by "
-                f"{_worded(leads[0], metric)}."
-            )
+            reason = f"{rival_name} clearly beats the champion and its refit. {scores}"
             return Ruling("rival", reason, evidence)
     if _is_clear_win(-fresh):
-        reason = f"The refit is clearly worse than the champion, by {_worded(-fresh, metric)}."
-        return Ruling("champion", reason, evidence)
-    reason = f"The refit is not clearly worse than the champion: {_worded(fresh, metric)}."
-    return Ruling("refit", reason + f" {rival_name} has no clear win." * bool(rival), evidence)
+        return Ruling(
+            "champion", f"The refit is clearly worse than the champion. {scores}", evidence
+        )
+    reason = "The refit is not clearly worse than the champion."
+    reason += f" {rival_name} has no clear win." * bool(rival)
+    return Ruling("refit", f"{reason} {scores}", evidence)
 
 
 def _is_clear_win(found: Difference) -> bool:
     return found.value > 0 and found.p < LEVEL
-
-
-def _worded(found: Difference, metric: str) -> str:
-    return f"{found.value:+.4f} in {metric} (95% interval {found.low:+.4f} to {found.high:+.4f})"

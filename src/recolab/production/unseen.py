@@ -38,13 +38,29 @@ def unseen(
     """Each pair's rows beyond as many as the champion had of it, and all that are later than its
     last. A second rating of one pair is not among them, as the first gives it away.
     """
+    new = _surplus(rows, champion, learned) & ~copies(rows, champion, learned, last_time)
+    if last_time and champion.task != "rating":
+        new |= (rows["time"] > last_time).to_numpy()
+    return new
+
+
+def copies(
+    rows: pd.DataFrame, champion: Recommender, learned: Histories, last_time: datetime | None
+) -> Bools:
+    """Old events that have been logged once more. Without times, they pass for new ones."""
+    if last_time is None:
+        return np.zeros(len(rows), bool)
+    again = rows.duplicated(["user", "item", "time"]) & (rows["time"] <= last_time)
+    found: Bools = again.to_numpy() & _surplus(rows, champion, learned)
+    return found
+
+
+def _surplus(rows: pd.DataFrame, champion: Recommender, learned: Histories) -> Bools:
     pairs = pair_numbers(*champion.numbered(rows), learned)
     had = pd.Series(pair_numbers(learned.users, learned.items, learned)).value_counts(sort=False)
     earlier = pd.Series(pairs).groupby(pairs, sort=False).cumcount().to_numpy()
-    new: Bools = earlier >= had.reindex(pairs, fill_value=0).to_numpy()
-    if last_time and "time" in rows and champion.task != "rating":
-        new |= (rows["time"] > last_time).to_numpy()
-    return new
+    beyond: Bools = earlier >= had.reindex(pairs, fill_value=0).to_numpy()
+    return beyond
 
 
 def split_unseen(

@@ -94,12 +94,14 @@ class BodyLimit:
 
 
 async def _refuse(request: Request, error: Any) -> Response:
-    status, headers = 422, None
+    status = 422
+    headers: Any = None
     if isinstance(error, RequestValidationError):
         error = _first_problem(error.errors()[0])
     elif isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers
-        error = FieldError("body" if status in (400, 413) else "path", error.detail)
+        problem = f"It takes {headers['Allow']}." if status == 405 and headers else error.detail
+        error = FieldError("body" if status in (400, 413) else "path", problem)
     return _json({"field": error.field, "error": str(error)}, status, headers)
 
 

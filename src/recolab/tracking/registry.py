@@ -76,8 +76,10 @@ class Registry:
     def champion(self, name: str, alias: str = CHAMPION) -> Version:
         if version := self.aliased(name, alias):
             return version
-        names = [version.name for version in self.champions() if version.name != name]
+        names = [version.name for version in self.champions()]
         cure = suggest(name, names) if names else "`recolab promote` makes a champion."
+        if name in names:
+            cure = f"There is {location.champion_uri(name)}."
         raise InputError(f"The registry has no {name}@{alias}. {cure}")
 
     @failing_plainly()
@@ -98,7 +100,7 @@ class Registry:
     def register(self, name: str, run_id: str, recipe: str, description: str) -> Version:
         """The version that holds this run's model."""
         if found := [v for v in self.versions(name).values() if v.run_id == run_id]:
-            self.client.set_model_version_tag(name, str(found[0].number), RECIPE_TAG, recipe)
+            self.set_recipe(found[0], recipe)
             return found[0]
         if not self.client.search_registered_models(f"name = '{name}'"):
             self.client.create_registered_model(name)
@@ -110,6 +112,10 @@ class Registry:
                 name, source, run_id, tags, description=description, model_id=model_id
             )
         return Version.of(entry)
+
+    @failing_plainly()
+    def set_recipe(self, version: Version, recipe: str) -> None:
+        self._tag(version, RECIPE_TAG, recipe)
 
     @failing_plainly()
     def crown(self, version: Version) -> Version | None:
@@ -141,5 +147,6 @@ class Registry:
             try:
                 folder = mlflow.artifacts.download_artifacts(uri, dst_path=str(scratch))
             except MlflowException as error:
-                raise InputError(f"MLflow cannot open {uri}: {error.message}") from None
+                cure = "A champion is models:/NAME@champion."
+                raise InputError(f"MLflow cannot open {uri}: {error.message}\n{cure}") from None
         return Path(folder, "artifacts", "model")

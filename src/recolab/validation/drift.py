@@ -9,19 +9,29 @@ from recolab.validation.verdict import Check
 MEANINGS = {
     "volume": "there are {least:g} to {most:g} times as many rows as in the last version",
     "rewritten": "at most {most:.0%} of the last version's pairs are gone or rated otherwise",
+    "lost": "at most {most:.0%} of its pairs are gone, as no row is new",
+    "copies": "at most {most:.0%} of the rows are old events logged again",
+    "changed_users": "at most {most:.0%} of the users' attributes are gone or different",
+    "changed_items": "at most {most:.0%} of the items' attributes are gone or different",
+    "decline": "the champion's settings score at most {most:.0%} worse on validation than before",
     "new_users": "at most {most:.0%} of the users are new",
     "new_items": "at most {most:.0%} of the items are new",
     "rating_shift": "the ratings or labels have moved by at most {most:g} standard deviations",
-    "new_rating_shift": "those of the new rows are within {most:g} standard deviations",
+    "new_rating_shift": "the new rows' ratings or labels are within {most:g} standard deviations",
 }
 
 
 class Limits(Schema):
     """How far a new version of the data may differ from the champion's."""
 
-    min_volume: float = Field(0.8, ge=0)
+    min_volume: float = Field(0.9, ge=0)
     max_volume: float = Field(3, gt=0)
-    max_rewritten: float = Field(0.2, ge=0, le=1)
+    max_rewritten: float = Field(0.1, ge=0, le=1)
+    max_lost: float = Field(0.01, ge=0, le=1)
+    max_copies: float = Field(0.05, ge=0, le=1)
+    max_changed_users: float = Field(0.4, ge=0, le=1)
+    max_changed_items: float = Field(0.4, ge=0, le=1)
+    max_decline: float = Field(0.5, ge=0)
     max_new_users: float = Field(0.5, ge=0, le=1)
     max_new_items: float = Field(0.5, ge=0, le=1)
     max_rating_shift: float = Field(0.5, ge=0)
