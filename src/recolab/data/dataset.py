@@ -130,12 +130,17 @@ class Dataset:
         count ids, so a seeded hash settles them unless the user vouches for the file's order.
         """
         rows = self.interactions
-        order = np.arange(len(rows))
+        times = (
+            rows["time"].to_numpy().view(np.int64) if "time" in rows else np.zeros(len(rows), int)
+        )
+        order = _stable_order(times)
         if not self.file_order:
-            pairs = id_hashes(rows["user"], seed) * np.uint64(31) + id_hashes(rows["item"], seed)
-            order = _stable_order(pd.util.hash_array(pairs))
-        if "time" in rows:
-            order = order[_stable_order(rows["time"].to_numpy().view(np.int64)[order])]
+            same = np.diff(times[order]) == 0
+            places = np.flatnonzero(np.append(same, False) | np.append(False, same))
+            tied = order[places]
+            users, items = (id_hashes(rows[side].take(tied), seed) for side in SIDES)
+            tied = tied[_stable_order(pd.util.hash_array(users * np.uint64(31) + items))]
+            order[places] = tied[_stable_order(times[tied])]
         return rows.take(order).reset_index(drop=True)
 
     def rows_for(self, task: Task, seed: int) -> pd.DataFrame:
@@ -197,8 +202,16 @@ class Dataset:
 
 
 def _stable_order(keys: Array) -> Ints:
-    """NumPy vectorises only its unstable sorts, and two of those beat one stable one."""
-    order = np.argsort(keys)
-    ranks = np.cumsum(np.diff(keys[order], prepend=keys[:1]) != 0)
+    """NumPy vectorises only its unstable sorts, and two of those beat one stable one.
+
+    Keys that are few steps apart, as whole seconds are, can stand for their ranks, and need one.
+    """
+    steps = keys - keys.min() if len(keys) else keys
+    steps = steps // max(np.gcd.reduce(steps), 1)
+    if steps.max(initial=0) < 2**31:
+        order, ranks = np.arange(len(keys)), steps.astype(np.int64)
+    else:
+        order = np.argsort(keys)
+        ranks = np.cumsum(np.diff(keys[order], prepend=keys[:1]) != 0)
     packed: Ints = ranks << 32 | order
     return np.sort(packed) & 0xFFFFFFFF

@@ -1,5 +1,6 @@
 """A mean over users, and how far another sample of users might move it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,14 +29,11 @@ class Estimate:
 
     @property
     def value(self) -> float:
-        return self._over(slice(None))
+        return float(self._figure(self.totals.sum(), self.counts.sum()))
 
     def interval(self, seed: int) -> tuple[float, float]:
         """The 95% percentile bootstrap interval."""
-        rng, n_users = np.random.default_rng(seed), len(self.totals)
-        values = [self._over(rng.integers(n_users, size=n_users)) for _ in range(RESAMPLES)]
-        low, high = np.quantile(values, [0.025, 0.975])
-        return float(low), float(high)
+        return intervals([self], seed)[0]
 
     @property
     def influences(self) -> Floats:
@@ -44,6 +42,21 @@ class Estimate:
         slope = self.power * mean ** (self.power - 1) if mean else 1
         return np.asarray(slope * (self.totals - mean * self.counts) / self.counts.mean())
 
-    def _over(self, users: Ints | slice) -> float:
-        mean = self.totals[users].sum() / self.counts[users].sum()
-        return float(min(max(mean**self.power, self.bounds[0]), self.bounds[1]))
+    def _figure(self, total: Array, count: Array) -> Floats:
+        return np.asarray(np.clip((total / count) ** self.power, *self.bounds))
+
+
+def intervals(estimates: Sequence[Estimate], seed: int) -> list[tuple[float, float]]:
+    """Those that have equally many users share their resamples, which are most of the work."""
+    found = {}
+    for n_users in {len(estimate.totals) for estimate in estimates}:
+        alike = {at: one for at, one in enumerate(estimates) if len(one.totals) == n_users}
+        table = np.array([(one.totals, one.counts) for one in alike.values()], np.float64)
+        rng = np.random.default_rng(seed)
+        draws = (rng.integers(n_users, size=n_users) for _ in range(RESAMPLES))
+        weights = (np.bincount(users, minlength=n_users).astype(np.float64) for users in draws)
+        sums = np.stack([np.einsum("mku,u->mk", table, each) for each in weights], axis=-1)
+        for (at, one), (totals, counts) in zip(alike.items(), sums, strict=True):
+            low, high = np.quantile(one._figure(totals, counts), [0.025, 0.975])
+            found[at] = float(low), float(high)
+    return [found[at] for at in range(len(estimates))]

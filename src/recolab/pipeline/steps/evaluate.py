@@ -14,6 +14,7 @@ from recolab.evaluation.protocols import protocol
 from recolab.evaluation.standings import columns, lead
 from recolab.evaluation.tallies import pooled, tallies
 from recolab.files import read_json, write_json, write_text
+from recolab.metrics.estimate import intervals
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.train import TWIN, rules_of
 from recolab.recommender import Recommender
@@ -67,8 +68,8 @@ def write_metrics(
     estimates = pooled(table)
     twin = estimates.pop(f"{TWIN}_{metric}", None)
     metrics = {name: estimate.value for name, estimate in estimates.items()} | figures
-    for name, estimate in estimates.items():
-        metrics[f"{name}_low"], metrics[f"{name}_high"] = estimate.interval(seed)
+    for name, ends in zip(estimates, intervals(list(estimates.values()), seed), strict=True):
+        metrics[f"{name}_low"], metrics[f"{name}_high"] = ends
     if len(by_seed := estimates[metric].by_seed) > 1:
         metrics[f"{metric}_seed_sd"] = float(np.std(by_seed, ddof=1))
     if twin:
