@@ -1,6 +1,6 @@
 """25 million simulated ratings, from a CSV file to a report; then everyone's lists, and HTTP.
 
-uv run python benchmarks/large.py [FOLDER]    # about 5 GB of disk; a FOLDER is kept
+uv run python benchmarks/large.py [FOLDER]    # about 8 GB of disk; a FOLDER is kept
 """
 
 import os
