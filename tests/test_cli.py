@@ -8,7 +8,7 @@ import pytest
 
 import recolab
 from planted import REPOSITORY
-from recolab.cli.run import _setting
+from recolab.cli.options import _setting
 from recolab.models import registry
 
 
