@@ -74,9 +74,8 @@ def test_dvc_tunes_and_repeats_on_folds_as_the_flow_does(log):
     run("dvc", "repro", "train_rating@rating-mf")
     Path("params.yaml").write_text(yaml.safe_dump(params | {"tune": 2, "repeats": 2}))
     assert trained(run("dvc", "repro")) == ["rating bias", "rating mf"]
-    recolab.compare(
-        "log.csv", params["models"], split="kfold", folds=2, tune=2, repeats=2, out="flow"
-    )
+    effort = {"split": "kfold", "folds": 2, "tune": 2, "repeats": 2}
+    recolab.compare("log.csv", params["models"], settings=params["settings"], out="flow", **effort)
     boards = [pd.read_csv(f"{out}/leaderboard.csv") for out in ("runs/dvc", "flow")]
     pd.testing.assert_frame_equal(*(board.drop(columns="fit_seconds") for board in boards))
     assert Path("runs/dvc/tuned.yaml").read_text() == Path("flow/tuned.yaml").read_text()
@@ -102,7 +101,12 @@ def test_dvc_tracks_every_key_of_the_config():
     tracked = {key.partition(".")[0] for s in stages for key in s.get("do", s).get("params", [])}
     # The download stamp holds these. The report, which always runs, reads the rest.
     stamped = {"test", "tune", "repeats", "folds"}
-    assert set(Experiment.model_fields) - tracked - stamped == {"version", "name", "out"}
+    flows_own = {"dask", "storage"}  # where it runs, which moves no number
+    assert set(Experiment.model_fields) - tracked - stamped - flows_own == {
+        "version",
+        "name",
+        "out",
+    }
 
 
 def test_a_steps_key_covers_the_code_that_it_runs_and_no_other_models():
