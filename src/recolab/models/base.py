@@ -68,6 +68,7 @@ class Model(ABC, Generic[C]):
     forecasts: ClassVar[bool] = False  # it has a `forecast` of ratings
     needs_attributes: ClassVar[bool] = False
     learns_from: ClassVar[tuple[Role, ...]] = ()  # so it serves new users or items that have any
+    queries_at_once: ClassVar[int] = 1  # with fewer in a block, scoring is slow
     derived: ClassVar[tuple[str, ...]] = ()  # cached properties that follow weights and features
 
     def __init__(self, config: C, task: Task, data: Histories, seed: int) -> None:

@@ -48,6 +48,7 @@ class FactorModel(Model[C]):
     """Set `users` and `items` in training, and write `fold_in`."""
 
     serves_histories = ("rating", "ranking")
+    queries_at_once = 128  # each block reads all the items' factors
     users: Side
     items: Side
 

@@ -11,8 +11,6 @@ from recolab.vocabulary import Floats, Ints
 
 # Scores are made for this many users x items at a time, which bounds memory.
 BLOCK_CELLS = 2**21
-# Each block reads all the items' factors, so on a large catalogue it may be up to four times that.
-FEWEST_USERS = 128
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,13 @@ class Queries:
         parts = self.histories.take(rows), self.attributes.take(rows), self.context.take(rows)
         return Queries(self.users[rows], *parts, self.days[rows])
 
-    def blocks(self) -> Iterator[tuple[Ints, "Queries"]]:
-        """Runs of rows, each small enough to score against the whole catalogue."""
+    def blocks(self, wanted: int = 1) -> Iterator[tuple[Ints, "Queries"]]:
+        """Runs of rows, each small enough to score against the whole catalogue.
+
+        To hold `wanted` rows, a run may have up to four times the usual cells.
+        """
         fitting = max(1, BLOCK_CELLS // self.histories.n_items)
-        size = max(fitting, min(FEWEST_USERS, 4 * fitting))
+        size = max(fitting, min(wanted, 4 * fitting))
         for start in range(0, len(self), size):
             rows = np.arange(start, min(start + size, len(self)))
             yield rows, self if len(rows) == len(self) else self.take(rows)

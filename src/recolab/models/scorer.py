@@ -210,7 +210,8 @@ class Scorer:
 
         def fill(group: Bools, score: Callable[[Queries], Floats]) -> None:
             members = np.flatnonzero(group)
-            for rows, block in (queries if group.all() else queries.take(members)).blocks():
+            asking = queries if group.all() else queries.take(members)
+            for rows, block in asking.blocks(self.model.queries_at_once):
                 block_scores = self._widened(np.require(score(block), np.float32, ["C", "W"]))
                 if allowed is not None:
                     block_scores[:, ~allowed] = -np.inf
