@@ -7,9 +7,10 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
+from unittest.mock import patch
 
 from prefect.client.orchestration import get_client
 from prefect.logging.handlers import PrefectConsoleHandler
@@ -62,7 +63,9 @@ def _temporary_server() -> str:
     for name in ("prefect", "EventsWorker"):
         logging.getLogger(name).addFilter(_is_not_about_stopping)
     server = SubprocessASGIServer()
-    with temporary_settings({"api.url": None, "server.logging_level": "CRITICAL"}):
+    # In a session of its own, it outlives a Ctrl-C, and can hear that the run has ended.
+    apart = patch("subprocess.Popen", partial(subprocess.Popen, start_new_session=True))
+    with apart, temporary_settings({"api.url": None, "server.logging_level": "CRITICAL"}):
         try:
             server.start()
         except RuntimeError as error:

@@ -73,6 +73,23 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes(cli, undisturbed, faul
     assert not list(Path(".recolab").glob("*/.partial-*"))
 
 
+def test_ctrl_c_is_not_lost_in_a_callback_from_c():
+    script = """
+import ctypes, signal, time
+from recolab.cli import app, main
+
+@app.command()
+def train():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+    for _ in range(200):
+        time.sleep(0.1)
+
+main()
+"""
+    assert "Traceback" not in run("python", "-c", script, "train", status=130)
+
+
 def test_a_kill_in_the_midst_of_logging_leaves_no_run_marked_as_running():
     script = """
 import os, signal

@@ -5,6 +5,8 @@ import errno
 import gc
 import os
 import sys
+from _thread import interrupt_main
+from threading import Timer
 
 import typer
 
@@ -35,11 +37,20 @@ app.command()(up.up)
 app.add_typer(stage.app, name="stage", hidden=True)
 
 
+def _keep_ctrl_c(ignored: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception in a callback from C, of which numba's loader has many."""
+    if ignored.exc_type is KeyboardInterrupt:
+        Timer(0.05, interrupt_main).start()
+    else:
+        sys.__unraisablehook__(ignored)
+
+
 def main() -> None:
     # Importing the tools makes a million lasting objects, and searching them for garbage, at
     # intervals and again on the way out, takes seconds.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    sys.unraisablehook = _keep_ctrl_c
     try:
         app(prog_name="recolab")
     except RecolabError as error:
