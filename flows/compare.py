@@ -1,7 +1,5 @@
 """The flow `compare`: download, validate, split, train and evaluate each model, report."""
 
-import inspect
-from collections.abc import Callable
 from typing import Any
 
 from prefect import flow, get_run_logger
@@ -17,28 +15,13 @@ from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.tracking.store import Store
 
 from . import tasks
+from .parameters import takes_keys_of
 from .runners import Runner, runner
 from .tasks import announce, explain_errors
 
 
-def _takes_an_experiments_keys(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Give the flow one flat parameter for each key of the config, with its type and default."""
-    keys = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=field.default,
-            annotation=field.rebuild_annotation(),
-        )
-        for name, field in Experiment.model_fields.items()
-    ]
-    function.__signature__ = inspect.Signature(keys)  # type: ignore[attr-defined]
-    function.__annotations__ = {key.name: key.annotation for key in keys}
-    return function
-
-
 @flow(name="compare", persist_result=False)
-@_takes_an_experiments_keys
+@takes_keys_of(Experiment)
 def compare(**parameters: Any) -> Result:
     """Compare recommenders on one dataset. The default, `demo`, is simulated."""
     explain_errors()

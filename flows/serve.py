@@ -11,6 +11,7 @@ from recolab.pipeline.config import own_experiment
 from .compare import compare
 from .retrain import retrain
 from .score import score
+from .simulate import simulate
 
 if __name__ == "__main__":
     own = own_experiment()
@@ -21,5 +22,6 @@ if __name__ == "__main__":
         compare.to_deployment(**shared, parameters=defaults),
         retrain.to_deployment(**shared, cron=sys.argv[1:] or None),
         score.to_deployment(**shared),
+        simulate.to_deployment(**shared),
     ]
     serve(*deployments, limit=1, print_starting_message=False)  # one run already fills the cores

@@ -56,9 +56,14 @@ def log():
 
 
 @pytest.fixture(scope="session")
-def movielens():
+def mirror():
     if not MIRROR:
         pytest.skip("real data needs RECOLAB_MIRROR")
+    return os.environ["RECOLAB_MIRROR"]
+
+
+@pytest.fixture(scope="session")
+def movielens(mirror):
     return recolab.read("ml-100k")
 
 

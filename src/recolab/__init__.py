@@ -7,7 +7,7 @@ from recolab import environment
 from recolab.errors import FallbackWarning, InputError, RecolabError, TrainingError
 
 if TYPE_CHECKING:
-    from recolab.api import compare, load
+    from recolab.api import compare, estimate, load, policy, simulate
     from recolab.data.reading import read
     from recolab.evaluation.training import fit
 
@@ -17,13 +17,17 @@ __all__ = [
     "RecolabError",
     "TrainingError",
     "compare",
+    "estimate",
     "fit",
     "load",
+    "policy",
     "read",
+    "simulate",
 ]
 
 # Loaded on first use, so that `import recolab` and `recolab --help` are instant.
-_HOMES = {"read": "data.reading", "fit": "evaluation.training", "load": "api", "compare": "api"}
+_HOMES = {"read": "data.reading", "fit": "evaluation.training"}
+_HOMES |= dict.fromkeys(("load", "compare", "policy", "simulate", "estimate"), "api")
 
 environment.set_defaults()
 

@@ -1,4 +1,4 @@
-"""`load` and `compare`: the two calls of the Python interface that may reach for a heavy tool."""
+"""The calls of the Python interface that may reach for a heavy tool."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 from recolab.data.options import DataOptions
 from recolab.data.reading import Source
+from recolab.errors import InputError
 from recolab.recommender import Recommender
 from recolab.tracking.folders import model_folder
+from recolab.tracking.location import is_model_uri
 from recolab.vocabulary import Task
 
 if TYPE_CHECKING:
+    from recolab.exploration.estimation.appraisal import Appraisal
+    from recolab.exploration.estimation.tables import Given
+    from recolab.exploration.explorer import Explorer
     from recolab.pipeline.result import Result
+    from recolab.pipeline.simulation import Simulated
 
 
 def load(model: str | Path) -> Recommender:
@@ -48,3 +54,70 @@ def compare(
     with exclusive():
         result: Result = compare_locally(experiment, prepare(experiment))
     return result
+
+
+def policy(name: str, model: Recommender, seed: int = 0, **settings: Any) -> "Explorer":
+    """A policy that chooses slates from a trained model's catalogue, and gives their chances."""
+    from recolab.exploration.explorer import Explorer
+
+    return Explorer(name, model, seed, **settings)
+
+
+def simulate(dataset: str | Path = "demo", **options: Any) -> "Simulated":
+    """Run the Prefect flow of the feedback loop. `options` are the flags of `recolab simulate`."""
+    from recolab.exploration.simulator.config import Simulation
+    from recolab.flows.local import locally
+    from recolab.flows.simulate import simulate as flow
+    from recolab.pipeline.simulation import check
+
+    check(simulation := Simulation.check({"dataset": str(dataset), **options}, "simulate"))
+    with locally():
+        result: Simulated = flow(**dict(simulation))
+    return result
+
+
+def estimate(
+    log: "Given",
+    policy: "Recommender | Given",
+    explore: str | None = None,
+    *,
+    clicks: "Given | None" = None,
+    logged_items: bool = False,
+    seed: int = 0,
+    out: str | Path | None = None,
+    **options: Any,
+) -> "Appraisal":
+    """The click rate that `policy` would have had: a model, a table of chances, or "uniform".
+
+    `options` are the settings of the rule `explore`, and those that say how to read the log.
+    """
+    from recolab.exploration.estimation.appraisal import LAYOUT, Appraisal
+    from recolab.exploration.estimation.log import read_log
+    from recolab.exploration.estimation.tables import LogOptions
+    from recolab.exploration.estimation.targets import Fixed, Modelled, Target
+    from recolab.exploration.policies.registry import around, check_rule
+
+    reading = {name: options.pop(name) for name in LogOptions.model_fields if name in options}
+    how, rule = LogOptions.check(reading, "estimate"), explore or "greedy"
+    check_rule(rule, options)
+    if out is not None:
+        LAYOUT.check(out := Path(out).expanduser())
+    is_uniform = isinstance(policy, str) and policy.lower() == "uniform"
+    if isinstance(policy, str | Path) and not is_uniform:
+        is_model = is_model_uri(policy) or Path(policy).expanduser().is_dir()
+        policy = load(policy) if is_model else policy
+    target: Target
+    if isinstance(policy, Recommender):
+        chooser = around(policy, rule, options)
+        target = Modelled(read_log(log, clicks, how), policy, chooser, logged_items)
+        shown = chooser.settings.model_dump(exclude_none=True).items()
+        notes = [f"Policy: {policy.name}, with {rule}{''.join(f', {k}={v}' for k, v in shown)}."]
+    elif explore or options or logged_items:
+        raise InputError("--explore, --pool and --logged-items are for a model, not for a table.")
+    else:
+        rows, notes = read_log(log, clicks, how), []
+        target = Fixed.uniform(rows) if is_uniform else Fixed.read(rows, policy)
+    appraisal = Appraisal.of(target, seed, notes)
+    if out is not None:
+        appraisal.save(out)
+    return appraisal

@@ -10,7 +10,7 @@ from threading import Timer
 
 import typer
 
-from recolab.cli import init, inspect, lists, models, production, run, stage, up
+from recolab.cli import exploration, init, inspect, lists, models, production, run, stage, up
 from recolab.errors import RecolabError
 from recolab.terminal import printable
 
@@ -33,6 +33,8 @@ app.command()(production.promote)
 app.command()(production.serve)
 app.command()(production.score)
 app.command()(production.retrain)
+app.command()(exploration.simulate)
+app.command()(exploration.estimate)
 app.command()(up.up)
 app.add_typer(stage.app, name="stage", hidden=True)
 

@@ -39,6 +39,12 @@ Dask = Annotated[str | None, Option(help="Work on Dask: local, or a scheduler's 
 Storage = Annotated[
     str | None, Option(help="A URL that Dask's workers can all reach, as in s3://bucket/recolab.")
 ]
+Explore = Annotated[
+    str | None, Option(help="The rule: greedy, epsilon-greedy, softmax or thompson-bpmf.")
+]
+Epsilon = Annotated[float | None, Option(help="With epsilon-greedy: the share at random; 0.1.")]
+Temperature = Annotated[float | None, Option(help="With softmax: higher explores more; 0.3.")]
+Pool = Annotated[int | None, Option(help="Explore among only this many of the model's best.")]
 
 
 def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -72,11 +78,11 @@ def experiment_of(
     values = read_params(config) if config else {}
     if data and data[0] != values.get("dataset"):
         values.pop("name", None)  # it is that of other data
-    flags |= {"dataset": data and data[0], "data": _given(data_options)}
-    return Experiment.check(merged(values, _given(flags)), str(config or "options"))
+    flags |= {"dataset": data and data[0], "data": given(data_options)}
+    return Experiment.check(merged(values, given(flags)), str(config or "options"))
 
 
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
+def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 

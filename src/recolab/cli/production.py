@@ -8,11 +8,16 @@ from typer import Argument, Option
 
 from recolab.cli.options import (
     Dask,
+    Epsilon,
+    Explore,
     Length,
     Model,
+    Pool,
     Settings,
     Storage,
+    Temperature,
     assignments,
+    given,
     model_names,
     model_settings,
 )
@@ -49,11 +54,30 @@ def serve(
         str, Option(help="It has no login, so think before you widen it.")
     ] = "127.0.0.1",
     refresh: Annotated[float, Option(min=0.1, help="Seconds between looks at an alias.")] = 5,
+    explore: Explore = None,
+    epsilon: Epsilon = None,
+    temperature: Temperature = None,
+    pool: Pool = None,
+    log: Annotated[
+        Path | None, Option(help="Where slates are written; with --explore, slates.jsonl.")
+    ] = None,
 ) -> None:
     """Answer over HTTP until Ctrl-C, following an alias as it moves."""
+    from recolab.exploration.policies.registry import check_rule
     from recolab.serving.server import run_server
+    from recolab.serving.slates import Exploring
 
-    run_server(model, host, port, refresh)
+    settings, exploring = (
+        given({"epsilon": epsilon, "temperature": temperature, "pool": pool}),
+        None,
+    )
+    if settings and not explore:
+        raise InputError(f"--{next(iter(settings))} needs --explore.")
+    if explore or log:
+        rule = (explore or "greedy").lower()
+        settings = check_rule(rule, settings).model_dump(exclude_none=True)
+        exploring = Exploring(rule, settings, (log or Path("slates.jsonl")).expanduser())
+    run_server(model, host, port, refresh, exploring)
 
 
 def score(

@@ -54,7 +54,7 @@ def up(
             services.start("mlflow", "mlflow", "server", *store, *address, str(mlflow_port))
         services.wait_for(prefect_port, "/api/health")
         services.start("deployments", "recolab.flows.serve", *schedule, quiet=False)
-        for flow in ("compare", "retrain", "score"):
+        for flow in ("compare", "retrain", "score", "simulate"):
             services.wait_for(prefect_port, f"/api/deployments/name/{flow}/default")
         if own_mlflow:
             services.wait_for(mlflow_port, "/health")

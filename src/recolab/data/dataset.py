@@ -32,7 +32,7 @@ FEWEST_TO_RANK = 3  # a user's items: one each for training, validation and test
 class Dataset:
     """`interactions` has user, item and, where present, rating, weight, label, time and basket.
 
-    A row with no rating holds NaN there.
+    It may have a propensity. A row with no rating holds NaN there.
     """
 
     interactions: pd.DataFrame

@@ -42,9 +42,8 @@ def write(folder: Path, seed: int = 0) -> None:
         table.to_csv(folder / f"{name}.csv", index=False, lineterminator="\n")
 
 
-def simulate(seed: int = 0) -> dict[str, pd.DataFrame]:
-    """The tables `interactions`, `users` and `items`."""
-    rng = np.random.default_rng(seed)
+def store(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
+    """The users, the items, and each one's taste for each."""
     items = _catalogue(rng)
     users = pd.DataFrame(
         {
@@ -53,7 +52,13 @@ def simulate(seed: int = 0) -> dict[str, pd.DataFrame]:
             "region": rng.choice(REGIONS, N_USERS),
         }
     )
-    taste = _taste(users, items, rng)
+    return users, items, _taste(users, items, rng)
+
+
+def simulate(seed: int = 0) -> dict[str, pd.DataFrame]:
+    """The tables `interactions`, `users` and `items`."""
+    rng = np.random.default_rng(seed)
+    users, items, taste = store(rng)
     events = _shop(taste, pd.factorize(items["category"])[0], rng)
     buyer, bought = events["user"].to_numpy(), events["item"].to_numpy()
     liking = taste[buyer, bought]

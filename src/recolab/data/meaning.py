@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from recolab.data import values
+from recolab.data import propensities, values
 from recolab.data.columns import some_of
 from recolab.data.context import FLAG, context_of_log, stored_as
 from recolab.data.dataset import Dataset
@@ -114,6 +114,12 @@ def interpret(table: Table, options: DataOptions) -> Reading:
     wanted = kept(selection.rows) if options.context_cols else selection.rows
     context = context_of_log(wanted, rows.get("time"), taken, options, table.name)
     rows = rows.assign(**{stored_as(name): column for name, column in context.columns.items()})
+    free = [c for c in table.columns if c not in (*taken.values(), *context.kinds)]
+    among = table.columns if options.propensity_col else free
+    observed = propensities.column_of(among, options.propensity_col, table.name)
+    if observed and "propensity" not in rows:  # judged only by a model that asks for it
+        rows["propensity"] = propensities.parse_chances(kept(selection.rows[observed]), table.name)
+    described = roles | ({"propensity": observed} if observed else {})
     choices = [*selection.notes, *parsed.notes, *([f"Set aside {set_aside}."] if set_aside else [])]
     choices += context.notes("Context", FLAG)
     dataset = Dataset(
@@ -124,7 +130,7 @@ def interpret(table: Table, options: DataOptions) -> Reading:
         simulated=table.cells.attrs.get("simulated", False),
         rating_range=options.rating_range,
         weighting=options.weighting,
-        notes=(*_how_it_was_read(table, roles, context.kinds, parsed.time_form), *choices),
+        notes=(*_how_it_was_read(table, described, context.kinds, parsed.time_form), *choices),
         negatives=options.negatives,
         kinds={"context": context.kinds},
     )

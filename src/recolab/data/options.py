@@ -27,6 +27,9 @@ class DataOptions(Schema):
     time_col: str | None = Field(None, description="The column of times, or none.")
     basket_col: str | None = Field(None, description="The column of orders or invoices, or none.")
     title_col: str | None = Field(None, description="The column of items' names, or none.")
+    propensity_col: str | None = Field(
+        None, description="The column of each rating's chance of being observed, or none."
+    )
     context_cols: list[str] = Field(
         [], description="Columns of the log to learn from, such as device,hour:category."
     )

@@ -64,6 +64,24 @@ def open_log(path: Path, options: DataOptions) -> tuple[Table, Table | None]:
     return replace(log, notes=(*notes, *log.notes)), next(filter(None, catalogues), None)
 
 
+def open_matching(path: Path, columns: list[set[str]], options: DataOptions) -> Table:
+    """The files and sheets that have a column by one of each set's names, as one table."""
+    name, known = source_name(path), set[str]().union(*columns)
+    tables = [
+        table
+        for part in _worth_reading(parts_of(path), options, name)
+        for table in _tables(part, options, known)
+        if _is_chosen(table.name, options) or _is_chosen(part.name, options)
+    ]
+    if not tables:
+        raise InputError(f"--part {options.part} matches no file or sheet of {name}.")
+    found = [sum(bool(names & set(map(plain, t.columns))) for names in columns) for t in tables]
+    kept = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
+    table = replace(kept[0], name=name) if len(kept) == 1 else joined(kept, name)
+    origin = f"The rows of {name} are from {some_of((t.name for t in kept), LISTED_FILES)}."
+    return replace(table, notes=(origin,) * (len(tables) > 1))
+
+
 def open_attributes(path: Path, known_names: set[str], options: DataOptions) -> Table:
     first, *more = parts_of(path)
     if table := _catalogue(first):

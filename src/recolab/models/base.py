@@ -66,6 +66,7 @@ class Model(ABC, Generic[C]):
     draws_lots: ClassVar[bool] = False  # so another seed gives another model
     serves_histories: ClassVar[tuple[Task, ...]] = ()  # the tasks in which a new user gets a list
     forecasts: ClassVar[bool] = False  # it has a `forecast` of ratings
+    has_posterior: ClassVar[bool] = False  # so it can `draw_scores`
     needs_attributes: ClassVar[bool] = False
     learns_from: ClassVar[tuple[Role, ...]] = ()  # so it serves new users or items that have any
     queries_at_once: ClassVar[int] = 1  # with fewer in a block, scoring is slow
@@ -87,6 +88,11 @@ class Model(ABC, Generic[C]):
     def feature_roles(cls, config: C) -> tuple[Role, ...]:
         """Whose features it takes, with these settings."""
         return cls.learns_from
+
+    @classmethod
+    def weighs_by_propensity(cls, config: C) -> bool:
+        """If so, the weights of its data are inverse propensities."""
+        return False
 
     @property
     def n_items(self) -> int:
@@ -145,6 +151,10 @@ class Model(ABC, Generic[C]):
 
     def forecast(self, users: Ints, items: Ints) -> Forecast:
         """Of these known users' ratings of these known items."""
+        raise NotImplementedError
+
+    def draw_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
+        """Queries x these known items, each row from a draw of what the truth might be."""
         raise NotImplementedError
 
     def item_vectors(self) -> Floats | None:

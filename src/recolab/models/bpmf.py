@@ -9,7 +9,7 @@ A sweep, which is an epoch, costs rows x factors². The draws are averaged withi
 and a new user is solved for in each.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -17,14 +17,16 @@ from pydantic import Field
 
 from recolab.data.histories import Histories
 from recolab.kernels.least_squares import gram_of
+from recolab.kernels.products import block_scores
 from recolab.kernels.simd import padded
 from recolab.models.base import Forecast, IterativeModel
 from recolab.models.config import EpochConfig, Span
 from recolab.models.factors import FactorModel, Side, side_scores
 from recolab.models.likelihoods import Gaussian
+from recolab.models.queries import Queries
 from recolab.models.ridge import Prior, regress
 from recolab.models.windows import Draw, Windows, burn_in, side_by_side
-from recolab.vocabulary import SIDES, Floats, Ints, Role
+from recolab.vocabulary import SIDES, Array, Floats, Ints, Role
 
 INITIAL_SPREAD = 0.1
 PRIOR_ROWS = 2  # the weight, as a number of rows, of the belief that the mean is 0
@@ -38,6 +40,7 @@ DRAWN = (
     "prior_precision",
     "noise",
 )
+VARIANCES = ("user_variance", "item_variance")
 
 
 class BPMFConfig(EpochConfig):
@@ -52,9 +55,9 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
     """Fully Bayesian factorisation, with no learning rate or penalty to tune."""
 
     configs = {"rating": BPMFConfig, "ranking": BPMFConfig}
-    learned = ("user_variance", "item_variance", "shares", "prior_means", "prior_precisions")
+    learned = (*VARIANCES, "noise", "shares", "prior_means", "prior_precisions")
     needs_ratings = True
-    forecasts = True
+    forecasts = has_posterior = True
     derived = ("users", "items", "shares")
 
     def train(self) -> Iterator[float]:
@@ -118,7 +121,7 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
     def finish(self) -> None:
         cells, windows = self.data.distinct, self._windows
         count = sum(window["sweeps"] for window in windows.sums)
-        noise = self.shares @ windows.means("noise")
+        self.noise = noise = self.shares @ windows.means("noise")
         self.prior_means = windows.means("prior_mean")
         # In units of α, which is then not needed to fold a user in.
         self.prior_precisions = noise * windows.means("prior_precision")
@@ -135,13 +138,33 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
         scores = side_scores(self.users, self.items, users, items)
         return Gaussian(self.data.ratings, self.scale).forecast(scores, variances)
 
+    def draw_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
+        """A user is drawn as in one more sweep. An item adds the variance that it had in them."""
+        shape = len(queries), self.config.n_factors + 1
+        noise = np.float32(self.noise**0.5) * rng.standard_normal(shape, np.float32)
+        window = int(rng.choice(len(self.shares), p=self.shares))
+        users = self._solved(queries.histories.distinct, window, noise)
+        own = self._items_in(window).take(items)
+        scores = block_scores(*users, padded(own.factors[:, : self.config.n_factors]), own.bias)
+        doubts = np.sqrt(np.maximum(self.item_variance[items] - self.noise / 2, 0))
+        return self.output(scores + doubts * rng.standard_normal(scores.shape, np.float32))
+
     def fold_in(self, cells: Histories) -> Side:
-        width, ratings = self.config.n_factors, self.scale.standardise(cells.ratings)
-        windows = []
-        for number, prior in enumerate(zip(self.prior_means, self.prior_precisions, strict=True)):
-            items = Side(self.items.factors[:, number * width :], self.items.bias)
-            windows.append(regress(cells, ratings, items, width, prior=prior))
-        return side_by_side(windows, self.shares, width, weighted=True)
+        windows = [self._solved(cells, window) for window in range(len(self.shares))]
+        return side_by_side(windows, self.shares, self.config.n_factors, weighted=True)
+
+    def _solved(self, cells: Histories, window: int, noise: Floats | None = None) -> Side:
+        prior = self.prior_means[window], self.prior_precisions[window]
+        ratings, items = self.scale.standardise(cells.ratings), self._items_in(window)
+        return regress(cells, ratings, items, self.config.n_factors, prior=prior, noise=noise)
+
+    def _items_in(self, window: int) -> Side:
+        return Side(self.items.factors[:, window * self.config.n_factors :], self.items.bias)
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        # Some saved models lack the noise. Half of it is the floor of each variance.
+        floor = min(arrays[name].min() for name in VARIANCES)
+        super().restore({"noise": 2 * floor, **arrays})
 
 
 def draw_prior(rows: Floats, rng: np.random.Generator) -> Prior:

@@ -5,19 +5,26 @@
     update       b_u += ρ (e - λ b_u);  p_u += ρ (e q_i - λ p_u);  likewise c_i and q_i
 
 An epoch costs rows x factors. A new user's part of the loss is solved exactly.
+
+With `propensity_weights`, a cell counts in inverse proportion to its chance of being observed
+(Schnabel et al. 2016), so that the loss is that of all cells. A heavy cell is visited more often
+rather than with a longer step, which could overshoot.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
 from recolab.kernels.sgd import GROUPS, group_of, sgd_epoch, shuffled_blocks
-from recolab.models.base import IterativeModel
+from recolab.models.base import IterativeModel, RatingScale
 from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Side
 from recolab.models.ridge import regress
+from recolab.vocabulary import Floats, Ints
 
 NOISE_MULTIPLE = 0.34
 INITIAL_SPREAD = 0.03
@@ -28,6 +35,7 @@ class MFConfig(EpochConfig):
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
     learning_rate: float = Field(0.013, gt=0)  # falls in a line to 0 over the planned epochs
     biases: bool = True
+    propensity_weights: bool = False
     max_epochs: int = Field(100, ge=1)
     patience: int = Field(20, ge=1)
 
@@ -44,27 +52,30 @@ class MatrixFactorisation(FactorModel[MFConfig], IterativeModel[MFConfig]):
     configs = {"rating": MFConfig, "ranking": MFConfig}
     needs_ratings = True
 
+    @classmethod
+    def weighs_by_propensity(cls, config: MFConfig) -> bool:
+        return config.propensity_weights
+
     @property
     def penalty(self) -> float:
         return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE)
+
+    @cached_property
+    def scale(self) -> RatingScale:
+        cells, plain = self.data.distinct, super().scale
+        if cells.weights is None:
+            return plain
+        return RatingScale(float(np.average(cells.ratings, weights=cells.weights)), plain.spread)
 
     def train(self) -> Iterator[float]:
         config, cells = self.config, self.data.distinct
         rng = np.random.default_rng(self.seed)
         self.users = Side.random(cells.n_users, config.n_factors, INITIAL_SPREAD, rng)
         self.items = Side.random(cells.n_items, config.n_factors, INITIAL_SPREAD, rng)
-        blocks = GROUPS * group_of(cells.users, cells.n_users, GROUPS)
-        blocks += group_of(cells.items, cells.n_items, GROUPS)
-        order, starts = shuffled_blocks(blocks, GROUPS * GROUPS, rng)
-        users, items = cells.users[order], cells.items[order]
-        ratings = self.scale.standardise(cells.ratings[order])
-        for epoch in range(config.planned_epochs):
+        for epoch, visits in zip(range(config.planned_epochs), self._visits(rng), strict=False):
             rate = np.float32(config.learning_rate * (1 - epoch / config.planned_epochs))
             yield sgd_epoch(
-                users,
-                items,
-                ratings,
-                starts,
+                *visits,
                 rng.permutation(GROUPS),
                 *self.users,
                 *self.items,
@@ -73,12 +84,34 @@ class MatrixFactorisation(FactorModel[MFConfig], IterativeModel[MFConfig]):
                 np.float32(self.penalty),
             )
 
+    def _visits(self, rng: np.random.Generator) -> Iterator[tuple[Ints, Ints, Floats, Ints]]:
+        """Each epoch's users, items and ratings, and where each block starts among them."""
+        cells = self.data.distinct
+
+        def shuffled(users: Ints, items: Ints, ratings: Floats) -> tuple[Ints, Ints, Floats, Ints]:
+            blocks = GROUPS * group_of(users, cells.n_users, GROUPS)
+            blocks += group_of(items, cells.n_items, GROUPS)
+            order, starts = shuffled_blocks(blocks, GROUPS * GROUPS, rng)
+            return users[order], items[order], self.scale.standardise(ratings[order]), starts
+
+        if cells.weights is None:
+            yield from repeat(shuffled(cells.users, cells.items, cells.ratings))
+            return
+        due = np.cumsum(cells.weights, dtype=np.float64)
+        while True:  # a cell of weight 2.3 comes twice, and three times in 30% of the epochs
+            counts = np.diff((due + rng.random()).astype(int), prepend=0)
+            rows = np.arange(len(cells)).repeat(counts)
+            yield shuffled(cells.users[rows], cells.items[rows], cells.ratings[rows])
+
     def fold_in(self, cells: Histories) -> Side:
+        weights = cells.weights
+        counts = np.bincount(cells.users, weights, cells.n_users)
         return regress(
             cells,
             self.scale.standardise(cells.ratings),
             self.items,
             self.config.n_factors,
-            ridges=self.penalty * cells.lengths,
+            weights=1 if weights is None else weights,
+            ridges=self.penalty * counts,
             biases=self.config.biases,
         )

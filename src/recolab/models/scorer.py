@@ -165,6 +165,33 @@ class Scorer:
         """Each query's best k items, of those that `allowed` and the rule on seen items leave."""
         return self._best(queries, self.is_personal(queries), self.block, k, self.rule, allowed)
 
+    def every_score(self, queries: Queries, allowed: Bools | None = None) -> tuple[Floats, Bools]:
+        """What `lists` ranks, with -inf for what it may not hold; and which rows fell back."""
+        scores = np.empty((len(queries), self.n_items), np.float32)
+
+        def fill(group: Bools, score: Callable[[Queries], Floats]) -> None:
+            if len(members := np.flatnonzero(group)):
+                asking = queries.take(members)
+                scores[members] = self._barring(score(asking), asking, self.rule, allowed)
+                if not self.rule.allow_seen:
+                    scores[members[asking.histories.users], asking.histories.items] = -np.inf
+
+        fallback = ~self.is_personal(queries)
+        fill(~fallback, self.block)
+        tops = scores[~fallback].max(axis=1)
+        fallback[~fallback] = _is_blank(tops)
+        fill(fallback, self._popular.score_items)
+        return scores, fallback
+
+    def drawn_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
+        """From the model's posterior. An item that it has not met may be like any that it has."""
+        known, asking = items < self.model.n_items, self._narrowed(queries, self.model)
+        if known.all():
+            return self.model.draw_scores(asking, items, rng)
+        every = self.model.draw_scores(asking, np.arange(self.model.n_items), rng)
+        stand_ins = rng.integers(self.model.n_items, size=(len(queries), len(items)))
+        return np.take_along_axis(every, np.where(known, items, stand_ins), axis=1)
+
     def is_personal(self, queries: Queries) -> Bools:
         """Whether the model knows anything of who is asking."""
         personal, histories = queries.attributes.described, queries.histories
@@ -212,24 +239,30 @@ class Scorer:
             members = np.flatnonzero(group)
             asking = queries if group.all() else queries.take(members)
             for rows, block in asking.blocks(self.model.queries_at_once):
-                block_scores = self._widened(np.require(score(block), np.float32, ["C", "W"]))
-                if allowed is not None:
-                    block_scores[:, ~allowed] = -np.inf
-                if rule.disliked is not None:
-                    disliked = rule.disliked.take(block.users)
-                    block_scores[disliked.users, disliked.items] = -np.inf
+                block_scores = self._barring(score(block), block, rule, allowed)
                 seen = Histories.empty(*block_scores.shape) if rule.allow_seen else block.histories
                 best = top_k(block_scores, seen.offsets, seen.items, k)
                 items[members[rows]] = best
                 scores[members[rows]] = np.take_along_axis(block_scores, best, axis=1)
 
         fill(answerable, score)
-        # A history that nothing else connects to scores 0 everywhere, and that order means nothing.
-        blank = ((items < 0) | (np.abs(scores) < NO_EVIDENCE) | (scores == LAST_PLACE)).all(axis=1)
+        blank = ((items < 0) | _is_blank(scores)).all(axis=1)
         fallback = ~answerable | (blank & (items[:, 0] >= 0))
         if fallback.any():
             fill(fallback, self._popular.score_items)
         return Lists(items, scores, fallback)
+
+    def _barring(
+        self, scores: Floats, queries: Queries, rule: SeenRule, allowed: Bools | None
+    ) -> Floats:
+        """With -inf for the items that are not allowed, or are disliked."""
+        scores = self._widened(np.require(scores, np.float32, ["C", "W"]))
+        if allowed is not None:
+            scores[:, ~allowed] = -np.inf
+        if rule.disliked is not None:
+            disliked = rule.disliked.take(queries.users)
+            scores[disliked.users, disliked.items] = -np.inf
+        return scores
 
     def _narrowed(self, queries: Queries, model: AnyModel) -> Queries:
         """Without the items that are beyond this model."""
@@ -299,3 +332,8 @@ class Scorer:
         if not np.isfinite(scores).all():
             raise self.model.diverged("to scores that are not finite")
         return scores
+
+
+def _is_blank(scores: Floats) -> Bools:
+    """A history that nothing else connects to scores 0 everywhere, and that order means nothing."""
+    return np.asarray((np.abs(scores) < NO_EVIDENCE) | (scores == LAST_PLACE))

@@ -38,7 +38,7 @@ def command(experiment: Experiment) -> tuple[str, str]:
     settings, options = given.pop("settings", {}), given.pop("data", {})
     for name, value in (given | options).items():
         words += [] if name == "dataset" else _flag(name, value)
-    for assignment in _assignments(settings):
+    for assignment in assignments(settings):
         words += ["--set", assignment]
     return shlex.join(words), ""
 
@@ -56,11 +56,11 @@ def _flag(name: str, value: Any) -> list[str]:
     ]
 
 
-def _assignments(settings: dict[str, Any], path: str = "") -> list[str]:
+def assignments(settings: dict[str, Any], path: str = "") -> list[str]:
     found = []
     for key, value in settings.items():
         if isinstance(value, dict):
-            found += _assignments(value, f"{path}{key}.")
+            found += assignments(value, f"{path}{key}.")
         else:
             found.append(f"{path}{key}={one_line(value)}")
     return found

@@ -37,6 +37,10 @@ class Page:
 
 
 def render(page: Page) -> str:
+    return filled("report.html", vars(page))
+
+
+def filled(template: str, values: dict[str, Any]) -> str:
     environment = Environment(
         loader=PackageLoader("recolab.report"),
         autoescape=True,
@@ -57,4 +61,4 @@ def render(page: Page) -> str:
         "pixels": "{:.1f}".format,
         "percent": "{:.1%}".format,
     }
-    return environment.get_template("report.html").render(vars(page))
+    return environment.get_template(template).render(values)

@@ -14,10 +14,13 @@ from recolab.data.encoding import Encoded
 from recolab.data.ids import id_key
 from recolab.data.requests import read_context, read_profile
 from recolab.errors import InputError
+from recolab.exploration.policies import registry
+from recolab.exploration.policies.base import Turn, check_length
 from recolab.models.queries import Queries
 from recolab.models.scorer import LAST_PLACE, Lists
 from recolab.recommender import Recommender
 from recolab.serving.messages import Predict, Recommend, Similar
+from recolab.serving.slates import Exploring
 from recolab.vocabulary import Bools, Ints
 
 Json = dict[str, Any]
@@ -38,8 +41,11 @@ def _about(field: str) -> Iterator[None]:
 
 
 class Answers:
-    def __init__(self, recommender: Recommender, source: str) -> None:
+    def __init__(self, recommender: Recommender, source: str, exploring: Exploring | None) -> None:
         self.recommender, self.scorer, self.source = recommender, recommender.scorer, source
+        self.exploring, self.rng = exploring, np.random.default_rng()
+        if exploring:
+            self.policy = registry.around(recommender, exploring.rule, exploring.settings)
         self.encoders = recommender.catalogue.features.encoders
         self.item_ids = recommender.items.ids.tolist()
         self.items = {id_key(item): n for n, item in enumerate(self.item_ids)}
@@ -50,11 +56,15 @@ class Answers:
         user, item = self.recommender.users.ids[:1].tolist()[0], self.item_ids[0]
         requests: list[Json] = [{"user": user}, {"history": [item]}, {"history": []}]
         for asking in requests:
-            self.recommend(Recommend.model_validate(asking))
+            self._recommended(Recommend.model_validate(asking))
         self.predict(Predict.model_validate({"pairs": [{"user": user, "item": item}]}))
         self.similar(Similar(item=item))
 
     def recommend(self, request: Recommend) -> Json:
+        reply = self._recommended(request)
+        return reply | ({"slate": self.exploring.record(request, reply)} if self.exploring else {})
+
+    def _recommended(self, request: Recommend) -> Json:
         notes: list[str] = []
         queries = self._asking(request, notes)
         if request.attributes:
@@ -66,8 +76,20 @@ class Answers:
             notes += doubts
         if (context := self._context(request.context, 1, notes)) is not None:
             queries = replace(queries, context=context)
-        lists = self.scorer.lists(queries, request.k, self._allowed(request, notes))
-        return self._listing(lists, notes)
+        allowed = self._allowed(request, notes)
+        if self.exploring:
+            return self._slate(queries, request.k, allowed, notes)
+        return self._listing(self.scorer.lists(queries, request.k, allowed), notes)
+
+    def _slate(self, queries: Queries, k: int, allowed: Bools | None, notes: list[str]) -> Json:
+        with _about("k"):
+            check_length(k)
+        turn, fallback = Turn.of(self.scorer, queries.users, queries, allowed)
+        slates, chances = self.policy.choose(turn, k, self.rng)
+        reply = self._listing(Lists(slates, turn.scores[:, slates[0]], fallback), notes)
+        for listed, chance in zip(reply["items"], chances[0].tolist(), strict=False):
+            listed["propensity"] = chance
+        return reply
 
     def similar(self, request: Similar) -> Json:
         return self._listing(self.scorer.similar(self._numbers([request.item]), request.k), [])

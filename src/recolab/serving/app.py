@@ -58,12 +58,16 @@ def create_app(current: Current, refresh: float) -> FastAPI:
 
     @app.get("/health")
     async def health() -> Response:
-        """What is being served. The status is `stale` while its alias cannot be followed."""
+        """What is being served. The status is `ok`, `stale` or `not logging`, and notes say why."""
         model = current.answers.recommender
         facts = {"model": current.answers.source, "name": model.name, "task": model.task}
         sizes = {"users": len(model.users), "items": len(model.items)}
         notes = model.provenance.notes + ([current.problem] if current.problem else [])
         status = "stale" if current.problem else "ok"
+        if exploring := current.exploring:
+            facts["policy"] = exploring.rule
+            if exploring.problem:
+                status, notes = "not logging", [*notes, exploring.problem]
         return _json({"status": status, **facts, **sizes, "notes": notes})
 
     @app.get("/", include_in_schema=False)

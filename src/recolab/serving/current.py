@@ -5,6 +5,7 @@ import logging
 
 from recolab.recommender import Recommender
 from recolab.serving.answers import Answers
+from recolab.serving.slates import Exploring
 from recolab.terminal import printable
 from recolab.tracking.folders import model_folder
 from recolab.tracking.location import ALIASED
@@ -13,14 +14,15 @@ log = logging.getLogger("uvicorn.error")
 
 
 class Current:
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, exploring: Exploring | None = None) -> None:
+        self.exploring = exploring
         self.model, self.alias = model, ALIASED.fullmatch(model)
         self.problem: str | None = None  # why the alias cannot be followed just now
         if self.alias:
             from recolab.tracking.registry import Registry
 
             self.registry = Registry()
-        self.answers = _opened(self._source())
+        self.answers = _opened(self._source(), exploring)
         self.answers.warm_up()
 
     async def follow(self, seconds: float) -> None:
@@ -29,7 +31,7 @@ class Current:
             await asyncio.sleep(seconds)
             try:
                 if (source := await asyncio.to_thread(self._source)) != self.answers.source:
-                    answers = await asyncio.to_thread(_opened, source)
+                    answers = await asyncio.to_thread(_opened, source, self.exploring)
                     answers.warm_up()  # between requests: numba may abort if two threads call it
                     self.answers = answers
                     log.info(printable(f"Now serving {source}: {answers.recommender.name}"))
@@ -43,8 +45,8 @@ class Current:
         return self.registry.champion(*self.alias.groups()).uri if self.alias else self.model
 
 
-def _opened(source: str) -> Answers:
+def _opened(source: str, exploring: Exploring | None) -> Answers:
     with model_folder(source) as folder:
         recommender = Recommender.load(folder)
     recommender.model.load_libraries()
-    return Answers(recommender, source)
+    return Answers(recommender, source, exploring)

@@ -94,6 +94,7 @@ class Listed(BaseModel):
     score: float | None = Field(description="Null for an item of which the model knows nothing.")
     fallback: bool
     title: str | None = Field(None, description="Only if the data had titles.")
+    propensity: float | None = Field(None, description="If exploring: its chance of this place.")
 
 
 class Reply(BaseModel):
@@ -104,6 +105,7 @@ class Reply(BaseModel):
 class Listing(Reply):
     items: list[Listed]
     fallback: bool = Field(description="The whole list is the fallback's: the popular items.")
+    slate: str | None = Field(None, description="If exploring: its id in the log, to join clicks.")
 
 
 class Predicted(BaseModel):

@@ -9,11 +9,14 @@ import uvicorn
 from recolab.errors import InputError
 from recolab.serving.app import create_app
 from recolab.serving.current import Current
+from recolab.serving.slates import Exploring
 from recolab.terminal import printable
 
 
-def run_server(model: str, host: str, port: int, refresh: float) -> None:
-    current = Current(model)
+def run_server(
+    model: str, host: str, port: int, refresh: float, exploring: Exploring | None
+) -> None:
+    current = Current(model, exploring)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -24,6 +27,11 @@ def run_server(model: str, host: str, port: int, refresh: float) -> None:
     recommender = current.answers.recommender
     lines = [
         *(f"Note: {note}" for note in recommender.provenance.notes),
+        *(
+            [f"Slates are chosen by {exploring.rule}, and logged to {exploring.path}."]
+            if exploring
+            else []
+        ),
         f"Serving {current.answers.source} ({recommender.name}, for {recommender.task}). "
         f"Try it at http://{host}:{port}/docs",
     ]

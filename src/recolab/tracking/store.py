@@ -47,6 +47,7 @@ class RunRecord:
     dataset_digest: str
     model_folder: Path | None = None
     files: Sequence[Path] = ()
+    clock: str = "epoch"  # the key that counts the curve's points
 
 
 @contextmanager
@@ -127,10 +128,10 @@ class Store:
         metrics = [Metric(name, value, now, 0) for name, value in record.metrics.items()]
         # Under their own names, because MLflow's tables show a metric's last step, not its best.
         metrics += [
-            Metric(f"epoch_{name}", value, now, int(point["epoch"]))
+            Metric(f"{record.clock}_{name}", value, now, int(point[record.clock]))
             for point in record.curve
             for name, value in point.items()
-            if name != "epoch"
+            if name != record.clock
         ]
         for start in range(0, len(metrics), METRICS_AT_ONCE):
             self.client.log_batch(run_id, metrics[start : start + METRICS_AT_ONCE])

@@ -1,0 +1,51 @@
+"""The chance that a row had of being observed, or an item of being shown."""
+
+import numpy as np
+import pandas as pd
+
+from recolab.data import values
+from recolab.data.columns import NO_COLUMN, find_column, plain
+from recolab.errors import InputError
+from recolab.vocabulary import Floats
+
+NAMES = {"propensity", "propensities", "propensityscore", "pscore", "actionprob"}
+FLAG = "--propensity-col"
+SMALLEST = 1e-30  # anything less is 0, and its inverse would overflow a sum of squares
+
+
+def column_of(columns: list[str], chosen: str | None, source: str) -> str | None:
+    """The one that was chosen or, if none was, the only one with a usual name."""
+    if chosen is not None:
+        return None if chosen.lower() == NO_COLUMN else find_column(columns, chosen, FLAG, source)
+    named = [column for column in columns if plain(column) in NAMES]
+    return named[0] if len(named) == 1 else None
+
+
+def parse_chances(column: pd.Series, source: str) -> pd.Series:
+    """0.25, 0,25 or 25%. A chance has no thousands, so either mark is the decimal one."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype("float64")
+    text = column.astype("str")
+    bare = text.str.replace(r" ?%$", "", regex=True).str.replace(",", ".")
+    return values.parse_numbers(bare, ".", source) / text.str.endswith("%").map(
+        {True: 100, False: 1}
+    )
+
+
+def are_possible(propensities: pd.Series) -> pd.Series:
+    return propensities.between(SMALLEST, 1)
+
+
+def inverse_propensities(rows: pd.DataFrame, source: str) -> Floats:
+    if "propensity" not in rows:
+        raise InputError(
+            f"{source} has no propensities to weigh by. Name their column with {FLAG}."
+        )
+    if len(bad := rows[~are_possible(rows["propensity"])]):
+        user, item, value = (bad[name].iloc[0] for name in ("user", "item", "propensity"))
+        raise InputError(
+            f"{source}: a propensity is a number above 0 and at most 1, and {len(bad):,} are not, "
+            f"such as {value} for user {user} and item {item}."
+        )
+    inverses = 1 / rows["propensity"].to_numpy(float)
+    return np.asarray(inverses / inverses.mean())

@@ -1,0 +1,56 @@
+"""Whether a log can speak for a policy."""
+
+import numpy as np
+
+from recolab.data.columns import some_of
+from recolab.exploration.estimation.estimators import Terms, units_of, variance
+from recolab.exploration.estimation.targets import Target
+from recolab.vocabulary import Floats
+
+NOTABLE_SHARE = 0.01
+FEWEST_EFFECTIVE_CLICKS, LEAST_EFFECTIVE_SHARE = 30, 0.01
+LISTED = 5
+
+
+def effective_size(weights: Floats) -> float:
+    """How many equally weighted rows would be as precise (Kish 1965)."""
+    return float(weights.sum() ** 2 / (np.square(weights).sum() or 1))
+
+
+def doubts(target: Target, terms: Terms) -> list[str]:
+    log, weights, found = target.log, terms.weights, []
+    if not weights.any():
+        return [
+            "The log shows nothing that the policy would. Only dm has a value, and it is a guess."
+        ]
+    if (log.propensities == 1).all() and not np.allclose(weights, 1):
+        found.append(
+            "Every propensity is 1: the logging policy never explored, so the log can support no "
+            "other policy."
+        )
+    unseen = np.where(np.bincount(target.logged, minlength=len(target.items)), 0, terms.exposure)
+    if (share := unseen.sum()) > NOTABLE_SHARE:
+        items = target.items.ids[np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen)]]
+        found.append(
+            f"The log cannot support {share:.0%} of what the policy shows: it never shows those "
+            f"items ({some_of(map(str, items), LISTED)}). ips counts them as never clicked, "
+            "and the others guess."
+        )
+    mean = weights.mean()
+    if abs(mean - 1) > max(3 * variance(weights - mean, units_of(log)) ** 0.5, 2 * NOTABLE_SHARE):
+        cause = "the log lacks support for some of the policy's choices, or " * bool(mean < 1)
+        found.append(
+            f"The mean weight is {mean:.3g}, and should be near 1: {cause}the propensities are not "
+            "the true chances. Trust none of the intervals."
+        )
+    if (size := effective_size(weights)) < LEAST_EFFECTIVE_SHARE * len(log):
+        found.append(
+            f"The effective sample size is only {size / len(log):.2%} of the rows: the policy is "
+            "far from the one that made the log."
+        )
+    if (clicks := effective_size(weights * log.clicks)) < FEWEST_EFFECTIVE_CLICKS:
+        found.append(
+            f"The estimates rest on the worth of {clicks:.0f} click(s), too few to support a fine "
+            "comparison. Log more, or explore more."
+        )
+    return found

@@ -1,0 +1,164 @@
+"""The tables that an estimate reads: a log, its clicks and a policy's probabilities."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import ConfigDict, field_validator
+
+from recolab.data import propensities, values
+from recolab.data.columns import NO_COLUMN, USUAL_NAMES, find_column, plain, some_of
+from recolab.data.formats.table import Table
+from recolab.data.ids import id_keys
+from recolab.data.options import DataOptions
+from recolab.data.sources import open_matching
+from recolab.errors import InputError
+from recolab.schema import Schema
+from recolab.vocabulary import Ints
+
+Given = str | Path | pd.DataFrame
+
+NAMES = {
+    "item": USUAL_NAMES["item"] | {"action", "arm"},
+    "click": USUAL_NAMES["label"] | {"reward", "isclick"},
+    "propensity": propensities.NAMES,
+    "probability": {"probability", "prob", "chance", "share"},
+    "user": USUAL_NAMES["user"],
+    "position": {"position", "pos", "rank", "slot"},
+    "slate": {"slate", "slateid", "requestid"},
+}
+LAST_POSITION = 1000
+EXAMPLES = 3
+
+
+class LogOptions(Schema):
+    """What the log's columns are, where their names do not say, and how it is written."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    item_col: str | None = None
+    click_col: str | None = None
+    propensity_col: str | None = None
+    user_col: str | None = None
+    position_col: str | None = None
+    slate_col: str | None = None
+    context_cols: list[str] = []
+    part: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+
+    @field_validator("context_cols", mode="before")
+    @classmethod
+    def _one_or_many(cls, names: object) -> object:
+        return [names] if isinstance(names, str) else names
+
+    @property
+    def of_data(self) -> DataOptions:
+        how = self.model_dump(include={"part", "separator", "encoding"})
+        return DataOptions.check(how, "options")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table, and the column of each role that it has."""
+
+    table: Table
+    roles: dict[str, str]
+
+    @classmethod
+    def open(
+        cls,
+        source: Given,
+        subject: str,
+        needed: tuple[str, ...],
+        optional: tuple[str, ...],
+        options: LogOptions,
+    ) -> "Sheet":
+        chosen = {role: getattr(options, f"{role}_col", None) for role in (*needed, *optional)}
+        names = {role: {plain(name)} if name else NAMES[role] for role, name in chosen.items()}
+        if isinstance(source, pd.DataFrame):
+            table = Table.of_frame(source, subject)
+        elif isinstance(source, str | Path):
+            table = open_matching(
+                Path(source).expanduser(), [names[r] for r in needed], options.of_data
+            )
+        else:
+            raise InputError(f"{subject.capitalize()} is a path or a DataFrame.")
+        roles: dict[str, str] = {}
+        for role in chosen:
+            free = [column for column in table.columns if column not in roles.values()]
+            if column := _column(role, chosen[role], free, table):
+                roles[role] = column
+            elif role in needed:
+                raise InputError(_lacking(role, subject, table))
+        # Exports that were pasted together keep their headers.
+        is_header = np.all([table.cells[c].isin([c]) for c in map(roles.get, needed)], axis=0)
+        if (cells := table.cells[~is_header]).empty:
+            raise InputError(f"{table.name} has no rows.")
+        roles = {r: c for r, c in roles.items() if r in needed or cells[c].notna().any()}
+        return cls(replace(table, cells=cells), roles)
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def notes(self) -> list[str]:
+        said = ", ".join(f"{column!r} is the {role}" for role, column in self.roles.items())
+        return [*self.table.notes, f"Columns: {said}."]
+
+    def __len__(self) -> int:
+        return len(self.table.cells)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.roles
+
+    def __getitem__(self, role: str) -> pd.Series:
+        return values.plain_cells(self.table.cells[self.roles[role]])
+
+    def ids(self, role: str) -> pd.Series:
+        self.require(role, (column := self[role]).notna(), "is given")
+        return id_keys(values.parse_ids(column, self.table.typed))
+
+    def places(self) -> Ints:
+        """From 0. Positions count from 1, unless there is a 0 among them."""
+        if "position" not in self:
+            return np.zeros(len(self), int)
+        numbers = propensities.parse_chances(self["position"], self.name)
+        is_whole = numbers.between(0, LAST_POSITION) & (numbers % 1 == 0)
+        self.require("position", is_whole, f"is a whole number from 0 to {LAST_POSITION:,}")
+        return np.asarray(numbers - int(numbers.min() > 0), int)
+
+    def require(self, role: str, holds: pd.Series, rule: str) -> None:
+        if len(bad := holds.index[~holds.to_numpy(bool)]):
+            headline = (
+                f"{self.name}: expected that every {role} {rule}, "
+                f"but {len(bad):,} of {len(self):,} rows fail:"
+            )
+            shown = self.table.show(bad[:EXAMPLES], list(self.roles.values()))
+            raise InputError("\n  ".join([headline, *shown]))
+
+
+def _column(role: str, chosen: str | None, columns: list[str], table: Table) -> str | None:
+    if chosen:
+        is_none = chosen.lower() == NO_COLUMN
+        return None if is_none else find_column(table.columns, chosen, f"--{role}-col", table.name)
+    matches = [column for column in columns if plain(column) in NAMES[role]]
+    names = set(map(plain, matches))
+    matches = [c for c in matches if f"{plain(c)}id" not in names]  # beside item_id, item is a name
+    matches = [column for column in matches if plain(column) == role] or matches
+    if len(matches) > 1:
+        raise InputError(
+            f"{table.name}: the {role} could be {' or '.join(map(repr, matches))}. "
+            f"Rename one or, in a log, say which with --{role}-col."
+        )
+    return next(iter(matches), None)
+
+
+def _lacking(role: str, subject: str, table: Table) -> str:
+    cure = f"Give it the header {role}"
+    if subject == "the log":
+        cure += f", or name it with --{role}-col"
+        cure += ", or pass the clicks with --clicks" * (role == "click")
+    return f"{table.name}: no {role} column. {cure}. Its columns are: {some_of(table.columns)}."

@@ -1,0 +1,41 @@
+"""The folders that `simulate` and `estimate` write."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from recolab.errors import InputError
+from recolab.files import read_json, write_json
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    manifest: str
+    files: tuple[str, ...]
+
+    def check(self, out: Path) -> None:
+        """Refuse a folder where something that this command did not write would be replaced."""
+        if file := next((path for path in (out, *out.parents) if path.is_file()), None):
+            raise InputError(f"--out {out}: {file} is a file. Name a folder.")
+        written = self._written(out)
+        for name in (self.manifest, *self.files):
+            if (out / name).exists() and name not in written:
+                raise InputError(f"{out} has its own {name}, which would be replaced. Use --out.")
+
+    def open(self, out: Path, facts: dict[str, Any], without: tuple[str, ...] = ()) -> None:
+        """Clear away an earlier result, and write the manifest of the next."""
+        self.check(out)
+        for name in self.files:
+            (out / name).unlink(missing_ok=True)
+        contents = [name for name in self.files if name not in without]
+        write_json(out / self.manifest, {"recolab_format": FORMAT, "contents": contents, **facts})
+
+    def _written(self, out: Path) -> list[str]:
+        try:
+            manifest = read_json(out / self.manifest)
+            is_known = manifest["recolab_format"] <= FORMAT
+            return [self.manifest, *manifest["contents"]] if is_known else []
+        except (OSError, ValueError, KeyError, TypeError):
+            return []

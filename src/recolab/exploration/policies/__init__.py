@@ -1,0 +1,1 @@
+"""Ways to choose a slate. Like models, they see integers."""

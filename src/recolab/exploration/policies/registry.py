@@ -1,0 +1,60 @@
+"""Every policy by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from recolab.errors import InputError
+from recolab.exploration.policies import rules
+from recolab.exploration.policies.base import AnyPolicy, Settings
+from recolab.exploration.policies.counting import UCB, Thompson
+from recolab.exploration.policies.linucb import LinUCB
+from recolab.exploration.policies.reinforce import Reinforce
+from recolab.exploration.policies.vectors import compact
+from recolab.recommender import Recommender
+from recolab.schema import suggest
+
+POLICIES: dict[str, type[AnyPolicy]] = {
+    "greedy": rules.Greedy,
+    "epsilon-greedy": rules.EpsilonGreedy,
+    "softmax": rules.Softmax,
+    "thompson-bpmf": rules.PosteriorSampling,
+    "ucb": UCB,
+    "thompson": Thompson,
+    "linucb": LinUCB,
+    "reinforce": Reinforce,
+}
+RULES = [name for name, policy in POLICIES.items() if not policy.learns]
+
+
+def policy_class(name: str) -> type[AnyPolicy]:
+    if name not in list(POLICIES):
+        raise InputError(f"There is no policy {name!r}. {suggest(str(name), list(POLICIES))}")
+    return POLICIES[name]
+
+
+def configure(name: str, settings: Mapping[str, Any]) -> Settings:
+    return policy_class(name).schema.check(settings, name)
+
+
+def around(model: Recommender, name: str, settings: Mapping[str, Any]) -> AnyPolicy:
+    """A policy over this model's catalogue."""
+    kind, vectors = policy_class(name), np.zeros((len(model.items), 0))
+    if kind.needs_posterior and not model.model.has_posterior:
+        raise InputError(f"{name} needs a bpmf model, and this is {model.name}.")
+    if kind.needs_vectors:
+        if (own := model.model.item_vectors()) is None:
+            raise InputError(f"{name} needs a model with item vectors, such as ials or mf.")
+        vectors = np.pad(compact(own), ((0, len(vectors) - len(own)), (0, 0)))
+    return kind(configure(name, settings), vectors)
+
+
+def check_rule(name: str, settings: Mapping[str, Any]) -> Settings:
+    """Of a policy that a saved model is enough for."""
+    if policy_class(name).learns:
+        raise InputError(
+            f"{name} learns as it goes, so a saved model is not enough for it. "
+            f"Choose from: {', '.join(RULES)}."
+        )
+    return configure(name, settings)

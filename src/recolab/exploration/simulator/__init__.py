@@ -1,0 +1,1 @@
+"""The feedback loop, in a world where the truth is known."""

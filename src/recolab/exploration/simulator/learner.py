@@ -1,0 +1,73 @@
+"""The recommender inside the loop, trained anew on all that its policy has shown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from recolab.data.dataset import Dataset
+from recolab.errors import InputError
+from recolab.evaluation.training import Training
+from recolab.exploration.policies.base import Outcome, Turn
+from recolab.models import registry
+from recolab.models.config import Config, EpochConfig
+from recolab.vocabulary import Floats, Ints, Task
+
+# Far below the models' own defaults, since it is trained hundreds of times on little data.
+QUICK = {"n_factors": 7, "epochs": 20}
+PRIOR_VIEWS = 2
+
+
+def task_of(model: str) -> Task:
+    return "rating" if "rating" in registry.model_class(model).configs else "ranking"
+
+
+def configure(model: str, settings: Mapping[str, Any]) -> Config:
+    task = task_of(model)
+    if registry.obstacle(model, task, True, False, False, True):
+        raise InputError(f"{model} needs attributes or an order of events, which the loop lacks.")
+    known = registry.model_class(model).configs[task].model_fields
+    quick = {name: value for name, value in QUICK.items() if name in known}
+    return registry.configure(model, task, {**quick, **settings})
+
+
+class Learner:
+    """A model of ratings learns each pair's click rate, and any other which pairs were clicked."""
+
+    def __init__(self, model: str, config: Config, n_users: int, n_items: int) -> None:
+        self.model, self.config = model, config
+        self.clicks, self.views = np.zeros((2, n_users, n_items))
+
+    def retrain(self, outcomes: Sequence[Outcome], seed: int) -> Turn:
+        """Returns a turn for every user, with nothing barred."""
+        for users, items, clicks, attention in (outcome.rows for outcome in outcomes):
+            np.add.at(self.clicks, (users, items), clicks)
+            np.add.at(self.views, (users, items), attention)
+        everyone, everything = map(np.arange, self.views.shape)
+        if (rows := self._rows()).empty:
+            return Turn(everyone, np.zeros(self.views.shape, np.float32))
+        training = Training(self.model, task_of(self.model), self.config, Dataset(rows), seed, True)
+        epochs = self.config.planned_epochs if isinstance(self.config, EpochConfig) else None
+        recommender = training.fit(rows, epochs).knowing("item", pd.Series(everything))
+        columns = recommender.items.find(pd.Series(everything))
+        queries = recommender.scorer.queries(recommender.users.find(pd.Series(everyone)))
+        turn, _ = Turn.of(recommender.scorer, everyone, queries)
+
+        def posterior(users: Ints, items: Ints, rng: Generator) -> Floats:
+            return recommender.scorer.drawn_scores(queries.take(users), columns[items], rng)
+
+        return replace(turn, scores=turn.scores[:, columns], posterior=posterior)
+
+    def _rows(self) -> pd.DataFrame:
+        rates = task_of(self.model) == "rating"
+        users, items = np.nonzero(self.views if rates else self.clicks)
+        rows = pd.DataFrame({"user": users, "item": items})
+        if not rates:
+            return rows.assign(weight=self.clicks[users, items])
+        # Drawn towards the usual rate, so that one view says less than twenty.
+        usual = PRIOR_VIEWS * self.clicks.sum() / self.views.sum()
+        shrunk = (self.clicks + usual) / (self.views + PRIOR_VIEWS)
+        return rows.assign(rating=shrunk[users, items])

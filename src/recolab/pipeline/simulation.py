@@ -1,0 +1,185 @@
+"""A simulation's steps, its MLflow runs and its folder."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recolab.data.named import NAMED
+from recolab.data.options import DataOptions
+from recolab.data.reading import own_path, read_named, read_path
+from recolab.data.set_aside import inert
+from recolab.data.sources import source_stem
+from recolab.exploration.folders import Layout
+from recolab.exploration.simulator import standings, steps
+from recolab.exploration.simulator.config import BASELINE, Simulation
+from recolab.exploration.simulator.worlds import complete_ratings
+from recolab.files import read_json, write_text
+from recolab.models import registry
+from recolab.pipeline.lineage import assignments
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps.download import Source
+from recolab.pipeline.workspace import cached_folder
+from recolab.report.simulation import render
+from recolab.tracking.location import comparison_link
+from recolab.tracking.store import RunRecord, Store
+
+LAYOUT = Layout("simulation.json", ("rounds.csv", "summary.csv", "log.csv", "report.html"))
+STORE = "demo"
+
+
+def label_of(simulation: Simulation) -> str:
+    name = simulation.dataset
+    return name if name in NAMED else source_stem(own_path(name))
+
+
+def out_folder(simulation: Simulation) -> Path:
+    name = re.sub(r"[/\\]", "-", label_of(simulation))
+    return (simulation.out or Path("runs", f"simulate-{name}")).expanduser()
+
+
+def check(simulation: Simulation) -> None:
+    LAYOUT.check(out_folder(simulation))
+
+
+def read_ratings(out: Path, source: Source) -> None:
+    path, options = Path(source.path), DataOptions()
+    reading = read_named(source.name, path, options) if source.named else read_path(path, options)
+    complete_ratings(reading.checked()).rename(columns=str).to_parquet(out / steps.RATINGS)
+
+
+@dataclass(frozen=True, repr=False)
+class Simulated:
+    """What `recolab.simulate` returns."""
+
+    summary: pd.DataFrame
+    rounds: pd.DataFrame
+    out: Path
+    link: str
+
+    @property
+    def report(self) -> Path:
+        return self.out / "report.html"
+
+    def __repr__(self) -> str:
+        shown = self.summary.set_index("policy").rename_axis(None)
+        shown = shown[["reward", "gain", "cumulative_regret", "coverage", "concentration"]]
+        return "\n".join(
+            [
+                "Simulated clicks a visit, and their gain over greedy:",
+                shown.to_string(float_format="{:.2f}".format),
+                "",
+                *standings.conclusions(self.summary),
+                "",
+                f"Report  {self.report}",
+                f"MLflow  {self.link}",
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class SimulationPlan:
+    simulation: Simulation
+    source: Source
+
+    @cached_property
+    def ratings(self) -> Step | None:
+        if self.simulation.dataset == STORE:
+            return None
+        return Step("ratings", read_ratings, {"source": self.source}, cached_folder)
+
+    @cached_property
+    def plays(self) -> dict[str, Step]:
+        return {name: self._play(name) for name in self.simulation.names}
+
+    def _play(self, name: str) -> Step:
+        config = self.simulation
+        model, model_config = config.model_of(name), config.model_settings(name)
+        arguments = {
+            "ratings": self.ratings,
+            "name": name,
+            "settings": config.policy_settings(name),
+            "model": model,
+            "model_config": model_config,
+            "n_users": config.users,
+            "n_rounds": config.rounds,
+            "k": config.k,
+            "seeds": (config.seed, config.seed + config.seeds),
+        }
+        code = registry.modules(model, model_config) if model and model_config else ()
+        return Step(f"{name}/simulate", steps.play, arguments, cached_folder, code)
+
+    def rounds(self, name: str) -> pd.DataFrame:
+        return standings.with_totals(pd.read_parquet(self.plays[name].folder / steps.ROUNDS))
+
+    @property
+    def experiment(self) -> str:
+        return f"{label_of(self.simulation)} simulation"
+
+    def track(self, name: str, store: Store) -> str:
+        """The run's id. Its figures are means over the seeds."""
+        config, rounds = self.simulation, self.rounds(name)
+        both = pd.concat([self.rounds(BASELINE), rounds]).drop_duplicates(
+            ["policy", "seed", "round"]
+        )
+        figures = standings.standings(both).set_index("policy").T[name].dropna()
+        curve = rounds.drop(columns=["policy", "seed"]).groupby("round").mean().reset_index()
+        model = config.model_settings(name)
+        parameters: dict[str, Any] = {
+            "Policy": name,
+            "Recommender": config.model_of(name) or "none",
+            **config.model_dump(include={"rounds", "users", "k", "seeds", "seed"}),
+            **config.policy_settings(name).model_dump(),
+            **{f"model.{key}": value for key, value in (dict(model) if model else {}).items()},
+        }
+        record = RunRecord(
+            key=self.plays[name].key + self.plays[BASELINE].key,  # which its gain is over
+            experiment=self.experiment,
+            name=name,
+            parameters=parameters,
+            metrics={str(key): float(value) for key, value in figures.items()},
+            curve=[dict(point.dropna()) for _, point in curve.iterrows()],
+            dataset_name=label_of(config),
+            dataset_digest=self.source.digest,
+            clock="round",
+        )
+        return store.find_or_log(record)
+
+    def publish(self, run_ids: dict[str, str], store: Store) -> Simulated:
+        config, out = self.simulation, out_folder(self.simulation)
+        rounds = pd.concat(map(self.rounds, self.plays), ignore_index=True)
+        summary = standings.standings(rounds)
+        summary["run_id"] = summary["policy"].map(run_ids)
+        tables = {"rounds.csv": rounds, "summary.csv": summary}
+        if (logger := self.plays.get(steps.LOGGER)) and (logger.folder / steps.LOG).exists():
+            log = pd.read_parquet(logger.folder / steps.LOG)
+            tables["log.csv"] = log.assign(user=inert(log["user"]), item=inert(log["item"]))
+        facts = {
+            "dataset": label_of(config),
+            "data_hash": self.source.digest,
+            "is_store": self.ratings is None,
+            "config": config.model_dump(mode="json", exclude={"dask", "storage"}),
+            "command": _command(config),
+            **read_json(self.plays[BASELINE].folder / steps.FACTS),
+        }
+        page = render(facts, rounds, summary, out / "log.csv" if "log.csv" in tables else None)
+        LAYOUT.open(out, facts, without=() if "log.csv" in tables else ("log.csv",))
+        for name, table in tables.items():
+            write_text(out / name, table.to_csv(index=False, lineterminator="\n"))
+        write_text(out / "report.html", page)
+        link = comparison_link(store.experiment_id(self.experiment), list(run_ids.values()))
+        return Simulated(summary, rounds, out, link)
+
+
+def _command(simulation: Simulation) -> str:
+    given = simulation.model_dump(mode="json", exclude={"dask", "storage"}, exclude_defaults=True)
+    words = ["recolab", "simulate", given.pop("dataset", STORE)]
+    for assignment in assignments(given.pop("settings", {})):
+        words += ["--set", assignment]
+    for name, value in given.items():
+        words += [f"--{name}", ",".join(value) if isinstance(value, list) else str(value)]
+    return shlex.join(words)
