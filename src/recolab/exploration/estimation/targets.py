@@ -129,7 +129,7 @@ class Modelled(Target):
         """Rows, and the asker of each in a turn. Rows with one user and context share an asker."""
         parts = [] if self.context is None else [self.context.codes, self.context.values]
         keys = pd.DataFrame(np.column_stack([self.users, *parts]))
-        askers: Ints = keys.groupby(list(keys.columns)).ngroup().to_numpy(np.int64)
+        askers = np.asarray(keys.groupby(list(keys.columns)).ngroup(), np.int64)
         order = np.argsort(askers, kind="stable")
         starts = np.flatnonzero(np.diff(askers[order], prepend=-1, append=-1))
         size = max(1, BLOCK_CELLS // (self.k * len(self.items)))
