@@ -150,6 +150,7 @@ def test_served_slates_with_their_clicks_are_a_log(saved, rule, settings):
         reply = client.post("/recommend", json=body).json()
         clicks += [(reply["slate"], listed["item"]) for listed in reply["items"][: number % 2]]
     rows = pd.read_json("slates.jsonl", lines=True, precise_float=True)
+    assert set(rows["recolab_format"]) == {1}
     assert list(rows["propensity"][-3:]) == [listed["propensity"] for listed in reply["items"]]
     pd.DataFrame([*clicks, ("lost", 101)], columns=["slate", "item"]).to_csv("clicks.csv")
     result = recolab.estimate("slates.jsonl", saved, rule, clicks="clicks.csv", **settings)

@@ -14,7 +14,7 @@ from recolab.errors import InputError
 from recolab.serving.messages import Recommend
 from recolab.terminal import printable
 
-SUFFIX = ".jsonl"
+FORMAT, SUFFIX = 1, ".jsonl"
 LINE_START = b'{"slate": '
 
 log = logging.getLogger("uvicorn.error")
@@ -44,7 +44,8 @@ class Exploring:
         # With a letter first, no reader takes it for a number.
         slate, time = f"s{uuid4().hex}", datetime.now(UTC).isoformat(timespec="milliseconds")
         asked = {"slate": slate, "time": time, "user": request.user}
-        how = {"model": reply["model"], "policy": self.rule, **self.settings}
+        how = {"recolab_format": FORMAT, "model": reply["model"], "policy": self.rule}
+        how |= self.settings
         how |= {"context": request.context} if request.context else {}
         rows = (
             {"position": position, "item": listed["item"], "propensity": listed["propensity"]}
