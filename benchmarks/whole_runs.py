@@ -14,7 +14,6 @@ COMMANDS = {
     "demo, first run": ["run"],
     "demo, unchanged": ["run"],
     "recommend with mf": ["recommend", "runs/demo/rating/mf/model", "--user", "1"],
-    "simulate": ["simulate"],
     "ml-100k": ["run", "ml-100k"],
 }
 
