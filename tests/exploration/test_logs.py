@@ -3,6 +3,8 @@
 import json
 import resource
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +108,35 @@ def test_a_mistake_is_named(estimate, log, policy, options, message):
     status, _, error = estimate(log, policy, *options)
     assert status == 2
     assert message in error
+
+
+@pytest.mark.parametrize("other", ["A", "a.", "\uff41"])
+def test_an_item_that_is_spelled_two_ways_is_named(estimate, other):
+    assert "look-alikes" not in estimate()[1]
+    assert f"'a' and {other!a}" in estimate(f"{HEADER}{ROWS}{other},1,0,0.5\n")[1]
+    assert f"{other!a} and 'a'" in estimate(policy=POLICY.replace("a,", f"{other},"))[1]
+    slates = pd.read_csv("log.csv").rename_axis("slate").drop(columns="click")
+    clicks = pd.DataFrame({"slate": [0, 4], "item": ["a", other]})
+    assert f"'a' and {other!a}" in recolab.estimate(slates, "uniform", clicks=clicks).warnings[0]
+
+
+def test_a_terminal_that_cannot_spell_an_id_still_gets_the_result(estimate, monkeypatch):
+    estimate(policy=POLICY.replace("b,", "\xeb,"))
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    command = [sys.executable, "-m", "recolab", "estimate", "log.csv", "--policy", "policy.csv"]
+    assert b"(\\xeb)" in subprocess.check_output(command)
+
+
+def test_slates_of_format_1_are_read():
+    line = (
+        '{"slate": "sN", "time": "2026-01-02T03:04:05.678+00:00", "user": 7, "position": 1, '
+        '"item": 42, "propensity": 0.5, "recolab_format": 1, "model": "m", "policy": "softmax", '
+        '"temperature": 0.3, "context": {"device": "phone"}}\n'
+    )
+    Path("slates.jsonl").write_text("".join(line.replace("N", str(n)) for n in range(10)))
+    clicks = pd.DataFrame({"slate": ["s3"], "item": [42]})
+    result = recolab.estimate("slates.jsonl", "uniform", clicks=clicks)
+    assert result.estimates["value"][0] == pytest.approx(1 / 0.5 / 10)
 
 
 def test_a_users_own_file_is_not_replaced(estimate):

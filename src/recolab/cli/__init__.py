@@ -6,7 +6,9 @@ import gc
 import os
 import sys
 from _thread import interrupt_main
+from io import TextIOWrapper
 from threading import Timer
+from typing import cast
 
 import typer
 
@@ -53,6 +55,8 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     sys.unraisablehook = _keep_ctrl_c
+    # An id that the terminal cannot spell must not cost the result.
+    cast("TextIOWrapper", sys.stdout).reconfigure(errors="backslashreplace")
     try:
         app(prog_name="recolab")
     except RecolabError as error:

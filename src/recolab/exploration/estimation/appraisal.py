@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.exploration.estimation.estimators import Terms, estimates
-from recolab.exploration.estimation.support import doubts, effective_size
+from recolab.exploration.estimation.support import doubts, effective_size, lookalikes
 from recolab.exploration.estimation.targets import Target
 from recolab.exploration.folders import Layout
 from recolab.files import write_text
@@ -42,7 +42,7 @@ class Appraisal:
             int(log.clicks.sum()),
             effective_size(terms.weights),
             float(terms.weights.mean()),
-            [*target.warnings, *doubts(target, terms)],
+            [*target.warnings, *lookalikes(target), *doubts(target, terms)],
             [*log.notes, *notes],
         )
 

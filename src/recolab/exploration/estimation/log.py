@@ -31,6 +31,7 @@ class Log:
     has_places: bool
     slates: Ints
     context: Encoded
+    stray_items: list[str]  # of clicks that match no row
     notes: list[str]
 
     def __len__(self) -> int:
@@ -50,11 +51,12 @@ def read_log(source: Given, clicks: Given | None, options: LogOptions) -> Log:
     items, notes = sheet.ids("item"), sheet.notes
     slates = sheet.ids("slate") if "slate" in sheet else items.index.to_series()
     if clicks is None:
-        labels = _labels(sheet)
+        labels, strays = _labels(sheet), list[str]()
     else:
-        labels, note = _joined(clicks, slates, items)
+        labels, strays, note = _joined(clicks, slates, items)
         notes.append(note)
     context = _context(sheet, options)
+    contexts = pd.DataFrame(context.columns, items.index)
     return Log(
         sheet.table,
         items,
@@ -64,9 +66,8 @@ def read_log(source: Given, clicks: Given | None, options: LogOptions) -> Log:
         sheet.places(),
         "position" in sheet,
         pd.factorize(slates)[0],
-        Encoder.fit(table := pd.DataFrame(context.columns, items.index), context.kinds).encode(
-            table
-        ),
+        Encoder.fit(contexts, context.kinds).encode(contexts),
+        strays,
         [*notes, *context.notes("Context", "--context-cols")],
     )
 
@@ -77,8 +78,8 @@ def _labels(sheet: Sheet) -> pd.Series:
     return labels
 
 
-def _joined(source: Given, slates: pd.Series, items: pd.Series) -> tuple[pd.Series, str]:
-    """Whether each row was clicked, by a table of clicks."""
+def _joined(source: Given, slates: pd.Series, items: pd.Series) -> tuple[pd.Series, list[str], str]:
+    """Whether each row was clicked, by a table of clicks; and the items of those left over."""
     sheet = Sheet.open(source, "the clicks", ("slate", "item"), ("click",), LogOptions())
     clicked = pd.MultiIndex.from_arrays([sheet.ids("slate"), sheet.ids("item")])
     clicked = (clicked[_labels(sheet) == 1] if "click" in sheet else clicked).unique()
@@ -87,7 +88,7 @@ def _joined(source: Given, slates: pd.Series, items: pd.Series) -> tuple[pd.Seri
         raise InputError(f"{sheet.name} has no click on a slate and item of the log.")
     note = f"Clicks joined from {sheet.name}: {found.sum():,}"
     note += "." if found.all() else f"; {np.sum(~found):,} more match no slate and item of the log."
-    return pd.Series(shown.isin(clicked)), note
+    return pd.Series(shown.isin(clicked)), list(clicked[~found].unique(level=1)), note
 
 
 def _context(sheet: Sheet, options: LogOptions) -> kinds.Chosen:

@@ -1,6 +1,7 @@
 """Whether a log can speak for a policy."""
 
 import numpy as np
+import pandas as pd
 
 from recolab.data.columns import some_of
 from recolab.exploration.estimation.estimators import Terms, units_of, variance
@@ -15,6 +16,19 @@ LISTED = 5
 def effective_size(weights: Floats) -> float:
     """How many equally weighted rows would be as precise (Kish 1965)."""
     return float(weights.sum() ** 2 / (np.square(weights).sum() or 1))
+
+
+def lookalikes(target: Target) -> list[str]:
+    """Ids are kept as they are written, so a table that spells one otherwise moves the estimate."""
+    ids = pd.Series([*map(str, target.items.ids), *target.log.stray_items]).drop_duplicates()
+    folded = ids.str.normalize("NFKC").str.casefold().str.strip(" .")
+    if not (twins := folded[folded.duplicated()].unique()).size:
+        return []
+    example = " and ".join(map(ascii, ids[folded == twins[0]][:2]))
+    return [
+        f"{len(twins):,} item(s) have look-alikes that count as other items, such as {example}. "
+        "If they are one, spell it one way in every table."
+    ]
 
 
 def doubts(target: Target, terms: Terms) -> list[str]:
