@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
+from recolab.data.dataset import Dataset
 from recolab.data.options import DataOptions
 from recolab.data.reading import Source
 from recolab.errors import InputError
@@ -63,14 +66,17 @@ def policy(name: str, model: Recommender, seed: int = 0, **settings: Any) -> "Ex
     return Explorer(name, model, seed, **settings)
 
 
-def simulate(dataset: str | Path = "demo", **options: Any) -> "Simulated":
+def simulate(dataset: Source = "demo", **options: Any) -> "Simulated":
     """Run the Prefect flow of the feedback loop. `options` are the flags of `recolab simulate`."""
     from recolab.exploration.simulator.config import Simulation
     from recolab.flows.local import locally
     from recolab.flows.simulate import simulate as flow
     from recolab.pipeline.simulation import check
+    from recolab.pipeline.workspace import as_file
 
-    check(simulation := Simulation.check({"dataset": str(dataset), **options}, "simulate"))
+    ratings = dataset.interactions if isinstance(dataset, Dataset) else dataset
+    options["dataset"] = as_file(ratings, "dataframe")
+    check(simulation := Simulation.check(options, "simulate"))
     with locally():
         result: Simulated = flow(**dict(simulation))
     return result
@@ -99,25 +105,40 @@ def estimate(
 
     reading = {name: options.pop(name) for name in LogOptions.model_fields if name in options}
     how, rule = LogOptions.check(reading, "estimate"), explore or "greedy"
+    if not explore and (setting := {"epsilon", "temperature", "draws"} & set(options)):
+        raise InputError(f"--{min(setting)} needs --explore, and a model.")
     check_rule(rule, options)
     if out is not None:
         LAYOUT.check(out := Path(out).expanduser())
-    is_uniform = isinstance(policy, str) and policy.lower() == "uniform"
-    if isinstance(policy, str | Path) and not is_uniform:
-        is_model = is_model_uri(policy) or Path(policy).expanduser().is_dir()
-        policy = load(policy) if is_model else policy
     target: Target
-    if isinstance(policy, Recommender):
-        chooser = around(policy, rule, options)
-        target = Modelled(read_log(log, clicks, how), policy, chooser, logged_items)
+    if isinstance(judged := _judged(policy), Recommender):
+        chooser = around(judged, rule, options)
+        target = Modelled(read_log(log, clicks, how), judged, chooser, logged_items)
         shown = chooser.settings.model_dump(exclude_none=True).items()
-        notes = [f"Policy: {policy.name}, with {rule}{''.join(f', {k}={v}' for k, v in shown)}."]
+        notes = [f"Policy: {judged.name}, with {rule}{''.join(f', {k}={v}' for k, v in shown)}."]
     elif explore or options or logged_items:
         raise InputError("--explore, --pool and --logged-items are for a model, not for a table.")
     else:
         rows, notes = read_log(log, clicks, how), []
-        target = Fixed.uniform(rows) if is_uniform else Fixed.read(rows, policy)
+        target = Fixed.uniform(rows) if judged is None else Fixed.read(rows, judged)
     appraisal = Appraisal.of(target, seed, notes)
     if out is not None:
         appraisal.save(out)
     return appraisal
+
+
+def _judged(policy: "Recommender | Given") -> "Recommender | Given | None":
+    """A model, a table, or None for the uniform policy."""
+    if isinstance(policy, Recommender | pd.DataFrame):
+        return policy
+    if isinstance(policy, str) and policy.lower() == "uniform":
+        return None
+    if isinstance(policy, str | Path):
+        if is_model_uri(policy) or (path := Path(policy).expanduser()).is_dir():
+            return load(policy)
+        if path.is_file():
+            return path
+    raise InputError(
+        f"There is no policy {policy}. Give a saved model, a table of item and probability, or "
+        "uniform. A rule goes with a model, as in --policy MODEL --explore softmax."
+    )

@@ -169,6 +169,19 @@ def test_warnings_come_where_the_log_cannot_support_the_policy(log):
     assert "100% of the rows" in warnings(log[["item"]].assign(click=1, propensity=0.1), model)
 
 
+def test_one_heavy_click_leaves_wide_intervals_and_a_warning():
+    log = pd.DataFrame({"item": range(100), "click": [1] + [0] * 99, "propensity": 0.01})
+    result = recolab.estimate(log.assign(propensity=[1e-6] + [0.01] * 99), "uniform")
+    table = result.estimates.set_index("estimator")
+    assert table.loc["snips", "low"] < 0.05
+    assert table.loc["ips", "high"] > table.loc["ips", "value"] > 1
+    assert "worth only 1 independent" in repr(result)
+    assert "worth only 4 independent" in repr(
+        recolab.estimate(log.assign(slate=log["item"] // 25), "uniform")
+    )
+    assert "independent" not in repr(recolab.estimate(log, "uniform"))
+
+
 def test_with_no_overlap_only_the_direct_method_has_a_value():
     policy = pd.DataFrame({"item": [0, "new"], "probability": [0, 1]})
     result = recolab.estimate(Shop(-1).log(100, 0), policy)

@@ -101,6 +101,12 @@ def test_a_propensity_outside_its_range_is_refused(estimate, value):
         (HEADER + ROWS, "position,item,probability\n1,a,1\n", [], "in place 2"),
         (HEADER + ROWS, POLICY, ["--explore", "softmax"], "for a model"),
         (HEADER + ROWS, POLICY, ["--explore", "ucb"], "learns as it goes"),
+        (HEADER + ROWS, POLICY, ["--temperature", "1"], "--temperature needs --explore"),
+        (HEADER + ROWS, POLICY, ["--policy", "softmax"], "--policy MODEL --explore softmax"),
+        (HEADER + ROWS, POLICY, ["--context-cols", "click"], "'click' is the click"),
+        (HEADER + ROWS, POLICY, ["--context-cols", "hour"], "Its columns are: item, position"),
+        (HEADER.replace("position", "slate") + ROWS, POLICY, [], "item comes once in a slate"),
+        (HEADER + ROWS, POLICY, ["--slate-col", "item"], "--slate-col none"),
         (HEADER + ROWS, POLICY, ["--out", "log.csv"], "is a file"),
     ],
 )
@@ -162,6 +168,19 @@ def saved(log, tmp_path_factory):
         folder := tmp_path_factory.mktemp("m") / "fm"
     )
     return folder
+
+
+def test_a_model_is_not_judged_as_if_every_row_were_on_top(saved):
+    model = recolab.load(saved)
+    slates = recolab.policy("softmax", model).choose(["u1"] * 20, 3, context={"hour": 3})
+    log = slates.assign(click=[1, 0, 0] * 20, hour=3).rename(columns={"position": "n"})
+    with pytest.raises(recolab.InputError, match="--position-col"):
+        recolab.estimate(log, model, "softmax")
+    named = recolab.estimate(log, model, "softmax", position_col="n")
+    assert (named.mean_weight, "no positions" in repr(named)) == (pytest.approx(1), False)
+    unnamed = repr(recolab.estimate(log.drop(columns="slate"), model, "softmax"))
+    assert "The log has no positions" in unnamed
+    assert "Not used: 'n'" in unnamed
 
 
 def exploring(folder, rule, **settings):

@@ -111,6 +111,13 @@ def test_mistakes_are_named_and_a_refused_click_loses_nothing(model, log):
     assert policy._policy.clicks.sum() == 2
 
 
+@pytest.mark.parametrize("column", ["click", "Clicked", "reward"])
+def test_only_the_rows_that_say_so_are_clicks(model, column):
+    policy = recolab.policy("ucb", model)
+    policy.learn(policy.choose(["u1"], k=3).assign(**{column: [0, 1, 0]}))
+    assert (policy._policy.clicks.sum(), policy._policy.views.sum()) == (1, 3)
+
+
 def test_linucb_has_the_bound_of_its_ridge_regression():
     rng = np.random.default_rng(0)
     vectors, slates = rng.normal(size=(9, 3)), rng.integers(9, size=(30, 2))

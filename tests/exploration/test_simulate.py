@@ -58,6 +58,9 @@ def test_complete_ratings_are_a_world(ratings):
     assert set(result.summary["policy"]) == {"greedy", "epsilon-greedy"}
     assert "<b>" not in result.report.read_text()
     assert pd.read_csv(result.out / "log.csv")["item"].str.startswith("'=joke").all()
+    assert str(result.out / "log.csv") in repr(result)
+    framed = recolab.simulate(ratings, policies="greedy", model="ease", rounds=3, seeds=2)
+    assert framed.summary["reward"][0] == result.summary.set_index("policy")["reward"]["greedy"]
 
 
 def test_jester_has_its_complete_raters(mirror):
@@ -72,6 +75,7 @@ def test_jester_has_its_complete_raters(mirror):
         (["--set", "softmax.temp=1"], "no setting 'temp'"),
         (["--set", "ials.epochs=1"], "ials, which is not in this simulation"),
         (["--set", "ucb.pool=5"], "no model here"),
+        (["--model", "mf", "--set", "mf.propensity_weights=true"], "pooled clicks"),
         (["--seeds", 1], "seeds is 1"),
         (["--out", "."], "has its own report.html"),
         (["gone.csv"], "is missing"),

@@ -11,6 +11,8 @@ from recolab.vocabulary import Floats
 NAMES = {"propensity", "propensities", "propensityscore", "pscore", "actionprob"}
 FLAG = "--propensity-col"
 SMALLEST = 1e-30  # anything less is 0, and its inverse would overflow a sum of squares
+RANGE = f"above 0 and at most 1 (under {SMALLEST} counts as 0)"
+LEAST_EFFECTIVE_SHARE = 0.01
 
 
 def column_of(columns: list[str], chosen: str | None, source: str) -> str | None:
@@ -36,16 +38,29 @@ def are_possible(propensities: pd.Series) -> pd.Series:
     return propensities.between(SMALLEST, 1)
 
 
-def inverse_propensities(rows: pd.DataFrame, source: str) -> Floats:
+def check_weighable(rows: pd.DataFrame, source: str) -> None:
     if "propensity" not in rows:
         raise InputError(
             f"{source} has no propensities to weigh by. Name their column with {FLAG}."
         )
     if len(bad := rows[~are_possible(rows["propensity"])]):
-        user, item, value = (bad[name].iloc[0] for name in ("user", "item", "propensity"))
         raise InputError(
-            f"{source}: a propensity is a number above 0 and at most 1, and {len(bad):,} are not, "
-            f"such as {value} for user {user} and item {item}."
+            f"{source}: a propensity is a number {RANGE}, and {len(bad):,} are not, "
+            f"such as {_first(bad)}."
         )
+    if (share := 1 / np.square(inverse_propensities(rows)).mean()) < LEAST_EFFECTIVE_SHARE:
+        raise InputError(
+            f"{source}: so few rows would have the weight that the rest are lost (the effective "
+            f"sample size is {share:.2%} of them). Raise the smallest propensities to a floor; the "
+            f"least is {_first(rows.nsmallest(1, 'propensity'))}."
+        )
+
+
+def _first(rows: pd.DataFrame) -> str:
+    user, item, value = (rows[name].iloc[0] for name in ("user", "item", "propensity"))
+    return f"{value} for user {user} and item {item}"
+
+
+def inverse_propensities(rows: pd.DataFrame) -> Floats:
     inverses = 1 / rows["propensity"].to_numpy(float)
     return np.asarray(inverses / inverses.mean())

@@ -14,7 +14,7 @@ from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap
 from recolab.data.options import DataOptions
-from recolab.data.propensities import inverse_propensities
+from recolab.data.propensities import check_weighable, inverse_propensities
 from recolab.data.reading import Source, read
 from recolab.errors import InputError
 from recolab.evaluation.metric_names import deciding_metric, merit
@@ -113,7 +113,9 @@ class Training:
             raise InputError(f"{self.name} cannot run on this data: {reason}.")
         weights = rows["weight"].to_numpy() if "weight" in rows and kind.uses_weights else None
         if kind.weighs_by_propensity(self.config):
-            weights = inverse_propensities(rows, dataset.name)
+            # Held-out rows too, which `promote` will train on.
+            check_weighable(dataset.rows_for(self.task, self.seed), dataset.name)
+            weights = inverse_propensities(rows)
         data = Histories.group(user_rows, item_rows, _targets(rows, self.task), *size, weights)
         catalogue = Catalogue.of(users, items).described(dataset, learns=bool(roles))
         if "context" in roles and dataset.context_columns:

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recolab.data.columns import plain
 from recolab.data.ids import as_ids, id_keys
 from recolab.data.requests import Context
 from recolab.data.values import parse_labels
 from recolab.errors import InputError
+from recolab.exploration.estimation.tables import NAMES
 from recolab.exploration.policies import registry
 from recolab.exploration.policies.base import Outcome, Turn, check_length
 from recolab.recommender import Ids, Recommender
@@ -69,14 +71,14 @@ class Explorer:
     def learn(self, clicks: pd.DataFrame) -> None:
         """From all the slates since the last call, of which these rows were clicked.
 
-        `clicks` has slate and item. If it has a column click, only rows with a 1 count.
+        `clicks` has slate and item. If it has a column such as click, only rows with a 1 count.
         """
         if not isinstance(clicks, pd.DataFrame) or not {"slate", "item"} <= set(clicks.columns):
             raise InputError("Clicks are a DataFrame with the columns slate and item.")
         if not self._policy.learns:
             return
-        if "click" in clicks:
-            if (labels := parse_labels(clicks["click"], "The clicks")).isna().any():
+        for column in [name for name in clicks.columns if plain(name) in NAMES["click"]]:
+            if (labels := parse_labels(clicks[column], "The clicks")).isna().any():
                 raise InputError("Every click must be 0 or 1.")
             clicks = clicks[labels == 1]
         n_items, first = len(self.model.items) + 1, self._n_slates + 1

@@ -76,6 +76,7 @@ class Simulated:
                 *standings.conclusions(self.summary),
                 "",
                 f"Report  {self.report}",
+                *([f"Log     {log}"] if (log := self.out / "log.csv").exists() else []),
                 f"MLflow  {self.link}",
             ]
         )

@@ -57,9 +57,11 @@ def estimates(log: Log, terms: Terms) -> pd.DataFrame:
     one_click = np.square(weights).sum() / total / n_rows  # what one more would be expected to add
     robust = terms.expected + weights * (clicks - terms.predicted)
     ips, snips, dm = weights @ clicks / n_rows, weights @ clicks / total, terms.expected.mean()
+    # How far snips would move without the row: a heavy one draws it close, and hides its own error.
+    left_out = weights * (clicks - snips) / np.maximum(total - weights, 1e-12 * total)
     rows = {
         "ips": (ips, weights * clicks - ips, one_click),
-        "snips": (snips, weights * (clicks - snips) * n_rows / total, one_click * n_rows / total),
+        "snips": (snips, left_out * n_rows, one_click * n_rows / total),
         "dm": (dm, terms.expected - dm + terms.model_luck, 1 / n_rows),
         "dr": (robust.mean(), robust - robust.mean(), one_click),
     }
@@ -103,4 +105,4 @@ def interval(value: float, variance: float, one_click: float) -> tuple[float, fl
     high = quantile(1 - TAIL, max(value, 0) + one_click, variance + one_click**2)
     # With a variance far above the square of the mean, a gamma's quantiles fall back to 0.
     high = np.maximum(high, value + 1.96 * variance**0.5)
-    return low, float(np.minimum(high, np.maximum(value, 1)))
+    return low, float(high if value > 1 else np.minimum(high, 1))

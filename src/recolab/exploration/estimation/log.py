@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from recolab.data import kinds, propensities, values
-from recolab.data.columns import plain
+from recolab.data import kinds, propensities
+from recolab.data.columns import plain, some_of
 from recolab.data.encoding import Encoded, Encoder
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
@@ -47,23 +47,25 @@ def read_log(source: Given, clicks: Given | None, options: LogOptions) -> Log:
             f"{sheet.name} has {len(sheet)} rows, and an estimate needs {FEWEST_ROWS}."
         )
     chances = propensities.parse_chances(sheet["propensity"], sheet.name)
-    sheet.require("propensity", propensities.are_possible(chances), "is above 0 and at most 1")
-    items, notes = sheet.ids("item"), sheet.notes
-    slates = sheet.ids("slate") if "slate" in sheet else items.index.to_series()
+    sheet.require("propensity", propensities.are_possible(chances), f"is {propensities.RANGE}")
+    items, places, notes = sheet.ids("item"), sheet.places(), sheet.notes
+    slates = _slates(sheet, items, places)
     if clicks is None:
-        labels, strays = _labels(sheet), list[str]()
+        labels, strays = sheet.labels(), list[str]()
     else:
         labels, strays, note = _joined(clicks, slates, items)
         notes.append(note)
     context = _context(sheet, options)
     contexts = pd.DataFrame(context.columns, items.index)
+    if unused := [column for column in sheet.others if column not in context.columns]:
+        notes.append(f"Not used: {some_of(map(repr, unused))}.")
     return Log(
         sheet.table,
         items,
         id_keys(sheet["user"]) if "user" in sheet else None,
         labels.to_numpy(float),
         chances.to_numpy(float),
-        sheet.places(),
+        places,
         "position" in sheet,
         pd.factorize(slates)[0],
         Encoder.fit(contexts, context.kinds).encode(contexts),
@@ -72,17 +74,27 @@ def read_log(source: Given, clicks: Given | None, options: LogOptions) -> Log:
     )
 
 
-def _labels(sheet: Sheet) -> pd.Series:
-    labels = values.parse_labels(sheet["click"], sheet.name)
-    sheet.require("click", labels.notna(), "is 0 or 1")
-    return labels
+def _slates(sheet: Sheet, items: pd.Series, places: Ints) -> pd.Series:
+    """Each is one showing. A name that many share, such as a page's, would spoil the intervals."""
+    if "slate" not in sheet:
+        return items.index.to_series()
+    slates = sheet.ids("slate")
+    role, within = ("position", places) if "position" in sheet else ("item", items)
+    sheet.require(
+        role,
+        ~pd.DataFrame({"slate": slates, role: within}).duplicated(),
+        "comes once in a slate",
+        "Take out repeated rows or, if that column is not the id of one showing, "
+        "pass --slate-col none.",
+    )
+    return slates
 
 
 def _joined(source: Given, slates: pd.Series, items: pd.Series) -> tuple[pd.Series, list[str], str]:
     """Whether each row was clicked, by a table of clicks; and the items of those left over."""
     sheet = Sheet.open(source, "the clicks", ("slate", "item"), ("click",), LogOptions())
     clicked = pd.MultiIndex.from_arrays([sheet.ids("slate"), sheet.ids("item")])
-    clicked = (clicked[_labels(sheet) == 1] if "click" in sheet else clicked).unique()
+    clicked = (clicked[sheet.labels() == 1] if "click" in sheet else clicked).unique()
     shown = pd.MultiIndex.from_arrays([slates, items])
     if not (found := clicked.isin(shown)).any():
         raise InputError(f"{sheet.name} has no click on a slate and item of the log.")
@@ -92,12 +104,15 @@ def _joined(source: Given, slates: pd.Series, items: pd.Series) -> tuple[pd.Seri
 
 
 def _context(sheet: Sheet, options: LogOptions) -> kinds.Chosen:
-    cells = sheet.table.cells.drop(columns=list(sheet.roles.values()))
-    named = kinds.named_columns(options.context_cols, list(cells.columns)) or None
-    if not options.context_cols:
-        cells = cells[
-            [column for column in cells.columns if plain(column).startswith(CONTEXT_STARTS)]
-        ]
-    elif named is None:
-        return kinds.Chosen()
-    return kinds.choose(cells, named, "--context-cols", options.of_data, sheet.name)
+    cells, named = sheet.table.cells, None
+    if options.context_cols:
+        named = kinds.named_columns(options.context_cols, sheet.table.columns)
+    else:
+        cells = cells[[name for name in sheet.others if plain(name).startswith(CONTEXT_STARTS)]]
+    chosen = kinds.choose(cells, named, "--context-cols", options.of_data, sheet.name)
+    for role, column in sheet.roles.items():
+        if column in chosen.columns:
+            raise InputError(
+                f"--context-cols: {column!r} is the {role}, and cannot be context too."
+            )
+    return chosen

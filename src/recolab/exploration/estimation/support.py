@@ -9,7 +9,7 @@ from recolab.exploration.estimation.targets import Target
 from recolab.vocabulary import Floats
 
 NOTABLE_SHARE = 0.01
-FEWEST_EFFECTIVE_CLICKS, LEAST_EFFECTIVE_SHARE = 30, 0.01
+FEWEST, LEAST_EFFECTIVE_SHARE = 30, 0.01  # of clicks, rows or slates
 LISTED = 5
 
 
@@ -62,7 +62,12 @@ def doubts(target: Target, terms: Terms) -> list[str]:
             f"The effective sample size is only {size / len(log):.2%} of the rows: the policy is "
             "far from the one that made the log."
         )
-    if (clicks := effective_size(weights * log.clicks)) < FEWEST_EFFECTIVE_CLICKS:
+    if (worth := effective_size(np.bincount(units_of(log), weights).astype(float))) < FEWEST:
+        found.append(
+            f"The log is worth only {worth:.0f} independent slate(s) or user(s) for this policy. "
+            "Trust neither the values, which can even leave the range 0 to 1, nor the intervals."
+        )
+    if (clicks := effective_size(weights * log.clicks)) < FEWEST:
         found.append(
             f"The estimates rest on the worth of {clicks:.0f} click(s), too few to support a fine "
             "comparison. Log more, or explore more."

@@ -25,7 +25,7 @@ NAMES = {
     "propensity": propensities.NAMES,
     "probability": {"probability", "prob", "chance", "share"},
     "user": USUAL_NAMES["user"],
-    "position": {"position", "pos", "rank", "slot"},
+    "position": {"position", "pos", "place", "rank", "slot"},
     "slate": {"slate", "slateid", "requestid"},
 }
 LAST_POSITION = 1000
@@ -108,6 +108,10 @@ class Sheet:
         said = ", ".join(f"{column!r} is the {role}" for role, column in self.roles.items())
         return [*self.table.notes, f"Columns: {said}."]
 
+    @property
+    def others(self) -> list[str]:
+        return [column for column in self.table.columns if column not in self.roles.values()]
+
     def __len__(self) -> int:
         return len(self.table.cells)
 
@@ -121,6 +125,11 @@ class Sheet:
         self.require(role, (column := self[role]).notna(), "is given")
         return id_keys(values.parse_ids(column, self.table.typed))
 
+    def labels(self) -> pd.Series:
+        labels = values.parse_labels(self["click"], self.name)
+        self.require("click", labels.notna(), "is 0 or 1")
+        return labels
+
     def places(self) -> Ints:
         """From 0. Positions count from 1, unless there is a 0 among them."""
         if "position" not in self:
@@ -130,14 +139,14 @@ class Sheet:
         self.require("position", is_whole, f"is a whole number from 0 to {LAST_POSITION:,}")
         return np.asarray(numbers - int(numbers.min() > 0), int)
 
-    def require(self, role: str, holds: pd.Series, rule: str) -> None:
+    def require(self, role: str, holds: pd.Series, rule: str, *cure: str) -> None:
         if len(bad := holds.index[~holds.to_numpy(bool)]):
             headline = (
                 f"{self.name}: expected that every {role} {rule}, "
                 f"but {len(bad):,} of {len(self):,} rows fail:"
             )
             shown = self.table.show(bad[:EXAMPLES], list(self.roles.values()))
-            raise InputError("\n  ".join([headline, *shown]))
+            raise InputError("\n".join(["\n  ".join([headline, *shown]), *cure]))
 
 
 def _column(role: str, chosen: str | None, columns: list[str], table: Table) -> str | None:

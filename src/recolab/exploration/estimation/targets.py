@@ -97,6 +97,12 @@ class Modelled(Target):
         super().__init__(log, model.items)
         if (length := log.places.max() + 1) > LONGEST_SLATE:
             raise InputError(f"The log has {length} positions, and the limit is {LONGEST_SLATE}.")
+        if not log.has_places and log.slates.max() + 1 < len(log):
+            raise InputError(
+                f"{log.table.name} has slates of several items, but no position column, which a "
+                "model's chances depend on. Name it with --position-col. Its columns are: "
+                f"{some_of(log.table.columns)}."
+            )
         self.model, self.rule, self.k = model, rule, int(length)
         self.allowed = np.isin(np.arange(len(model.items)), self.logged) if logged_items else None
         self.users = np.full(len(log), -1) if log.users is None else model.users.find(log.users)
@@ -105,6 +111,11 @@ class Modelled(Target):
         encoder = model.catalogue.features.encoders["context"]
         self.context, doubts = read_context(cells, len(log), encoder)
         self.warnings += doubts
+        if not log.has_places:
+            self.warnings.append(
+                "The log has no positions, so every row is taken to be the only item on its slate. "
+                "If not, name their column with --position-col."
+            )
         self._look_over_the_log()
 
     def _look_over_the_log(self) -> None:

@@ -31,7 +31,10 @@ def configure(model: str, settings: Mapping[str, Any]) -> Config:
         raise InputError(f"{model} needs attributes or an order of events, which the loop lacks.")
     known = registry.model_class(model).configs[task].model_fields
     quick = {name: value for name, value in QUICK.items() if name in known}
-    return registry.configure(model, task, {**quick, **settings})
+    config = registry.configure(model, task, {**quick, **settings})
+    if registry.model_class(model).weighs_by_propensity(config):
+        raise InputError(f"{model} cannot weigh by propensity here: it learns from pooled clicks.")
+    return config
 
 
 class Learner:

@@ -51,10 +51,10 @@ def conclusions(table: pd.DataFrame) -> list[str]:
             f"{best['gain']:.2f} more than {BASELINE} "
             f"({best['gain_low']:+.2f} to {best['gain_high']:+.2f}){doubt}."
         )
-    if (least := str(rows["cumulative_regret"].idxmin())) != BASELINE:
+    if (regrets := rows["cumulative_regret"].round(1)).min() < regrets[BASELINE]:
         said.append(
-            f"{least} had the least regret: {rows['cumulative_regret'].min():.1f}, against "
-            f"{greedy['cumulative_regret']:.1f} for {BASELINE}."
+            f"{regrets.idxmin()} had the least regret: {regrets.min()}, against "
+            f"{regrets[BASELINE]} for {BASELINE}."
         )
     said.append(
         f"Judged on its own log, the model of {BASELINE} lists {greedy['logged_recall']:.0%} of "
