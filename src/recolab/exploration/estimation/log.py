@@ -10,6 +10,7 @@ from recolab.data.columns import plain, some_of
 from recolab.data.encoding import Encoded, Encoder
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
+from recolab.data.meaning import LISTED_UNUSED
 from recolab.errors import InputError
 from recolab.exploration.estimation.tables import Given, LogOptions, Sheet
 from recolab.vocabulary import Floats, Ints
@@ -58,7 +59,7 @@ def read_log(source: Given, clicks: Given | None, options: LogOptions) -> Log:
     context = _context(sheet, options)
     contexts = pd.DataFrame(context.columns, items.index)
     if unused := [column for column in sheet.others if column not in context.columns]:
-        notes.append(f"Not used: {some_of(map(repr, unused))}.")
+        notes.append(f"Not used: {some_of(map(repr, unused), LISTED_UNUSED)}.")
     return Log(
         sheet.table,
         items,
