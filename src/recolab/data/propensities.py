@@ -38,6 +38,11 @@ def are_possible(propensities: pd.Series) -> pd.Series:
     return propensities.between(SMALLEST, 1)
 
 
+def effective_size(weights: Floats) -> float:
+    """How many equally weighted rows would be as precise (Kish 1965)."""
+    return float(weights.sum() ** 2 / (np.square(weights).sum() or 1))
+
+
 def check_weighable(rows: pd.DataFrame, source: str) -> None:
     if "propensity" not in rows:
         raise InputError(
@@ -48,7 +53,7 @@ def check_weighable(rows: pd.DataFrame, source: str) -> None:
             f"{source}: a propensity is a number {RANGE}, and {len(bad):,} are not, "
             f"such as {_first(bad)}."
         )
-    if (share := 1 / np.square(inverse_propensities(rows)).mean()) < LEAST_EFFECTIVE_SHARE:
+    if (share := effective_size(inverse_propensities(rows)) / len(rows)) < LEAST_EFFECTIVE_SHARE:
         raise InputError(
             f"{source}: so few rows would have the weight that the rest are lost (the effective "
             f"sample size is {share:.2%} of them). Raise the smallest propensities to a floor; the "

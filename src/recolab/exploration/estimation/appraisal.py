@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from recolab.data.propensities import effective_size
 from recolab.exploration.estimation.estimators import Terms, estimates
-from recolab.exploration.estimation.support import doubts, effective_size, lookalikes
+from recolab.exploration.estimation.support import doubts, lookalikes
 from recolab.exploration.estimation.targets import Target
 from recolab.exploration.folders import Layout
 from recolab.files import write_text

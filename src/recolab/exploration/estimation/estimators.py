@@ -18,7 +18,6 @@ from recolab.exploration.estimation.targets import Target
 from recolab.vocabulary import Floats, Ints
 
 TAIL = 0.025
-FEWEST_USERS = 100  # with fewer, their spread says too little, and slates are the units
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Terms:
 
 def estimates(log: Log, terms: Terms) -> pd.DataFrame:
     """estimator, value, low and high."""
-    weights, clicks, n_rows, units = terms.weights, log.clicks, len(log), units_of(log)
+    weights, clicks, n_rows = terms.weights, log.clicks, len(log)
     if not (total := weights.sum()):  # then only the click model says anything
         weights, total = weights * np.nan, np.nan
     one_click = np.square(weights).sum() / total / n_rows  # what one more would be expected to add
@@ -67,19 +66,11 @@ def estimates(log: Log, terms: Terms) -> pd.DataFrame:
     }
     return pd.DataFrame(
         [
-            (name, value, *interval(value, variance(influences, units), step))
+            (name, value, *interval(value, variance(influences, log.units), step))
             for name, (value, influences, step) in rows.items()
         ],
         columns=["estimator", "value", "low", "high"],
     )
-
-
-def units_of(log: Log) -> Ints:
-    """Rows of one unit may be alike by chance, and those of two may not."""
-    if log.users is None or log.users.nunique() < FEWEST_USERS:
-        return log.slates
-    users = pd.factorize(log.users)[0]
-    return np.where(users >= 0, users, users.max() + 1 + log.slates)
 
 
 def variance(influences: Floats, units: Ints) -> float:

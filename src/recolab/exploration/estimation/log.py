@@ -1,6 +1,7 @@
 """Reading a log of what was shown. A bad row is refused, as leaving it out would be a bias."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from recolab.vocabulary import Floats, Ints
 
 CONTEXT_STARTS = ("context", "userfeature")  # as `serve` and the Open Bandit Dataset name theirs
 FEWEST_ROWS = 10
+FEWEST_USERS = 100  # with fewer, their spread says too little, and slates are the units
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class Log:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @cached_property
+    def units(self) -> Ints:
+        """Rows of one unit may be alike by chance, and those of two may not."""
+        if self.users is None or self.users.nunique() < FEWEST_USERS:
+            return self.slates
+        users = pd.factorize(self.users)[0]
+        return np.where(users >= 0, users, users.max() + 1 + self.slates)
 
 
 def read_log(source: Given, clicks: Given | None, options: LogOptions) -> Log:

@@ -4,18 +4,13 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.columns import some_of
-from recolab.exploration.estimation.estimators import Terms, units_of, variance
+from recolab.data.propensities import LEAST_EFFECTIVE_SHARE, effective_size
+from recolab.exploration.estimation.estimators import Terms, variance
 from recolab.exploration.estimation.targets import Target
-from recolab.vocabulary import Floats
 
 NOTABLE_SHARE = 0.01
-FEWEST, LEAST_EFFECTIVE_SHARE = 30, 0.01  # of clicks, rows or slates
+FEWEST = 30  # effective clicks, or slates
 LISTED = 5
-
-
-def effective_size(weights: Floats) -> float:
-    """How many equally weighted rows would be as precise (Kish 1965)."""
-    return float(weights.sum() ** 2 / (np.square(weights).sum() or 1))
 
 
 def lookalikes(target: Target) -> list[str]:
@@ -51,7 +46,7 @@ def doubts(target: Target, terms: Terms) -> list[str]:
             "and the others guess."
         )
     mean = weights.mean()
-    if abs(mean - 1) > max(3 * variance(weights - mean, units_of(log)) ** 0.5, 2 * NOTABLE_SHARE):
+    if abs(mean - 1) > max(3 * variance(weights - mean, log.units) ** 0.5, 2 * NOTABLE_SHARE):
         cause = "the log lacks support for some of the policy's choices, or " * bool(mean < 1)
         found.append(
             f"The mean weight is {mean:.3g}, and should be near 1: {cause}the propensities are not "
@@ -62,7 +57,7 @@ def doubts(target: Target, terms: Terms) -> list[str]:
             f"The effective sample size is only {size / len(log):.2%} of the rows: the policy is "
             "far from the one that made the log."
         )
-    if (worth := effective_size(np.bincount(units_of(log), weights).astype(float))) < FEWEST:
+    if (worth := effective_size(np.bincount(log.units, weights).astype(float))) < FEWEST:
         found.append(
             f"The log is worth only {worth:.0f} independent slate(s) or user(s) for this policy. "
             "Trust neither the values, which can even leave the range 0 to 1, nor the intervals."
