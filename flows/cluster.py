@@ -32,7 +32,7 @@ class DaskRunner(Runner):
 
     def start(self, steps: Iterable[Step]) -> None:
         for step in steps:
-            if step.key in self.futures or step.folder.is_dir():
+            if step.key in self.futures or step.is_done:
                 continue
             for given in step.inputs:
                 if given.key not in self.futures and not self.exchange.has(given.key):
@@ -41,7 +41,7 @@ class DaskRunner(Runner):
             self.futures[step.key] = self.tasks.submit(self._task(step), {}, earlier)
 
     def finish(self, step: Step) -> bool:
-        if step.folder.is_dir():
+        if step.is_done:
             return super().finish(step)
         self.start([step])
         future = self.futures[step.key]

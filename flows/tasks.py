@@ -68,7 +68,7 @@ def names_of(step: Step) -> dict[str, Any]:
 
 def run_cached(step: Step) -> bool:
     """Run a step as a task, unless Prefect has its key. Returns whether it was reused."""
-    reused = step.folder.is_dir()
+    reused = step.is_done
 
     @task(
         **names_of(step),

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import kinds, values
-from recolab.data.columns import USUAL_NAMES, plain
+from recolab.data.columns import plain, role_of
 from recolab.data.dataset import Dataset
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
@@ -20,7 +20,7 @@ from recolab.vocabulary import SIDES, Role
 Attributes = str | Path | pd.DataFrame
 
 SHOWN = {
-    "title": ("title", "name", *sorted(USUAL_NAMES["title"]), "item", "product", "movie"),
+    "title": ("title", "name", "item", "product", "movie"),
     "genres": ("genres", "genre", "category"),
 }
 
@@ -73,8 +73,11 @@ def open_table(
     if isinstance(source, pd.DataFrame):
         source = Table.of_frame(source, f"The {role}s table")
     elif isinstance(source, str | Path):
-        names = id_names(role, chosen) | {"title"}
-        source = open_attributes(Path(source).expanduser(), names, options)
+        source = open_attributes(
+            Path(source).expanduser(),
+            lambda cell: names_ids(cell, role, chosen) or plain(cell) == "title",
+            options,
+        )
     elif not isinstance(source, Table):
         raise InputError(f"{role}s is a DataFrame or a path, not a {type(source).__name__}.")
     if not source.has_header:
@@ -84,8 +87,8 @@ def open_table(
     return source
 
 
-def id_names(role: Role, chosen: str | None = None) -> set[str]:
-    return USUAL_NAMES[role] | {"id", plain(chosen or role)}
+def names_ids(header: str, role: Role, chosen: str | None = None) -> bool:
+    return role_of(header) == role or plain(header) in ("id", plain(chosen or role))
 
 
 def by_id(table: Table, id_column: str) -> pd.DataFrame:
@@ -101,19 +104,22 @@ def shown_names(table: pd.DataFrame) -> dict[str, str]:
     by_plain_name = {plain(column): column for column in reversed(table.columns)}
     renames = {}
     for shown, names_in_use in SHOWN.items():
-        if columns := [by_plain_name[name] for name in names_in_use if name in by_plain_name]:
+        columns = [by_plain_name[name] for name in names_in_use if name in by_plain_name]
+        columns += [column for column in table.columns if role_of(column) == shown]
+        # A column such as "product" holds the title only where nothing else does.
+        if columns := sorted(columns, key=lambda column: role_of(column) == "item"):
             renames[shown if shown in table else columns[0]] = shown
     return renames
 
 
 def _id_column(source: Table, role: Role, chosen: str | None, known: pd.Series) -> tuple[str, int]:
     """The column that holds most of the log's ids, and how many."""
-    table, names = source.cells, id_names(role, chosen)
+    table = source.cells
 
     def count_known(column: str) -> int:
         return int(known.isin(id_keys(table[column].astype("str"))).sum())
 
-    candidates = [column for column in table.columns if plain(column) in names] or source.columns
+    candidates = [c for c in table.columns if names_ids(c, role, chosen)] or source.columns
     # In a tie, a bare "id" may only count rows.
     candidates.sort(key=lambda column: (plain(column) != plain(chosen), plain(column) == "id"))
     matches = {column: count_known(column) for column in candidates}

@@ -1,7 +1,7 @@
 """Which column of a table plays which role."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import product
 
 from recolab.data.options import DataOptions
@@ -9,6 +9,8 @@ from recolab.errors import InputError
 
 NO_COLUMN = "none"
 LISTED_COLUMNS = 20
+
+HeaderTest = Callable[[str], bool]
 
 
 def _joined(starts: str, ends: str) -> set[str]:
@@ -37,6 +39,7 @@ USUAL_NAMES = {
     | _joined(f"lineitem {_THINGS}", "name")
     | {"description"},
 }
+COLUMN_ROLES = tuple(USUAL_NAMES)
 HEADERLESS_ROLES = ("user", "item", "rating", "time")
 
 
@@ -45,14 +48,19 @@ def plain(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name).casefold())
 
 
+def role_of(header: object) -> str | None:
+    """Return the role that a header suggests, such as "user" for CustomerID."""
+    return next((role for role, names in USUAL_NAMES.items() if plain(header) in names), None)
+
+
 def chosen_columns(options: DataOptions) -> dict[str, str]:
     return {role: name for role in USUAL_NAMES if (name := getattr(options, f"{role}_col"))}
 
 
-def header_names(options: DataOptions) -> set[str]:
-    """The plain names that mark a line as the header."""
+def log_header_test(options: DataOptions) -> HeaderTest:
+    """Return a test for the cells that mark a line as a log's header."""
     chosen = {plain(name) for name in chosen_columns(options).values() if not name.isdigit()}
-    return chosen.union(*USUAL_NAMES.values())
+    return lambda cell: plain(cell) in chosen or role_of(cell) is not None
 
 
 def names_a_log(columns: Iterable[str], options: DataOptions) -> bool:

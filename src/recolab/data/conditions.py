@@ -43,6 +43,11 @@ class Condition:
     def __str__(self) -> str:
         return f"{self.column!r} {self.relation} {' or '.join(self._choices)}"
 
+    def by_role(self, roles: dict[str, str]) -> str:
+        """Write the condition so that it also fits a table with other headers, as rating>=4."""
+        measures = {roles[role]: role for role in ("rating", "weight") if role in roles}
+        return f"{measures.get(self.column, self.column)}{self.relation}{self.value}"
+
     def holds(self, cells: pd.DataFrame, options: DataOptions, source: str) -> pd.Series:
         column = plain_cells(cells[self.column])
         if self.relation not in ORDERINGS:

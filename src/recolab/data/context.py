@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import kinds
-from recolab.data.columns import USUAL_NAMES, find_column, plain
+from recolab.data.columns import COLUMN_ROLES, find_column, plain, role_of
 from recolab.data.options import DataOptions
 from recolab.data.times import parse_times
 from recolab.errors import InputError
@@ -19,7 +19,7 @@ TIME_PARTS = {
     "month": lambda times: times.dt.month,
 }
 # recolab's own tables have these columns.
-RESERVED = {*USUAL_NAMES, "position", "prediction", "rank", "score", "fallback", "low", "high"}
+RESERVED = {*COLUMN_ROLES, "position", "prediction", "rank", "score", "fallback", "low", "high"}
 
 
 def stored_as(name: str) -> str:
@@ -72,7 +72,7 @@ def days_of(table: pd.DataFrame) -> Floats | None:
 
 
 def times_of(table: pd.DataFrame) -> pd.Series | None:
-    time = next((column for column in table.columns if plain(column) in USUAL_NAMES["time"]), None)
+    time = next((column for column in table.columns if role_of(column) == "time"), None)
     if time is None:
         return None
     try:

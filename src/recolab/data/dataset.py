@@ -24,6 +24,7 @@ _FACTS = (
     "notes",
     "kinds",
     "negatives",
+    "positive",
 )
 FEWEST_TO_RANK = 3  # a user's items: one each for training, validation and test
 
@@ -47,6 +48,7 @@ class Dataset:
     set_aside: pd.DataFrame | None = None  # the unusable rows, with their places and reasons
     rating_test: pd.DataFrame | None = None  # test ratings that were published with it
     negatives: int = NEGATIVES  # for each row, where the click task has to draw them
+    positive: str | None = None  # the rule that was given, such as "rating>=4" or "all"
     kinds: dict[Role, dict[str, Kind]] = field(default_factory=dict)  # of the features' columns
     user_features: pd.DataFrame | None = None  # those columns, parsed, and indexed by id
     item_features: pd.DataFrame | None = None

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from recolab.data import values
-from recolab.data.columns import NO_COLUMN, USUAL_NAMES, find_column, plain, some_of
+from recolab.data.columns import NO_COLUMN, find_column, plain, role_of, some_of
 from recolab.data.encoding import UNSPACED, Field, members_of
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
@@ -160,7 +160,7 @@ def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: boo
     if bare.str.fullmatch(r"\d+,\d\d").mean() < 0.5 and _holds_sets(text, counts):
         return "set"
     n_words = (text.str.count(rf"\s+|[{UNSPACED}]{{2}}") + 1).mean()
-    is_title = plain(column.name) in {"name", *USUAL_NAMES["title"]}
+    is_title = plain(column.name) == "name" or role_of(column.name) == "title"
     if n_words > 5 or (len(text) > counts.sum() / 2 and (n_words > 1.2 or is_title)):
         return "text"
     mostly_unique = len(text) > max(counts.sum() / 2, FEW_VALUES)

@@ -132,6 +132,7 @@ def interpret(table: Table, options: DataOptions) -> Reading:
         weighting=options.weighting,
         notes=(*_how_it_was_read(table, described, context.kinds, parsed.time_form), *choices),
         negatives=options.negatives,
+        positive=positive.by_role(roles) if positive else options.positive,
         kinds={"context": context.kinds},
     )
     unrated = parsed.unrated.intersection(usable)

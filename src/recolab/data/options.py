@@ -11,6 +11,7 @@ from recolab.vocabulary import Weighting
 
 MAX_SET_ASIDE = 0.5
 NEGATIVES = 4
+EVERY_RATING = "all"  # the value of `positive` that gives the literature's rule
 
 
 class DataOptions(Schema):

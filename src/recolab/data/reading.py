@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from recolab.data.attributes import Attributes, with_attributes, with_table
-from recolab.data.columns import USUAL_NAMES
+from recolab.data.columns import COLUMN_ROLES
 from recolab.data.dataset import Dataset
 from recolab.data.formats.parts import is_pattern
 from recolab.data.formats.table import Table
@@ -72,7 +72,7 @@ def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
     table = replace(Table.of_frame(tables.pop("interactions"), name), implied=implied)
     reading = interpret(table, options)
     rows = reading.dataset.interactions
-    others = table.cells.drop(columns=[*USUAL_NAMES, *rows.columns], errors="ignore")
+    others = table.cells.drop(columns=[*COLUMN_ROLES, *rows.columns], errors="ignore")
     if (test := tables.get("rating_test")) is not None:
         tables["rating_test"] = read(test, exclude_items=options.exclude_items).interactions
     dataset = replace(

@@ -1,7 +1,7 @@
 """What a trained model is given later: a history, a context, or newcomers' attributes."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from recolab.data import attributes, kinds, values
 from recolab.data.catalogue import Catalogue
-from recolab.data.columns import USUAL_NAMES, plain, some_of
+from recolab.data.columns import plain, role_of, some_of
 from recolab.data.context import stored_as, with_time_parts
 from recolab.data.encoding import Encoded, Encoder
 from recolab.data.formats.table import Table
@@ -32,10 +32,10 @@ def read_history(history: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
         raise InputError('A history is a DataFrame, as in pd.DataFrame({"item": [1, 2]}).')
     if history.empty:
         return as_ids(ANONYMOUS), pd.DataFrame(columns=["user", "item"], dtype=float)
-    names = set(map(plain, history.columns))
-    if not USUAL_NAMES["item"] & names:
+    roles = set(map(role_of, history.columns))
+    if "item" not in roles:
         raise InputError("A history needs a column named item.")
-    if not USUAL_NAMES["user"] & names:
+    if "user" not in roles:
         history = history.assign(user=ANONYMOUS)
     dataset = read(history, order="file", max_set_aside=1)
     rows = dataset.in_order(seed=0)
@@ -50,7 +50,7 @@ def read_context(given: Context, n_rows: int, encoder: Encoder) -> tuple[Encoded
         ignored = isinstance(given, Mapping) and given
         return None, ["This model learned from no context, and ignores it."] if ignored else []
     if isinstance(given, Mapping):
-        refuse_unknown(given, encoder, "context", also=USUAL_NAMES["time"])
+        refuse_unknown([name for name in given if role_of(name) != "time"], encoder, "context")
         table, rows = pd.DataFrame([given], [0]), np.zeros(n_rows, int)
     elif len(given) == n_rows:
         table, rows = given.reset_index(drop=True), np.arange(n_rows)
@@ -92,10 +92,8 @@ def read_arrivals(
     return found, dict(zip(id_keys(titles.index.to_series()), titles.astype(str), strict=True))
 
 
-def refuse_unknown(
-    given: Mapping[str, Any], encoder: Encoder, role: Role, also: Collection[str] = ()
-) -> None:
-    known = {*map(plain, encoder.kinds), *also}
+def refuse_unknown(given: Iterable[str], encoder: Encoder, role: Role) -> None:
+    known = set(map(plain, encoder.kinds))
     if unknown := [name for name in given if plain(name) not in known]:
         choices = suggest(str(unknown[0]), list(encoder.kinds))
         raise InputError(f"This model's {role} has no {unknown[0]!r}. {choices}")
@@ -104,8 +102,8 @@ def refuse_unknown(
 def _id_column(table: Table, role: Role, catalogue: Catalogue) -> str:
     """No log is at hand to match ids against, so it goes by its header."""
     first, features = plain(catalogue.id_headers.get(role, role)), catalogue.features.encoders[role]
-    names = attributes.id_names(role, first) - set(map(plain, features.kinds))
-    if not (named := [column for column in table.columns if plain(column) in names]):
+    free = [c for c in table.columns if plain(c) not in map(plain, features.kinds)]
+    if not (named := [column for column in free if attributes.names_ids(column, role, first)]):
         raise InputError(f"{table.name} has no column of {role} ids. Give it the header {role}.")
     # Beside product_id, product is its name, and a bare "id" may only count rows.
     return min(named, key=lambda c: (plain(c) != first, plain(c) == "id", plain(c)[-2:] != "id"))

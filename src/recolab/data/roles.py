@@ -5,7 +5,7 @@ import re
 from recolab.data.columns import HEADERLESS_ROLES, assign_roles
 from recolab.data.conditions import NUMBER, Condition
 from recolab.data.formats.table import Table
-from recolab.data.options import DataOptions
+from recolab.data.options import EVERY_RATING, DataOptions
 from recolab.errors import InputError
 
 TIME = re.compile(r"\d{9,}(\.\d+)?|\d+[-/.]\d+[-/.]\d+.*")
@@ -18,10 +18,10 @@ def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condit
     roles = {
         r: c for r, c in roles.items() if r in ("user", "item") or table.cells[c].notna().any()
     }
-    if options.positive is None:
+    if options.positive in (None, EVERY_RATING):
         return roles, None
     judged = next((roles[role] for role in ("label", "rating", "weight") if role in roles), None)
-    positive = Condition.parse(options.positive, "--positive", table, judged)
+    positive = Condition.parse(str(options.positive), "--positive", table, judged)
     if not all(NUMBER.fullmatch(value.strip()) for value in positive.value.split(",")):
         # A column of words, whatever it is called, holds no ratings.
         roles = {

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from recolab.data.columns import header_names, names_a_log, plain, some_of
+from recolab.data.columns import HeaderTest, log_header_test, names_a_log, plain, some_of
 from recolab.data.formats import delimited, records, workbook
 from recolab.data.formats.parts import DECOMPRESSORS, Part, matches, parts_of, root_of
 from recolab.data.formats.table import Table, joined
@@ -64,30 +64,30 @@ def open_log(path: Path, options: DataOptions) -> tuple[Table, Table | None]:
     return replace(log, notes=(*notes, *log.notes)), next(filter(None, catalogues), None)
 
 
-def open_matching(path: Path, columns: list[set[str]], options: DataOptions) -> Table:
-    """The files and sheets that have a column by one of each set's names, as one table."""
-    name, known = source_name(path), set[str]().union(*columns)
+def open_matching(path: Path, columns: list[HeaderTest], options: DataOptions) -> Table:
+    """The files and sheets that have a column for each of these tests, as one table."""
+    name = source_name(path)
     tables = [
         table
         for part in _worth_reading(parts_of(path), options, name)
-        for table in _tables(part, options, known)
+        for table in _tables(part, options, lambda cell: any(test(cell) for test in columns))
         if _is_chosen(table.name, options) or _is_chosen(part.name, options)
     ]
     if not tables:
         raise InputError(f"--part {options.part} matches no file or sheet of {name}.")
-    found = [sum(bool(names & set(map(plain, t.columns))) for names in columns) for t in tables]
+    found = [sum(any(map(test, t.columns)) for test in columns) for t in tables]
     kept = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
     table = replace(kept[0], name=name) if len(kept) == 1 else joined(kept, name)
     origin = f"The rows of {name} are from {some_of((t.name for t in kept), LISTED_FILES)}."
     return replace(table, notes=(origin,) * (len(tables) > 1))
 
 
-def open_attributes(path: Path, known_names: set[str], options: DataOptions) -> Table:
+def open_attributes(path: Path, is_header: HeaderTest, options: DataOptions) -> Table:
     first, *more = parts_of(path)
     if table := _catalogue(first):
         return table
     how = DataOptions(encoding=options.encoding)  # the log's other options are not this file's
-    tables = [_tables(part, how, known_names)[0] for part in (first, *more)]
+    tables = [_tables(part, how, is_header)[0] for part in (first, *more)]
     return joined(tables, source_name(path)) if more else replace(tables[0], name=source_name(path))
 
 
@@ -123,21 +123,21 @@ def _log_tables(part: Part, options: DataOptions) -> list[Table]:
     for layout in (netflix, jester):
         if layout.holds_ratings(part):
             return [layout.read_ratings(part)]
-    tables = _tables(part, options, header_names(options))
+    tables = _tables(part, options, log_header_test(options))
     # Spark and Hive keep a column in the folders' names, as in day=2024-05-01/part-0.parquet.
     folders = (step.partition("=") for step in PurePosixPath(part.name).parent.parts)
     keys = {key: value for key, equals, value in folders if equals and key not in tables[0].columns}
     return [book_crossing.recognised(replace(t, cells=t.cells.assign(**keys))) for t in tables]
 
 
-def _tables(part: Part, options: DataOptions, known_names: set[str]) -> list[Table]:
+def _tables(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Table]:
     if part.suffix in records.PARQUET_SUFFIXES:
         return [records.read_parquet(part)]
     if part.suffix in workbook.SUFFIXES:
-        return workbook.read(part, options, known_names)
+        return workbook.read(part, options, is_header)
     if part.suffix in records.JSON_SUFFIXES or part.content.startswith(b'{"'):
         return [records.read_json(part, options)]
-    return [delimited.read(part, options, known_names)]
+    return [delimited.read(part, options, is_header)]
 
 
 def _without_side_tables(tables: list[Table], options: DataOptions) -> list[Table]:

@@ -49,6 +49,10 @@ class Step:
     def folder(self) -> Path:
         return self.place(self)
 
+    @property
+    def is_done(self) -> bool:
+        return self.folder.is_dir()
+
     def given(self, stand_in: Callable[["Step"], Any]) -> dict[str, Any]:
         """The arguments, with something in the place of each step."""
         return {name: swapped(value, Step, stand_in) for name, value in self.arguments.items()}
@@ -60,7 +64,7 @@ class Step:
 
     def run_unless_done(self) -> None:
         """Only for a folder that is named by its key."""
-        if not self.folder.is_dir():
+        if not self.is_done:
             self.run()
 
 

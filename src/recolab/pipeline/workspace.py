@@ -13,7 +13,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from recolab.data.attributes import SHOWN, Attributes
-from recolab.data.columns import NO_COLUMN, USUAL_NAMES
+from recolab.data.columns import COLUMN_ROLES, NO_COLUMN
 from recolab.data.context import stored_as
 from recolab.data.dataset import Dataset
 from recolab.data.kinds import flat
@@ -82,7 +82,7 @@ def source_options(source: Source) -> dict[str, Any]:
         "context_cols": source.with_kinds("context"),
     }
     if source.context_columns:  # whose names must not be taken for roles
-        options |= {f"{r}_col": r if r in source.interactions else NO_COLUMN for r in USUAL_NAMES}
+        options |= {f"{r}_col": r if r in source.interactions else NO_COLUMN for r in COLUMN_ROLES}
     for role in SIDES:
         if (table := _attributes(source, role)) is not None:
             options[f"{role}s"] = as_file(table, f"{role}s")

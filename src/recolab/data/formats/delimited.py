@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from charset_normalizer import from_bytes
 
+from recolab.data.columns import HeaderTest
 from recolab.data.formats.grid import ROWS_SEARCHED, find_start, table_of
 from recolab.data.formats.parts import Part
 from recolab.data.formats.table import Table
@@ -63,7 +64,7 @@ def decode(part: Part, encoding: str | None) -> tuple[bytes, str]:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), name
 
 
-def read(part: Part, options: DataOptions, known_names: set[str]) -> Table:
+def read(part: Part, options: DataOptions, is_header: HeaderTest) -> Table:
     text, encoding = decode(part, options.encoding)
     separator, escape = _detect(text, options.separator)
     text, dialect = (
@@ -72,7 +73,7 @@ def read(part: Part, options: DataOptions, known_names: set[str]) -> Table:
     )
     lines = list(islice(BytesIO(text), ROWS_SEARCHED))
     top = [dialect.cells(line[:SAMPLE_CHARACTERS].decode(errors="ignore")) for line in lines]
-    if not (found := find_start(top, known_names, options.header)):
+    if not (found := find_start(top, is_header, options.header)):
         raise InputError(
             f"{part.name} is not a table of two columns or more. Its values must be separated by "
             f"{', '.join(SEPARATORS.values())}, or what --separator names."

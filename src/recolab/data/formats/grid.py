@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.data.columns import plain
+from recolab.data.columns import HeaderTest
 from recolab.data.formats.table import Table
 from recolab.vocabulary import Ints
 
@@ -15,13 +15,13 @@ NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 
 def find_start(
-    top: list[list[str]], known_names: set[str], header: bool | None
+    top: list[list[str]], is_header: HeaderTest, header: bool | None
 ) -> tuple[int, bool] | None:
     """The first row below any title, and whether it is a header. None if there is no table."""
 
     def names_in(row: int) -> int:
         is_data = any(cell.isdigit() for cell in top[row][:2])
-        return 0 if is_data else len(set(map(plain, top[row])) & known_names)
+        return 0 if is_data else sum(map(is_header, set(top[row])))
 
     counts = {row: count for row, cells in enumerate(top) if (count := sum(map(bool, cells)))}
     if not counts:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
+from recolab.data.columns import HeaderTest
 from recolab.data.formats.grid import ROWS_SEARCHED, find_start, table_of
 from recolab.data.formats.parts import Part, Room
 from recolab.data.formats.table import Table
@@ -35,12 +36,12 @@ def sheets(part: Part) -> dict[str, list[list[Any]]]:
         ) from None
 
 
-def read(part: Part, options: DataOptions, known_names: set[str]) -> list[Table]:
+def read(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Table]:
     """A table for each sheet that holds one. Cells become text, as in a CSV of that sheet."""
     tables = []
     for sheet, rows in sheets(part).items():
         rows = [[id_key(cell).strip() for cell in row] for row in rows]
-        if found := find_start(rows[:ROWS_SEARCHED], known_names, options.header):
+        if found := find_start(rows[:ROWS_SEARCHED], is_header, options.header):
             start, has_header = found
             grid, numbers = pd.DataFrame(rows[start:], dtype="str"), np.arange(start, len(rows)) + 1
             name, grid = f"{part.name}/{sheet}", grid.mask(grid == "")

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import ConfigDict, field_validator
 
 from recolab.data import propensities, values
-from recolab.data.columns import NO_COLUMN, USUAL_NAMES, find_column, plain, some_of
+from recolab.data.columns import NO_COLUMN, USUAL_NAMES, HeaderTest, find_column, plain, some_of
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
@@ -76,13 +76,11 @@ class Sheet:
         options: LogOptions,
     ) -> "Sheet":
         chosen = {role: getattr(options, f"{role}_col", None) for role in (*needed, *optional)}
-        names = {role: {plain(name)} if name else NAMES[role] for role, name in chosen.items()}
         if isinstance(source, pd.DataFrame):
             table = Table.of_frame(source, subject)
         elif isinstance(source, str | Path):
-            table = open_matching(
-                Path(source).expanduser(), [names[r] for r in needed], options.of_data
-            )
+            tests = [_header_test(role, chosen[role]) for role in needed]
+            table = open_matching(Path(source).expanduser(), tests, options.of_data)
         else:
             raise InputError(f"{subject.capitalize()} is a path or a DataFrame.")
         roles: dict[str, str] = {}
@@ -147,6 +145,10 @@ class Sheet:
             )
             shown = self.table.show(bad[:EXAMPLES], list(self.roles.values()))
             raise InputError("\n".join(["\n  ".join([headline, *shown]), *cure]))
+
+
+def _header_test(role: str, chosen: str | None) -> HeaderTest:
+    return lambda header: plain(header) in ({plain(chosen)} if chosen else NAMES[role])
 
 
 def _column(role: str, chosen: str | None, columns: list[str], table: Table) -> str | None:
