@@ -74,7 +74,8 @@ stages:
     <<: *evaluate
     matrix: *ranking
 
-  # Always runs, so that a deleted MLflow store or runs/dvc is filled again. It trains nothing.
+  # Always runs, so that a deleted MLflow store or runs/dvc is filled again. It trains only the
+  # further seeds that a close call needs, and keeps their scores in .recolab/.
   report:
     cmd: recolab stage report
     always_changed: true

@@ -40,7 +40,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for task in [arguments.task] if arguments.task else TASKS:
         train, test = split(arguments.dataset, task)
-        bare, metric = recolab.read(train, order="file"), deciding_metric(task)
+        bare, metric = recolab.read(train, order="file", positive="all"), deciding_metric(task)
         described = replace(recolab.read(arguments.dataset), interactions=train)
         for name in arguments.models or MODELS:
             model = model_class(name)

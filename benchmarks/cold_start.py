@@ -55,12 +55,15 @@ def main() -> None:
     for seed in range(arguments.splits):
         rng = np.random.default_rng([seed, 1])
         train, test = hold_out(data.interactions, arguments.split, "ranking", rng, HELD_OUT)
-        scores = {"ridge": ridge(data, train, test)} if rules.new_items else {}
+        widths, scores = [], {"ridge": ridge(data, train, test)} if rules.new_items else {}
         for name in arguments.models.split(","):
             model = recolab.fit(name, replace(data, interactions=train), "ranking", seed)
-            scores[name] = protocol(model, test, rules).estimates()[f"ndcg_at_{K}"].value
+            estimate = protocol(model, test, rules).judge().estimates[f"ndcg_at_{K}"]
+            scores[name] = estimate.value
+            widths.append(f"{name} {np.ptp(estimate.interval(seed)):.3f}")
         table.append(scores)
         print(seed, *(f"{name} {score:.4f}" for name, score in scores.items()), flush=True)
+        print("  widths of the 95% intervals:", *widths, flush=True)
     print("mean", *(f"{name} {score:.4f}" for name, score in pd.DataFrame(table).mean().items()))
 
 

@@ -41,7 +41,7 @@ def simulated(n_rows: int, n_items: int) -> Dataset:
         columns[role] = rng.choice(count, n_rows, p=weights / weights.sum())
         factors.append(rng.standard_normal((count, 8), np.float32)[columns[role]])
     ratings = np.round(3 + np.vecdot(*factors) / 4 + rng.normal(0, 0.7, n_rows)).clip(1, 5)
-    return recolab.read(pd.DataFrame(columns).assign(rating=ratings), order="file")
+    return recolab.read(pd.DataFrame(columns).assign(rating=ratings), order="file", positive="all")
 
 
 def cost(name: str, data: Dataset) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from recolab.pipeline import run_folder
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import ModelsFailedError, Result
+from recolab.pipeline.standing import more_seeds
 from recolab.pipeline.steps.train import load_trials
 from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.tracking.store import Store
@@ -53,6 +54,7 @@ def _compare(experiment: Experiment) -> Result:
                 announce(f"{entry} failed: {failed[str(entry)]}")
             else:
                 run_ids[entry] = tasks.track(plan, entry, store)
+        _settle_close_calls(plan, list(run_ids), steps)
     if not run_ids:
         raise RecolabError("Every model failed, so there is nothing to report.")
 
@@ -75,6 +77,15 @@ def _train_and_evaluate(plan: Plan, entry: Entry, steps: Runner) -> None:
         announce(f"{f'{entry} {round.name}'.strip():<16} {score}  ({cost})")
     for step in plan.evaluations(entry):
         steps.finish(step)
+
+
+def _settle_close_calls(plan: Plan, finished: list[Entry], steps: Runner) -> None:
+    needed = more_seeds(plan, finished)
+    steps.start(step for own in needed.values() for step in own)
+    for entry, own in needed.items():
+        announce(f"{entry!s:<16} is in a close call, so more seeds are tried")
+        for step in own:
+            steps.finish(step)
 
 
 def _tune(plan: Plan, entry: Entry, fold: int, steps: Runner) -> None:

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recolab.evaluation.standings import standings
+from recolab.evaluation.item_groups import closed_up, item_groups, with_item_effects
+from recolab.evaluation.standings import close_calls, standings
 from recolab.evaluation.tallies import pooled, tallies
 from recolab.metrics import click, ranking, rating
 from recolab.metrics.difference import difference, holm
@@ -80,6 +81,53 @@ def test_repeats_stop_a_lucky_seed_from_passing_for_a_better_model():
     }
     assert alarms[1] > 0.5
     assert alarms[3] < 0.07
+
+
+def test_more_seeds_of_a_close_call_stop_a_lucky_seed_and_still_find_a_real_gap():
+    rng, users = np.random.default_rng(0), np.arange(2000)
+
+    def is_told_apart(gap):
+        figures = [[1], [1 + gap]] + rng.normal(0, 0.002, (2, 3))
+        models = [Estimate.mean_of(own[0] + rng.normal(0, 0.03, 2000), users) for own in figures]
+        models = [replace(model, by_seed=(model.value,)) for model in models]
+        close = close_calls(models, "rmse", "rating")
+        first = standings(models, "rmse")[1]
+        models = [
+            replace(m, other_seeds=tuple(f[1:])) for m, f in zip(models, figures, strict=True)
+        ]
+        last = standings(models, "rmse", close)[1] if close else first
+        assert last["lead"] == first["lead"]
+        return [row["standing"] != "no clear difference" for row in (first, last)]
+
+    one_seed, three_seeds = np.mean([is_told_apart(0) for _ in range(300)], axis=0)
+    assert one_seed > 0.4
+    assert three_seeds < 0.06
+    assert np.mean([is_told_apart(0.015)[1] for _ in range(100)]) > 0.9
+
+
+def test_where_items_are_drawn_the_interval_covers_the_truth_only_with_their_effects():
+    rng, covered = np.random.default_rng(0), []
+    users, items = np.divmod(np.arange(100 * 30), 30)
+    groups = item_groups(pd.Series(items))
+    for seed in range(60):
+        values = rng.normal(size=30)[items] + rng.normal(size=len(users))
+
+        def mean(kept, values=values):
+            return {"mean": Estimate.mean_of(values[kept], users[kept])}
+
+        plain = mean(groups >= 0)
+        full = with_item_effects(plain, groups, lambda group, mean=mean: mean(groups != group))
+        stored = pooled(tallies(full, pd.RangeIndex(100), 0))
+        ends = [each["mean"].interval(seed) for each in (plain, stored)]
+        covered.append([low <= 0 <= high for low, high in ends])
+    by_users, by_both = np.mean(covered, axis=0)
+    assert by_users < 0.4
+    assert by_both >= 0.88
+
+
+def test_a_list_closes_up_when_an_item_is_left_out():
+    lists = np.array([[4, 7, 9], [7, 2, -1]])
+    assert closed_up(lists, lists == 7).tolist() == [[4, 9, -1], [2, -1, -1]]
 
 
 def test_a_real_gap_is_found_and_its_interval_covers_it():

@@ -24,7 +24,7 @@ CASER: Settings = {"batch_size": 1024, "learning_rate": 0.003, "weight_decay": 0
 
 def read(data: Data) -> Dataset:
     rows = pd.DataFrame({"user": data.users, "item": data.items, "rating": data.ratings})
-    return recolab.read(rows, order="file")
+    return recolab.read(rows, order="file", positive="all")
 
 
 def fit(name: str, data: Data, **settings: Any) -> Recommender:

@@ -22,7 +22,7 @@ from recolab.models import registry
 from recolab.models.base import AnyModel
 from recolab.models.queries import Queries
 from recolab.models.scorer import Lists, Scorer, SeenRule
-from recolab.vocabulary import SIDES, Bools, Floats, Ints, Kind, Role, Task
+from recolab.vocabulary import SIDES, Array, Bools, Floats, Ints, Kind, Role, Task
 
 Ids = Iterable[Any] | int
 INTERVAL_LEVEL = 0.9
@@ -52,9 +52,10 @@ class Recommender:
     titles: dict[str, str] = field(default_factory=dict)  # by id key
     provenance: Provenance = Provenance()
     rule: SeenRule = field(default_factory=SeenRule)
+    popularity: dict[str, Array] | None = None  # of the fallback, where it was saved
 
     def __post_init__(self) -> None:
-        self.scorer = Scorer(self.model, self.rule)
+        self.scorer = Scorer(self.model, self.rule, self.popularity)
         self.users, self.items = self.catalogue.ids["user"], self.catalogue.ids["item"]
 
     def __repr__(self) -> str:
@@ -175,6 +176,7 @@ class Recommender:
     def save(self, folder: str | Path) -> None:
         ids, encoded = self.catalogue.saved()
         history = self.model.data.arrays() | encoded
+        history |= {storage.FALLBACK + n: a for n, a in self.scorer.popular.arrays().items()}
         if self.rule.disliked is not None:
             history |= self.rule.disliked.arrays("disliked_")
         description = {
@@ -184,6 +186,7 @@ class Recommender:
             "seed": self.model.seed,
             "weighting": self.model.weighting,
             "allow_seen": self.allow_seen,
+            "positive": self.rule.positive,
             "n_trained_items": self.model.data.n_items,
             "provenance": asdict(self.provenance),
         }
@@ -205,8 +208,14 @@ class Recommender:
         disliked = None
         if "disliked_items" in history:
             disliked = Histories.of_arrays(history, n_items, "disliked_")
-        rule = SeenRule(facts.get("allow_seen", False), disliked)
-        return cls(name, model, catalogue, ids["titles"], Provenance(**facts["provenance"]), rule)
+        rule = SeenRule(facts.get("allow_seen", False), disliked, facts.get("positive"))
+        popularity = {
+            key.removeprefix(storage.FALLBACK): array
+            for key, array in history.items()
+            if key.startswith(storage.FALLBACK)
+        }
+        provenance = Provenance(**facts["provenance"])
+        return cls(name, model, catalogue, ids["titles"], provenance, rule, popularity)
 
     def numbered(self, pairs: pd.DataFrame) -> tuple[Ints, Ints]:
         if not isinstance(pairs, pd.DataFrame) or not {"user", "item"} <= set(pairs.columns):
@@ -246,13 +255,13 @@ class Recommender:
 
     def _with_history(self, history: pd.DataFrame) -> tuple[pd.Series, Queries]:
         """A user whom the model knows keeps their past, and gains these rows."""
-        asking, rows = read_history(history)
-        if self.task != "rating" and "label" in rows:
-            rows = rows[rows["label"] == 1]
+        asking, rows = read_history(history, None if self.task == "rating" else self.rule.positive)
+        positive = (rows["label"] == 1).to_numpy() | (self.task == "rating")
+        self._find_items(rows["item"][positive])  # which warns of those that it does not know
         queries = self.scorer.queries(self.users.find(asking))
-        askers, items = IdMap(asking).find(rows["user"]), self._find_items(rows["item"])
+        askers, items = IdMap(asking).find(rows["user"]), self.items.find(rows["item"])
         ratings, weights = rows.reindex(columns=["rating", "weight"]).to_numpy(float).T
-        return asking, self.scorer.continued(queries, askers, items, ratings, weights)
+        return asking, self.scorer.continued(queries, askers, items, ratings, weights, positive)
 
     def _find_items(self, ids: pd.Series) -> Ints:
         items = self.items.find(ids)

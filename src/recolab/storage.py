@@ -3,7 +3,8 @@
 model.json     the format's version, the model's name, task and settings, and how it was trained
 ids.json       the users' and items' own ids, in the model's order, the items' titles, and
                the encoders of their attributes
-history.npz    each user's training interactions, and the encoded attributes
+history.npz    each user's training interactions, the encoded attributes, and what the
+               fallback has counted
 weights.npz    what the model learned, by name
 """
 
@@ -19,6 +20,7 @@ from recolab.files import new_folder, read_json, write_json
 from recolab.vocabulary import Array
 
 FORMAT = 2
+FALLBACK = "fallback_"  # the prefix of its arrays in history.npz
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,27 @@ def read(folder: Path) -> Contents:
             if version == 1:  # it had no attributes, and only the items of its training rows
                 ids |= {"encoders": {}, "id_headers": {}}
                 description["n_trained_items"] = len(ids["items"])
+            if f"{FALLBACK}counts" not in history:
+                _count_rows(description, history, weights)
             return Contents(description, ids, history, weights)
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Copy or save it again.") from None
     raise InputError(
         f"{folder} is in format {version}, and this recolab reads up to {FORMAT}. Upgrade recolab."
     )
+
+
+def _count_rows(
+    description: dict[str, Any], history: dict[str, Array], weights: dict[str, Array]
+) -> None:
+    """A model that has no saved fallback took popularity from all its rows, and keeps doing so."""
+    items, n_items = history["items"], description["n_trained_items"]
+    counted: dict[str, Array] = {"counts": np.bincount(items, minlength=n_items)}
+    if description["task"] == "click":
+        counted["clicks"] = np.bincount(items, history["ratings"], n_items)
+    history |= {FALLBACK + name: array for name, array in counted.items()}
+    if description["name"] == "popular":
+        weights |= counted
 
 
 def _arrays(path: Path) -> dict[str, Array]:

@@ -75,6 +75,8 @@ def recommend(
             cause = "cannot use a new user's history"
         elif history is not None or scorer.can_score("user", number)[0]:
             cause = "knows nothing that goes with this history"
+        elif scorer.queries(number).disliked:
+            cause = f"knows only of items that user {who} rated low"
         else:
             cause = f"has not seen user {who}" if number[0] < 0 else _why_not(recommender, "user")
         notes.append(f"{name} {cause}, {POPULAR}")

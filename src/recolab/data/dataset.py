@@ -101,13 +101,6 @@ class Dataset:
         return bool(rows["label"].all()) if "label" in rows else not self.has_ratings
 
     @property
-    def click_threshold(self) -> float | None:
-        """With ratings and no labels, a click is a rating above the middle of the scale."""
-        if "label" in self.interactions or not self.has_ratings:
-            return None
-        return float(np.mean(self.scale or ()))
-
-    @property
     def scale(self) -> tuple[float, float] | None:
         """The ratings' range, as it was stated or else as it is found."""
         if self.rating_range or not self.has_ratings:
@@ -146,8 +139,10 @@ class Dataset:
         return rows.take(order).reset_index(drop=True)
 
     def rows_for(self, task: Task, seed: int) -> pd.DataFrame:
-        """What a task learns from, oldest first: each pair's last rating, every positive, or
-        every row with its label.
+        """Return the rows that a task splits, oldest first.
+
+        Rating takes each pair's last rating, and ranking every row that is not labelled 0. Ratings
+        become labels only after the split, since their scale must come from the training rows.
         """
         if task == "rating" and not self.has_ratings:
             raise InputError(
@@ -159,25 +154,28 @@ class Dataset:
             rows = rows[rows["label"] == 1] if "label" in rows else rows
         elif task == "click" and self.draws_negatives:
             rows = rows.assign(label=np.int8(1))
-        elif task == "rating" or "label" not in rows or self._is_all_rated:
+        elif task == "rating" or self.clicks_are_ratings:
             rows = rows.dropna(subset="rating").drop_duplicates(["user", "item"], keep="last")
-        if task == "click" and "label" not in rows:
-            rows = rows.assign(label=(rows["rating"] > self.click_threshold).astype(np.int8))
         if task != "rating" and "label" in rows and not rows["label"].any():
             aim = "rank" if task == "ranking" else "predict (see --positive)"
             raise InputError(f"{self.name}: every label is 0, so there is nothing to {aim}.")
         return rows.reset_index(drop=True)
 
     @property
-    def _is_all_rated(self) -> bool:
-        return self.has_ratings and bool(self.interactions["rating"].notna().all())
+    def clicks_are_ratings(self) -> bool:
+        """Whether each row of the click task is a rating, of which a pair has only one."""
+        rows = self.interactions
+        return self.has_ratings and ("label" not in rows or bool(rows["rating"].notna().all()))
 
     def skipped_up_to(self, rows: pd.DataFrame) -> pd.DataFrame | None:
-        """The rows labelled 0, but for any that lie in the future of the positive `rows`."""
+        """Return the rows labelled 0 that a model trained on the positive `rows` may know of."""
         if "label" not in self.interactions:
             return None
         skipped = self.interactions[self.interactions["label"] == 0]
-        if "time" not in skipped or len(rows) + len(skipped) == len(self.interactions):
+        if len(rows) + len(skipped) == len(self.interactions):
+            return skipped
+        skipped = skipped[skipped["user"].isin(rows["user"]) & skipped["item"].isin(rows["item"])]
+        if "time" not in skipped:
             return skipped
         latest = rows.groupby("user")["time"].max().reindex(skipped["user"])
         return skipped[skipped["time"].to_numpy() <= latest.to_numpy()]

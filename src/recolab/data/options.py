@@ -42,7 +42,9 @@ class DataOptions(Schema):
     unrated: float | None = Field(None, description="The rating that means 'no rating', such as 0.")
     weighting: Weighting = Field("log", description="How much a weight counts; log.")
     positive: str | None = Field(
-        None, description="What is a positive: a least value (4), a value (Good) or event=buy."
+        None,
+        description="What is a positive: a least value (4), a value (Good), event=buy, or all. "
+        "By default, a rating that is not below the middle of the scale.",
     )
     negatives: int = Field(
         NEGATIVES, ge=1, le=100, description="Drawn for each row, to give the click task labels; 4."
@@ -94,7 +96,8 @@ class DataOptions(Schema):
     @field_validator("positive", mode="before")
     @classmethod
     def _truth_as_text(cls, value: Any) -> Any:
-        """YAML reads a bare yes as True."""
+        """A column may spell its truth values either way."""
+        value = {"yes": True, "no": False}.get(value, value) if isinstance(value, str) else value
         return f"{value},{'yes' if value else 'no'}" if isinstance(value, bool) else value
 
     @field_validator("separator")

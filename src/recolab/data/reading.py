@@ -68,7 +68,11 @@ def read_path(path: Path, options: DataOptions) -> Reading:
 def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
     named = NAMED[name]
     tables = named.read(folder)
-    implied = {"rating_range": named.rating_range, "order": "file" if named.file_order else None}
+    implied = {
+        "rating_range": named.rating_range,
+        "order": "file" if named.file_order else None,
+        "positive": named.positive,
+    }
     table = replace(Table.of_frame(tables.pop("interactions"), name), implied=implied)
     reading = interpret(table, options)
     rows = reading.dataset.interactions

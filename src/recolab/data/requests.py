@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data import attributes, kinds, values
+from recolab.data import attributes, kinds, positives, values
 from recolab.data.catalogue import Catalogue
 from recolab.data.columns import plain, role_of, some_of
 from recolab.data.context import stored_as, with_time_parts
@@ -26,20 +26,40 @@ ANONYMOUS = "(new user)"
 LISTED_VALUES = 3
 
 
-def read_history(history: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
-    """Who is asking, and their rows, oldest first."""
+def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd.DataFrame]:
+    """Return who is asking, and their rows, oldest first.
+
+    Each row has a label: its own, or else the one that the model's rule for positives gives it.
+    """
     if not isinstance(history, pd.DataFrame):
         raise InputError('A history is a DataFrame, as in pd.DataFrame({"item": [1, 2]}).')
     if history.empty:
-        return as_ids(ANONYMOUS), pd.DataFrame(columns=["user", "item"], dtype=float)
+        return as_ids(ANONYMOUS), pd.DataFrame(columns=["user", "item", "label"], dtype=float)
     roles = set(map(role_of, history.columns))
     if "item" not in roles:
         raise InputError("A history needs a column named item.")
     if "user" not in roles:
         history = history.assign(user=ANONYMOUS)
-    dataset = read(history, order="file", max_set_aside=1)
+    judged = positives.column_of(rule, history)
+    if not any(role_of(column) == "label" and column != judged for column in history.columns):
+        labels = positives.is_positive(rule, history)
+        if judged and _would_be_misread(history[judged]):
+            history = history.drop(columns=judged)
+        history = history.assign(label=labels)
+    # Named, so that a history in which every rating is the same keeps them.
+    rated = [column for column in history.columns if role_of(column) == "rating"]
+    options = {"rating_col": rated[0]} if len(rated) == 1 else {}
+    dataset = read(history, order="file", max_set_aside=1, **options)
     rows = dataset.in_order(seed=0)
+    rows = rows if "label" in rows else rows.assign(label=1)
     return dataset.interactions["user"].drop_duplicates().reset_index(drop=True), rows
+
+
+def _would_be_misread(judged: pd.Series) -> bool:
+    """The column that a rule judges holds no 0/1 labels and, if it holds words, no amounts."""
+    has_words = pd.to_numeric(judged, errors="coerce").isna().all()
+    role = role_of(judged.name)
+    return role == "label" or (role in ("rating", "weight") and bool(has_words))
 
 
 def read_context(given: Context, n_rows: int, encoder: Encoder) -> tuple[Encoded | None, list[str]]:

@@ -5,7 +5,8 @@ import pandas as pd
 
 from recolab.data.clicks import with_negatives
 from recolab.data.dataset import Dataset
-from recolab.data.ids import IdMap
+from recolab.data.ids import IdMap, id_keys
+from recolab.data.positives import with_labels
 from recolab.errors import InputError
 from recolab.vocabulary import Bools, Ints, Role, SplitName, Task
 
@@ -99,10 +100,11 @@ def fold(
 def labelled(
     parts: list[pd.DataFrame], dataset: Dataset, task: Task, split: SplitName, seed: int
 ) -> list[pd.DataFrame]:
-    """Train, validation and any test rows, with negatives if the click task has to draw them.
+    """Label train, validation and any test rows, and draw negatives if the click task has none.
 
     A part's negatives avoid its own and the earlier parts' positives, and know of no later part.
     """
+    parts = with_labels(parts, dataset, task)
     if task != "click" or not dataset.draws_negatives:
         return parts
     filled = []
@@ -165,9 +167,34 @@ def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     return found
 
 
-def targets(held: pd.DataFrame, known: pd.DataFrame, task: Task, allow_seen: bool) -> pd.DataFrame:
-    """The held-out rows that are scored: a repeat of a known pair only if it may be listed.
+def copies_of(test: pd.DataFrame, rows: pd.DataFrame) -> Bools:
+    """Mark the rows that a given test file holds too.
 
-    Every showing of an item is a new chance of a click.
+    A time or a basket tells the same event from a repeat of its user and item. Without either,
+    each test row is taken for the latest row of its pair that no other test row has claimed.
     """
+    marked = np.zeros(len(rows), bool)
+    suspects = np.flatnonzero(also_in(rows, test))
+    shared = [name for name in ("time", "basket") if name in rows and name in test][:1]
+
+    def events(table: pd.DataFrame) -> pd.MultiIndex:
+        keys = table[["user", "item", *shared]]
+        if shared == ["basket"]:  # whose ids may be numbers in one file and text in the other
+            keys = keys.assign(basket=id_keys(keys["basket"]))
+        elif not shared:
+            keys = keys.assign(later=keys.groupby(["user", "item"]).cumcount(ascending=False))
+        return pd.MultiIndex.from_frame(keys)
+
+    marked[suspects] = events(rows.iloc[suspects]).isin(events(test))
+    return marked
+
+
+def targets(held: pd.DataFrame, known: pd.DataFrame, task: Task, allow_seen: bool) -> pd.DataFrame:
+    """Return the held-out rows that are scored.
+
+    A low rating is no target in ranking, and a repeat of a known pair is one only if it may be
+    listed. In the click task, every showing of an item is a new chance of a click.
+    """
+    if task == "ranking" and "label" in held:
+        held = held[held["label"] == 1]
     return held if allow_seen or task == "click" else held[~also_in(held, known)]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.evaluation import segments
+from recolab.evaluation.item_groups import closed_up, item_groups, with_item_effects
 from recolab.evaluation.metric_names import DEFAULT_K, at
 from recolab.metrics import click, ranking, rating
 from recolab.metrics.estimate import Estimate
@@ -41,7 +42,7 @@ class PairProtocol:
     """
 
     def __init__(self, recommender: Recommender, rows: pd.DataFrame, rules: Rules) -> None:
-        self.recommender = recommender
+        self.recommender, self.new_items = recommender, rules.new_items
         self.scorer, self.rates = recommender.scorer, recommender.task == "rating"
         self.pairs = rows[["user", "item", *rules.context]]
         self.truth = rows["rating" if self.rates else "label"].to_numpy(np.float64)
@@ -61,6 +62,9 @@ class PairProtocol:
 
     def judge(self) -> Judgement:
         estimates, figures = self.estimates(), {"fallback_share": float(self.fallback.mean())}
+        if self.new_items:
+            groups = item_groups(self.pairs["item"])
+            estimates = with_item_effects(estimates, groups, lambda g: self._accuracy(groups != g))
         table = self.pairs.assign(prediction=self.scores, fallback=self.fallback)
         pairs = (
             self.scorer.as_trained("user", self.users),
@@ -93,7 +97,7 @@ class RankingProtocol:
         targets = rows.drop_duplicates([*asker, "item"])
         self.requests = targets[asker].drop_duplicates().reset_index(drop=True)
         self.groups = targets.groupby(asker, sort=False, dropna=False).ngroup().to_numpy(np.int64)
-        self.items = recommender.items.find(targets["item"])
+        self.item_ids, self.items = targets["item"], recommender.items.find(targets["item"])
         self.owners, self.user_ids = pd.factorize(self.requests["user"])
         context = recommender.context(self.requests, len(self.requests), aloud=False)
         users = recommender.users.find(self.requests["user"])
@@ -107,9 +111,9 @@ class RankingProtocol:
         """A number for each pair. Item -1 has a place of its own in each request's row."""
         return requests.astype(np.int64) * (len(self.recommender.items) + 1) + items
 
-    def _accuracy(self, counted: Bools) -> dict[str, Estimate]:
-        """Of the lists, on these of the targets, over the requests that have one."""
-        items = self.lists.items
+    def _accuracy(self, counted: Bools, lists: Ints | None = None) -> dict[str, Estimate]:
+        """Score the lists against the selected targets, over the requests that have one."""
+        items = self.lists.items if lists is None else lists
         relevant = self._cells(self.groups[counted], self.items[counted])
         hits = np.isin(self._cells(np.arange(len(items))[:, None], items), relevant) & (items >= 0)
         n_relevant = np.bincount(self.groups[counted], minlength=len(items))
@@ -118,6 +122,19 @@ class RankingProtocol:
             at(name, self.k): Estimate.mean_of(values, self.owners[judged])
             for name, values in ranking.accuracy(hits[judged], n_relevant[judged], self.k).items()
         }
+
+    def _over_items(self, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+        """An item that is left out is neither a target nor a candidate, so the next moves up."""
+        groups = item_groups(self.item_ids)
+        by_number = np.full(len(self.recommender.items) + 1, -1)  # the last is for item -1
+        by_number[self.items] = groups
+        longer = self.recommender.scorer.lists(self.queries, 2 * self.k + 5, self.allowed).items
+
+        def without(group: int) -> dict[str, Estimate]:
+            lists = closed_up(longer, by_number[longer] == group)
+            return self._accuracy(groups != group, lists[:, : self.k])
+
+        return with_item_effects(estimates, groups, without)
 
     def _new_and_repeat(self) -> dict[str, Estimate]:
         past = self.queries.histories
@@ -132,15 +149,18 @@ class RankingProtocol:
 
     def judge(self) -> Judgement:
         recommender, estimates = self.recommender, self.estimates()
+        if self.allowed is not None:
+            estimates = self._over_items(estimates)
         if recommender.allow_seen:
             estimates |= self._new_and_repeat()
-        data, listed, n_items = recommender.model.data, self.lists.items, len(recommender.items)
+        data, listed = recommender.scorer.positives, self.lists.items
+        n_items, n_users = len(recommender.items), np.count_nonzero(data.lengths)
         audiences = np.pad(data.by_item.lengths, (0, n_items - data.n_items))
         n_candidates = n_items if self.allowed is None else int(self.allowed.sum())
         head = segments.head(audiences)
         figures = {
             at("coverage", self.k): ranking.coverage(listed, n_candidates),
-            at("novelty", self.k): ranking.novelty(listed, np.maximum(audiences, 1) / data.n_users),
+            at("novelty", self.k): ranking.novelty(listed, np.maximum(audiences, 1) / n_users),
             at("head_share", self.k): ranking.head_share(listed[listed >= 0], head),
             "target_head_share": ranking.head_share(self.items, head),
             "fallback_share": float(self.lists.fallback.mean()),

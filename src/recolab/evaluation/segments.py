@@ -17,7 +17,7 @@ THIRDS = (1 / 3, 2 / 3)
 
 def by_history(trained: Ints, asking: Ints) -> dict[str, Bools]:
     """Users with no rows, and each third of the others. Both arrays count a user's rows."""
-    return _bands(asking, np.quantile(trained, THIRDS, method="lower"), trained.max())
+    return _bands(asking, np.quantile(trained[trained > 0], THIRDS, method="lower"), trained.max())
 
 
 def by_popularity(trained: Ints, wanted: Ints) -> dict[str, Bools]:

@@ -12,7 +12,13 @@ def tallies(estimates: dict[str, Estimate], ids: pd.Index, seed: int) -> pd.Data
     """`ids` has the users that the estimates number, and `seed` is the model's."""
     tables = (
         pd.DataFrame({"user": ids[e.users], "total": e.totals, "count": e.counts}).assign(
-            metric=name, seed=seed, power=float(e.power), lowest=e.bounds[0], highest=e.bounds[1]
+            metric=name,
+            seed=seed,
+            power=float(e.power),
+            lowest=e.bounds[0],
+            highest=e.bounds[1],
+            # They belong to no user, and are kept in the first row.
+            item_effects=pd.Series([np.array(e.item_effects)], dtype=object),
         )
         for name, e in estimates.items()
     )
@@ -24,7 +30,8 @@ def pooled(table: pd.DataFrame) -> dict[str, Estimate]:
     estimates = {}
     for name, rows in table.groupby("metric", sort=False):
         by_seed = tuple(_summed(own).value for _, own in rows.groupby("seed"))
-        estimates[str(name)] = replace(_summed(rows), by_seed=by_seed)
+        effects = tuple(np.mean(rows["item_effects"].dropna().tolist(), axis=0))
+        estimates[str(name)] = replace(_summed(rows), by_seed=by_seed, item_effects=effects)
     return estimates
 
 

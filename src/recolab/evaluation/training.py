@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data import splits
+from recolab.data import positives, splits
 from recolab.data.catalogue import Catalogue
 from recolab.data.context import days_of
 from recolab.data.dataset import Dataset
@@ -16,12 +16,12 @@ from recolab.data.ids import IdMap
 from recolab.data.options import DataOptions
 from recolab.data.propensities import check_weighable, inverse_propensities
 from recolab.data.reading import Source, read
-from recolab.errors import InputError
+from recolab.errors import InputError, TrainingError
 from recolab.evaluation.metric_names import deciding_metric, merit
 from recolab.evaluation.progress import Progress, progress_bar
 from recolab.evaluation.protocols import Rules, protocol
 from recolab.models import registry
-from recolab.models.base import LARGEST_SEED, MOST_VALIDATION_USERS, Shape
+from recolab.models.base import LARGEST_SEED, MOST_VALIDATION_USERS, OnEpoch, Shape
 from recolab.models.config import Config, EpochConfig
 from recolab.models.scorer import SeenRule
 from recolab.recommender import Provenance, Recommender
@@ -29,6 +29,7 @@ from recolab.vocabulary import Floats, Task
 
 # Told an epoch's number and its validation score; returns whether the training is worth going on.
 Watch = Callable[[int, float], bool]
+PROBED_USERS = 100
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Training:
 
         config = self.config
         if not isinstance(config, EpochConfig):
-            recommender.model.fit()
+            self._train(recommender, lambda epoch, loss: True)
             return Selection(validation=validate())
         scores: list[dict[str, float]] = []
         curve = []
@@ -89,7 +90,7 @@ class Training:
             more = config.goes_on(epoch, chosen()) and epoch < config.planned_epochs
             return more and watch(epoch, scores[-1][metric])
 
-        recommender.model.fit(on_epoch)
+        self._train(recommender, on_epoch)
         return Selection(chosen(), scores[chosen() - 1], curve)
 
     def fit(self, rows: pd.DataFrame, epochs: int | None) -> Recommender:
@@ -100,13 +101,32 @@ class Training:
             self.progress("fitting", epoch, epochs or epoch)
             return epoch != epochs
 
-        recommender.model.fit(on_epoch)
+        self._train(recommender, on_epoch)
         provenance = Provenance(epochs, self.dataset.simulated)
         return replace(recommender, titles=self.dataset.item_text("title"), provenance=provenance)
+
+    def _train(self, recommender: Recommender, on_epoch: OnEpoch) -> None:
+        """An extreme penalty leaves scores of 0, as surely as a large learning rate leaves NaN."""
+        model, scorer = recommender.model, recommender.scorer
+        model.fit(on_epoch)
+        changed = self.config.model_dump(exclude_defaults=True)
+        if self.task != "ranking" or "regularization" not in changed:
+            return
+        users = np.arange(min(PROBED_USERS, model.data.n_users))  # numbered by hash, so a sample
+        queries = scorer.queries(users)
+        if (scorer.lists(queries, 1).fallback & scorer.is_personal(queries)).mean() > 0.5:
+            raise TrainingError(
+                f"{self.name} gives most users a score of 0 for every new item, so its lists would "
+                "be the fallback's. Set regularization nearer to its default."
+            )
 
     def untrained(self, rows: pd.DataFrame) -> Recommender:
         """Number the ids of `rows`, which are oldest first, and set the model up on them."""
         dataset, kind = self.dataset, registry.model_class(self.name)
+        positive, skipped = positives.rule_for(dataset, self.task, rows), self._skipped(rows)
+        # A model that ranks by predicted rating needs the low ratings too.
+        if self.task == "ranking" and not kind.needs_ratings:
+            rows = positives.liked(rows)
         (users, user_rows), (items, item_rows) = IdMap.of(rows["user"]), IdMap.of(rows["item"])
         size, roles = (len(users), len(items)), kind.feature_roles(self.config)
         if reason := kind.obstacle(self.config, Shape(*size, len(rows))):
@@ -120,23 +140,30 @@ class Training:
         catalogue = Catalogue.of(users, items).described(dataset, learns=bool(roles))
         if "context" in roles and dataset.context_columns:
             catalogue = catalogue.in_context(dataset, rows, np.argsort(user_rows, kind="stable"))
+        disliked = None
+        if skipped is not None and "rating" in skipped and not self.allow_seen:
+            rated = skipped.dropna(subset="rating")
+            # A user with no positive gets the fallback, but never an item that they rated.
+            raters = pd.DataFrame(index=pd.Index(rated["user"].drop_duplicates()))
+            catalogue = catalogue.extended("user", raters)
+            disliked = Histories.of_pairs(rated, catalogue.ids["user"], catalogue.ids["item"])
         model = kind(self.config, self.task, data, self.seed)
         model.weighting, model.features = dataset.weighting, catalogue.features
         model.has_context, model.has_order = bool(dataset.context_columns), dataset.has_order
         if kind.uses_days and (days := days_of(rows.filter(["time"]))) is not None:
             model.days = days.astype(np.int64)[np.argsort(user_rows, kind="stable")]
-        disliked = None
-        if (skipped := self._skipped(rows)) is not None:
+        if skipped is not None:
             model.skipped = Histories.of_pairs(skipped, users, items)
-            if "rating" in skipped and not self.allow_seen:
-                disliked = Histories.of_pairs(skipped.dropna(subset="rating"), users, items)
-        return Recommender(self.name, model, catalogue, rule=SeenRule(self.allow_seen, disliked))
+        rule = SeenRule(self.allow_seen, disliked, positive)
+        return Recommender(self.name, model, catalogue, rule=rule)
 
     def _skipped(self, rows: pd.DataFrame) -> pd.DataFrame | None:
-        """Pairs that were shown and not chosen."""
-        if self.task == "click":
-            return None if self.dataset.draws_negatives else rows[rows["label"] == 0]
-        return self.dataset.skipped_up_to(rows) if self.task == "ranking" else None
+        """Return the events that are no positives: shown and not chosen, or rated low."""
+        if self.task == "ranking" and "label" in self.dataset.interactions:
+            return self.dataset.skipped_up_to(rows)
+        if self.task == "rating" or "label" not in rows or self.dataset.draws_negatives:
+            return None
+        return rows[rows["label"] == 0]
 
     def _sample(self, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
         """The same users for every model, and few enough to score after every epoch.

@@ -1,4 +1,4 @@
-"""Whether two models differ by more than the luck of the users, and of the seeds, explains."""
+"""Whether two models differ by more than the luck of the users, items and seeds explains."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,17 +25,22 @@ class Difference:
 def difference(one: Estimate, other: Estimate) -> Difference:
     """`one` less `other`, which have the same users, by a paired t-test over those.
 
-    Several seeds add the variance of their mean, with Satterthwaite's degrees of freedom.
+    Drawn items and the models' seeds each add a variance, with Satterthwaite's degrees of freedom.
     """
     from scipy.special import stdtr, stdtrit
 
     value = one.value - other.value
     if len(one.users) < 2 or np.isnan(value):
         return Difference(value, np.nan, np.nan, 1)
-    samples = [one.influences - other.influences]
-    samples += [np.array(each.by_seed) for each in (one, other) if len(each.by_seed) > 1]
-    sizes = np.array([len(sample) for sample in samples])
-    variances = np.array([sample.var(ddof=1) for sample in samples]) / sizes + ROUNDING**4
+    # Each source of luck has a sample, and the number of draws that the figure is a mean of.
+    sources = [(one.influences - other.influences, len(one.users))]
+    if one.item_effects and other.item_effects:
+        sources.append((np.subtract(one.item_effects, other.item_effects), len(one.item_effects)))
+    for each in (one, other):
+        if len(seeds := each.by_seed + each.other_seeds) > 1:
+            sources.append((np.array(seeds), len(each.by_seed)))
+    sizes = np.array([len(sample) for sample, _ in sources])
+    variances = np.array([sample.var(ddof=1) / draws for sample, draws in sources]) + ROUNDING**4
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
     error = max(float(np.sqrt(variances.sum())), ROUNDING)
     reach = float(stdtrit(freedom, 1 - LEVEL / 2)) * error

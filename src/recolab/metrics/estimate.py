@@ -1,4 +1,4 @@
-"""A mean over users, and how far another sample of users might move it."""
+"""A mean over users, and how far another sample of users, or of items, might move it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ class Estimate:
     power: float = 1
     bounds: tuple[float, float] = (-np.inf, np.inf)  # of the figure, where totals may stray
     by_seed: tuple[float, ...] = ()  # the figure of each model seed, if it pools several
+    other_seeds: tuple[float, ...] = ()  # the figures of seeds that it does not pool
+    item_effects: tuple[float, ...] = ()  # like `influences`, for groups of items that were drawn
 
     @classmethod
     def mean_of(cls, values: Floats, users: Ints) -> "Estimate":
@@ -57,6 +59,10 @@ def intervals(estimates: Sequence[Estimate], seed: int) -> list[tuple[float, flo
         weights = (np.bincount(users, minlength=n_users).astype(np.float64) for users in draws)
         sums = np.stack([np.einsum("mku,u->mk", table, each) for each in weights], axis=-1)
         for (at, one), (totals, counts) in zip(alike.items(), sums, strict=True):
-            low, high = np.quantile(one._figure(totals, counts), [0.025, 0.975])
+            figures = one._figure(totals, counts)
+            if effects := one.item_effects:
+                drawn = np.random.default_rng([seed, 1]).choice(effects, (RESAMPLES, len(effects)))
+                figures = np.clip(figures + drawn.mean(axis=1), *one.bounds)
+            low, high = np.quantile(figures, [0.025, 0.975])
             found[at] = float(low), float(high)
     return [found[at] for at in range(len(estimates))]

@@ -1,29 +1,52 @@
-"""The same answer for everyone: an item's number of interactions, or its smoothed click rate.
+"""The same answer for everyone: an item's number of users, or its smoothed click rate.
 
     click   (the item's clicks + m μ) / (its rows + m),  where μ is the rate over all rows
 
 m is the weight of a beta prior, fitted by moments: the more that items' rates differ beyond chance,
 the less each is drawn towards μ.
+
+No one user can lift an item by repeating it. In ranking, a user counts once. In the click task, a
+user's rows of one item together count no more than nine in ten other pairs of user and item do.
 """
+
+from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
 from recolab.models.base import Model, OnEpoch
 from recolab.models.config import Config
 from recolab.models.queries import Queries
-from recolab.vocabulary import Floats, Ints
+from recolab.vocabulary import Array, Floats, Ints
 
 LIGHTEST_PRIOR, HEAVIEST_PRIOR = 1, 10**4
+USUAL_PAIRS = 0.9
 
 
 class Popular(Model[Config]):
-    """Interaction counts, or smoothed click rates: the baseline of ranking and click."""
+    """Counts of users, or smoothed click rates: the baseline of ranking and click."""
 
     configs = {"ranking": Config, "click": Config}
     learned = ("counts",)
 
     def fit(self, on_epoch: OnEpoch | None = None) -> None:
-        self.counts = np.bincount(self.data.items, minlength=self.data.n_items)
+        data = self.data
+        if self.task != "click":
+            self.counts: Array = data.by_item.lengths
+            return
+        pairs = data.users.astype(np.int64) * data.n_items + data.items
+        _, places, sizes = np.unique(pairs, return_inverse=True, return_counts=True)
+        shares = np.minimum(np.quantile(sizes, USUAL_PAIRS, method="lower") / sizes, 1)[places]
+        self.counts = np.bincount(data.items, shares, data.n_items)
+        self.clicks = np.bincount(data.items, shares * data.ratings, data.n_items)
+
+    def arrays(self) -> dict[str, Array]:
+        return super().arrays() | ({"clicks": self.clicks} if self.task == "click" else {})
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        super().restore(arrays)
+        if self.task == "click":
+            self.clicks = arrays["clicks"]
 
     def score_items(self, queries: Queries) -> Floats:
         return np.tile(self._scores(), (len(queries), 1))
@@ -33,13 +56,16 @@ class Popular(Model[Config]):
             return super().score_pairs(queries, rows, items)
         return np.where(items >= 0, self._scores()[items], self.click_rate)
 
+    @cached_property
+    def click_rate(self) -> float:
+        return float(self.clicks.sum() + 0.5) / float(self.counts.sum() + 1)
+
     def _scores(self) -> Floats:
         if self.task != "click":
             return self.counts.astype(np.float32)
-        counts, rate = self.counts, self.click_rate
-        clicks = np.bincount(self.data.items, self.data.ratings, len(counts))
+        counts, clicks, rate = self.counts, self.clicks, self.click_rate
         scatter = (np.square(clicks - rate * counts) / counts).sum() / (rate * (1 - rate))
-        room = len(self.data) - np.square(counts).sum() / len(self.data) - (len(counts) - 1)
+        room = counts.sum() - np.square(counts).sum() / counts.sum() - (len(counts) - 1)
         correlation = (scatter - (len(counts) - 1)) / max(room, 1)
         prior = max(1 / max(correlation, 1 / HEAVIEST_PRIOR) - 1, LIGHTEST_PRIOR)
         return np.asarray((clicks + prior * rate) / (counts + prior), np.float32)

@@ -22,13 +22,15 @@ class Queries:
     attributes: Encoded
     context: Encoded
     days: Floats  # since 1970; NaN where no time is given
+    disliked: Histories | None = None  # items that are in no history, and yet have been seen
 
     def __len__(self) -> int:
         return len(self.users)
 
     def take(self, rows: Ints) -> "Queries":
         parts = self.histories.take(rows), self.attributes.take(rows), self.context.take(rows)
-        return Queries(self.users[rows], *parts, self.days[rows])
+        disliked = None if self.disliked is None else self.disliked.take(rows)
+        return Queries(self.users[rows], *parts, self.days[rows], disliked)
 
     def blocks(self, wanted: int = 1) -> Iterator[tuple[Ints, "Queries"]]:
         """Runs of rows, each small enough to score against the whole catalogue.

@@ -1,14 +1,16 @@
 """A model with its fallback: an answer to every pair and every query, still in integers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
 import numpy as np
+import pandas as pd
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
+from recolab.data.positives import is_positive
 from recolab.kernels.products import sparse_product
 from recolab.kernels.top_k import top_k
 from recolab.models.base import AnyModel, Forecast
@@ -17,7 +19,7 @@ from recolab.models.config import Config
 from recolab.models.likelihoods import Gaussian
 from recolab.models.popular import Popular
 from recolab.models.queries import Queries
-from recolab.vocabulary import SIDES, Bools, Floats, Ints, Role, Task
+from recolab.vocabulary import SIDES, Array, Bools, Floats, Ints, Role, Task
 
 NO_EVIDENCE = 1e-6
 PAIRS_AT_ONCE = 2**15
@@ -40,10 +42,11 @@ class Lists:
 
 @dataclass(frozen=True)
 class SeenRule:
-    """Which items a user's list may not hold."""
+    """Which events are positives, and which items a user's list may not hold."""
 
     allow_seen: bool = False  # it may hold any; otherwise none of their history
     disliked: Histories | None = None  # nor these: rated, but not well enough to be positives
+    positive: str | None = None  # such as "rating>=3"; with none, every event is a positive
 
 
 class Scorer:
@@ -52,7 +55,11 @@ class Scorer:
     Users and items are numbered as in the catalogue, where those with interactions come first.
     """
 
-    def __init__(self, model: AnyModel, rule: SeenRule) -> None:
+    def __init__(
+        self, model: AnyModel, rule: SeenRule, popularity: Mapping[str, Array] | None = None
+    ) -> None:
+        """`popularity` is what the fallback of a saved model has learned."""
+        self._popularity = popularity
         self.model = model
         self.rule = rule
         self.data = data = model.data
@@ -80,16 +87,29 @@ class Scorer:
         if context is None:
             context = self._usual_context.take(np.zeros(len(users), int))
         days = np.full(len(users), np.nan) if days is None else days
-        return Queries(trained, histories, attributes, context, days)
+        if (disliked := self.rule.disliked) is not None:
+            disliked = disliked.take(np.where(users < disliked.n_users, users, -1))
+        return Queries(trained, histories, attributes, context, days, disliked)
 
     def continued(
-        self, queries: Queries, askers: Ints, items: Ints, ratings: Floats, weights: Floats
+        self,
+        queries: Queries,
+        askers: Ints,
+        items: Ints,
+        ratings: Floats,
+        weights: Floats,
+        positive: Bools,
     ) -> Queries:
-        """With later rows added to the histories, but for those of item -1.
+        """Add later events to the histories, as training would have, but for those of item -1.
 
         An item with no rating was chosen, so it counts as well liked. No weight is the usual one.
         """
-        past, known, (liked, usual) = queries.histories, items >= 0, self._implied
+        known, (liked, usual) = items >= 0, self._implied
+        if self.model.task != "rating" and not positive.all():
+            low = known & ~positive & ~np.isnan(ratings)
+            queries = self._disliking(queries, askers[low], items[low])
+            known &= positive | (low & self._learns_low_ratings)
+        past = queries.histories
         ratings, weights = np.nan_to_num(ratings, nan=liked), np.nan_to_num(weights, nan=usual)
         histories = Histories.group(
             np.concatenate([past.users, askers[known]]),
@@ -100,6 +120,17 @@ class Scorer:
             None if past.weights is None else np.concatenate([past.weights, weights[known]]),
         )
         return replace(queries, histories=histories)
+
+    def _disliking(self, queries: Queries, askers: Ints, items: Ints) -> Queries:
+        """A low rating makes its item seen, and withdraws any positive that training had of it."""
+        past, earlier = queries.histories, queries.disliked
+        if not self._learns_low_ratings:
+            pairs = past.users.astype(np.int64) * self.n_items + past.items
+            past = past.where(~np.isin(pairs, askers.astype(np.int64) * self.n_items + items))
+        if earlier is not None:
+            askers, items = np.append(earlier.users, askers), np.append(earlier.items, items)
+        disliked = Histories.group(askers, items, np.zeros(len(items)), len(queries), self.n_items)
+        return replace(queries, histories=past, disliked=disliked)
 
     def pairs(
         self, users: Ints, items: Ints, context: Encoded | None = None, days: Floats | None = None
@@ -114,7 +145,7 @@ class Scorer:
         if not rates and self.model.task == "ranking":  # as in a list, a strange item comes last
             left &= (trained >= 0) & ~self.can_score("user", users)
         if left.any():
-            self._score_pairs(self._bias if rates else self._popular, scores, left, users, trained)
+            self._score_pairs(self._bias if rates else self.popular, scores, left, users, trained)
         if self.model.task == "rating":
             return np.clip(scores, *self._rating_range)
         return scores
@@ -180,7 +211,7 @@ class Scorer:
         fill(~fallback, self.block)
         tops = scores[~fallback].max(axis=1)
         fallback[~fallback] = _is_blank(tops)
-        fill(fallback, self._popular.score_items)
+        fill(fallback, self.popular.score_items)
         return scores, fallback
 
     def drawn_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
@@ -220,6 +251,8 @@ class Scorer:
             return scores if lacks_one else self._only_scorable(scores)
 
         best = self._best(queries, known, score, k, SeenRule())
+        if (isolated := known & (best.items[:, 0] < 0)).any():  # it has no neighbour at all
+            best = self._best(queries, known & ~isolated, score, k, SeenRule())
         return replace(best, fallback=best.fallback | lacks_one)
 
     def _best(
@@ -249,7 +282,7 @@ class Scorer:
         blank = ((items < 0) | _is_blank(scores)).all(axis=1)
         fallback = ~answerable | (blank & (items[:, 0] >= 0))
         if fallback.any():
-            fill(fallback, self._popular.score_items)
+            fill(fallback, self.popular.score_items)
         return Lists(items, scores, fallback)
 
     def _barring(
@@ -259,8 +292,7 @@ class Scorer:
         scores = self._widened(np.require(scores, np.float32, ["C", "W"]))
         if allowed is not None:
             scores[:, ~allowed] = -np.inf
-        if rule.disliked is not None:
-            disliked = rule.disliked.take(queries.users)
+        if (disliked := queries.disliked) is not None and not rule.allow_seen:
             scores[disliked.users, disliked.items] = -np.inf
         return scores
 
@@ -292,6 +324,18 @@ class Scorer:
         return self.data.where(self.data.ratings > 0) if self.model.task == "click" else self.data
 
     @cached_property
+    def positives(self) -> Histories:
+        """The training events without the low ratings, which only a model of ratings has."""
+        if not self.model.uses_ratings:
+            return self._chosen
+        positive = is_positive(self.rule.positive, pd.DataFrame({"rating": self.data.ratings}))
+        return self.data if positive.all() else self.data.where(positive)
+
+    @property
+    def _learns_low_ratings(self) -> bool:
+        return self.model.uses_ratings and self.positives is not self.data
+
+    @cached_property
     def _implied(self) -> tuple[float, float]:
         weights = self.data.weights
         usual = 1 if weights is None else float(np.median(weights))
@@ -304,18 +348,22 @@ class Scorer:
 
     def _shared_audience(self, items: Ints) -> Floats:
         """The cosine of two items' sets of users."""
-        cells, audiences = self._chosen.distinct, self._chosen.by_item.take(items)
-        shares = (np.maximum(self._chosen.by_item.lengths, 1) ** -0.5).astype(np.float32)
+        cells, audiences = self.positives.distinct, self.positives.by_item.take(items)
+        shares = (np.maximum(self.positives.by_item.lengths, 1) ** -0.5).astype(np.float32)
         left = audiences.offsets, audiences.items, shares[items[audiences.users]]
         return sparse_product(
             left, (cells.offsets, cells.items, shares[cells.items]), cells.n_items
         )
 
     @cached_property
-    def _popular(self) -> Popular:
+    def popular(self) -> Popular:
         task: Task = "click" if self.model.task == "click" else "ranking"
-        model = Popular(Config(), task, self.data, seed=0)
-        model.fit()
+        if self._popularity:
+            model = Popular(Config(), task, self.data, seed=0)
+            model.restore(self._popularity)
+        else:
+            model = Popular(Config(), task, self.data if task == "click" else self.positives, 0)
+            model.fit()
         return model
 
     @cached_property

@@ -17,6 +17,7 @@ from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.steps.evaluate import evaluate
 from recolab.pipeline.steps.pool import pool
+from recolab.pipeline.steps.reseed import reseed
 from recolab.pipeline.steps.split import split
 from recolab.pipeline.steps.train import train
 from recolab.pipeline.steps.trial import trial
@@ -27,6 +28,7 @@ from recolab.vocabulary import TASKS, Task
 # A model that nobody named is skipped if it is estimated to take longer, or to be larger.
 LONGEST_DEFAULT_SECONDS = 1800
 LARGEST_DEFAULT_BYTES = 10**9
+SEEDS_OF_A_CLOSE_CALL = 3
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,22 @@ class Plan:
         arguments, code = self._training(entry, round)
         arguments |= {"trials": self.trials(entry, round.fold), "is_repeat": round.repeat > 1}
         return Step(f"{entry}/train", train, arguments, self.place, code, round.name)
+
+    def reseeds(self, entry: Entry) -> list[Step]:
+        """Return the trainings with further seeds, for a model that is in a close call.
+
+        Both drivers keep them in the cache. With `repeats`, the rounds already have several seeds.
+        """
+        if self.experiment.repeats > 1 or not registry.model_class(entry.model).draws_lots:
+            return []
+        steps = []
+        for fold in range(1, self.experiment.n_folds + 1):
+            for repeat in range(2, SEEDS_OF_A_CLOSE_CALL + 1):
+                arguments, code = self._training(entry, round := Round(fold, repeat))
+                arguments["trials"] = self.trials(entry, fold)
+                name = f"{entry}/reseed"
+                steps.append(Step(name, reseed, arguments, cached_folder, code, round.name))
+        return steps
 
     def _training(self, entry: Entry, round: Round) -> tuple[dict[str, Any], tuple[str, ...]]:
         config = self.experiment.model_settings(entry.model, entry.task)

@@ -1,6 +1,7 @@
 """A few users' favourite items beside what the chosen model recommends to them."""
 
 from dataclasses import dataclass
+from string import ascii_uppercase
 
 import pandas as pd
 
@@ -20,7 +21,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Example:
-    user: str
+    user: str  # a letter: the report is made to be passed around, and an id may name a person
     favourites: list[Item]
     latest: list[Item]
     recommended: list[Item]
@@ -42,10 +43,10 @@ def examples(
             for row in rows.head(LENGTH).to_dict("records")
         ]
 
-    if "label" in known:  # the click task also has rows that were not chosen
-        known, test = (rows[rows["label"] == 1] for rows in (known, test))
+    known, test = (rows[rows["label"] == 1] if "label" in rows else rows for rows in (known, test))
     people = []
-    for user, recommended in lists.groupby("user", sort=False):
+    by_user = lists.groupby("user", sort=False)
+    for letter, (user, recommended) in zip(ascii_uppercase, by_user, strict=False):
         past = known[known["user"] == user].iloc[::-1]
         amounts = past.get("weight", pd.Series(1, past.index))
         past = past.assign(amount=amounts.groupby(past["item"]).transform("sum"))
@@ -53,7 +54,7 @@ def examples(
         liking = "rating" if dataset.has_ratings else "amount"
         people.append(
             Example(
-                str(user),
+                letter,
                 describe(past.sort_values(liking, ascending=False, kind="stable"), set()),
                 describe(past, set()) if dataset.has_order else [],
                 describe(recommended, set(test.loc[test["user"] == user, "item"])),

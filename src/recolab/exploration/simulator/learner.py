@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from recolab.data.dataset import Dataset
+from recolab.data.options import EVERY_RATING
 from recolab.errors import InputError
 from recolab.evaluation.training import Training
 from recolab.exploration.policies.base import Outcome, Turn
@@ -52,7 +53,8 @@ class Learner:
         everyone, everything = map(np.arange, self.views.shape)
         if (rows := self._rows()).empty:
             return Turn(everyone, np.zeros(self.views.shape, np.float32))
-        training = Training(self.model, task_of(self.model), self.config, Dataset(rows), seed, True)
+        dataset = Dataset(rows, positive=EVERY_RATING)
+        training = Training(self.model, task_of(self.model), self.config, dataset, seed, True)
         epochs = self.config.planned_epochs if isinstance(self.config, EpochConfig) else None
         recommender = training.fit(rows, epochs).knowing("item", pd.Series(everything))
         columns = recommender.items.find(pd.Series(everything))

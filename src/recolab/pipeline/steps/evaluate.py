@@ -32,7 +32,7 @@ def evaluate(out: Path, split: Path, trained: Path, metric: str, k: int, seed: i
     estimates, figures = dict(judgement.estimates), dict(judgement.figures)
     if (trained / TWIN).exists():
         twin = Recommender.load(trained / TWIN / "model")
-        estimates[f"{TWIN}_{metric}"] = protocol(twin, rows, rules).estimates()[metric]
+        estimates[f"{TWIN}_{metric}"] = protocol(twin, rows, rules).judge().estimates[metric]
     for name, value in read_json(trained / "training.json")["validation"].items():
         figures[f"validation_{name}"] = value
     table = tallies(estimates, judgement.user_ids, recommender.model.seed)

@@ -7,8 +7,6 @@ from typing import Any
 import pandas as pd
 
 from recolab.data.dataset import Dataset
-from recolab.evaluation.metric_names import merit
-from recolab.evaluation.standings import standings
 from recolab.files import read_json, write_text
 from recolab.pipeline import run_folder
 from recolab.pipeline.inspection import statistics
@@ -16,6 +14,7 @@ from recolab.pipeline.lineage import lineage
 from recolab.pipeline.outcome import Outcome
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import Result
+from recolab.pipeline.standing import ranked, tested
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.track import experiment_name
 from recolab.report.cautions import cautions
@@ -104,19 +103,14 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc
 
 def _section(plan: Plan, task: Task, run_ids: dict[Entry, str], store: Store) -> TaskSection:
     metric = plan.metric(task)
-    # Best on validation first. The sort is stable, so a tie goes to the baseline.
-    outcomes = sorted(
-        (Outcome(plan, entry) for entry in run_ids),
-        key=lambda outcome: -merit(metric, outcome.metrics[f"validation_{metric}"]),
-    )
-    tested = standings([outcome.estimate for outcome in outcomes], metric)
+    outcomes = ranked(plan, run_ids)
     board = pd.DataFrame(
         {"task": task, "model": outcome.entry.model}
         | outcome.metrics
         | standing
         | {name: outcome.training[name] for name in ("epochs", "fit_seconds")}
         | {"run_id": run_ids[outcome.entry]}
-        for outcome, standing in zip(outcomes, tested, strict=True)
+        for outcome, standing in zip(outcomes, tested(plan, outcomes), strict=True)
     ).astype({"epochs": "Int64"})
     board["chosen"] = board.index == 0
     by_model = {outcome.entry.model: outcome for outcome in outcomes}

@@ -1,13 +1,13 @@
 """Cut one task's rows into train, validation and test, once, for all its models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recolab.data import splits
+from recolab.data import positives, splits
 from recolab.data.dataset import Dataset
 from recolab.data.ids import id_keys
 from recolab.errors import InputError
@@ -57,9 +57,13 @@ def split(
     if given:
         if task == "click" and given.draws_negatives and not dataset.draws_negatives:
             raise InputError("The click task needs a test file with labels of both kinds.")
-        test = replace(given, rating_range=dataset.scale).rows_for(task, seed)
+        test = given.rows_for(task, seed)
         test.index += len(rows)
-        known = rows[~splits.also_in(rows, test)] if task == "rating" else rows
+        # Another rating of the same pair would give the test's away, whatever its time.
+        by_pair = task == "rating" or (task == "click" and dataset.clicks_are_ratings)
+        known = rows[~(splits.also_in(rows, test) if by_pair else splits.copies_of(test, rows))]
+        if known.empty:
+            raise InputError(f"The test file holds every row of {dataset.name}, so none can train.")
     elif name == "kfold":
         known, test = splits.fold(rows, task, np.random.default_rng([seed, 1]), *fold)
     else:
@@ -67,11 +71,15 @@ def split(
     train, validation = splits.hold_out(known, name, task, np.random.default_rng(seed), fraction)
     left_out = len(dataset.interactions) - len(known) - (0 if given else len(test))
     train, validation, test = splits.labelled([train, validation, test], dataset, task, name, seed)
+    learned, n_test_rows = known, len(test)
+    if task == "ranking":  # where a low rating is neither learned from nor a target
+        learned = positives.liked(pd.concat([train, validation]).sort_index())
+        test = test[test["label"] == 1] if "label" in test else test
     scored = splits.targets(test, known, task, allow_seen)
-    if given and scored.empty:
+    if given and len(test) and scored.empty:
         raise InputError(
-            f"Every user and item of the test file is also paired in {dataset.name}, and a seen "
-            "item is never listed. Remove the test rows from it, or pass --allow-seen."
+            f"Every row of the test file repeats an item that its user has in {dataset.name}, and "
+            "a seen item is never listed. To score repeats, pass --allow-seen."
         )
     for part, targets in (
         ("test", scored),
@@ -95,20 +103,24 @@ def split(
         "allow_seen": allow_seen,
         "parts_baskets": name == "last" and splits.has_baskets(dataset),
         "rows": {part: len(table) for part, table in parts.items()},
-        "rows_left_out": left_out,
+        "rows_left_out": left_out + (0 if given else n_test_rows - len(test)),
+        "rows_also_in_test": len(rows) - len(known) if given else 0,
+        "low_ratings": len(known) - len(learned),
         "context": dataset.context_columns,
         "users_evaluated": scored["user"].nunique(),
         "users_not_evaluated": pd.concat([known["user"], test["user"]]).nunique()
         - scored["user"].nunique(),
         "repeat_targets": 0 if task == "click" else int(splits.also_in(test, known).sum()),
-        "new_item_targets": int((~scored["item"].isin(known["item"])).sum()),
-        "unlisted_targets": int((~_in_catalogue(scored["item"], known, dataset)).sum()),
-        "new_user_targets": int((~scored["user"].isin(known["user"])).sum()),
+        "new_item_targets": int((~scored["item"].isin(learned["item"])).sum()),
+        "unlisted_targets": int((~_in_catalogue(scored["item"], learned, dataset)).sum()),
+        "new_user_targets": int((~scored["user"].isin(learned["user"])).sum()),
     }
     if task == "click":
         facts["clicks"] = {part: int(table["label"].sum()) for part, table in parts.items()}
         facts["negatives"] = dataset.negatives if dataset.draws_negatives else 0
-        facts["threshold"] = dataset.click_threshold
+    by_rating = "label" not in dataset.interactions and positives.rule_for(dataset, task, train)
+    if task != "rating":
+        facts["threshold"] = positives.middle(dataset, task, train) if by_rating else None
     write_json(out / "split.json", facts)
 
 

@@ -1,0 +1,105 @@
+"""Which events are positives: the ones that a list should have held, and that a model learns from.
+
+A rule is a condition such as "rating>=3" or "event=buy". With no rule, every event is a positive.
+"""
+
+import numpy as np
+import pandas as pd
+
+from recolab.data.columns import plain, role_of
+from recolab.data.conditions import WRITTEN, Condition
+from recolab.data.dataset import Dataset
+from recolab.data.formats.table import Table
+from recolab.data.options import EVERY_RATING, DataOptions
+from recolab.errors import InputError
+from recolab.vocabulary import Bools, Task
+
+# Of the ratings. People rate mostly what they like, so more than this suggests a column of counts.
+MOST_BELOW_THE_MIDDLE = 0.85
+
+
+def middle(dataset: Dataset, task: Task, train: pd.DataFrame) -> float:
+    """Return the middle of the rating scale, which is stated or comes from the training rows.
+
+    The click task needs ratings on both sides, so it takes their range as it is found. Otherwise a
+    scale is taken to start at 1 or below, so that a log of 4 and 5 stars has no low rating.
+    """
+    if dataset.rating_range:
+        return float(np.mean(dataset.rating_range))
+    lowest, highest = train["rating"].min(), train["rating"].max()
+    if task != "click":
+        lowest = min(lowest, 1 if highest > 1 else 0)
+    return float(lowest + highest) / 2
+
+
+def rule_for(dataset: Dataset, task: Task, train: pd.DataFrame) -> str | None:
+    """Return the rule that was given, or else the one that the training rows' ratings imply."""
+    if dataset.positive not in (None, EVERY_RATING):
+        return dataset.positive
+    if "rating" not in train or train["rating"].isna().all():
+        return None
+    if "label" in dataset.interactions and task != "rating":
+        return None
+    if task != "click" and dataset.positive == EVERY_RATING:
+        return None
+    value = np.format_float_positional(middle(dataset, task, train), trim="-")
+    return f"rating{'>' if task == 'click' else '>='}{value}"
+
+
+def column_of(rule: str | None, table: pd.DataFrame) -> str | None:
+    """Return the column of a table that a rule is about, if it has one."""
+    if rule is None or not (match := WRITTEN.fullmatch(rule)):
+        return None
+    named = [column for column in table.columns if plain(column) == plain(match[1])]
+    alike = [column for column in table.columns if role_of(column) == match[1]]
+    return next(iter(named + alike), None)
+
+
+def is_positive(rule: str | None, table: pd.DataFrame) -> Bools:
+    """Apply a rule to each row. An event that lacks the value was chosen, and is a positive."""
+    if rule is None or (column := column_of(rule, table)) is None:
+        return np.ones(len(table), bool)
+    cells = pd.DataFrame({"value": table[column]})
+    text = WRITTEN.sub(r"value\2\3", rule, count=1)
+    condition = Condition.parse(text, "--positive", Table.of_frame(cells[:0], "The events"))
+    holds = condition.holds(cells, DataOptions(), "The events") | cells["value"].isna()
+    return holds.to_numpy(bool)
+
+
+def with_labels(parts: list[pd.DataFrame], dataset: Dataset, task: Task) -> list[pd.DataFrame]:
+    """Label the rated rows of each part, by the scale of the first part, which is for training."""
+    if task == "rating":
+        return parts
+    labelled = []
+    for rows in parts:
+        # Only a given test file can have ratings where the training rows have none.
+        rule = rule_for(dataset, task, parts[0] if "rating" in parts[0] else rows)
+        if rule and "rating" in rows and "label" not in rows:
+            rows = rows.assign(label=is_positive(rule, rows).astype(np.int8))
+            if not labelled:
+                _check_share(rows, rule, dataset, task)
+        labelled.append(rows)
+    return labelled
+
+
+def _check_share(train: pd.DataFrame, rule: str, dataset: Dataset, task: Task) -> None:
+    low = 1 - train["label"].mean()
+    if low == 1:
+        raise InputError(
+            f"{dataset.name}: no training row has {rule}, so there is no positive to learn from. "
+            "--positive says what a positive is."
+        )
+    if task == "ranking" and low > MOST_BELOW_THE_MIDDLE and not dataset.rating_range:
+        raise InputError(
+            f"{dataset.name}: only {1 - low:.0%} of the rows have {rule}, the middle of the scale, "
+            "so these ratings may be counts. If they are, name their column with --weight-col. If "
+            "not, pass --rating-range, or say what a positive is, as in --positive all."
+        )
+
+
+def liked(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the positives among rows that are oldest first. A later low rating withdraws one."""
+    if "label" not in rows or rows["label"].all():
+        return rows
+    latest = rows.groupby(["user", "item"], sort=False)["label"].transform("last")
+    return rows[(rows["label"] == 1) & (latest == 1)]

@@ -1,0 +1,56 @@
+"""Where each of a task's finished models stands against the one that validation chose."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from recolab.evaluation.metric_names import merit
+from recolab.evaluation.standings import close_calls, standings
+from recolab.evaluation.tallies import pooled
+from recolab.metrics.estimate import Estimate
+from recolab.pipeline.outcome import Outcome
+from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps.evaluate import TALLIES
+
+
+def ranked(plan: Plan, entries: Iterable[Entry]) -> list[Outcome]:
+    """Sort one task's models by validation. The sort is stable, so a tie goes to the baseline."""
+
+    def score(outcome: Outcome) -> float:
+        metric = plan.metric(outcome.entry.task)
+        return merit(metric, outcome.metrics[f"validation_{metric}"])
+
+    return sorted((Outcome(plan, entry) for entry in entries), key=score, reverse=True)
+
+
+def more_seeds(plan: Plan, finished: Collection[Entry]) -> dict[Entry, list[Step]]:
+    """Return the further trainings that the close calls among these models need.
+
+    They can only widen the interval of a lead, and never change a score or the chosen model.
+    """
+    steps = {}
+    for task in dict.fromkeys(entry.task for entry in finished):
+        outcomes = ranked(plan, (entry for entry in finished if entry.task == task))
+        if close := close_calls([o.estimate for o in outcomes], plan.metric(task), task):
+            steps |= {outcomes[at].entry: plan.reseeds(outcomes[at].entry) for at in (0, *close)}
+    return {entry: own for entry, own in steps.items() if own}
+
+
+def tested(plan: Plan, outcomes: list[Outcome]) -> list[dict[str, Any]]:
+    """Return the leaderboard's columns of significance, for one task's ranked models."""
+    task, estimates = outcomes[0].entry.task, [outcome.estimate for outcome in outcomes]
+    close = close_calls(estimates, metric := plan.metric(task), task)
+    for at in (0, *close) if close else ():
+        estimates[at] = _with_seeds(estimates[at], plan.reseeds(outcomes[at].entry), metric)
+    return standings(estimates, metric, close)
+
+
+def _with_seeds(estimate: Estimate, steps: list[Step], metric: str) -> Estimate:
+    files = [file for step in steps if (file := step.folder / TALLIES).exists()]
+    if not files:
+        return estimate
+    others = pooled(pd.concat(map(pd.read_parquet, files)))[metric]
+    return replace(estimate, other_seeds=others.by_seed)
