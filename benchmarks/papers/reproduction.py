@@ -10,7 +10,6 @@ from typing import Any
 from zipfile import ZipFile
 
 import pandas as pd
-import yaml
 
 import recolab
 from recolab.evaluation.metric_names import merit
@@ -20,6 +19,7 @@ from recolab.models import registry
 from recolab.models.config import EpochConfig
 from recolab.recommender import Recommender
 from recolab.vocabulary import Task
+from recolab.yaml_text import parse_yaml
 
 SETTINGS = Path(__file__).with_name("settings.yaml")
 SEED = 0
@@ -47,7 +47,7 @@ def authors_file(archive: str, address: str, name: str, separator: str) -> pd.Da
 
 def reproduce(paper: str, stage_of: Callable[[bool], Stage]) -> None:
     """`stage_of` is told whether the stage is validation, which never sees a test row."""
-    entries = yaml.safe_load(SETTINGS.read_bytes())[paper]
+    entries = parse_yaml(SETTINGS.read_bytes(), SETTINGS)[paper]
     parser = argparse.ArgumentParser()
     parser.add_argument("entries", nargs="*", help=f"some of {', '.join(entries)}")
     parser.add_argument(
@@ -61,7 +61,7 @@ def reproduce(paper: str, stage_of: Callable[[bool], Stage]) -> None:
     stage = stage_of(validating)
     for entry in arguments.entries or entries:
         for changes in arguments.validate or [""]:
-            settings = {"model": entry} | entries[entry] | (yaml.safe_load(changes) or {})
+            settings = {"model": entry} | entries[entry] | (parse_yaml(changes, "--validate") or {})
             started = time.perf_counter()
             scores, epochs = _run(stage, settings.pop("model"), settings, validating)
             figures = (
@@ -78,7 +78,7 @@ def _run(
     if validating:
         settings.pop("epochs", None)
     config = registry.configure(model, stage.task, settings)
-    dataset = recolab.read(stage.rows, order="file")
+    dataset = recolab.read(stage.rows, order="file", positive="all")
     recommender = Training(model, stage.task, config, dataset, SEED).untrained(stage.rows)
     if not (validating and isinstance(config, EpochConfig)):
         recommender.model.fit()

@@ -1,5 +1,6 @@
 """The base of everything that a user configures."""
 
+import reprlib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, Self
@@ -29,7 +30,7 @@ class Schema(BaseModel):
         if problem["type"] == "value_error":
             return str(problem["ctx"]["error"])
         if problem["type"] != "extra_forbidden":
-            return f"{key} is {problem['input']!r}. {problem['msg']}."
+            return f"{key} is {reprlib.repr(problem['input'])}. {problem['msg']}."
         if len(problem["loc"]) > 1:
             return f"there is no setting {key!r}."
         return f"there is no setting {key!r}. {suggest(key, list(cls.model_fields))}"

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import yaml
 
 import recolab
 from commands import run, trained
@@ -14,6 +13,7 @@ from planted import REPOSITORY
 from recolab.models import registry
 from recolab.pipeline.code_hash import PACKAGE, code_hash, source_files
 from recolab.pipeline.config import Experiment, read_params
+from recolab.yaml_text import as_yaml
 
 MODELS = {"rating": ["bias", "mf"], "ranking": ["popular"]}
 
@@ -33,7 +33,7 @@ def _clone(monkeypatch, tmp_path):
         shutil.copy(REPOSITORY / name, name)
     shutil.copytree(PACKAGE, "src/recolab", ignore=shutil.ignore_patterns("__pycache__"))
     params = read_params(REPOSITORY / "params.yaml") | {"models": MODELS}
-    Path("params.yaml").write_text(yaml.safe_dump(params))
+    Path("params.yaml").write_text(as_yaml(params))
     run("git", "init", "-q")
 
 
@@ -70,9 +70,9 @@ def test_dvc_tunes_and_repeats_on_folds_as_the_flow_does(log):
     params = read_params(Path("params.yaml")) | {"dataset": "log.csv", "split": "kfold", "folds": 2}
     params["models"] = {"rating": ["bias", "mf"], "ranking": []}
     released = {key: value for key, value in params.items() if key not in ("tune", "repeats")}
-    Path("params.yaml").write_text(yaml.safe_dump(released))
+    Path("params.yaml").write_text(as_yaml(released))
     run("dvc", "repro", "train_rating@rating-mf")
-    Path("params.yaml").write_text(yaml.safe_dump(params | {"tune": 2, "repeats": 2}))
+    Path("params.yaml").write_text(as_yaml(params | {"tune": 2, "repeats": 2}))
     assert trained(run("dvc", "repro")) == ["rating bias", "rating mf"]
     effort = {"split": "kfold", "folds": 2, "tune": 2, "repeats": 2}
     recolab.compare("log.csv", params["models"], settings=params["settings"], out="flow", **effort)
@@ -86,7 +86,7 @@ def test_dvc_tunes_and_repeats_on_folds_as_the_flow_does(log):
 @pytest.mark.usefixtures("_clone", "movielens")
 def test_the_pinned_data_is_fetched_with_no_remote_and_guarded():
     run("dvc", "repro", "download")
-    pinned = yaml.safe_load(Path("data.dvc").read_text())["outs"][0]["md5"]
+    pinned = read_params(Path("data.dvc"))["outs"][0]["md5"]
     assert json.loads(Path("build/source.json").read_text())["source"]["digest"] == pinned
     with Path("data/u.data").open("a") as file:
         file.write("1\t999\t5\t881250949\n")
@@ -97,7 +97,7 @@ def test_the_pinned_data_is_fetched_with_no_remote_and_guarded():
 
 def test_dvc_tracks_every_key_of_the_config():
     Experiment.check(read_params(REPOSITORY / "params.yaml"), "params.yaml")
-    stages = yaml.safe_load((REPOSITORY / "dvc.yaml").read_text())["stages"].values()
+    stages = read_params(REPOSITORY / "dvc.yaml")["stages"].values()
     tracked = {key.partition(".")[0] for s in stages for key in s.get("do", s).get("params", [])}
     # The download stamp holds these. The report, which always runs, reads the rest.
     stamped = {"test", "tune", "repeats", "folds"}

@@ -6,10 +6,11 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 import pytest
-import yaml
 
 from commands import run, trained
 from planted import planted_orders
+from recolab.pipeline.config import read_params
+from recolab.yaml_text import as_yaml
 
 ORDERS = planted_orders()
 
@@ -29,11 +30,11 @@ def test_the_life_of_a_project(cli, monkeypatch, tmp_path):
     ORDERS[~in_may].to_csv("my orders.csv", index=False)
     assert cli("init", "shop", "--data", "my orders.csv", "--exclude-items", "POST")[0] == 0
     monkeypatch.chdir("shop")
-    params = yaml.safe_load(Path("params.yaml").read_text())
+    params = read_params(Path("params.yaml"))
     assert params["data"] == {"exclude_items": ["POST"]}
     assert {"popular", "ease", "caser"} < set(params["models"]["ranking"])
     params["models"]["ranking"] = ["popular"]
-    Path("params.yaml").write_text(yaml.safe_dump(params))
+    Path("params.yaml").write_text(as_yaml(params))
 
     assert trained(run("dvc", "repro")) == ["ranking popular"]
     commit("April")

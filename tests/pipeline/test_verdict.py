@@ -10,12 +10,13 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from pandas.testing import assert_frame_equal
 
 import recolab
+from recolab.evaluation import standings
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.lineage import command
+from recolab.yaml_text import as_yaml
 
 QUICK = {"models": ["mf"], "task": "rating", "settings": {"mf": {"n_factors": 4}}}
 
@@ -65,6 +66,21 @@ def test_the_pasted_settings_give_the_same_leaderboard(tuned, cli):
     assert_frame_equal(
         *(figures(pd.read_csv(f"{out}/leaderboard.csv")) for out in ("pasted", "tuned"))
     )
+
+
+def test_a_close_call_is_tested_with_more_seeds_which_move_no_score(monkeypatch):
+    def board():
+        options = {"models": ["mf"], "task": "rating", "settings": QUICK["settings"]}
+        return recolab.compare("log.csv", out="close", **options).leaderboard.set_index("model")
+
+    monkeypatch.setitem(standings.SEED_SHARES, "rating", 0)
+    plain = board()
+    assert not list(Path(".recolab").glob("steps/*-reseed-*/*"))
+    monkeypatch.setitem(standings.SEED_SHARES, "rating", 10)
+    close = board()
+    assert len(list(Path(".recolab").glob("steps/rating-mf-reseed-*/users.parquet"))) == 2
+    assert_frame_equal(close[["rmse", "lead", "chosen"]], plain[["rmse", "lead", "chosen"]])
+    assert close.loc["bias", "lead_low"] < plain.loc["bias", "lead_low"]
 
 
 def test_trials_are_in_an_experiment_of_their_own(tuned, project):
@@ -162,6 +178,6 @@ def test_the_reports_command_asks_for_the_same_comparison(config, cli, monkeypat
     monkeypatch.setattr("recolab.pipeline.inspection.prepare", stop)
     asked, experiment = [], Experiment.check(config, "test")
     line, params = command(experiment)
-    Path("params.yaml").write_text(params or yaml.safe_dump({"seed": 1}))
+    Path("params.yaml").write_text(params or as_yaml({"seed": 1}))
     cli(*shlex.split(line)[1:])
     assert asked == [experiment]

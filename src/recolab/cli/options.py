@@ -7,7 +7,6 @@ from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import yaml
 from typer import Argument, Option
 
 from recolab.data.options import DataOptions
@@ -110,6 +109,8 @@ def model_settings(entries: list[str] | None) -> dict[str, Any]:
 
 def _setting(assignment: str) -> dict[str, Any]:
     """mf.n_factors=64 as {"mf": {"n_factors": 64}}."""
+    from recolab.yaml_text import parse_yaml
+
     path, _, text = assignment.partition("=")
     problem = InputError(
         f"--set {assignment}: write it as in mf.n_factors=64 or neumf.layers=64,32."
@@ -117,8 +118,8 @@ def _setting(assignment: str) -> dict[str, Any]:
     if "." not in path or not text:
         raise problem
     try:
-        value = yaml.safe_load(f"[{text}]" if "," in text and "[" not in text else text)
-    except yaml.YAMLError:
+        value = parse_yaml(f"[{text}]" if "," in text and "[" not in text else text, "--set")
+    except InputError:
         raise problem from None
     for key in reversed(path.strip().split(".")):
         value = {key: value}

@@ -1,11 +1,9 @@
 """The one config that `params.yaml`, the command line and the deployment all fill."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import yaml
 from pydantic import Field, model_validator
 
 from recolab.data.named import NAMED
@@ -19,6 +17,7 @@ from recolab.models.base import LARGEST_SEED
 from recolab.models.config import Config
 from recolab.schema import Schema
 from recolab.vocabulary import TASKS, SplitName, Task
+from recolab.yaml_text import MOST_BYTES, parse_yaml
 
 MOST_TRIALS, MOST_ROUNDS = 1000, 100
 PARAMS = Path("params.yaml")
@@ -109,8 +108,9 @@ class Experiment(Schema):
 
 def read_params(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+        with path.open("rb") as file:
+            values = parse_yaml(file.read(MOST_BYTES + 1), path)
+    except OSError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `dataset: demo`.")
@@ -123,12 +123,6 @@ def own_experiment() -> Experiment | None:
         return None
     experiment = Experiment.check(read_params(PARAMS), str(PARAMS))
     return None if experiment.dataset in NAMED else experiment
-
-
-def one_line(value: Any) -> str:
-    """As YAML. It is dumped inside a list, so that a lone value gets no end-of-document mark."""
-    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=sys.maxsize)
-    return text.strip()[1:-1]
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
-import yaml
 
 from recolab.data.named import NAMED
 from recolab.errors import InputError
@@ -17,6 +16,7 @@ from recolab.pipeline.config import PARAMS, Experiment, read_params
 from recolab.pipeline.inspection import introduction
 from recolab.pipeline.plan import Entry, Plan, side_files
 from recolab.pipeline.result import Result
+from recolab.pipeline.standing import more_seeds
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps import download as download_step
 from recolab.pipeline.steps.download import Source
@@ -33,7 +33,7 @@ DECIMALS = 5
 def download() -> None:
     """Write the stamp that later stages depend on: no stage may depend on data/ itself."""
     experiment = _experiment()
-    pin = yaml.safe_load(PIN.read_bytes()) if PIN.exists() else {}
+    pin = read_params(PIN) if PIN.exists() else {}
     if experiment.dataset == pin.get("meta", {}).get("dataset"):
         source = _pinned(experiment.dataset, pin["outs"][0]["md5"])
     else:
@@ -95,6 +95,9 @@ def report() -> Result:
         raise InputError(
             "This dvc.yaml has no click stages. `recolab init --task click` writes them."
         )
+    for steps in more_seeds(plan, plan.entries).values():
+        for step in steps:
+            step.run_unless_done()
     run_ids = {entry: track(plan, entry, store) for entry in plan.entries}
     result = report_step(plan, run_ids, {}, store, plan.experiment.out or OUT, by_dvc=True)
     with new_folder(COMMITTED / "plots") as plots:

@@ -5,13 +5,12 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
-import yaml
-
 from recolab.pipeline.code_hash import LIBRARIES
-from recolab.pipeline.config import PARAMS, Experiment, one_line
+from recolab.pipeline.config import PARAMS, Experiment
 from recolab.pipeline.plan import Plan
 from recolab.report.page import Lineage
 from recolab.tracking.store import git_commit
+from recolab.yaml_text import as_yaml, one_line
 
 
 def lineage(plan: Plan, by_dvc: bool) -> Lineage:
@@ -33,7 +32,7 @@ def command(experiment: Experiment) -> tuple[str, str]:
     lists = [value for value in given.get("data", {}).values() if isinstance(value, list)]
     beyond_flags = {"name", "expectations"} & set(given) or isinstance(experiment.models, dict)
     if beyond_flags or [] in lists or experiment.dataset.startswith("-"):
-        return f"recolab run --config {PARAMS}", yaml.safe_dump(given, allow_unicode=True)
+        return f"recolab run --config {PARAMS}", as_yaml(given)
     words = ["recolab", "run", experiment.dataset]
     settings, options = given.pop("settings", {}), given.pop("data", {})
     for name, value in (given | options).items():

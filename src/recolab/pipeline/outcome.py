@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from recolab.evaluation.tallies import pooled
 from recolab.evaluation.tuning import Trial
@@ -17,6 +16,7 @@ from recolab.pipeline.rounds import Round
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.evaluate import COST, TALLIES
 from recolab.pipeline.steps.train import TUNING
+from recolab.yaml_text import as_yaml
 
 TUNED_HEADING = """\
 # Paste these into params.yaml, or put `--config THIS_FILE` in the place of `--tune N`.
@@ -39,7 +39,7 @@ class Outcome:
     def metrics(self) -> dict[str, float]:
         return dict(read_json(self.overall.folder / "metrics.json"))
 
-    @property
+    @cached_property
     def estimate(self) -> Estimate:
         metric = self.plan.metric(self.entry.task)
         rows = pd.read_parquet(self.overall.folder / TALLIES, filters=[("metric", "==", metric)])
@@ -75,7 +75,4 @@ def tuned_yaml(experiment: Experiment, outcomes: list[Outcome]) -> str:
     for outcome in outcomes:
         changes = {outcome.entry.task: outcome.tuned_settings} if outcome.tuned_settings else {}
         settings = merged(settings, {outcome.entry.model: changes})
-    block = yaml.safe_dump(
-        {"settings": settings}, default_flow_style=None, sort_keys=False, width=200
-    )
-    return TUNED_HEADING + block
+    return TUNED_HEADING + as_yaml({"settings": settings}, flow=None)

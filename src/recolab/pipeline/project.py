@@ -13,10 +13,10 @@ from recolab.data.sources import source_stem
 from recolab.errors import InputError, RecolabError
 from recolab.files import write_text
 from recolab.models import registry
-from recolab.pipeline.config import one_line
 from recolab.pipeline.plan import Plan, side_files
 from recolab.pipeline.steps.download import Source
 from recolab.vocabulary import TASKS
+from recolab.yaml_text import one_line
 
 LOG, TABLES = "data", "tables"
 TEMPLATES = ("README.md", "params.yaml", "dvc.yaml", "prefect.toml", ".gitignore")
