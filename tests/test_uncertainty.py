@@ -87,7 +87,7 @@ def test_more_seeds_of_a_close_call_stop_a_lucky_seed_and_still_find_a_real_gap(
     rng, users = np.random.default_rng(0), np.arange(2000)
 
     def is_told_apart(gap):
-        figures = [[1], [1 + gap]] + rng.normal(0, 0.002, (2, 3))
+        figures = rng.normal([[1], [1 + gap]], 0.002, (2, 3))
         models = [Estimate.mean_of(own[0] + rng.normal(0, 0.03, 2000), users) for own in figures]
         models = [replace(model, by_seed=(model.value,)) for model in models]
         close = close_calls(models, "rmse", "rating")
