@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 from uuid import uuid4
 
@@ -16,12 +17,17 @@ import fsspec
 
 from recolab.errors import InputError, RecolabError
 from recolab.files import new_folder
+from recolab.pipeline.checksums import checksummed_folder, is_intact
 from recolab.pipeline.code_hash import code_hash
 from recolab.pipeline.step import Step, swapped
 from recolab.pipeline.workspace import workspace
 
 # A step fills the cores, and would have its inputs swept away by the next.
 _ONE_AT_A_TIME = threading.Lock()
+
+
+class DamagedArchiveError(RecolabError):
+    """An archive did not hold what was put into it."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,10 @@ class Exchange:
             system.pipe_file(f"{root}/opened", b"")
         except Exception as error:  # each kind of storage has errors of its own
             raise InputError(f"Cannot write to --storage: {error}") from None
+        for name in system.ls(root, detail=False):
+            if name.endswith(".tar"):  # which a stopped run has left
+                with TemporaryDirectory() as scratch, suppress(DamagedArchiveError):
+                    exchange.get(Path(name).stem, Path(scratch, "checked"))
         return exchange
 
     def has(self, key: str) -> bool:
@@ -56,13 +66,18 @@ class Exchange:
         system.mv(draft, path)
 
     def get(self, key: str, folder: Path) -> None:
+        """Unpack an archive. A damaged one is deleted, so that its step runs again."""
         system, path = self._archive(key)
-        with (
-            new_folder(folder) as draft,
-            system.open(path) as file,
-            tarfile.open(fileobj=file, mode="r|") as archive,
-        ):
-            archive.extractall(draft, filter="data")
+        with new_folder(folder) as draft:
+            with (
+                suppress(tarfile.TarError),  # the checksums find what it leaves out
+                system.open(path) as file,
+                tarfile.open(fileobj=file, mode="r|") as archive,
+            ):
+                archive.extractall(draft, filter="data")
+            if not is_intact(draft):
+                system.rm(path)
+                raise DamagedArchiveError("A file in --storage was damaged. Run again.")
 
     def clear(self) -> None:
         system, root = fsspec.url_to_fs(self.url, use_listings_cache=False)
@@ -116,12 +131,12 @@ class Job:
                         "A Dask worker does not find this run's files. Pass a --storage URL "
                         "that every machine can reach, such as s3://bucket/recolab."
                     )
-                if not (scratch / key).is_dir():
+                if not is_intact(scratch / key):
                     exchange.get(key, scratch / key)
             given = {
                 name: swapped(value, Input, lambda needed: scratch / needed.key)
                 for name, value in self.arguments.items()
             }
-            with new_folder(scratch / self.key) as draft:
+            with checksummed_folder(scratch / self.key) as draft:
                 self.function(draft, **given)
             exchange.put(self.key, scratch / self.key)

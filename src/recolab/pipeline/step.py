@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from recolab.files import new_folder
+from recolab.pipeline.checksums import CHECKSUMS, checksummed_folder, is_intact
 from recolab.pipeline.code_hash import code_hash
 from recolab.pipeline.steps.download import Source
 
@@ -51,7 +51,10 @@ class Step:
 
     @property
     def is_done(self) -> bool:
-        return self.folder.is_dir()
+        """Whether its folder is there and undamaged. Asking counts as a use of the entry."""
+        if intact := is_intact(self.folder):
+            (self.folder / CHECKSUMS).touch()
+        return intact
 
     def given(self, stand_in: Callable[["Step"], Any]) -> dict[str, Any]:
         """The arguments, with something in the place of each step."""
@@ -59,7 +62,7 @@ class Step:
 
     def run(self) -> None:
         given = self.given(lambda step: step.folder)
-        with new_folder(self.folder) as draft:
+        with checksummed_folder(self.folder) as draft:
             self.function(draft, **given)
 
     def run_unless_done(self) -> None:

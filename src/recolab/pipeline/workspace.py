@@ -1,9 +1,10 @@
-"""`.recolab/` in the working directory: the flow's cache. Deleting it costs only time."""
+"""`.recolab/` in the working directory: the cache of steps, and the DataFrames that they read."""
 
+import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from hashlib import md5
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from recolab.data.dataset import Dataset
 from recolab.data.kinds import flat
 from recolab.data.reading import Source
 from recolab.files import PARTIAL, replacing, write_text
+from recolab.pipeline.eviction import EVICTABLE, capped
 from recolab.pipeline.step import Step
 from recolab.vocabulary import SIDES, Role
 
@@ -39,11 +41,17 @@ def exclusive() -> Iterator[None]:
     except Timeout:
         print("Waiting for another run in this folder to end...", file=sys.stderr, flush=True)
         held = lock.acquire()
-    with held:
-        for draft in workspace().glob(f"*/{PARTIAL}*-*"):  # which a killed run has left
-            if not psutil.pid_exists(int(draft.name.split("-")[1])):
-                shutil.rmtree(draft)
+    with held, capped(workspace()) if lock.lock_counter == 1 else nullcontext():
+        remove_abandoned_drafts(workspace().glob("*/*"))
         yield
+
+
+def remove_abandoned_drafts(paths: Iterable[Path]) -> None:
+    """Remove those of the paths that are scratch folders of a process that was killed."""
+    for path in list(paths):
+        draft = re.match(rf"{re.escape(PARTIAL)}(\d+)-", path.name)
+        if draft and not psutil.pid_exists(int(draft[1])):
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def cached_folder(step: Step) -> Path:
@@ -65,9 +73,18 @@ def as_file(table: Attributes, name: str) -> str:
     mixed = [column for column in table.columns if table[column].dtype == object]
     content = table.assign(**{column: flat(table[column]) for column in mixed}).to_parquet()
     path = workspace() / "frames" / md5(content).hexdigest() / f"{name}.parquet"
+    if not path.parent.exists():  # otherwise a champion may depend on it
+        write_text(path.parent / EVICTABLE, "")
     with replacing(path) as draft:
         draft.write_bytes(content)
     return str(path)
+
+
+def pin_frames(files: Iterable[str | Path | None]) -> None:
+    """Keep for good those of the files that `as_file` wrote, since a champion depends on them."""
+    for file in filter(None, files):
+        if (mark := Path(file).parent / EVICTABLE).exists():
+            mark.unlink()
 
 
 def source_options(source: Source) -> dict[str, Any]:
