@@ -245,23 +245,38 @@ def test_a_slow_default_model_is_skipped_unless_named(monkeypatch):
     assert "name it in --models" in result.skipped["rating/deepfm"]
 
 
-def test_a_new_run_clears_its_predecessors_models_and_nothing_else():
+def files_in(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {file.relative_to(folder).as_posix(): content_hash(file) for file in files}
+
+
+def test_a_smaller_run_keeps_the_earlier_one_whole_and_the_users_files_in_place():
     recolab.compare("log.csv", ["mf"], "rating", items="items.csv", out="reused")
-    Path("reused/rating/notes.txt").write_text("mine")
-    recolab.compare("log.csv", ["bias"], "rating", items="items.csv", out="reused")
-    assert {path.name for path in Path("reused/rating").iterdir()} == {"split", "bias", "notes.txt"}
-
-
-def test_a_smaller_run_says_what_it_replaced_and_keeps_the_users_files():
-    recolab.compare("log.csv", ["mf"], "rating", out="smaller")
-    notes = [Path("smaller/rating", model, "notes.txt") for model in ("bias", "mf")]
+    earlier = files_in("reused")
+    notes = [Path("reused/rating", folder, "notes.txt") for folder in ("bias/model", "mf")]
     for note in notes:
         note.write_text("mine")
-    assert "also had rating/mf" in str(
-        recolab.compare("log.csv", ["bias"], "rating", out="smaller")
-    )
+    said = str(recolab.compare("log.csv", ["bias"], "rating", items="items.csv", out="reused"))
+    assert "is now in reused.earlier-1" in said
+    assert files_in("reused.earlier-1") == earlier
+    assert list(pd.read_csv("reused/leaderboard.csv")["model"]) == ["bias"]
     assert list(notes[1].parent.iterdir()) == [notes[1]]
-    assert notes[0].exists()
+
+    recolab.compare("log.csv", ["bias"], "rating", items="items.csv", out=Path("reused").resolve())
+    assert not Path("reused.earlier-2").exists()
+    assert [note.read_text() for note in notes] == ["mine", "mine"]
+
+
+def test_a_damaged_cache_never_reaches_the_run_folder(capsys, log):
+    log[:900].to_csv("damaged.csv", index=False)
+    before = set(Path(".recolab").glob("*/*"))
+    assert trained_by(capsys, "damaged.csv", ["popular"], "ranking") == ["ranking/popular"]
+    model = files_in("runs/damaged/ranking/popular/model")
+    for entry in set(Path(".recolab").glob("*/*")) - before:
+        for file in [entry] if entry.is_file() else entry.rglob("[!.]*.*"):
+            file.write_bytes(file.read_bytes()[:20])
+    assert trained_by(capsys, "damaged.csv", ["popular"], "ranking") == ["ranking/popular"]
+    assert files_in("runs/damaged/ranking/popular/model") == model
 
 
 def test_a_frame_may_have_columns_that_parquet_refuses(log):

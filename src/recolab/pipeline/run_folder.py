@@ -1,21 +1,33 @@
 """The folder that a run leaves. Its files are copies, so it stands without any cache."""
 
+import hashlib
+import json
+import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import pyarrow.parquet as pq
+
+from recolab.earlier_results import keep_earlier
 from recolab.errors import InputError
-from recolab.files import read_json, replacing, write_json, write_text
+from recolab.files import PARTIAL, read_json, write_json, write_text
+from recolab.pipeline.checksums import CHECKSUMS
+from recolab.pipeline.migration import config_from_format_1
 from recolab.pipeline.outcome import Outcome, tuned_yaml
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.rounds import FIRST
 from recolab.pipeline.steps.evaluate import COST
 from recolab.pipeline.steps.train import TUNING, TWIN
+from recolab.pipeline.workspace import remove_abandoned_drafts
 from recolab.vocabulary import TASKS
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, TUNED = "run.json", "tuned.yaml"
-OWN_NAMES = {MANIFEST, "report.html", "leaderboard.csv", "validation", *TASKS}
+REPORT, LEADERBOARD = "report.html", "leaderboard.csv"
+OWN_NAMES = {MANIFEST, REPORT, LEADERBOARD, "validation", *TASKS}
 
 
 def check_writable(out: Path, tunes: bool) -> None:
@@ -32,44 +44,110 @@ def check_writable(out: Path, tunes: bool) -> None:
 
 
 def manifest_of(out: Path) -> dict[str, Any] | None:
+    """Read a run's manifest in today's format, or return None if the folder holds no run."""
     try:
-        manifest = read_json(out / MANIFEST)
-        return dict(manifest) if manifest["recolab_format"] <= FORMAT else None
+        manifest = dict(read_json(out / MANIFEST))
+        if manifest["recolab_format"] == 1:
+            splits = out.glob("*/split/train.parquet")
+            columns = {name for split in splits for name in pq.read_schema(split).names}
+            manifest["config"] = config_from_format_1(manifest["config"], columns)
+        return manifest if manifest["recolab_format"] <= FORMAT else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
-def publish(plan: Plan, out: Path, outcomes: list[Outcome], facts: dict[str, Any]) -> list[str]:
-    """Copy the steps' results into `out`. Returns the earlier run's models that had to go."""
+def publish(
+    plan: Plan,
+    out: Path,
+    outcomes: list[Outcome],
+    facts: dict[str, Any],
+    pages: dict[str, str],
+    by_dvc: bool = False,
+) -> Path | None:
+    """Put a run into `out`. `pages` holds the text of its report and its leaderboard.
+
+    If another run was there, it is kept whole in a new folder, whose path is returned.
+    """
     check_writable(out, plan.experiment.tune > 0)
+    earlier = manifest_of(out) or {}
+    old = _files_of(out, earlier)
+    sources, texts = _sources(plan, outcomes), dict(pages)
+    if tuned := tuned_yaml(plan.experiment, outcomes):
+        texts[TUNED] = tuned
+    elif TUNED in old and not plan.experiment.tune:  # this run may have been made from it
+        sources[TUNED] = out / TUNED
+    # The leaderboard is the first to go and the last to come, so a folder that has one is whole.
+    new = [MANIFEST, *sorted([*sources, *texts], key=lambda name: name == LEADERBOARD)]
+    key = _key(outcomes, facts)
+    is_rerun = earlier.get("key") == key and not (tuned and _was_edited(out / TUNED, tuned))
+    is_under_dvc = by_dvc and earlier.get("by_dvc")  # which keeps earlier results in its own way
+    manifest = {"recolab_format": FORMAT, "key": key, "by_dvc": by_dvc, "contents": new[1:]}
+
+    out.mkdir(parents=True, exist_ok=True)
+    remove_abandoned_drafts([*out.glob(f"{PARTIAL}*"), *out.parent.glob(f"{PARTIAL}*")])
+    with TemporaryDirectory(dir=out, prefix=f"{PARTIAL}{os.getpid()}-") as scratch:
+        write_json(Path(scratch, MANIFEST), manifest | facts)
+        for name, text in texts.items():
+            write_text(Path(scratch, name), text)
+        for name, source in sources.items():
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, Path(scratch, name))
+        kept = None
+        if earlier and not (is_rerun or is_under_dvc):
+            kept = keep_earlier(out, {*old, *(name for name in new if (out / name).is_file())})
+        if not is_rerun:
+            _remove(out, [name for name in old if name != TUNED or TUNED not in new])
+        for name in new:
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(Path(scratch, name), out / name)
+    return kept
+
+
+def _key(outcomes: list[Outcome], facts: dict[str, Any]) -> str:
+    """Name a run by its data, settings and code, whichever way its folder was spelled."""
+    steps = [outcome.overall.key for outcome in outcomes]
+    identity = json.dumps([steps, facts | {"config": facts["config"] | {"out": None}}])
+    return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+
+def _was_edited(file: Path, text: str) -> bool:
+    return file.is_file() and file.read_bytes() != text.encode()
+
+
+def _files_of(out: Path, manifest: dict[str, Any]) -> list[str]:
+    """List a run's files but for its manifest. A user's own files are in no manifest."""
+    names = [LEADERBOARD, REPORT, *manifest["contents"]] if manifest else []
+    paths = (out / name for name in names if not Path(name).anchor and ".." not in Path(name).parts)
+    return list(dict.fromkeys(file.relative_to(out).as_posix() for file in _files_in(paths)))
+
+
+def _files_in(paths: Iterable[Path]) -> list[Path]:
+    return [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
+
+
+def _remove(out: Path, names: list[str]) -> None:
+    """Delete these files, and the folders that this leaves empty."""
+    for name in names:
+        (out / name).unlink()
+        for folder in (out / name).parents:
+            if folder == out or folder.is_symlink() or any(folder.iterdir()):
+                break
+            folder.rmdir()
+
+
+def _sources(plan: Plan, outcomes: list[Outcome]) -> dict[str, Path]:
+    """Find the steps' files that a run's folder holds, by the names that they have there."""
     shown = ("*.html", "*.csv", "verdict.json")
     folders = {"validation": [file for kind in shown for file in plan.validate.folder.glob(kind)]}
     for outcome in outcomes:
         folders |= _folders(plan, outcome.entry)
-    contents = {f"{folder}/{path.name}": path for folder in folders for path in folders[folder]}
-    tuned = tuned_yaml(plan.experiment, outcomes)
-    earlier = (manifest_of(out) or {}).get("contents", [])
-    # Only another search replaces the tuned settings: this run may have been made from them.
-    listed = [*contents, *[TUNED] * (bool(tuned) or TUNED in earlier)]
-    # They would no longer match the split beside them. A user's own files are in no manifest.
-    outdated = set(earlier) - set(listed)
-    stale = [p for p in out.glob("**/*") if p.relative_to(out).as_posix() in outdated]
-    # These are written last, so a folder that has them is whole.
-    for name in ("leaderboard.csv", "report.html"):
-        (out / name).unlink(missing_ok=True)
-    for path in stale:
-        (shutil.rmtree if path.is_dir() else Path.unlink)(path)
-        for folder in path.parents:
-            if folder == out or any(folder.iterdir()):
-                break
-            folder.rmdir()
-    write_json(out / MANIFEST, {"recolab_format": FORMAT, "contents": listed, **facts})
-    if tuned:
-        write_text(out / TUNED, tuned)
-    for name, path in contents.items():
-        with replacing(out / name) as draft:
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)
-    return sorted(name.removesuffix("/model") for name in outdated if name.endswith("/model"))
+    return {
+        f"{folder}/{file.relative_to(path.parent).as_posix()}": file
+        for folder, paths in folders.items()
+        for path in paths
+        for file in _files_in([path])
+        if file.name != CHECKSUMS
+    }
 
 
 def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
