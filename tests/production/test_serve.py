@@ -1,12 +1,14 @@
 import json
 import shutil
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 
 import pandas as pd
 import pytest
+import uvicorn
 from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +19,7 @@ from planted import REPOSITORY, planted_tables
 from recolab.serving.app import create_app
 from recolab.serving.current import Current
 from recolab.serving.messages import LARGEST_BODY
+from recolab.serving.slates import Exploring
 from recolab.tracking.registry import Registry
 
 JSON = {"Content-Type": "application/json"}
@@ -150,6 +153,34 @@ def test_every_kind_of_model_is_served(folder):
     expected = json.loads((folder.parent / "lists.json").read_text())[folder.name]
     reply = client_of(folder).post("/recommend", json={"user": expected["user"], "k": 5}).json()
     assert [item["item"] for item in reply["items"]] == expected["item"]
+
+
+def test_a_slate_is_not_logged_if_its_client_left_while_it_was_chosen(log):
+    recolab.fit("popular", log).save("model")
+    current = Current("model", Exploring("softmax", {}, Path("slates.jsonl")))
+    choosing, left, choose = Event(), Event(), current.answers.recommend
+
+    def slowly(request):
+        choosing.set()
+        left.wait(60)
+        return choose(request)
+
+    current.answers.recommend = slowly
+    server = uvicorn.Server(uvicorn.Config(create_app(current, 1), loop="asyncio", log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := Thread(target=server.run, args=([listener],))).start()
+        try:
+            body = '{"user": "u1"}'
+            head = f"Host: test\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+            with socket.create_connection(listener.getsockname()) as impatient:
+                impatient.sendall(f"POST /recommend HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+                assert choosing.wait(60)
+            left.set()
+            reply = ask(listener.getsockname()[1], "/recommend", {"user": "u2"})
+        finally:
+            server.should_exit = True
+            thread.join()
+    assert set(pd.read_json("slates.jsonl", lines=True)["slate"]) == {reply["slate"]}
 
 
 def test_a_new_champion_takes_over_and_no_request_is_dropped(cli, project):

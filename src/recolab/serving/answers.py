@@ -56,15 +56,11 @@ class Answers:
         user, item = self.recommender.users.ids[:1].tolist()[0], self.item_ids[0]
         requests: list[Json] = [{"user": user}, {"history": [item]}, {"history": []}]
         for asking in requests:
-            self._recommended(Recommend.model_validate(asking))
+            self.recommend(Recommend.model_validate(asking))
         self.predict(Predict.model_validate({"pairs": [{"user": user, "item": item}]}))
         self.similar(Similar(item=item))
 
     def recommend(self, request: Recommend) -> Json:
-        reply = self._recommended(request)
-        return reply | ({"slate": self.exploring.record(request, reply)} if self.exploring else {})
-
-    def _recommended(self, request: Recommend) -> Json:
         notes: list[str] = []
         queries = self._asking(request, notes)
         if request.attributes:

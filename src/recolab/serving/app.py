@@ -24,6 +24,7 @@ REFUSALS: dict[int | str, Json] = {
     422: {"model": Refusal, "description": "A field is wrong."},
 }
 JSON_CURE = "Send a JSON object, with the header Content-Type: application/json."
+CLIENT_CLOSED_REQUEST = 499
 
 
 def create_app(current: Current, refresh: float) -> FastAPI:
@@ -41,10 +42,19 @@ def create_app(current: Current, refresh: float) -> FastAPI:
     for kind in (RequestValidationError, FieldError, HTTPException):
         app.add_exception_handler(kind, _refuse)
 
+    # Otherwise the slates of waiting requests would be chosen before this one is sent.
+    one_slate_at_a_time = asyncio.Lock()
+
     @app.post("/recommend", response_model=Listing, responses=REFUSALS)
-    async def recommend(request: messages.Recommend) -> Response:
+    async def recommend(request: messages.Recommend, connection: Request) -> Response:
         """The best items for a user, a history or attributes."""
-        return _json(current.answers.recommend(request))
+        if not current.exploring:
+            return _json(current.answers.recommend(request))
+        async with one_slate_at_a_time:
+            reply = current.answers.recommend(request)
+            if await _has_gone(connection):  # nobody saw the slate, so it must not be logged
+                return Response(status_code=CLIENT_CLOSED_REQUEST)
+            return _json(reply | {"slate": current.exploring.record(request, reply)})
 
     @app.post("/predict", response_model=Predictions, responses=REFUSALS)
     async def predict(request: messages.Predict) -> Response:
@@ -75,6 +85,16 @@ def create_app(current: Current, refresh: float) -> FastAPI:
         return RedirectResponse("docs")
 
     return app
+
+
+async def _has_gone(connection: Request) -> bool:
+    """Say whether the client has closed its connection.
+
+    The event loop read no socket while the model ran. It reads them before it ends a timed sleep,
+    however short, which it does not do for a sleep of 0.
+    """
+    await asyncio.sleep(1e-6)
+    return await connection.is_disconnected()
 
 
 class BodyLimit:

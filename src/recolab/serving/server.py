@@ -37,5 +37,5 @@ def run_server(
     ]
     print(printable("\n".join(lines)), file=sys.stderr, flush=True)
     gc.freeze()  # or a full collection would stall a request for a tenth of a second
-    config = uvicorn.Config(create_app(current, refresh), access_log=False)
+    config = uvicorn.Config(create_app(current, refresh), loop="asyncio", access_log=False)
     uvicorn.Server(config).run([listener])
