@@ -28,20 +28,21 @@ def retrain(
     limits: Limits | None = None,
     dask: str | None = None,
     storage: str | None = None,
+    save_limits: bool = False,
 ) -> None:
     """Retrain one champion, or every one whose data is in this folder."""
     explain_errors()
-    errors = []
+    errors, given = [], limits or Limits()
     with exclusive():
-        found = reigns(name, data, announce)
-        for reign in found:
+        for found in reigns(name, data, announce):
+            reign = found.saving(given) if save_limits else found
             try:
                 plan = reign.plan(tasks.download(reign.config["dataset"]), models, settings or {})
-                if reason := reign.settled(plan):
+                if reason := reign.settled(plan, reign.limits(given)):
                     announce(f"{reign}: nothing to do. {reason}")
                     continue
                 with runner(dask, storage) as steps:
-                    _challenge(reign, plan, limits or Limits(), steps)
+                    _challenge(reign, plan, reign.limits(given), steps)
             except RecolabError as error:  # one champion's bad data must not keep the others stale
                 errors.append(type(error)(f"{reign} stays the champion. {error}"))
     if errors:
@@ -51,29 +52,43 @@ def retrain(
 def _challenge(reign: Reign, plan: Plan, limits: Limits, steps: Runner) -> None:
     challenge = reign.challenge(plan)
     try:
-        tasks.run_cached(plan.validate)
-        tasks.gate(plan)
-    except InputError as error:  # whose cure may be a flag of `recolab run`
-        raise InputError(f"{error}\n{FIXED_OPTIONS}") from None
-    task(name="validate against the last version", cache_policy=NO_CACHE)(
-        lambda: challenge.check_changes(limits)
-    )()
-    tasks.run_cached(challenge.split)
-    counts = challenge.counts
-    announce(f"{reign} has not seen {counts['new_rows']:,} of the rows.")
+        _validate(challenge, limits)
+    except InputError as error:
+        if not reign.recipe.migrated:
+            raise
+        raise InputError(
+            f"{error}\nAn earlier recolab read this champion's data, and this one may read the "
+            "same file otherwise: it finds more columns, and sets aside ids such as NULL. If the "
+            "file is right, compare anew with `recolab run`, and then run "
+            f"`recolab promote --name {reign.version.name}`."
+        ) from None
+    announce(f"{reign} has not seen {challenge.counts['new_rows']:,} of the rows.")
     if challenge.can_be_judged:
         rivals = _trained_rivals(challenge, steps)
         challenge.check_decline(limits)
         ruling, winner = challenge.judge(rivals)
     else:
         reason = "The new rows are too few to judge by, so the champion's settings are refitted."
-        ruling, winner = Ruling("refit", reason), challenge.holder
+        ruling, winner = Ruling("refit", reason), challenge.untested_refit()
     announce(ruling.reason)
     if ruling.winner == "champion":
         announce(reign.go_on(plan, ruling))
     else:
         steps.finish(winner.refit(plan))
         announce(reign.hand_over(plan, winner, ruling))
+
+
+def _validate(challenge: Challenge, limits: Limits) -> None:
+    try:
+        tasks.run_cached(challenge.plan.validate)
+        tasks.gate(challenge.plan)
+    except InputError as error:  # whose cure may be a flag of `recolab run`
+        raise InputError(f"{error}\n{FIXED_OPTIONS}") from None
+    challenge.check_columns()
+    tasks.run_cached(challenge.split)
+    task(name="validate against the last version", cache_policy=NO_CACHE)(
+        lambda: challenge.check_changes(limits)
+    )()
 
 
 def _trained_rivals(challenge: Challenge, steps: Runner) -> list[Contender]:

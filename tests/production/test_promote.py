@@ -9,6 +9,8 @@ import pytest
 
 import recolab
 from commands import ask, free_ports, started, until
+from planted import planted_log
+from recolab.pipeline.run_folder import manifest_of
 from recolab.production.recipe import Recipe
 from recolab.tracking.registry import Registry, Version
 
@@ -82,6 +84,70 @@ def test_a_run_proves_nothing_of_other_data(cli, days):
     assert "The data has changed" in err
 
 
+def test_a_model_that_its_verdict_advises_against_needs_to_be_named(cli, days):
+    """Every user's last event is one hit, which a few users had before."""
+    rows = days[0].drop(columns="rating")
+    users = rows["user"].unique()
+    hits = pd.DataFrame({"user": users, "item": 999, "time": 1_700_000_000})
+    fans = pd.DataFrame({"user": [f"fan{n}" for n in range(80)], "item": 999, "time": 16 * 10**8})
+    pd.concat([rows, hits, fans]).to_csv("hits.csv", index=False)
+    assert "do not ship it" in str(recolab.compare("hits.csv", ["ease"]))
+    status, _, err = cli("promote", "runs/hits")
+    assert (status, "--model overrides" in err) == (2, True)
+    assert not Registry().aliased("hits-ranking")
+    assert cli("promote", "runs/hits", "--model", "ease")[0] == 0
+
+
+def test_a_file_of_the_same_name_neither_destroys_a_run_nor_replaces_its_champion(cli, days):
+    def promoted(*arguments):
+        status, out, err = cli("promote", *arguments)
+        return status, Registry().champion("log-ranking").number, out + err
+
+    assert promoted("--model", "ease")[:2] == (0, 1)
+    for folder, rows in {"other": planted_log(seed=1), "moved": days[1]}.items():
+        Path(folder).mkdir()
+        rows.to_csv(f"{folder}/log.csv", index=False)
+    recolab.compare("other/log.csv", ["popular"], "ranking")
+    status, number, said = promoted()
+    assert (status, number) == (2, 1)
+    assert "of other data" in said
+    assert "--name log-ranking to replace it" in said
+    assert promoted("--name", "log-ranking")[:2] == (0, 2)
+    assert promoted("runs/log.earlier-1", "--name", "log-ranking", "--model", "ease")[:2] == (0, 1)
+    recolab.compare("moved/log.csv", ["popular"], "ranking")
+    assert promoted()[:2] == (0, 3)
+
+
+def test_a_run_folder_in_format_1_is_promoted_under_its_own_rules(cli):
+    manifest = json.loads((path := Path("runs/log/run.json")).read_text())
+    assert manifest["recolab_format"] == 2
+    assert manifest_of(path.parent)["config"]["data"]["positive"] is None
+    path.write_text(json.dumps(manifest | {"recolab_format": 1}))
+    assert cli("promote", "--model", "ease")[0] == 0
+    data = Recipe.of(Registry().champion("log-ranking")).experiment.data
+    assert (data.positive, data.weight_col, data.time_col) == ("all", "none", None)
+
+
+def test_the_registry_is_read_to_its_last_page(monkeypatch):
+    monkeypatch.setattr("recolab.tracking.registry.PAGE_SIZE", 1)
+    models = Registry()
+    models.client.create_registered_model("a name that comes first")
+    for _ in range(2):
+        models.client.create_model_version("shop", "models:/shop/1")
+    assert [version.name for version in models.champions()] == ["shop"]
+    assert sorted(models.versions("shop")) == [1, 2, 3]
+
+
+def test_the_cache_keeps_the_frame_of_a_champion(cli, days, monkeypatch):
+    monkeypatch.setenv("RECOLAB_MAX_CACHE_GB", "0")
+    out = recolab.compare(days[0], ["popular"], "ranking").out
+    assert not list(Path(".recolab/steps").glob("*-mf-*"))
+    assert cli("promote", out, "--name", "framed")[0] == 0
+    assert "has not changed" in cli("retrain", "framed")[2]
+    assert not list(Path(".recolab/steps").iterdir())
+    assert Path(Recipe.of(Registry().champion("framed")).config["dataset"]).exists()
+
+
 def test_mlflow_serves_the_champion(project):
     Registry()  # this project is a copy
     (port,) = free_ports(1)
@@ -125,5 +191,10 @@ def test_a_stored_recipe_opens_and_a_newer_one_is_refused():
     recipe = Recipe.of(version(stored))
     assert recipe.experiment.model_settings("mf", "ranking").n_factors == 8
     assert recipe.last_time.year == 2020
+    data = recipe.experiment.data
+    assert (data.positive, data.weight_col, data.time_col) == ("all", "none", None)
+    assert Recipe.of(version(recipe.model_dump_json())) == recipe
+    chosen = Recipe.of(version(stored.replace('"positive": null', '"positive": "4"')))
+    assert chosen.experiment.data.positive == "4"
     with pytest.raises(recolab.InputError, match="Upgrade recolab"):
-        Recipe.of(version(json.dumps(json.loads(stored) | {"format": 2, "more": 1})))
+        Recipe.of(version(json.dumps(json.loads(stored) | {"format": 3, "more": 1})))

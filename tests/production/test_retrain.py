@@ -1,3 +1,5 @@
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +51,40 @@ def test_so_does_one_who_came_alone(retrain, days):
     assert not recolab.load(CHAMPION).recommend(["u125"])["fallback"].any()
 
 
+def accepting(refusal):
+    return re.search(r"pass (--limit) (\S+)", refusal).groups()
+
+
+def test_small_untested_steps_add_up_until_the_user_accepts_them(retrain, days):
+    def with_newcomers(count):
+        newcomers = days[1]["user"].isin([f"u{120 + number}" for number in range(count)])
+        return pd.concat([days[0], days[1][newcomers]])
+
+    assert "is version 2" in retrain(with_newcomers(4))
+    refusal = retrain(with_newcomers(8), status=2)
+    assert accepting(refusal) == ("--limit", "max_untested=0.07")
+    assert "is version 3" in retrain(with_newcomers(8), *accepting(refusal))
+    assert "is version 4" in retrain(with_newcomers(9))
+
+
+def test_a_rolling_window_can_be_accepted_for_good(retrain, days):
+    step = days[1].groupby("user").cumcount()
+    refusal = retrain(days[1][step > 0], status=2)
+    assert accepting(refusal) == ("--limit", "max_lost=0.08")
+    retrain(days[1][step > 0], "--models", "ease", *accepting(refusal), "--save-limits")
+    assert "is version 3" in retrain(days[1][step > 1], "--limit", "max_new_items=0.9")
+
+
+def test_a_refusal_tells_how_to_go_on_from_a_champion_in_format_1(retrain, days):
+    models = Registry()
+    recipe = json.loads((version := models.champion("shop")).recipe)
+    models.set_recipe(version, json.dumps(recipe | {"format": 1}))
+    said = retrain(days[1].drop(columns="rating"), status=2)
+    assert "`recolab promote --name shop`" in said
+    assert "is version 2" in retrain(days[1].assign(quantity=2), "--models", "ease")
+    assert json.loads(models.champion("shop").recipe)["config"]["data"]["positive"] == "all"
+
+
 def test_another_model_takes_over_with_a_clear_win(cli, retrain, days):
     cli("promote", "--model", "popular", "--name", "shop")
     assert "clearly beats the champion" in retrain(days[1], "--models", "ease")
@@ -67,11 +103,22 @@ def test_a_rival_that_fails_does_not_keep_the_champion_stale(retrain, days):
     assert reigning() == 2
 
 
-def test_a_rollback_is_not_undone_that_night(cli, retrain, days):
+def test_a_rollback_holds_while_its_rows_are_there(cli, retrain, days):
     retrain(days[1], "--models", "ease")
     cli("promote", "--rollback")
     assert "was rolled back" in retrain(days[1])
-    assert reigning() == 1
+    next_day = pd.concat([days[1], days[1][:1].assign(user="new", time=1_700_000_000)])
+    refusal = retrain(next_day, status=2)
+    assert (reigning(), accepting(refusal)) == (1, ("--limit", "max_withdrawn=1"))
+    assert "is version 3" in retrain(next_day, "--models", "ease", *accepting(refusal))
+
+
+def test_a_new_promotion_ends_the_hold_of_a_rollback(cli, project):
+    cli("promote", "--model", "popular", "--name", "shop")
+    cli("promote", "--rollback")
+    assert Registry().versions("shop")[2].withdrawn
+    cli("promote", "--model", "ease", "--name", "shop")
+    assert not Registry().versions("shop")[2].withdrawn
 
 
 def shuffled(rows, column, among):
@@ -85,15 +132,25 @@ def with_noise(rows, old):
     return pd.concat([rows, shuffled(later, "item", slice(None))])
 
 
+def with_bots(rows, n_people):
+    """Five bots make 300 rows, and some people one row each."""
+    bots = pd.DataFrame({"user": np.arange(300) % 5, "item": 100 + np.arange(300) // 5})
+    people = pd.DataFrame({"user": 5 + np.arange(n_people), "item": 100})
+    new = pd.concat([bots, people]).astype({"user": str})
+    return pd.concat([rows, new.assign(rating=4, time=1_700_000_000 + np.arange(len(new)))])
+
+
 SPOILED = {
+    "max_untested": lambda rows, old: with_bots(rows[old], 0),
+    "too few users to test on": lambda rows, old: with_bots(rows[old], 30),
     "min_volume": lambda rows, old: rows[: len(rows) // 2],
     "max_new_users": lambda rows, old: rows.assign(user="id-" + rows["user"]),
     "max_new_items": lambda rows, old: rows.assign(item=rows["item"] + 1000),
     "max_rating_shift": lambda rows, old: rows.assign(rating=2 * rows["rating"]),
     "max_new_rating_shift": lambda rows, old: rows.assign(rating=rows["rating"].where(old, 1)),
     "max_rewritten": lambda rows, old: shuffled(rows, "rating", old),
-    "max_lost": lambda rows, old: rows[old][:-60],
-    "max_copies": lambda rows, old: pd.concat([rows, rows[old]]),
+    "max_lost": lambda rows, old: rows[60:],
+    "max_copies": lambda rows, old: pd.concat([rows, rows[old]]).assign(event=range(3630)),
     "max_decline": with_noise,
     "it lacks rating": lambda rows, old: rows.rename(columns={"rating": "zzz"}),
     "it lacks time": lambda rows, old: rows.drop(columns="time"),

@@ -29,8 +29,13 @@ from recolab.vocabulary import Task
 def promote(
     run: Annotated[Path | None, Argument(help="A run's folder; the only one in runs/.")] = None,
     task: Annotated[Task | None, Option(help="Ranking, if the run has it.")] = None,
-    model: Annotated[str | None, Option(help="Another of its models than the chosen one.")] = None,
-    name: Annotated[str | None, Option(help="In the registry; DATA-TASK.")] = None,
+    model: Annotated[str | None, Option(help="This model, whatever the run's verdict.")] = None,
+    name: Annotated[
+        str | None,
+        Option(
+            help="In the registry; DATA-TASK. If given, it may replace a champion of other data."
+        ),
+    ] = None,
     rollback: Annotated[bool, Option("--rollback", help="Restore the champion before.")] = False,
     to: Annotated[int | None, Option(min=1, help="With --rollback: this version.")] = None,
 ) -> None:
@@ -115,6 +120,9 @@ def retrain(
     limit: Annotated[
         list[str] | None, Option(help="On the data's change, as in max_new_users=0.8.")
     ] = None,
+    save_limits: Annotated[
+        bool, Option("--save-limits", help="Keep each --limit for later retrainings.")
+    ] = False,
     dask: Dask = None,
     storage: Storage = None,
 ) -> None:
@@ -123,6 +131,8 @@ def retrain(
     from recolab.validation.drift import Limits
 
     limits = Limits.check(assignments(limit, "--limit"), "--limit")
+    if save_limits and not limit:
+        raise InputError("--save-limits needs --limit, as in --limit max_lost=0.1.")
     changed = model_settings(settings)
     if name:
         Registry().champion(name)
@@ -132,4 +142,4 @@ def retrain(
     from recolab.flows.retrain import retrain as flow
 
     with locally():
-        flow(name, data, model_names(models), changed, limits, dask, storage)
+        flow(name, data, model_names(models), changed, limits, dask, storage, save_limits)

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from recolab.data.dataset import Dataset
 from recolab.errors import InputError
 from recolab.evaluation.metric_names import merit
 from recolab.evaluation.protocols import protocol
@@ -21,15 +22,17 @@ from recolab.production.contender import Contender
 from recolab.production.recipe import Recipe
 from recolab.production.refit import whole
 from recolab.production.ruling import Ruling, Side, rule
-from recolab.production.unseen import split_unseen
+from recolab.production.unseen import FEWEST_JUDGES, split_unseen
+from recolab.production.withdrawal import withdrawn_share
 from recolab.recommender import Recommender
-from recolab.validation.drift import Limits, check_changes
+from recolab.tracking.folders import model_folder
+from recolab.tracking.registry import Version
+from recolab.validation.drift import Limits, hold_to
 
-FEWEST_JUDGES = 10  # users; on fewer, one's luck could pass for a clear difference
 FEWEST_HITS = 25  # a score times its users; below this, luck alone may halve it
 FIXED_OPTIONS = (
     "A champion keeps the data options of its comparison. Restore the file's layout, or "
-    "`recolab run` and `recolab promote` anew."
+    "compare anew with `recolab run`, and pass the champion's --name to `recolab promote`."
 )
 
 
@@ -38,6 +41,7 @@ class Challenge:
     plan: Plan  # of the new data, with the challengers as its models
     saved: Path  # the champion
     recipe: Recipe
+    withdrawn: list[Version]  # the versions that were rolled back
 
     @cached_property
     def champion(self) -> Recommender:
@@ -47,31 +51,67 @@ class Challenge:
     def holder(self) -> Contender:
         return replace(Contender.of(self.saved), validation=self.recipe.validation)
 
-    def check_changes(self, limits: Limits) -> None:
-        dataset = whole(self.plan.validate.folder, self.champion.task)
-        if differences := other_columns(dataset, self.champion, self.recipe.columns):
+    def check_columns(self) -> None:
+        if differences := other_columns(self._dataset(), self.champion, self.recipe.columns):
             raise InputError(
                 f"The data has other columns than its last version: {', '.join(differences)}. "
                 f"{FIXED_OPTIONS}"
             )
-        seed = self.plan.experiment.seed
-        self._hold_to(limits, changes(dataset, self.champion, self.recipe.last_time, seed))
+
+    def check_changes(self, limits: Limits) -> None:
+        """Call this once the split is made, so that one refusal names every limit at fault."""
+        dataset = self._dataset()
+        found = changes(dataset, self.champion, self.recipe, self.plan.experiment.seed)
+        if not self.can_be_judged:
+            found["untested"] = min(1, self._untested_rows / self.counts["rows"])
+        elif self.counts["dominated"]:
+            found["untested"] = self.counts["new_rows"] / self.counts["rows"]
+        if self.withdrawn and limits.max_withdrawn < 1:
+            found["withdrawn"] = max(self._remains_of(other, dataset) for other in self.withdrawn)
+        hold_to(limits, self.plan.label, found)
 
     def check_decline(self, limits: Limits) -> None:
         """Once the refit is trained. Rows of noise would pass the test, being judged by noise."""
         before, now = self.recipe.validation, self.validation_score(self.holder)
         if before and before * self.plan.summary["n_users"] >= FEWEST_HITS:
-            self._hold_to(limits, {"decline": max(0, merit(self.metric, before - now) / before)})
+            decline = max(0, merit(self.metric, before - now) / before)
+            hold_to(limits, self.plan.label, {"decline": decline})
 
-    def _hold_to(self, limits: Limits, found: dict[str, float]) -> None:
-        checks = check_changes(self.plan.label, found, limits)
-        if failed := [check for check in checks if check.status == "failed"]:
-            lines = [
-                "The data is too unlike its last version:",
-                *(f"  {check}" for check in failed),
-                f"Mend it or, if the change is real, pass --limit {failed[0].expectation}=VALUE.",
-            ]
-            raise InputError("\n".join(lines))
+    def untested_refit(self) -> Contender:
+        """Return the champion's settings, with a count of untested rows that runs over the nights.
+
+        Rows beyond the champion's standing limit got here only as the user accepted them.
+        """
+        most = Limits(**self.recipe.limits).max_untested * self.counts["rows"]
+        n_rows = self._untested_rows
+        return replace(self.holder, untested_rows=n_rows if n_rows <= most else 0)
+
+    @property
+    def _untested_rows(self) -> int:
+        return self.recipe.untested_rows + self.counts["new_rows"]
+
+    def _dataset(self) -> Dataset:
+        return whole(self.plan.validate.folder, self.champion.task)
+
+    def _remains_of(self, version: Version, dataset: Dataset) -> float:
+        """Return the share of what a withdrawn version added that the data still has."""
+        recipe = Recipe.of(version)
+        try:
+            with model_folder(version.uri) as folder:
+                model = Recommender.load(folder)
+        except InputError:
+            raise InputError(
+                f"Version {version.number} was rolled back and cannot be opened, so its rows may "
+                "still be in the data. If they are not, promote anew, or pass "
+                "--limit max_withdrawn=1 --save-limits"
+            ) from None
+        if (share := withdrawn_share(dataset, self.champion, model, recipe)) is not None:
+            return share
+        if self.recipe.side_digests is None or recipe.side_digests is None:
+            return 0
+        # It had no rows of its own, so any fault lay in a table of attributes.
+        own_tables = recipe.side_digests.items() - self.recipe.side_digests.items()
+        return float(bool(own_tables & self.plan.side_digests.items()))
 
     @cached_property
     def split(self) -> Step:

@@ -1,14 +1,14 @@
 """How a version of the data differs from the one that the champion learned from."""
 
-from datetime import datetime
-
 import numpy as np
 import pandas as pd
 
 from recolab.data.dataset import Dataset
-from recolab.production.unseen import copies, learned_rows, pair_numbers, unseen
+from recolab.production.pairs import LearnedPairs, values_of
+from recolab.production.recipe import Recipe
+from recolab.production.unseen import copies, unseen
 from recolab.recommender import Recommender
-from recolab.vocabulary import SIDES, Floats, Role
+from recolab.vocabulary import SIDES, Bools, Floats, Role
 
 FEWEST_NEW_RATERS = 30  # a few users may well be harsh, or generous
 QUANTILES = np.linspace(0.005, 0.995, 100)
@@ -26,29 +26,17 @@ def other_columns(dataset: Dataset, champion: Recommender, columns: list[str]) -
     return [f"it lacks {name}" for name in lost] + [f"it has {n}" for n in sorted(now - {*columns})]
 
 
-def changes(
-    dataset: Dataset, champion: Recommender, last_time: datetime | None, seed: int
-) -> dict[str, float]:
-    rows, learned = dataset.rows_for(champion.task, seed), learned_rows(champion, dataset)
-    new = unseen(rows, champion, learned, last_time)
-    numbers = champion.numbered(rows)
-    found = {"volume": len(rows) / len(learned)}
-    for role, own in zip(SIDES, numbers, strict=True):
+def changes(dataset: Dataset, champion: Recommender, recipe: Recipe, seed: int) -> dict[str, float]:
+    rows, pairs = dataset.rows_for(champion.task, seed), LearnedPairs.of(champion, dataset)
+    learned, values = pairs.rows, values_of(rows, champion.task)
+    new = unseen(rows, champion, learned, recipe.last_time)
+    found = _losses(dataset, rows, new, pairs, recipe)
+    for role, own in zip(SIDES, champion.numbered(rows), strict=True):
         strangers = rows[role][champion.scorer.as_trained(role, own) < 0]
         found[f"new_{role}s"] = strangers.nunique() / rows[role].nunique()
         if role in champion.features:
             found[f"changed_{role}s"] = _changed(role, dataset.feature_tables[role], champion)
-    found["copies"] = float(copies(rows, champion, learned, last_time).mean())
-
-    column = rows.get("label" if champion.task == "click" else "rating")
-    values = np.full(len(rows), np.nan) if column is None else column.to_numpy(np.float32)
-    now = pd.Series(values, pair_numbers(*numbers, learned))[~new]
-    now, cells = now[~now.index.duplicated(keep="last")], learned.distinct
-    places = now.index.get_indexer(pd.Index(pair_numbers(cells.users, cells.items, learned)))
-    altered = np.abs(np.append(now, np.nan)[places] - cells.ratings) > 0
-    found["rewritten"] = float(np.mean((places < 0) | altered))
-    if not new.any():  # an older export, or one that was cut short
-        found["lost"] = float(np.mean(places < 0))
+    found["copies"] = float(copies(rows, champion, learned, recipe.last_time).mean())
 
     if not np.isnan(values).all() and not np.isnan(learned.ratings).all():
         values = np.nan_to_num(values, nan=np.nanmean(values))  # as training has them
@@ -56,6 +44,32 @@ def changes(
         if rows["user"][new].nunique() >= FEWEST_NEW_RATERS:
             found["new_rating_shift"] = _shift(learned.ratings, values[new])
     return found
+
+
+def _losses(
+    dataset: Dataset, rows: pd.DataFrame, new: Bools, pairs: LearnedPairs, recipe: Recipe
+) -> dict[str, float]:
+    """Measure what has become of the champion's rows. `rows` are those that its task now takes.
+
+    A row is lost only if the log no longer has it, and not if it was returned or labelled anew.
+    """
+    log, places = dataset.interactions, pairs.places_of(rows)
+    log_places = pairs.places_of(log)
+    had, in_log, in_task = pairs.counts, pairs.count(log_places), pairs.count(places)
+    if recipe.migrated and recipe.last_time:  # it learned from exact copies, which now count once
+        had = np.minimum(had, np.maximum(in_log, 1))
+    remaining = np.minimum(had, in_log)
+    n_unused = np.maximum(remaining - in_task, 0).sum()
+
+    latest = pairs.latest(places[~new], values_of(rows, pairs.model.task)[~new])
+    relabelled = (in_log > 0) & (in_task == 0)
+    if "weight" in log:  # a purchase that was returned stays in the log, with a weight of 0
+        relabelled &= pairs.count(log_places[log["weight"].to_numpy() == 0]) == 0
+    return {
+        "volume": float((len(rows) + n_unused) / had.sum()),
+        "lost": float(1 - remaining.sum() / had.sum()),
+        "rewritten": float(np.mean(relabelled | (np.abs(latest - pairs.values) > 0))),
+    }
 
 
 def _changed(role: Role, table: pd.DataFrame, champion: Recommender) -> float:

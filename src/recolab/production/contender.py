@@ -22,6 +22,7 @@ class Contender:
     config: Config
     epochs: int | None
     validation: float | None = None  # its score on the default split
+    untested_rows: int = 0  # those that its refit learns, and that no test has judged
 
     @classmethod
     def of(cls, saved: Path) -> Self:
@@ -50,8 +51,9 @@ class Contender:
         config: dict[str, Any],
         reason: str,
         evidence: dict[str, float],
+        limits: dict[str, float],
     ) -> Version:
-        """Once its refit is done. `config` is what a later retraining starts from."""
+        """Once its refit is done. A later retraining starts from `config` and `limits`."""
         step = self.refit(plan)
         facts = read_json(step.folder / "refit.json")
         parameters = {"model": self.entry.model, "chosen_epoch": self.epochs, "rows": facts["rows"]}
@@ -73,7 +75,11 @@ class Contender:
             columns=facts["columns"],
             last_time=facts["last_time"],
             validation=self.validation,
+            side_digests=plan.side_digests,
+            untested_rows=self.untested_rows,
+            limits=limits,
         )
+        recipe.pin_frames()
         description = f"{self.entry.model} on {facts['rows']:,} rows of {plan.label}"
         run_id = models.store.find_or_log(record)
         return models.register(name, run_id, recipe.model_dump_json(), description)

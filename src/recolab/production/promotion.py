@@ -7,22 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
+from recolab.earlier_results import KEPT_NAME
 from recolab.errors import InputError
 from recolab.evaluation.metric_names import CHOICES
-from recolab.pipeline.config import Experiment
+from recolab.evaluation.standings import BETTER
+from recolab.models.registry import baselines
+from recolab.pipeline.config import Experiment, read_params
 from recolab.pipeline.plan import Plan
-from recolab.pipeline.run_folder import TUNED, manifest_of
+from recolab.pipeline.run_folder import LEADERBOARD, TUNED, manifest_of
 from recolab.pipeline.steps.download import download
 from recolab.pipeline.steps.validate import gate
 from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.production.contender import Contender
 from recolab.production.recipe import Recipe
+from recolab.production.replacement import mismatch
 from recolab.recommender import Recommender
 from recolab.schema import suggest
+from recolab.tracking.folders import model_folder
 from recolab.tracking.location import champion_uri
-from recolab.tracking.registry import Registry, check_name
+from recolab.tracking.registry import Registry, Version, check_name
 from recolab.tracking.store import Store
 from recolab.vocabulary import Task
 
@@ -31,6 +35,8 @@ COMPARISONS_OWN = {"split", "test_fraction", "tune", "repeats", "folds", "out"}
 
 
 def promote(run: Path | None, task: Task | None, model: str | None, name: str | None) -> str:
+    """Make a run's model the champion. Naming `model` or `name` overrides a refusal."""
+    model_was_given, name_was_given = bool(model), bool(name)
     with exclusive():
         run = _finished(run)
         manifest, board = manifest_of(run) or {}, _leaderboard(run, task)
@@ -39,14 +45,18 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
             raise InputError(f"{run} has no {model} for {task}. {suggest(model, names)}")
         config = _config(run, manifest, task, names)
         experiment = Experiment.check(config, str(run))
+        if not model_was_given:
+            _check_verdict(run, board, baselines(task, experiment.allow_seen))
         stem = re.sub(r"[^\w.-]+", "-", experiment.short_name).strip(".-")[:100]
         name = check_name(name or f"{stem or 'data'}-{task}")
         models = Registry(Store())
         saved = run / task / model / "model"
         Recommender.load(saved)  # says so if it is damaged, or from a newer recolab
-        _check_task(models, name, task)
+        _check_task(champion := models.aliased(name), task)
 
         plan, contender = _plan(experiment, manifest, run), Contender.of(saved)
+        if champion and not name_was_given:
+            _check_replaceable(champion, plan)
         (step := contender.refit(plan)).run_unless_done()
         row, metric = board[board["model"] == model].iloc[0], plan.metric(task)
         evidence = {
@@ -54,8 +64,10 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
         }
         if manifest["config"]["split"] is None:
             contender = replace(contender, validation=float(row[f"validation_{metric}"]))
-        version = contender.register(models, name, plan, config, f"Promoted from {run}.", evidence)
+        reason = f"Promoted from {run}."
+        version = contender.register(models, name, plan, config, reason, evidence, limits={})
         before = models.crown(version)
+        models.clear_withdrawals(name)
         shutil.rmtree(step.folder)  # the registry has it
 
     lines = [f"{champion_uri(name)} is version {version.number}: {version.description}."]
@@ -86,15 +98,16 @@ def roll_back(name: str | None, to: int | None) -> str:
         models.roll_back(champion, versions[number])
     return (
         f"{champion_uri(name)} is version {number}: {versions[number].description}.\n"
-        "Retraining resumes when the data changes, so take any bad rows out of it first."
+        "It stays the champion while the data holds rows that only a rolled-back version learned."
     )
 
 
 def _finished(run: Path | None) -> Path:
-    found = sorted(path.parent for path in Path("runs").glob("*/leaderboard.csv"))
-    if run is None and len(found) == 1:
-        run = found[0]
-    if run and manifest_of(run := run.expanduser()) and (run / "leaderboard.csv").exists():
+    found = sorted(path.parent for path in Path("runs").glob(f"*/{LEADERBOARD}"))
+    latest = [folder for folder in found if not KEPT_NAME.fullmatch(folder.name)]
+    if run is None and len(latest) == 1:
+        run = latest[0]
+    if run and manifest_of(run := run.expanduser()) and (run / LEADERBOARD).exists():
         return run
     problem = f"{run} is not the folder of a finished run." if run else "Name a run's folder."
     cure = f"There are: {', '.join(map(str, found))}." if found else "`recolab run` makes one."
@@ -103,7 +116,7 @@ def _finished(run: Path | None) -> Path:
 
 def _leaderboard(run: Path, task: Task | None) -> pd.DataFrame:
     """Of one task. Lists are what is served, so ranking comes first."""
-    board = pd.read_csv(run / "leaderboard.csv")
+    board = pd.read_csv(run / LEADERBOARD)
     tasks = list(board["task"].unique())
     if (task := task or ("ranking" if "ranking" in tasks else tasks[0])) not in tasks:
         raise InputError(f"{run} has no {task} task, only {' and '.join(tasks)}.")
@@ -113,16 +126,47 @@ def _leaderboard(run: Path, task: Task | None) -> pd.DataFrame:
 def _config(run: Path, manifest: dict[str, Any], task: Task, names: list[str]) -> dict[str, Any]:
     config = {key: value for key, value in manifest["config"].items() if key not in COMPARISONS_OWN}
     if manifest["config"].get("tune") and (run / TUNED).exists():
-        config |= yaml.safe_load((run / TUNED).read_bytes())
+        config |= read_params(run / TUNED)
     if not (config.get("metric") or "").lower().startswith(CHOICES[task]):
         config["metric"] = None  # it was that of another task
     return config | {"task": task, "models": names}
 
 
-def _check_task(models: Registry, name: str, task: Task) -> None:
-    champion = models.aliased(name)
+def _check_verdict(run: Path, board: pd.DataFrame, baseline_names: list[str]) -> None:
+    """Refuse the chosen model if the test found it clearly worse than its run's baseline."""
+    chosen, *others = board.to_dict("records")
+    baseline = next((row for row in others if row["model"] in baseline_names), {})
+    if baseline.get("standing") == BETTER:
+        raise InputError(
+            f"{chosen['model']} was chosen on validation, but is clearly worse than "
+            f"{baseline['model']} on the test rows, so the verdict of {run} advises against it. "
+            f"--model overrides this: pass --model {baseline['model']} for the baseline, or "
+            f"--model {chosen['model']} to promote it all the same."
+        )
+
+
+def _check_task(champion: Version | None, task: Task) -> None:
     if champion and champion.recipe and (own := Recipe.of(champion).config["task"]) != task:
-        raise InputError(f"{name} is a model for {own}, and this is for {task}. Use --name.")
+        raise InputError(
+            f"{champion.name} is a model for {own}, and this is for {task}. Use another --name."
+        )
+
+
+def _check_replaceable(champion: Version, plan: Plan) -> None:
+    """Refuse to replace a champion of other data, whose file merely has the same name."""
+    try:
+        recipe = Recipe.of(champion)
+        with model_folder(champion.uri) as folder:
+            model = Recommender.load(folder)
+    except InputError as error:
+        problem: str | None = str(error)
+    else:
+        problem = mismatch(plan, model, recipe)
+    if problem:
+        raise InputError(
+            f"{champion_uri(champion.name)} stays version {champion.number}. {problem}\n"
+            f"Pass another --name to keep both, or --name {champion.name} to replace it."
+        )
 
 
 def _plan(experiment: Experiment, manifest: dict[str, Any], run: Path) -> Plan:

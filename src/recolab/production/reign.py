@@ -2,9 +2,9 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from recolab.data.named import NAMED
 from recolab.data.reading import own_path
@@ -22,6 +22,7 @@ from recolab.tracking import location
 from recolab.tracking.folders import model_folder
 from recolab.tracking.registry import Registry, Version
 from recolab.tracking.store import RunRecord, Store
+from recolab.validation.drift import Limits
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,12 @@ class Reign:
         return f"{self.version.name} version {self.version.number}"
 
     @property
+    def recipe(self) -> Recipe:
+        return Recipe.of(self.version)
+
+    @property
     def config(self) -> dict[str, Any]:
-        return Recipe.of(self.version).config | ({"dataset": self.data} if self.data else {})
+        return self.recipe.config | ({"dataset": self.data} if self.data else {})
 
     @property
     def shelf(self) -> Path:
@@ -47,29 +52,40 @@ class Reign:
         experiment = Experiment.check(merged(self.config, changes), "retrain")
         return Plan(experiment, source, placed_in(self.shelf))
 
-    def settled(self, plan: Plan) -> str | None:
+    def limits(self, given: Limits) -> Limits:
+        """Lay the limits that were given for this retraining over the champion's saved ones."""
+        return Limits(**self.recipe.limits | given.model_dump(exclude_unset=True))
+
+    def saving(self, given: Limits) -> Self:
+        """Save these limits with the champion, from which they pass to its successors."""
+        limits = self.limits(given).model_dump(exclude_defaults=True)
+        recipe = self.recipe.model_copy(update={"limits": limits}).model_dump_json()
+        self.registry.set_recipe(self.version, recipe)
+        return replace(self, version=replace(self.version, recipe=recipe))
+
+    def settled(self, plan: Plan, limits: Limits) -> str | None:
         """Why this data calls for no challenge, if it does not."""
-        if Recipe.of(self.version).data_version == data_version(plan):
+        if self.recipe.data_version == data_version(plan):
             self._note_where_the_data_is()
             return "Its data has not changed, and a challenge needs rows that it has not seen."
-        for other in self.registry.versions(self.version.name).values():
-            if (
-                other.withdrawn
-                and other.recipe
-                and Recipe.of(other).data_version == data_version(plan)
-            ):
-                return f"Version {other.number} learned from this data, and was rolled back."
+        for other in self._withdrawn() if limits.max_withdrawn < 1 else ():
+            if Recipe.of(other).data_version == data_version(plan):
+                return (
+                    f"Version {other.number} learned from this data, and was rolled back. "
+                    "If the data is right, pass --limit max_withdrawn=1"
+                )
         if self.registry.store.find(log_name(self.version.name), self._key(plan)):
             return "It has already won on this data."
         return None
 
     def challenge(self, plan: Plan) -> Challenge:
         saved = self.shelf / f"champion-{self.version.number}-{data_version(plan)}"
-        if not saved.is_dir():
+        if not saved.is_dir():  # the shelf holds the steps of another challenge
             shutil.rmtree(self.shelf, ignore_errors=True)
-            with model_folder(self.version.uri) as folder, replacing(saved) as draft:
-                shutil.copytree(folder, draft)
-        return Challenge(plan, saved, Recipe.of(self.version))
+        # It is fetched each time, since a copy that was left here may have been damaged.
+        with model_folder(self.version.uri) as folder, replacing(saved) as draft:
+            shutil.copytree(folder, draft, copy_function=shutil.copyfile)
+        return Challenge(plan, saved, self.recipe, self._withdrawn())
 
     def go_on(self, plan: Plan, ruling: Ruling) -> str:
         record = RunRecord(
@@ -92,15 +108,26 @@ class Reign:
         if (now := self.registry.champion(name)).number != self.version.number:
             raise RecolabError(f"Meanwhile version {now.number} was made the champion. Run again.")
         version = winner.register(
-            self.registry, name, plan, self.config, ruling.reason, ruling.evidence
+            self.registry,
+            name,
+            plan,
+            self.config,
+            ruling.reason,
+            ruling.evidence,
+            self.recipe.limits,
         )
         self.registry.crown(version)
         shutil.rmtree(self.shelf)
         return f"{location.champion_uri(name)} is version {version.number}: {version.description}."
 
+    def _withdrawn(self) -> list[Version]:
+        versions = self.registry.versions(self.version.name).values()
+        return [version for version in versions if version.withdrawn and version.recipe]
+
     def _note_where_the_data_is(self) -> None:
         if self.data:
-            recipe = Recipe.of(self.version).model_copy(update={"config": self.config})
+            recipe = self.recipe.model_copy(update={"config": self.config})
+            recipe.pin_frames()
             self.registry.set_recipe(self.version, recipe.model_dump_json())
 
     def _key(self, plan: Plan) -> str:

@@ -17,6 +17,7 @@ from recolab.recommender import Recommender
 from recolab.vocabulary import Bools, Ints
 
 JUDGED_SHARE = 0.5
+FEWEST_JUDGES = 10  # users; on fewer, one's luck could pass for a clear difference
 
 
 def learned_rows(champion: Recommender, dataset: Dataset) -> Histories:
@@ -47,7 +48,10 @@ def unseen(
 def copies(
     rows: pd.DataFrame, champion: Recommender, learned: Histories, last_time: datetime | None
 ) -> Bools:
-    """Old events that have been logged once more. Without times, they pass for new ones."""
+    """Find old events that are logged once more, under another row id or order number, say.
+
+    Reading has already dropped the exact copies. Without times, a copy is like any other repeat.
+    """
     if last_time is None:
         return np.zeros(len(rows), bool)
     again = rows.duplicated(["user", "item", "time"]) & (rows["time"] <= last_time)
@@ -71,7 +75,8 @@ def split_unseen(
     task, rng = recommender.task, np.random.default_rng(seed)
     dataset = whole(validated, task)
     rows = dataset.rows_for(task, seed)
-    fresh = rows[unseen(rows, recommender, learned_rows(recommender, dataset), last_time)]
+    learned = learned_rows(recommender, dataset)
+    fresh = rows[unseen(rows, recommender, learned, last_time)]
     test = fresh[:0]
     if dataset.has_order and len(fresh):
         test = splits.hold_out(fresh, "time", task, rng, JUDGED_SHARE)[1]
@@ -86,4 +91,20 @@ def split_unseen(
     scored = splits.targets(test, known, task, recommender.allow_seen)
     facts = {"name": name, "seed": seed, "context": dataset.context_columns}
     counts = {"new_rows": len(fresh), "users_evaluated": scored["user"].nunique()}
+    counts |= {"rows": len(rows), "dominated": _few_dominate(fresh["user"], learned)}
     write_json(out / "split.json", facts | counts)
+
+
+def _few_dominate(users: pd.Series, learned: Histories) -> bool:
+    """Say whether a handful of users wrote most of the new rows, as they did not the old ones.
+
+    A test gives such users no more say than the others, so it is blind to most of the change.
+    """
+    counts = users.value_counts().to_numpy()
+    usual = min(len(counts), _effective_users(learned.lengths))
+    return len(counts) > 0 and _effective_users(counts) < min(FEWEST_JUDGES, usual / 2)
+
+
+def _effective_users(counts: Ints) -> float:
+    """Return how many equally active users these counts of rows are worth (Kish's formula)."""
+    return float(counts.sum() ** 2 / np.square(counts).sum())

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from recolab.tracking.store import Store, failing_plainly
 
 RECIPE_TAG, REPLACED_TAG, WITHDRAWN_TAG = "recolab.recipe", "recolab.replaced", "recolab.withdrawn"
 NAME = re.compile(r"\w[\w.-]{0,199}")  # what is safe in a URI, a query and a shell
+PAGE_SIZE = 1000  # the most that MLflow allows for registered models
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Version:
     description: str
     recipe: str | None  # how to train it again; one that was registered by hand has none
     replaced: int | None  # the champion before it
-    withdrawn: bool  # by a rollback
+    withdrawn: bool  # by a rollback, since the last promotion
 
     @classmethod
     def of(cls, entry: Any) -> "Version":
@@ -56,6 +58,14 @@ def _logged_models_findable() -> AbstractContextManager[Any]:
     return patch.dict(os.environ, MLFLOW_TRACKING_URI=location.tracking_uri())
 
 
+def _all_pages(search: Callable[..., Any], query: str | None = None) -> Iterator[Any]:
+    page = search(query, max_results=PAGE_SIZE)
+    yield from page
+    while page.token:
+        page = search(query, max_results=PAGE_SIZE, page_token=page.token)
+        yield from page
+
+
 class Registry:
     def __init__(self, store: Store | None = None) -> None:
         """Without a store, it opens the one that there is, and creates none."""
@@ -70,7 +80,7 @@ class Registry:
 
     @failing_plainly()
     def champions(self) -> list[Version]:
-        names = (model.name for model in self.client.search_registered_models(max_results=1000))
+        names = (model.name for model in _all_pages(self.client.search_registered_models))
         return list(filter(None, map(self.aliased, names)))
 
     def champion(self, name: str, alias: str = CHAMPION) -> Version:
@@ -93,7 +103,7 @@ class Registry:
 
     @failing_plainly()
     def versions(self, name: str) -> dict[int, Version]:
-        entries = self.client.search_model_versions(f"name = '{check_name(name)}'")
+        entries = _all_pages(self.client.search_model_versions, f"name = '{check_name(name)}'")
         return {version.number: version for version in map(Version.of, entries)}
 
     @failing_plainly()
@@ -130,6 +140,13 @@ class Registry:
     def roll_back(self, champion: Version, to: Version) -> None:
         self._tag(champion, WITHDRAWN_TAG, "true")
         self._move_alias(to)
+
+    @failing_plainly()
+    def clear_withdrawals(self, name: str) -> None:
+        """Let retraining learn from the rows of the versions that were rolled back."""
+        for version in self.versions(name).values():
+            if version.withdrawn:
+                self._tag(version, WITHDRAWN_TAG, "false")
 
     def _move_alias(self, version: Version) -> None:
         self.client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
