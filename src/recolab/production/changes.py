@@ -39,7 +39,7 @@ def changes(dataset: Dataset, champion: Recommender, recipe: Recipe, seed: int) 
     found["copies"] = float(copies(rows, champion, learned, recipe.last_time).mean())
 
     if not np.isnan(values).all() and not np.isnan(learned.ratings).all():
-        values = np.nan_to_num(values, nan=np.nanmean(values))  # as training has them
+        values = np.nan_to_num(values, nan=float(np.nanmean(values)))  # as training has them
         found["rating_shift"] = _shift(learned.ratings, values)
         if rows["user"][new].nunique() >= FEWEST_NEW_RATERS:
             found["new_rating_shift"] = _shift(learned.ratings, values[new])

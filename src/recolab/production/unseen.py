@@ -100,7 +100,7 @@ def _few_dominate(users: pd.Series, learned: Histories) -> bool:
 
     A test gives such users no more say than the others, so it is blind to most of the change.
     """
-    counts = users.value_counts().to_numpy()
+    counts = users.value_counts().to_numpy(np.int64)
     usual = min(len(counts), _effective_users(learned.lengths))
     return len(counts) > 0 and _effective_users(counts) < min(FEWEST_JUDGES, usual / 2)
 
