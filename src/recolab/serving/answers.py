@@ -12,6 +12,7 @@ from recolab.data.columns import some_of
 from recolab.data.context import days_of
 from recolab.data.encoding import Encoded
 from recolab.data.ids import id_key
+from recolab.data.positives import is_positive
 from recolab.data.requests import read_context, read_profile
 from recolab.errors import InputError
 from recolab.exploration.policies import registry
@@ -118,7 +119,12 @@ class Answers:
             notes.append(f"{self.recommender.name} does not adapt to a history.")
         items = self._known([event.item for event in events], "history", notes)
         ratings, weights = np.array([(e.rating, e.weight) for e in events], float).T
-        return self.scorer.continued(queries, np.zeros(len(events), int), items, ratings, weights)
+        positive = np.ones(len(events), bool)
+        if not (np.isnan(ratings) & np.isnan(weights)).all():
+            amounts = pd.DataFrame({"rating": ratings, "weight": weights})
+            positive = is_positive(self.recommender.rule.positive, amounts)
+        askers = np.zeros(len(events), int)
+        return self.scorer.continued(queries, askers, items, ratings, weights, positive)
 
     def _context(self, given: Json | None, n_rows: int, notes: list[str]) -> Encoded | None:
         with _about("context"):
