@@ -45,16 +45,16 @@ def compare(
     from recolab.pipeline.workspace import as_file, exclusive, source_options
 
     data = {name: options.pop(name) for name in DataOptions.model_fields if name in options}
-    for name, table in (("users", data), ("items", data), ("test", options)):
-        if table.get(name) is not None:
-            table[name] = as_file(table[name], name)
-    values = {
-        "models": [models] if isinstance(models, str) else models,
-        "task": task,
-        **merged(options, {"data": data}),
-    }
-    experiment = Experiment.check(merged(source_options(source), values), "compare")
-    with exclusive():
+    with exclusive():  # from before any DataFrame is written, so that the cache does not drop it
+        for name, table in (("users", data), ("items", data), ("test", options)):
+            if table.get(name) is not None:
+                table[name] = as_file(table[name], name)
+        values = {
+            "models": [models] if isinstance(models, str) else models,
+            "task": task,
+            **merged(options, {"data": data}),
+        }
+        experiment = Experiment.check(merged(source_options(source), values), "compare")
         result: Result = compare_locally(experiment, prepare(experiment))
     return result
 
@@ -72,13 +72,14 @@ def simulate(dataset: Source = "demo", **options: Any) -> "Simulated":
     from recolab.flows.local import locally
     from recolab.flows.simulate import simulate as flow
     from recolab.pipeline.simulation import check
-    from recolab.pipeline.workspace import as_file
+    from recolab.pipeline.workspace import as_file, exclusive
 
     ratings = dataset.interactions if isinstance(dataset, Dataset) else dataset
-    options["dataset"] = as_file(ratings, "dataframe")
-    check(simulation := Simulation.check(options, "simulate"))
-    with locally():
-        result: Simulated = flow(**dict(simulation))
+    with exclusive():
+        options["dataset"] = as_file(ratings, "dataframe")
+        check(simulation := Simulation.check(options, "simulate"))
+        with locally():
+            result: Simulated = flow(**dict(simulation))
     return result
 
 

@@ -117,12 +117,13 @@ def test_a_newcomer_has_no_row_in_training(data, role):
 
 def test_a_click_is_a_label_or_a_high_rating():
     def labels(log, **options):
-        return list(recolab.read(log, order="file", **options).rows_for("click", 0)["label"])
+        data = recolab.read(log, order="file", **options)
+        return list(labelled([data.rows_for("click", 0)], data, "click", "random", 0)[0]["label"])
 
     rated = frame((0, "a", 1), (0, "b", 3), (0, "c", 4), (1, "a", 1), (1, "a", 5))
     assert labels(rated) == [0, 0, 1, 1]
-    with pytest.raises(recolab.InputError, match="see --positive"):
-        labels(rated.assign(rating=5))
+    with pytest.raises(recolab.InputError, match="--positive"):
+        labels(rated.assign(rating=[1, 2, 2, 1, 2]), rating_range=(1, 5))
     assert labels(rated, positive=3) == [0, 1, 1, 1]
     assert labels(rated[["user", "item"]].assign(click=[1, 0, 0, 0, 1])) == [1, 0, 0, 0, 1]
 

@@ -331,8 +331,9 @@ def test_bpr_learns_from_what_was_shown_and_not_chosen(log):
 
 def test_what_was_shown_after_a_users_training_rows_is_not_used():
     rows = frame(("a", 1, 1, 10), ("a", 2, 1, 20), ("a", 3, 1, 30), ("a", 4, 1, 40), ("b", 2, 1, 5))
-    data = recolab.read(rows.assign(label=[0, 1, 0, 1, 0]))
-    assert list(data.skipped_up_to(data.rows_for("ranking", 0)[:1])["item"]) == [1]
+    others = frame(("c", 1, 1, 1), ("c", 3, 1, 2)).assign(label=1)
+    data = recolab.read(pd.concat([rows.assign(label=[0, 1, 0, 1, 0]), others]))
+    assert list(data.skipped_up_to(data.rows_for("ranking", 0)[:3])["item"]) == [1]
 
 
 def test_fm_stays_stable_when_one_feature_is_in_half_the_rows():

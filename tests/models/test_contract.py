@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 
 import recolab
 from planted import frame, planted_tables
-from recolab.data.splits import default_split, hold_out
+from recolab.data.splits import default_split, hold_out, labelled
 from recolab.evaluation.protocols import protocol
 from recolab.models import registry
 
@@ -47,6 +47,8 @@ def trained(request, log):
     data = recolab.read(log)
     rows = data.rows_for(task, seed=0)
     train, test = hold_out(rows, default_split(task, data, rows), task, np.random.default_rng(0))
+    if task == "click":
+        train, test = labelled([train, test], data, task, "random", seed=0)
     return fit(name, task, train), train, test
 
 

@@ -74,7 +74,9 @@ def test_pretrained_neumf_starts_as_the_mean_of_its_halves(log):
     model, _, query = with_random_weights("neumf", "ranking", log, pretrain_epochs=1)
     model.pretrain()
     gmf, mlp = (
-        recolab.fit("neumf", log, halves=half, epochs=1).model.score_items(query)
+        recolab.fit(
+            "neumf", recolab.read(log, positive="all"), halves=half, epochs=1
+        ).model.score_items(query)
         for half in ("gmf", "mlp")
     )
     np.testing.assert_allclose(model.score_items(query), (gmf + mlp) / 2, atol=1e-4)

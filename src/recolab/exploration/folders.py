@@ -1,9 +1,12 @@
 """The folders that `simulate` and `estimate` write."""
 
+import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from recolab.earlier_results import keep_earlier
 from recolab.errors import InputError
 from recolab.files import read_json, write_json
 
@@ -25,12 +28,17 @@ class Layout:
                 raise InputError(f"{out} has its own {name}, which would be replaced. Use --out.")
 
     def open(self, out: Path, facts: dict[str, Any], without: tuple[str, ...] = ()) -> None:
-        """Clear away an earlier result, and write the manifest of the next."""
+        """Write the manifest of a new result. An earlier one that differs is kept beside it."""
         self.check(out)
+        contents = [name for name in self.files if name not in without]
+        manifest = {"recolab_format": FORMAT, "contents": contents, **facts}
+        earlier = [name for name in (self.manifest, *self.files) if (out / name).is_file()]
+        if earlier and json.dumps(read_json(out / self.manifest)) != json.dumps(manifest):
+            kept = keep_earlier(out, earlier)
+            print(f"The result that was in {out} is now in {kept}.", file=sys.stderr)
         for name in self.files:
             (out / name).unlink(missing_ok=True)
-        contents = [name for name in self.files if name not in without]
-        write_json(out / self.manifest, {"recolab_format": FORMAT, "contents": contents, **facts})
+        write_json(out / self.manifest, manifest)
 
     def _written(self, out: Path) -> list[str]:
         try:

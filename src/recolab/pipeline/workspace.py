@@ -18,6 +18,8 @@ from recolab.data.columns import COLUMN_ROLES, NO_COLUMN
 from recolab.data.context import stored_as
 from recolab.data.dataset import Dataset
 from recolab.data.kinds import flat
+from recolab.data.options import EVERY_RATING
+from recolab.data.positives import column_of
 from recolab.data.reading import Source
 from recolab.files import PARTIAL, replacing, write_text
 from recolab.pipeline.eviction import EVICTABLE, capped
@@ -96,6 +98,8 @@ def source_options(source: Source) -> dict[str, Any]:
         "rating_range": source.rating_range,
         "weighting": source.weighting,
         "negatives": source.negatives,
+        # A rule on another column has left its labels, and that column is gone.
+        "positive": source.positive if _fits(source.positive, source.interactions) else None,
         "context_cols": source.with_kinds("context"),
     }
     if source.context_columns:  # whose names must not be taken for roles
@@ -111,6 +115,10 @@ def source_options(source: Source) -> dict[str, Any]:
     )
     rows.attrs = {"simulated": source.simulated}  # Parquet keeps it
     return {"dataset": as_file(rows, Path(source.name).stem), "data": options}
+
+
+def _fits(rule: str | None, rows: pd.DataFrame) -> bool:
+    return rule == EVERY_RATING or column_of(rule, rows.filter(["rating", "weight"])) is not None
 
 
 def _attributes(dataset: Dataset, role: Role) -> pd.DataFrame | None:

@@ -6,7 +6,7 @@ import pandas as pd
 from recolab.data.dataset import Dataset
 from recolab.production.pairs import LearnedPairs, values_of
 from recolab.production.recipe import Recipe
-from recolab.production.unseen import copies, unseen
+from recolab.production.unseen import copies, pair_numbers, task_rows, unseen
 from recolab.recommender import Recommender
 from recolab.vocabulary import SIDES, Bools, Floats, Role
 
@@ -27,7 +27,7 @@ def other_columns(dataset: Dataset, champion: Recommender, columns: list[str]) -
 
 
 def changes(dataset: Dataset, champion: Recommender, recipe: Recipe, seed: int) -> dict[str, float]:
-    rows, pairs = dataset.rows_for(champion.task, seed), LearnedPairs.of(champion, dataset)
+    rows, pairs = task_rows(champion, dataset, seed), LearnedPairs.of(champion, dataset)
     learned, values = pairs.rows, values_of(rows, champion.task)
     new = unseen(rows, champion, learned, recipe.last_time)
     found = _losses(dataset, rows, new, pairs, recipe)
@@ -40,10 +40,25 @@ def changes(dataset: Dataset, champion: Recommender, recipe: Recipe, seed: int) 
 
     if not np.isnan(values).all() and not np.isnan(learned.ratings).all():
         values = np.nan_to_num(values, nan=float(np.nanmean(values)))  # as training has them
-        found["rating_shift"] = _shift(learned.ratings, values)
-        if rows["user"][new].nunique() >= FEWEST_NEW_RATERS:
-            found["new_rating_shift"] = _shift(learned.ratings, values[new])
+        # The champion holds no low rating, and yet a flood of them is a shift like any other.
+        low = dataset.rows_for(champion.task, seed).drop(rows.index)
+        low = low[~np.isnan(values_of(low, champion.task))]
+        lows, is_new = values_of(low, champion.task), _are_new(low, champion, recipe)
+        before = np.append(learned.ratings, lows[~is_new])
+        found["rating_shift"] = _shift(before, np.append(values, lows))
+        if pd.concat([rows["user"][new], low["user"][is_new]]).nunique() >= FEWEST_NEW_RATERS:
+            found["new_rating_shift"] = _shift(before, np.append(values[new], lows[is_new]))
     return found
+
+
+def _are_new(low: pd.DataFrame, champion: Recommender, recipe: Recipe) -> Bools:
+    """Tell which low ratings came after the champion, by their times or by what it has barred."""
+    if recipe.last_time:
+        return (low["time"] > recipe.last_time).to_numpy()
+    if (barred := champion.rule.disliked) is None:
+        return np.zeros(len(low), bool)
+    pairs = pair_numbers(*champion.numbered(low), barred)
+    return (pairs >= 0) & ~np.isin(pairs, pair_numbers(barred.users, barred.items, barred))
 
 
 def _losses(

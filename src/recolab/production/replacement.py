@@ -8,6 +8,7 @@ from recolab.pipeline.plan import Plan
 from recolab.production.pairs import LearnedPairs, values_of
 from recolab.production.recipe import Recipe
 from recolab.production.refit import whole
+from recolab.production.unseen import task_rows
 from recolab.recommender import Recommender
 
 ROLES = ("rating", "weight", "label", "time", "basket")  # which a log may have or lack
@@ -33,7 +34,7 @@ def mismatch(plan: Plan, champion: Recommender, recipe: Recipe) -> str | None:
             f"This run is of other data: {plan.label} has only {shared:.0%} of the champion's "
             "pairs of user and item."
         )
-    rows = dataset.rows_for(champion.task, plan.experiment.seed)
+    rows = task_rows(champion, dataset, plan.experiment.seed)
     values = pairs.latest(pairs.places_of(rows), values_of(rows, champion.task))
     if (altered := np.mean(np.abs(values - pairs.values) > 0)) > MOST_ALTERED:
         return f"This run is of other data: {altered:.0%} of the champion's ratings differ in it."

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recolab.data import splits
+from recolab.data import positives, splits
 from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
 from recolab.files import write_json
@@ -25,6 +25,13 @@ def learned_rows(champion: Recommender, dataset: Dataset) -> Histories:
     data = champion.model.data
     drawn = champion.task == "click" and dataset.draws_negatives
     return data.where(data.ratings > 0) if drawn else data
+
+
+def task_rows(champion: Recommender, dataset: Dataset, seed: int) -> pd.DataFrame:
+    """Return the rows that a model like the champion would learn from, with their labels."""
+    task = champion.task
+    (rows,) = positives.with_labels([dataset.rows_for(task, seed)], dataset, task)
+    return positives.liked(rows) if task == "ranking" and not champion.model.uses_ratings else rows
 
 
 def pair_numbers(users: Ints, items: Ints, data: Histories) -> Ints:
@@ -74,7 +81,7 @@ def split_unseen(
     recommender = Recommender.load(champion.path)
     task, rng = recommender.task, np.random.default_rng(seed)
     dataset = whole(validated, task)
-    rows = dataset.rows_for(task, seed)
+    rows = task_rows(recommender, dataset, seed)
     learned = learned_rows(recommender, dataset)
     fresh = rows[unseen(rows, recommender, learned, last_time)]
     test = fresh[:0]
@@ -82,7 +89,9 @@ def split_unseen(
         test = splits.hold_out(fresh, "time", task, rng, JUDGED_SHARE)[1]
     if test.empty and len(fresh):  # no order, or one date for them all
         test = splits.hold_out(fresh, "new-users", task, rng, JUDGED_SHARE)[1]
-    known = rows.drop(test.index)
+    known = dataset.rows_for(task, seed).drop(test.index)
+    if len(test):  # a low rating from the test's time would tell the challengers of the future
+        known = known[known.index.isin(rows.index) | (known.index < test.index.min())]
     name = splits.default_split(task, dataset, known)
     train, validation = splits.hold_out(known, name, task, rng)
     parts = splits.labelled([train, validation, test], dataset, task, name, seed)

@@ -5,6 +5,7 @@ import numpy as np
 from recolab.data.dataset import Dataset
 from recolab.production.pairs import LearnedPairs, values_of
 from recolab.production.recipe import Recipe
+from recolab.production.unseen import task_rows
 from recolab.recommender import Recommender
 
 
@@ -23,7 +24,7 @@ def withdrawn_share(
     )
     n_trusted = pairs.count(trusted_places)
 
-    rows = dataset.rows_for(champion.task, recipe.experiment.seed)
+    rows = task_rows(withdrawn, dataset, recipe.experiment.seed)
     if recipe.last_time and "time" in rows:  # a later event of the same pair is another one
         rows = rows[rows["time"] <= recipe.last_time]
     places = pairs.places_of(rows)

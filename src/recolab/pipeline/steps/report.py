@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from recolab.data.dataset import Dataset
-from recolab.files import read_json, write_text
+from recolab.files import read_json
 from recolab.pipeline import run_folder
 from recolab.pipeline.inspection import statistics
 from recolab.pipeline.lineage import lineage
@@ -56,18 +56,16 @@ def report(
         "skipped": plan.skipped,
         "failed": failed,
     }
-    notes = []
-    if gone := run_folder.publish(plan, out, [Outcome(plan, entry) for entry in run_ids], facts):
-        notes.append(
-            f"This run replaced one that also had {', '.join(gone)}. They are still in MLflow; "
-            "--out keeps runs apart."
-        )
+    pages = {
+        run_folder.REPORT: render(_page(plan, facts, sections, by_dvc)),
+        run_folder.LEADERBOARD: leaderboard.to_csv(index=False, lineterminator="\n"),
+    }
+    outcomes = [Outcome(plan, entry) for entry in run_ids]
+    kept = run_folder.publish(plan, out, outcomes, facts, pages, by_dvc)
+    notes = [f"The run that was in {out} is now in {kept}."] if kept else []
     notes += [note for section in sections for note in cautions(section)]
     if any(section.searches for section in sections):
         notes.append(f"The tuned settings, to paste into params.yaml: {out / run_folder.TUNED}")
-    write_text(out / "leaderboard.csv", leaderboard.to_csv(index=False, lineterminator="\n"))
-
-    write_text(out / "report.html", render(_page(plan, facts, sections, by_dvc)))
     metrics = {section.task: section.metric for section in sections}
     links = {section.task: section.link for section in sections}
     verdicts = {section.task: decision(section) for section in sections}
