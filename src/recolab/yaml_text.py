@@ -6,8 +6,9 @@ from io import StringIO
 from itertools import chain
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from recolab.errors import InputError
@@ -19,7 +20,7 @@ class _Constructor(SafeConstructor):
     def construct_integer(self, node: ScalarNode) -> int | str:
         """Keep 0316666343 or 1_000 as text: it may be an id, and a setting takes text too."""
         number = self.construct_yaml_int(node)
-        return number if str(number) == node.value.lstrip("+") else node.value  # type: ignore[no-any-return]
+        return number if str(number) == node.value.lstrip("+") else node.value
 
     def construct_date(self, node: ScalarNode) -> Any:
         try:

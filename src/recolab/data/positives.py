@@ -70,7 +70,7 @@ def with_labels(parts: list[pd.DataFrame], dataset: Dataset, task: Task) -> list
     """Label the rated rows of each part, by the scale of the first part, which is for training."""
     if task == "rating":
         return parts
-    labelled = []
+    labelled: list[pd.DataFrame] = []
     for rows in parts:
         # Only a given test file can have ratings where the training rows have none.
         rule = rule_for(dataset, task, parts[0] if "rating" in parts[0] else rows)

@@ -31,7 +31,7 @@ def more_seeds(plan: Plan, finished: Collection[Entry]) -> dict[Entry, list[Step
 
     They can only widen the interval of a lead, and never change a score or the chosen model.
     """
-    steps = {}
+    steps: dict[Entry, list[Step]] = {}
     for task in dict.fromkeys(entry.task for entry in finished):
         outcomes = ranked(plan, (entry for entry in finished if entry.task == task))
         if close := close_calls([o.estimate for o in outcomes], plan.metric(task), task):

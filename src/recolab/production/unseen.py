@@ -14,7 +14,7 @@ from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import PARTS
 from recolab.production.refit import whole
 from recolab.recommender import Recommender
-from recolab.vocabulary import Bools, Ints
+from recolab.vocabulary import Array, Bools, Ints
 
 JUDGED_SHARE = 0.5
 FEWEST_JUDGES = 10  # users; on fewer, one's luck could pass for a clear difference
@@ -114,6 +114,6 @@ def _few_dominate(users: pd.Series, learned: Histories) -> bool:
     return len(counts) > 0 and _effective_users(counts) < min(FEWEST_JUDGES, usual / 2)
 
 
-def _effective_users(counts: Ints) -> float:
+def _effective_users(counts: Array) -> float:
     """Return how many equally active users these counts of rows are worth (Kish's formula)."""
     return float(counts.sum() ** 2 / np.square(counts).sum())
