@@ -27,7 +27,7 @@ def items(text, **options):
 def test_a_quantity_is_a_weight_unless_the_user_says_otherwise():
     data = read_text(ORDERS)
     assert data.tasks == ("ranking",)
-    assert list(data.interactions["weight"]) == [2, 1, 6, 1]
+    assert list(data.interactions["weight"]) == [0, 1, 6, 1]  # the first was returned
     assert data.item_text("title")["A"] == "Lamp"
     assert read_text(ORDERS, rating_col="Quantity").tasks == ("rating", "ranking")
     assert "weight" not in read_text(ORDERS, weight_col="none").interactions

@@ -1,8 +1,10 @@
+import re
 from datetime import date
 
 import pandas as pd
 import pytest
 
+import recolab
 from recolab import InputError
 from recolab.data.formats.table import Table
 from recolab.data.meaning import interpret
@@ -46,7 +48,9 @@ def test_a_failure_has_its_expectation_count_and_rows(log, column, value, option
         "row 51",
         "row 601",
     ]
-    assert f"{column}={value}" in check.examples[0]
+    assert check.examples[0] == f"row 5: {column}={value}"
+    with pytest.raises(InputError, match=re.escape(f"{check.meaning}, but 4 of 1,800 rows fail")):
+        recolab.read(rows, **options)
 
 
 @pytest.mark.parametrize(("column", "value"), [("user", None), ("item", " ")])
@@ -57,7 +61,7 @@ def test_empty_ids_fail_only_past_the_allowed_share(log, column, value):
     (check,) = unmet(rows, max_set_aside=0.099)
     assert check.status == "failed"
     assert check.finding == f"180 of 1,800 rows (10.0%; no {column}: 180) are"
-    assert check.examples[0].startswith("row 101: ")
+    assert check.examples[0].startswith(f"row 101: no {column}")
 
 
 def test_too_little_data_fails(log):
@@ -67,16 +71,53 @@ def test_too_little_data_fails(log):
     }
 
 
-def test_repeats_are_counted_and_do_not_stop_the_run(log):
-    (check,) = unmet(pd.concat([log, log.head(7)]))
+def test_a_warning_gives_the_count_and_the_lines_and_no_values(log):
+    (check,) = unmet(pd.concat([log, log.head(7).assign(time=log["time"].max())]))
     assert (check.status, check.finding) == ("warning", "7 of 1,807 rows do not")
+    assert check.examples == ["row 1801", "row 1802", "row 1803"]
 
 
-@pytest.mark.parametrize(("user", "meaning"), [("9.78E+12", "spreadsheet"), ("NULL", "nothing")])
-def test_a_damaged_id_is_a_warning(log, user, meaning):
-    (check,) = unmet(log.replace({"user": {"u3": user}}))
-    assert (check.status, check.finding) == ("warning", "15 of 1,800 rows do not")
-    assert meaning in check.meaning
+def test_neither_the_findings_nor_data_docs_name_a_user_or_quote_a_row(log):
+    rows = log.assign(user=log["user"] + "@example.com", phone="555-0101")
+    ids = {"column": "user", "value_set": ["u3@example.com", "absent@example.com"]}
+    own = [
+        {"type": "expect_column_values_to_not_be_in_set", **ids},
+        {"type": "expect_column_distinct_values_to_equal_set", **ids},
+        {"type": "expect_column_most_common_value_to_be_in_set", **ids},
+        {"type": "expect_column_mean_to_be_between", "column": "user", "min_value": 0},
+        {"type": "expect_compound_columns_to_be_unique", "column_list": ["user", "phone"]},
+        {"type": "expect_column_values_to_be_null", "column": "phone"},
+    ]
+    own = [entry | {"severity": "warning"} for entry in own[1:]] + own[:1]
+    checks, page = judged(rows, own)
+    assert sum(check.status != "passed" for check in checks) == len(own)
+    for text in (page, repr(checks)):
+        assert "example.com" not in text
+        assert "555-0101" not in text
+        assert "row 1" in text
+
+
+def test_an_expectation_of_distinct_values_names_those_that_differ(log):
+    own = [
+        {"type": f"expect_column_distinct_values_to_{kind}", "column": "land", "value_set": lands}
+        for kind, lands in [
+            ("be_in_set", ["France", "Spain"]),
+            ("be_in_set", ["France"]),
+            ("equal_set", ["France", "Peru"]),
+        ]
+    ]
+    assert {check.finding for check in unmet(log.assign(land=["France", "Spain"] * 900), own)} == {
+        "found Spain",
+        "found Spain and did not find Peru",
+    }
+
+
+def test_a_test_file_keeps_its_ratings_even_if_they_are_all_the_same(cli, log):
+    log.iloc[40:].to_csv("train.csv", index=False)
+    log.head(40).assign(rating=5).to_csv("test.csv", index=False)
+    status, out, _ = cli("inspect", "train.csv", "--test", "test.csv")
+    assert status == 0
+    assert "Test file: Columns: 'user' is the user, 'item' is the item, 'rating' is the" in out
 
 
 def test_a_users_own_expectations_judge_any_column(log):
@@ -123,7 +164,7 @@ def test_a_wrong_expectation_is_named(log, entry, message):
 
 
 def test_a_guest_account_and_times_that_are_durations_are_warnings(log):
-    guests = log.assign(user=log["user"].mask(log.index % 4 == 0, "0")).drop(columns="rating")
+    guests = log.assign(user=log["user"].mask(log.index % 4 == 0, "u99999")).drop(columns="rating")
     assert any("guest account" in check.meaning for check in unmet(guests))
     (check,) = unmet(log.assign(time=range(len(log))))
     assert (check.status, check.finding) == ("warning", "1,800 of 1,800 rows do not")

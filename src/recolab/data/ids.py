@@ -20,8 +20,16 @@ def id_key(value: object) -> str:
         return str(int(value))
     if isinstance(value, int):
         return str(value)
-    text = str(value)
+    text = decoded(value) if isinstance(value, bytes) else str(value)
     return match[1] if (match := _WHOLE_WITH_DECIMALS.fullmatch(text)) else text
+
+
+def decoded(value: bytes) -> str:
+    """Return bytes as UTF-8 text or, if they are not text, as in a binary UUID, as hexadecimal."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.hex()
 
 
 def as_ids(values: Iterable[Any] | int) -> pd.Series:

@@ -6,17 +6,13 @@ import pandas as pd
 
 from recolab.data import values
 from recolab.data.conditions import Condition
+from recolab.data.log_ids import LogIds
 from recolab.data.options import DataOptions
+from recolab.data.rules import READABLE
 from recolab.data.times import parse_times
 from recolab.errors import InputError
 
-# What a value must be, if it is there at all. One that is not suggests a misread file.
-REQUIREMENTS = {
-    "rating": "every rating is a number (for words, see --positive, or pass --rating-col none)",
-    "weight": "every weight is a number (--weight-col none reads plain events)",
-    "label": "every label is 0 or 1 (for other values, --positive says which is the good one)",
-    "time": "every time is a date or a timestamp (--time-format says how dates are written)",
-}
+RETURN = "a return"
 WEIGHTINGS = {"log": "by its logarithm", "binary": "as 1", "raw": "in proportion"}
 
 
@@ -35,7 +31,7 @@ class Measures:
 
     def __post_init__(self) -> None:
         options = self.options
-        for role in [role for role in REQUIREMENTS if role in self.cells]:
+        for role in [role for role in READABLE if role in self.cells]:
             cells = self.cells[role]
             if role == "time":
                 parsed, self.time_form = parse_times(cells, options.time_format, self.source)
@@ -53,13 +49,19 @@ class Measures:
         ratings, mark = self.columns["rating"], self.options.unrated
         unrated = self.missing["rating"] | (ratings == mark)
         self.columns["rating"], self.unrated = ratings.mask(unrated), ratings.index[unrated]
-        if unrated.any():
+        rated = ratings[~unrated]
+        is_stated = self.options.rating_col or self.options.rating_range
+        if rated.empty:
+            del self.columns["rating"]
+        elif len(rated) > 1 and (rated == rated.iloc[0]).all() and not is_stated:
+            del self.columns["rating"]
+            name = self.cells["rating"].name
+            self.notes.append(f"{name!r} is always {rated.iloc[0]:g}, so it is no rating.")
+        elif unrated.any():
             which = "no rating" if mark is None else f"a rating of {mark:g} or none"
             self.notes.append(
                 f"Rows with {which}, which count for ranking alone: {unrated.sum():,}."
             )
-        if unrated.all():
-            del self.columns["rating"]
 
     def _fill_weights(self) -> None:
         self.columns["weight"] = self.columns["weight"].mask(self.missing["weight"], 1)
@@ -75,14 +77,17 @@ class Measures:
         self.missing.pop("label", None)
         self.notes.append(f"Rows with {positive}, which are the positives: {holds.sum():,}.")
 
-    def faults(self) -> dict[str, pd.Series]:
+    def faults(self, ids: dict[str, LogIds]) -> dict[str, pd.Series]:
+        """Return the rows that have each reason to be set aside."""
         users, items = self.cells["user"], self.cells["item"]
-        faults = {"no user": users.isna(), "no item": items.isna()}
+        faults = {}
         # Exports that were pasted together keep their headers.
         if users.dtype == "str" and items.dtype == "str":
             faults["a repeated header"] = (users == users.name) & (items == items.name)
             faults["a ruled line"] = users.str.startswith("--") & items.str.startswith("--")
+        faults |= {f"no {r}": pd.Series(ids[r].codes < 0, users.index) for r in ("user", "item")}
+        faults |= {f"no {r}": self.missing[r] for r in ("time", "label") if r in self.missing}
         if (weights := self.columns.get("weight")) is not None:
             chosen = self.columns["label"].fillna(1) == 1 if "label" in self.columns else True
-            faults |= {"a return": weights < 0, "a weight of 0": (weights == 0) & chosen}
-        return faults | {f"no {r}": self.missing[r] for r in ("time", "label") if r in self.missing}
+            faults |= {RETURN: weights < 0, "a weight of 0": (weights == 0) & chosen}
+        return faults

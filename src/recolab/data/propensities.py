@@ -62,8 +62,7 @@ def check_weighable(rows: pd.DataFrame, source: str) -> None:
 
 
 def _first(rows: pd.DataFrame) -> str:
-    user, item, value = (rows[name].iloc[0] for name in ("user", "item", "propensity"))
-    return f"{value} for user {user} and item {item}"
+    return f"{rows['propensity'].iloc[0]} for item {rows['item'].iloc[0]}"
 
 
 def inverse_propensities(rows: pd.DataFrame) -> Floats:

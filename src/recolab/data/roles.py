@@ -1,22 +1,62 @@
-"""The roles of a table's columns, given its header or lack of one, and what is a positive."""
+"""Which column of a log plays which role, and which rows are positives."""
 
-import re
+import pandas as pd
 
-from recolab.data.columns import HEADERLESS_ROLES, assign_roles
+from recolab.data import headers, values
+from recolab.data.columns import (
+    COLUMN_ROLES,
+    NO_COLUMN,
+    chosen_columns,
+    find_column,
+    listing,
+    plain,
+    plainest,
+)
 from recolab.data.conditions import NUMBER, Condition
 from recolab.data.formats.table import Table
+from recolab.data.ids import id_keys
+from recolab.data.kinds import named_columns
 from recolab.data.options import EVERY_RATING, DataOptions
 from recolab.errors import InputError
 
-TIME = re.compile(r"\d{9,}(\.\d+)?|\d+[-/.]\d+[-/.]\d+.*")
+SAMPLED_ROWS = 5_000
+NEARLY_ALL = 0.9
 WIDEST_HEADERLESS = 8
+MOST_KINDS_OF_EVENT = 8
+MOST_STARS = 11  # a scale from 0 to 10
+FEWEST_REPEATS = 20  # of an id, to tell whether a column describes it
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DAY = (
+    r"(?i:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d"
+    rf"|\d\d\.\d\d\.\d\d|([a-z]+,? )?(\d\d?[- ]{_MONTH}|{_MONTH}\.? \d\d?),?[- ]\d\d(\d\d)?)"
+)
+DATE = rf"{DAY}([ T,]+\d\d?:\d\d.*)?"
+# 20240531, or the seconds (or milli-, micro- or nanoseconds) since 1970 of the years 1989 to 2039.
+DATE_AS_NUMBER = (
+    r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?|([6-9]|1\d|2[01])\d{8}(\d{3}){0,3}(\.\d+)?"
+)
+CLOCK = r"(?i)\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
 
 
 def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condition | None]:
-    by_position = None if table.has_header else _roles_by_position(table, options)
-    roles = assign_roles(table.columns, options, table.name, by_position)
+    """Return the column of each role that has one, and the condition for a positive.
+
+    An option settles a role. Otherwise its header does or, in a table with none, its position.
+    """
+    chosen = chosen_columns(options)
     roles = {
-        r: c for r, c in roles.items() if r in ("user", "item") or table.cells[c].notna().any()
+        role: find_column(table.columns, name, f"--{role}-col", table.name)
+        for role, name in chosen.items()
+        if name.lower() != NO_COLUMN
+    }
+    unsettled = [role for role in COLUMN_ROLES if role not in chosen]
+    infer = _by_header if table.has_header else _by_position
+    roles = infer(table, roles, unsettled, options)
+    roles = {
+        role: roles[role]
+        for role in COLUMN_ROLES
+        if role in ("user", "item") or (role in roles and table.cells[roles[role]].notna().any())
     }
     if options.positive in (None, EVERY_RATING):
         return roles, None
@@ -31,14 +71,137 @@ def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condit
     return roles, positive
 
 
-def _roles_by_position(table: Table, options: DataOptions) -> list[str]:
-    width = len(table.columns)
-    if width > WIDEST_HEADERLESS and not (options.user_col and options.item_col):
-        raise InputError(
-            f"{table.name} has {width:,} columns and no header. A log has a row for each user and "
-            "item: give their columns' numbers with --user-col and --item-col."
-        )
-    roles = list(HEADERLESS_ROLES)
-    if width == 3 and TIME.fullmatch(str(table.cells.iloc[0, 2])):
-        roles.remove("rating")
-    return roles[:2] if width > WIDEST_HEADERLESS else roles
+def clock_column(table: Table, roles: dict[str, str], options: DataOptions) -> str | None:
+    """Return the column with the time of day, if the log keeps that apart from the date."""
+    sample = table.cells.head(SAMPLED_ROWS)
+    if options.time_col or "time" not in roles or not _holds(sample[roles["time"]], DAY):
+        return None
+    free = [column for column in table.columns if column not in roles.values()]
+    return next(
+        (c for c in free if headers.role_of(c) == "time" and _holds(sample[c], CLOCK)), None
+    )
+
+
+def _by_header(
+    table: Table, settled: dict[str, str], unsettled: list[str], options: DataOptions
+) -> dict[str, str]:
+    roles, sample = dict(settled), table.cells.head(SAMPLED_ROWS)
+    context = set(map(plain, named_columns(options.context_cols, table.columns)))
+
+    def free(spare_context: bool = False) -> list[str]:
+        columns = [column for column in table.columns if column not in roles.values()]
+        return [c for c in columns if plain(c) not in context] if spare_context else columns
+
+    def assign(role: str, matches: list[str]) -> None:
+        if len(matches) > 1 and role != "title":  # a title is only shown, so any will do
+            raise InputError(
+                f"{table.name}: the {role} could be {' or '.join(map(repr, matches))}. "
+                f"Say which with --{role}-col."
+            )
+        if matches:
+            roles[role] = matches[0]
+
+    def among(*wanted: str) -> list[str]:
+        return [role for role in wanted if role in unsettled]
+
+    for role in among("user", "item"):
+        assign(role, plainest(free(), role) or plainest(free(), role, headers.hint_rank))
+    _require_ids(table, roles)
+    if "title" in unsettled:  # beside product_id, a column called product holds its name
+        names = [c for c in free() if f"{plain(c)}id" == plain(roles["item"])]
+        assign("title", names or plainest(free(), "title"))
+    for role in among("rating", "weight", "label", "basket"):
+        assign(role, plainest(free(), role))
+
+    def varies(column: str) -> bool:
+        return not any(_describes(sample[column], sample[roles[r]]) for r in ("user", "item"))
+
+    for role in among("rating", "weight", "label"):
+        if not roles.keys() & {"rating", "weight", "label"}:
+            hinted = [c for c in free(spare_context=True) if headers.hint_rank(c, role) is not None]
+            assign(role, [c for c in hinted if _can_be(role, sample[c]) and varies(c)])
+    if "time" in unsettled:
+        dates = [c for c in free() if _may_be_times(c, sample[c]) and varies(c)]
+        named = plainest(dates, "time") or plainest(free(), "time")
+        dates = [column for column in free(spare_context=True) if column in dates]
+        assign("time", named or plainest(dates, "time", headers.hint_rank) or dates)
+    return roles
+
+
+def _by_position(
+    table: Table, settled: dict[str, str], unsettled: list[str], options: DataOptions
+) -> dict[str, str]:
+    """Take the columns as user, item, rating and time, where their values allow it."""
+    columns, sample = table.columns, table.cells.head(SAMPLED_ROWS)
+    by_number = "Give the numbers of the user's and the item's with --user-col and --item-col."
+    if len(columns) > WIDEST_HEADERLESS:
+        if not (options.user_col and options.item_col):
+            raise InputError(
+                f"{table.name} has {len(columns):,} columns and no header. A log has a row for "
+                f"each user and item. {by_number}"
+            )
+        return _require_ids(table, settled)
+    free = [column for column in columns if column not in settled.values()]
+    dates = [column for column in free if _holds(sample[column], f"{DATE}|{DATE_AS_NUMBER}")]
+    places = dict(zip(("user", "item", "rating"), columns, strict=False))
+    roles = settled | {r: c for r, c in places.items() if r in unsettled and c in free}
+    if "rating" in unsettled and roles.get("rating") in dates:
+        del roles["rating"]
+    for role in [role for role in ("user", "item") if role in unsettled and role in roles]:
+        third = sample[roles["rating"]] if "rating" in roles and "rating" in unsettled else None
+        if _holds(sample[roles[role]], DATE) or _is_kind_of_event(sample[roles[role]], third):
+            raise InputError(
+                f"{table.name} has no header, and {roles[role]} does not look like {role}s. "
+                f"{by_number} The columns start from 1."
+            )
+    if "time" in unsettled:
+        times = [column for column in dates if column not in roles.values()]
+        if len(columns) == 4 and roles.get("rating") == columns[2] and columns[3] in free:
+            times = [columns[3]]  # in the usual layout it may be any number that gives an order
+        roles |= {"time": times[0]} if times else {}
+    return _require_ids(table, roles)
+
+
+def _require_ids(table: Table, roles: dict[str, str]) -> dict[str, str]:
+    for role in ("user", "item"):
+        if role not in roles:
+            cure = " If those are values, pass --no-header." if table.has_header else ""
+            raise InputError(
+                f"{table.name}: no {role} column. Name it with --{role}-col. "
+                f"{listing(table.columns)}{cure}"
+            )
+    if roles["user"] == roles["item"]:
+        raise InputError(f"{table.name}: {roles['user']!r} cannot be both the user and the item.")
+    return roles
+
+
+def _holds(cells: pd.Series, pattern: str) -> bool:
+    """Return whether nearly all of the cells are filled and match the pattern."""
+    return bool(cells.astype("str").str.fullmatch(pattern).mean() >= NEARLY_ALL)
+
+
+def _may_be_times(header: str, cells: pd.Series) -> bool:
+    if headers.LIFE_EVENTS.search(plain(header)):
+        return False
+    return _holds(cells, DATE if headers.is_id(header) else f"{DATE}|{DATE_AS_NUMBER}")
+
+
+def _can_be(role: str, cells: pd.Series) -> bool:
+    if role == "label":
+        return set(id_keys(cells).str.lower().replace(values.TRUTH)) == {"0", "1"}
+    return _holds(cells.dropna(), r"-?\d+([.,]\d+)?")
+
+
+def _describes(cells: pd.Series, ids: pd.Series) -> bool:
+    """Return whether an id always comes with the same value, as a user does with a birthday."""
+    pairs = pd.DataFrame({"id": ids.astype("str"), "value": cells.astype("str")}).dropna()
+    repeats = pairs["id"].duplicated()
+    return bool(repeats.sum() >= FEWEST_REPEATS and pairs.duplicated().equals(repeats))
+
+
+def _is_kind_of_event(ids: pd.Series, ratings: pd.Series | None) -> bool:
+    """Return whether the supposed ids are very few, while the supposed ratings look like ids."""
+    if ratings is None or ratings.astype("str").str.fullmatch(r"-?\d*[.,]\d+").any():
+        return False
+    kinds = ids.nunique()
+    return kinds <= MOST_KINDS_OF_EVENT and ratings.nunique() > max(MOST_STARS, 2 * kinds)

@@ -28,12 +28,18 @@ class Selection:
         self.rows = self.rows[kept]
 
 
-def filtered(table: Table, item_column: str, options: DataOptions) -> Selection:
-    selection = Selection(table.cells, table.name)
+def filtered(table: Table, roles: dict[str, str], options: DataOptions) -> Selection:
+    selection, item_column = Selection(table.cells, table.name), roles["item"]
     for text in options.where:
         condition = Condition.parse(text, "--where", table)
-        selection.keep(condition.holds(selection.rows, options, table.name), condition.option)
-        selection.notes += condition.doubts(table, options)
+        holds, doubts = condition.holds(selection.rows, options, table.name), condition.doubts
+        if condition.column == roles["user"]:  # notes reach the report, which names no user
+            selection.keep(holds, f"--where on {condition.column!r}")
+            if count := len(doubts(table, options)):
+                selection.notes.append(f"Users that it names but that are in no row: {count:,}.")
+        else:
+            selection.keep(holds, condition.option)
+            selection.notes += doubts(table, options)
     if options.exclude_items:
         known = set(id_keys(plain_cells(table.cells[item_column]).drop_duplicates()))
         excluded = excluded_items(options, known)

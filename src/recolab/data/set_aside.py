@@ -38,6 +38,11 @@ class SetAside:
         counts = ", ".join(f"{why}: {n:,}" for why, n in self.reasons.value_counts().items())
         return f"{len(self):,} of {self.among:,} rows ({len(self) / self.among:.1%}; {counts})"
 
+    def show(self, count: int) -> list[str]:
+        """Return the places and reasons of the first rows, without any of their values."""
+        reasons = self.reasons.head(count)
+        return list(self.table.where(reasons.index) + ": " + reasons)
+
     @cached_property
     def rows(self) -> pd.DataFrame:
         """As they were written, after where they stand and why they were set aside."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from pandas.api.types import (
+    infer_dtype,
     is_bool_dtype,
     is_float_dtype,
     is_integer_dtype,
@@ -12,14 +13,15 @@ from pandas.api.types import (
     is_numeric_dtype,
 )
 
-from recolab.data.ids import PLAIN_INTEGER, id_keys
+from recolab.data.columns import some_of
+from recolab.data.ids import PLAIN_INTEGER, decoded, id_keys
 from recolab.errors import InputError
-from recolab.vocabulary import Array
 
 TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
-# In place of a number or a time. As an id, each is an id like any other.
+# These stand in place of a number or a time.
 NO_VALUE = r"(?i)|-|#?n/?a|nan|nat|null|none|\\N|0[0:. -]*"  # zeros are a database's "no date"
 GROUPED = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"
+SPREADSHEET_DIGITS = 15  # it keeps no more of a number
 
 
 def by_distinct(column: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
@@ -35,13 +37,19 @@ def plain_cells(column: pd.Series) -> pd.Series:
         column = column.astype(object)
     if column.dtype == object:
         if (nested := column.map(is_list_like)).any():
-            raise InputError(
-                f"The column {column.name!r} holds lists, such as {column[nested].iloc[0]!s:.60}. "
-                "Give each value a row of its own, as DataFrame.explode does."
-            )
+            raise InputError(holds_lists(column.name, column[nested].iloc[0]))
+        if infer_dtype(column) == "bytes":
+            column = by_distinct(column, lambda cells: cells.map(decoded)).rename(str(column.name))
         blank = column.map(lambda cell: isinstance(cell, str) and not cell.strip())
         return column.mask(blank.astype(bool), None)
     return column.mask(column.str.strip() == "") if column.dtype in ("str", "string") else column
+
+
+def holds_lists(header: object, example: object) -> str:
+    return (
+        f"The column {header!r} holds lists, such as {example!s:.60}. "
+        "Give each value a row of its own, as DataFrame.explode does."
+    )
 
 
 def is_missing(column: pd.Series, parsed: pd.Series) -> pd.Series:
@@ -57,8 +65,7 @@ def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
 
     def parse(distinct: pd.Series) -> pd.Series:
         distinct = distinct.infer_objects()
-        if is_float_dtype(distinct):
-            _refuse_rounded(distinct.to_numpy(), str(column.name))
+        _refuse_rounded(distinct, str(column.name))
         keys = id_keys(distinct)
         if typed and not (is_float_dtype(distinct) or is_integer_dtype(distinct)):
             return keys
@@ -66,16 +73,38 @@ def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
         fits = whole and all(abs(int(key)) < 2**63 for key in keys[keys.str.len() > 18])
         return keys.astype("int64") if fits else keys
 
-    if column.isna().any():  # as a basket may be, and a float would round a long number
-        return id_keys(column)
-    return column if column.dtype == "int64" else by_distinct(column, parse)
+    if column.dtype == "int64":
+        _refuse_rounded(column[column.abs() >= 10**SPREADSHEET_DIGITS], str(column.name))
+        return column
+    return by_distinct(column, parse)
 
 
-def _refuse_rounded(ids: Array, column: str) -> None:
-    if (rounded := np.spacing(np.abs(ids)) > 1).any():
+def _refuse_rounded(ids: pd.Series, header: str) -> None:
+    """Refuse ids that have lost their last digits, because different ids may now be one."""
+    if is_float_dtype(ids):
+        numbers = np.abs(ids.to_numpy())
+        digits = np.finfo(numbers.dtype).precision
+        too_long = (float(f"{n:.{digits}g}") != float(str(n)) for n in numbers[numbers % 1 > 0])
+        if (np.spacing(numbers) > 1).any() or any(too_long):
+            raise InputError(
+                f"The column {header!r} holds ids as {numbers.dtype}, which rounds a long id and "
+                "so merges it with others. Load them as text or as Int64, or pass the file's path."
+            )
+        return
+    text = ids.astype("str")
+    powers = text[text.str.fullmatch(r"(?i)\d([.,]\d+e\+\d\d?|e\+[1-9]\d)")]
+    parts = powers.str.extract(r"(?i)(\d*)e\+(\d+)$")
+    rounded = list(powers[parts[0].str.len() < parts[1].astype(int)])
+    rounded += [n for n in text[text.str.fullmatch(r"\d{16,19}\.0+")] if float(n) > 2**53]
+    long = text[text.str.fullmatch(rf"[1-9]\d{{{SPREADSHEET_DIGITS},}}")]
+    cut = long.str[SPREADSHEET_DIGITS:].str.fullmatch("0+").all()
+    if cut and long.str[SPREADSHEET_DIGITS - 1].nunique() > 5:  # and so not merely round numbers
+        rounded += list(long)
+    if rounded:
         raise InputError(
-            f"The column {column!r} holds ids as {ids.dtype}, which rounds one as long as "
-            f"{ids[rounded][0]:.0f} and so merges it with others. Load them as text or as Int64."
+            f"The column {header!r} holds ids that a spreadsheet or a float has rounded, which "
+            f"merges different ids: {some_of(rounded, 5)}. Export them again as text, or remove "
+            "their rows."
         )
 
 

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data.columns import plain
 from recolab.data.ids import as_ids, id_keys
 from recolab.data.requests import Context
 from recolab.data.values import parse_labels
 from recolab.errors import InputError
-from recolab.exploration.estimation.tables import NAMES
+from recolab.exploration.estimation.tables import header_rank
 from recolab.exploration.policies import registry
 from recolab.exploration.policies.base import Outcome, Turn, check_length
 from recolab.recommender import Ids, Recommender
@@ -77,7 +76,7 @@ class Explorer:
             raise InputError("Clicks are a DataFrame with the columns slate and item.")
         if not self._policy.learns:
             return
-        for column in [name for name in clicks.columns if plain(name) in NAMES["click"]]:
+        for column in [name for name in clicks.columns if header_rank(name, "click") is not None]:
             if (labels := parse_labels(clicks[column], "The clicks")).isna().any():
                 raise InputError("Every click must be 0 or 1.")
             clicks = clicks[labels == 1]

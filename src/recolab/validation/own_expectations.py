@@ -39,7 +39,9 @@ def expectations(
         for name in columns_of(arguments):
             if name not in rows:
                 rows = rows.assign(**{name: _column(name, reading, _form(kind, arguments))})
-        given = ", ".join(f"{key}={value}" for key, value in arguments.items())
+        # The description reaches the report, and the other arguments may be users' ids.
+        shown = COLUMN_KEYS if is_about_users(arguments, reading) else arguments
+        given = ", ".join(f"{key}={arguments[key]}" for key in shown if key in arguments)
         arguments.setdefault("description", f"{kind.removeprefix('expect_')}({given}) holds")
         try:
             if any(rows[name].dtype.kind == "M" for name in columns_of(arguments)):
@@ -57,6 +59,22 @@ def columns_of(arguments: Mapping[str, Any]) -> list[str]:
     return [
         str(name) for names in named for name in (names if isinstance(names, list) else [names])
     ]
+
+
+def table_columns(arguments: Mapping[str, Any], reading: Reading) -> list[str]:
+    """Return the file's columns that an expectation names, by their headers or their roles."""
+    # A label that --positive made has no column of its own.
+    made = set(reading.dataset.interactions) - {*reading.roles, *reading.table.columns}
+    return [_header(name, reading) for name in columns_of(arguments) if name not in made]
+
+
+def is_about_users(arguments: Mapping[str, Any], reading: Reading) -> bool:
+    return reading.roles["user"] in table_columns(arguments, reading)
+
+
+def _header(name: str, reading: Reading) -> str:
+    own = reading.roles.get(name) if name not in reading.table.columns else None
+    return own or find_column(reading.table.columns, name, "expectations", reading.table.name)
 
 
 def _kind(name: object) -> str:
@@ -84,8 +102,7 @@ def _form(kind: str, arguments: Mapping[str, Any]) -> Form | None:
 def _column(name: str, reading: Reading, form: Form | None) -> pd.Series:
     """As recolab read it, if it has a role. With no `form`, numbers if it holds nothing else."""
     table, rows = reading.table, reading.dataset.interactions
-    own = reading.roles.get(name) if name not in table.columns else None
-    column = own or find_column(table.columns, name, "expectations", table.name)
+    column = _header(name, reading)
     cells = values.plain_cells(table.cells.loc[rows.index, column])
     if form == "text":
         return id_keys(cells)

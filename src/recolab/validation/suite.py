@@ -12,28 +12,45 @@ from great_expectations.expectations.metadata_types import FailureSeverity
 from great_expectations.render.renderer import ValidationResultsPageRenderer
 from great_expectations.render.view import DefaultJinjaPageView
 
-from recolab.data.columns import plain
+from recolab.data.columns import some_of
 from recolab.data.meaning import EXAMPLES, Reading
 from recolab.validation import built_in, own_expectations
 from recolab.validation.verdict import Check
 
 # Its address carries a timestamp, which would tell its host of each visit to the page.
 REMOTE_LOGO = re.compile(r"<img[^>]*great-expectations-web-assets[^>]*>")
+# A result holds the offending values under these keys.
+RAW_VALUES = ("partial_unexpected_counts", "partial_unexpected_index_list", "details")
 
 
 def validate(
     reading: Reading, trains: bool, own: Sequence[dict[str, Any]] = ()
 ) -> tuple[list[Check], str]:
-    """The checks and their Data Docs page. Only data that `trains` needs a least volume."""
+    """Return the checks and their Data Docs page. Only data that `trains` needs a least volume.
+
+    Both are passed around, so they give line numbers in place of rows, and name no user.
+    """
     rows, expectations = built_in.expectations(reading, trains)
     rows, more = own_expectations.expectations(own, reading, rows)
     outcome = batch_of(rows).validate(
         gx.ExpectationSuite("interactions", [*expectations, *more]),
         result_format={"result_format": "SUMMARY", "partial_unexpected_count": EXAMPLES},
     )
-    checks = [_check(result, reading) for result in outcome.results]
-    for result in outcome.results:  # the page would take users' values and headers for markup
+    columns = {rule.meaning: [reading.roles.get(rule.role, "")] for rule in reading.rules}
+    for expectation in more:
+        named = own_expectations.table_columns(expectation.dict(), reading)
+        columns.setdefault(expectation.description, []).extend(named)
+    checks = []
+    for result in outcome.results:
         config: Any = result.expectation_config
+        about = columns.get(config.description, [])
+        if reading.roles["user"] in about:
+            _hide_ids(result)
+        checks.append(_check(result, reading, about))
+        result.result = {key: v for key, v in result.result.items() if key not in RAW_VALUES}
+        if "partial_unexpected_list" in result.result:
+            result.result["partial_unexpected_list"] = checks[-1].examples
+        # The page would take users' values and headers for markup.
         result.result, result.exception_info = _inert(result.result), _inert(result.exception_info)
         config.kwargs, config.description = _inert(config.kwargs), _inert(config.description)
     page = DefaultJinjaPageView().render(ValidationResultsPageRenderer().render(outcome))
@@ -61,27 +78,50 @@ def _inert(value: Any) -> Any:
     )
 
 
-def _check(result: Any, reading: Reading) -> Check:
+def _hide_ids(result: Any) -> None:
+    """Remove whatever could be a user's id from the result of an expectation about users."""
+    if not re.search("count|proportion", result.expectation_config.type):
+        result.result.pop("observed_value", None)
+    if "element_count" not in result.result:
+        result.result.pop("partial_unexpected_list", None)
+        result.result.pop("partial_missing_list", None)
+    for error in _errors(result):
+        error |= {"exception_message": "it does not apply to ids", "exception_traceback": ""}
+
+
+def _errors(result: Any) -> list[Any]:
+    return [error for error in result.exception_info.values() if hasattr(error, "keys")]
+
+
+def _check(result: Any, reading: Reading, about: list[str]) -> Check:
     expectation, found = result.expectation_config, result.result
-    rows = pd.Index(found.get("partial_unexpected_index_list") or [], dtype="int64")
-    if expectation.description == reading.usable_requirement:
-        finding, rows = f"{reading.set_aside} are", reading.set_aside.reasons.index
-    elif "unexpected_count" in found:
-        finding = f"{found['unexpected_count']:,} of {found['element_count']:,} rows do not"
-    elif errors := [
-        e["exception_message"] for e in result.exception_info.values() if hasattr(e, "keys")
-    ]:
-        finding = f"it could not be checked ({errors[0]})"
-    else:
-        finding = f"found {found.get('observed_value')}"
     gates = expectation.severity == FailureSeverity.CRITICAL
-    named = set(map(plain, own_expectations.columns_of(expectation.kwargs)))
-    about = [column for column in reading.table.columns if plain(column) in named]
+    rows = pd.Index(found.get("partial_unexpected_index_list") or [], dtype="int64")
+    examples = reading.show(rows, about if gates else ())
+    if expectation.description == reading.usable_requirement:
+        finding, examples = f"{reading.set_aside} are", reading.set_aside.show(EXAMPLES)
+    elif errors := _errors(result):
+        finding = f"it could not be checked ({errors[0]['exception_message']})"
+    elif "element_count" in found and "unexpected_count" in found:
+        finding = f"{found['unexpected_count']:,} of {found['element_count']:,} rows do not"
+    else:
+        finding = _observed(found)
     return Check(
         reading.dataset.name,
         expectation.type,
         expectation.description,
         "passed" if result.success else "failed" if gates else "warning",
         "" if result.success else finding,
-        [] if result.success else reading.show(rows, about),
+        [] if result.success else examples,
     )
+
+
+def _observed(found: dict[str, Any]) -> str:
+    """Describe the result of an expectation about a whole column, such as its distinct values."""
+    lists = {"found": "partial_unexpected_list", "did not find": "partial_missing_list"}
+    parts = [
+        f"{verb} {some_of(map(str, found[key]))}" for verb, key in lists.items() if found.get(key)
+    ]
+    if not parts and found.get("observed_value") is not None:
+        return f"found {found['observed_value']}"
+    return " and ".join(parts) or "it does not"

@@ -50,7 +50,9 @@ class Table:
         return places["unit"].astype("str") + " " + places["number"].astype("str")
 
     def show(self, rows: pd.Index, columns: Sequence[str]) -> list[str]:
-        """Some rows, for a message about them."""
+        """Return where each of these rows stands, with its values in any of `columns`."""
+        if not columns:
+            return list(self.where(rows))
         cells = self.cells.loc[rows, list(dict.fromkeys(columns))].astype(object)
         return [
             f"{place}: " + ", ".join(f"{name}={_shown(cell)}" for name, cell in row.items())

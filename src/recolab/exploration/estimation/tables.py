@@ -8,8 +8,9 @@ import pandas as pd
 from pydantic import ConfigDict, field_validator
 
 from recolab.data import propensities, values
-from recolab.data.columns import NO_COLUMN, USUAL_NAMES, HeaderTest, find_column, plain, some_of
+from recolab.data.columns import NO_COLUMN, HeaderTest, find_column, plain, plainest, some_of
 from recolab.data.formats.table import Table
+from recolab.data.headers import name_rank
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
 from recolab.data.sources import open_matching
@@ -19,12 +20,13 @@ from recolab.vocabulary import Ints
 
 Given = str | Path | pd.DataFrame
 
+# These roles go by the headers that they have in any log, and by those in NAMES.
+LOG_ROLES = {"user": "user", "item": "item", "click": "label"}
 NAMES = {
-    "item": USUAL_NAMES["item"] | {"action", "arm"},
-    "click": USUAL_NAMES["label"] | {"reward", "isclick"},
+    "item": {"action", "arm"},
+    "click": {"reward"},
     "propensity": propensities.NAMES,
     "probability": {"probability", "prob", "chance", "share"},
-    "user": USUAL_NAMES["user"],
     "position": {"position", "pos", "place", "rank", "slot"},
     "slate": {"slate", "slateid", "requestid"},
 }
@@ -143,21 +145,30 @@ class Sheet:
                 f"{self.name}: expected that every {role} {rule}, "
                 f"but {len(bad):,} of {len(self):,} rows fail:"
             )
-            shown = self.table.show(bad[:EXAMPLES], list(self.roles.values()))
+            shown = self.table.show(
+                bad[:EXAMPLES], [c for r, c in self.roles.items() if r != "user"]
+            )
             raise InputError("\n".join(["\n  ".join([headline, *shown]), *cure]))
 
 
+def header_rank(header: str, role: str) -> int | None:
+    """Return how plainly a header names a role, with 0 for the plainest, or None if it does not."""
+    if plain(header) in NAMES.get(role, ()):
+        return 0
+    return name_rank(header, LOG_ROLES[role]) if role in LOG_ROLES else None
+
+
 def _header_test(role: str, chosen: str | None) -> HeaderTest:
-    return lambda header: plain(header) in ({plain(chosen)} if chosen else NAMES[role])
+    if chosen:
+        return lambda header: plain(header) == plain(chosen)
+    return lambda header: header_rank(header, role) is not None
 
 
 def _column(role: str, chosen: str | None, columns: list[str], table: Table) -> str | None:
     if chosen:
         is_none = chosen.lower() == NO_COLUMN
         return None if is_none else find_column(table.columns, chosen, f"--{role}-col", table.name)
-    matches = [column for column in columns if plain(column) in NAMES[role]]
-    names = set(map(plain, matches))
-    matches = [c for c in matches if f"{plain(c)}id" not in names]  # beside item_id, item is a name
+    matches = plainest(columns, role, header_rank)
     matches = [column for column in matches if plain(column) == role] or matches
     if len(matches) > 1:
         raise InputError(

@@ -37,6 +37,10 @@ def validate(
         how = options.model_copy(update={"part": None, "min_user_rows": 1, "min_item_rows": 1})
         how = how.model_copy(update={"context_cols": reading.dataset.with_kinds("context")})
         test_reading = read_path(Path(test.path), how)
+        if reading.dataset.has_ratings and not test_reading.dataset.has_ratings:
+            # Test ratings may all be 5, and are still ratings on the training file's scale.
+            how = how.model_copy(update={"rating_col": test_reading.roles.get("rating")})
+            test_reading = read_path(Path(test.path), how) if how.rating_col else test_reading
         checks += _judge(test_reading, out, TEST_PREFIX, expectations)
     write_json(out / "notes.json", reading.dataset.notes)
     verdict = Verdict(checks)

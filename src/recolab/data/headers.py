@@ -1,0 +1,151 @@
+"""The role that the words of a header suggest.
+
+A pattern is matched against a header's words run together, so `user_id`, `User ID`, `userId` and
+`userid` are one. It must account for every word, since `user_age` is no user and `avg_rating` is
+no rating.
+"""
+
+import re
+
+_USER = "(user|customer|client|visitor|reviewer|member|buyer)"
+_ITEM = "(item|movie|film|product|book|article|track|song|artist|app|game|video)"
+_BASKET = "(order|invoice|basket|receipt|transaction)"
+_EVENT = "(order|invoice|purchase|transaction|event|review|rating|click|sale)"
+_DONE = "(created|rated|ordered|purchased|played|watched|viewed|clicked)"
+_COUNTED = "(play|view|listen|click)"
+_QUANTITY = "(quantity|qty)"
+_ID = "(id|no|number)"
+
+# These also have other uses, so they give way to the words above.
+_OTHER_USER = "(cust|usr|shopper|subscriber|reader|viewer|listener|player|student|learner|account)"
+_OTHER_ITEM = (
+    "(prod|variant|content|listing|post|news|story|business|venue|hotel|restaurant|course|recipe"
+    "|job|album|episode|anime|ad)"
+)
+_OTHER_ID = "(ids?|no|number|num|nbr|nr|code|key|ref|idx|uid|uuid|guid|hash|identifier)"
+_OTHER_EVENT = (
+    f"({_EVENT}|{_DONE}|create|creation|added|logged|occurred|placed|interaction|action|activity"
+    "|visit|impression|sales|txn|trans)"
+)
+_DATE = "(timestamp|datetime|date|dt|ts)"
+_EVENT_DATE = (
+    f"({_OTHER_EVENT}{{0,2}}{_DATE}|{_DATE}(of)?{_OTHER_EVENT}|{_OTHER_EVENT}{{1,2}}(at|on))"
+)
+_ZONE_OR_UNIT = "(utc|gmt|local|unix|epoch|ms|millis|micros)"
+_WHETHER = "(is|has|was|did)"
+
+# For each role, the headers that name it, from the plainest to the least plain.
+NAMES = {
+    "user": (
+        f"{_USER}{_ID}?|uid|custid",
+        f"({_USER}|cust)(pseudo|unique|anon|anonymous|hashed)?{_OTHER_ID}|id{_USER}",
+    ),
+    "item": (
+        f"{_ITEM}({_ID}|code)?|iid|isbn|asin|sku|stockcode|lineitemsku",
+        f"{_ITEM}({_OTHER_ID}|sku)|id{_ITEM}|sku{_OTHER_ID}|isbn1[03]",
+    ),
+    "rating": (
+        "ratings?|stars|(star|book)rating",
+        "score|overall",
+        f"({_USER}|my|review|overall)(rating|stars)|reviewscore"
+        r"|(rating|stars)(value|score|given|(outof)?\d+(to\d+)?)",
+    ),
+    "weight": (
+        f"weight|units|cnt|{_COUNTED}s|{_COUNTED}?count"
+        f"|(order|item|lineitem)?{_QUANTITY}|{_QUANTITY}ordered",
+        f"({_ITEM}|{_EVENT}|{_DONE}|orderitem|orderline|line|sales|sold){_QUANTITY}"
+        f"|({_QUANTITY}|units)({_DONE}|sold|bought|pcs)",
+    ),
+    "label": ("label|click(ed)?", f"{_WHETHER}click(ed)?|click(ed)?(flag|label)"),
+    "time": (
+        f"{_EVENT}?(timestamp|datetime)|ts|timestampms|unixreviewtime",
+        "date|time",
+        f"{_EVENT}(date|time)|{_DONE}(at|on)",
+        _EVENT_DATE,
+        f"{_ZONE_OR_UNIT}{_EVENT_DATE}|{_EVENT_DATE}{_ZONE_OR_UNIT}",
+    ),
+    "basket": (f"{_BASKET}{_ID}?", f"({_BASKET}|txn|trans|bill){_OTHER_ID}|id{_BASKET}"),
+    "title": (
+        f"{_ITEM}?title|({_ITEM}|lineitem)name|description",
+        f"{_ITEM}(description|desc)|{_OTHER_ITEM}(title|name)",
+    ),
+}
+# Where no header names a role, these hint at it, and the column's values must bear a hint out. Any
+# words may stand before a hint at an id, as in `hashed_user_id`, since the last noun decides.
+HINTS = {
+    "user": (
+        f"{_USER}{_OTHER_ID}",
+        f"{_OTHER_USER}{_OTHER_ID}?",
+        f"username|{_USER}email",
+    ),
+    "item": (
+        f"{_ITEM}{_OTHER_ID}|sku|asin|isbn",
+        f"{_OTHER_ITEM}{_OTHER_ID}",
+        f"{_ITEM}(title|name)",
+    ),
+    "rating": (f"({_ITEM}|{_OTHER_ITEM}|{_USER})(rating|score)",),
+    "weight": (
+        f"(n|num|numberof)({_COUNTED}|purchase|visit)s|({_COUNTED}|purchase|visit)(count|cnt)s?"
+        f"|times{_DONE}",
+    ),
+    "label": (
+        f"{_WHETHER}?(liked|purchased|bought|converted|watched)"
+        f"|{_WHETHER}(like|purchase|buy|conversion|positive)",
+    ),
+    # Such a "time" may as well be a duration.
+    "time": (
+        f"({_OTHER_EVENT}|{_COUNTED}|start|{_ZONE_OR_UNIT})(time|{_DATE})"
+        f"|time({_OTHER_EVENT}|{_ZONE_OR_UNIT})|started(at|on)",
+    ),
+}
+# An `order_item_id` numbers the lines of an order, and a `seller_user_id` is not who bought.
+OTHER_PARTIES = {"order", "line", "cart", "invoice", "seller", "vendor", "author", "owner"}
+# A date with one of these words describes a user or an item, and not what the user did.
+LIFE_EVENTS = re.compile(
+    r"birth|^dob$|born|releas|publi|launch|signup|regist|join|expir|since|founded"
+)
+# Some tools write a column's type in its header, as in `rating:float`.
+TYPE_SUFFIX = re.compile(r"(?i):\s*(token|float|double|u?int|integer|long|str|string|bool)\d*$")
+
+
+def plain(name: object) -> str:
+    """Return a header without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", str(name).casefold())
+
+
+def words_of(header: object) -> list[str]:
+    """Split a header at its punctuation and its changes of case."""
+    name = TYPE_SUFFIX.sub("", str(header))
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W_]+", name.casefold())
+
+
+def name_rank(header: object, role: str) -> int | None:
+    """Return how plainly a header names a role, with 0 for the plainest, or None if it does not."""
+    return _first_match(NAMES[role], ["".join(words_of(header))])
+
+
+def hint_rank(header: object, role: str) -> int | None:
+    """Return how plainly a header hints at a role, in the same way as `name_rank`."""
+    words = words_of(header)
+    if OTHER_PARTIES.intersection(words):
+        return None
+    starts = range(len(words) if role in ("user", "item") and is_id(header) else 1)
+    return _first_match(HINTS.get(role, ()), ["".join(words[start:]) for start in starts])
+
+
+def role_of(header: object) -> str | None:
+    """Return the role that a header names, such as "user" for CustomerID."""
+    return next((role for role in NAMES if name_rank(header, role) is not None), None)
+
+
+def is_id(header: object) -> bool:
+    """Return whether a header ends in a word such as id, code or number."""
+    return bool(re.fullmatch(f"{_OTHER_ID}|sku|asin|isbn", "".join(words_of(header)[-1:])))
+
+
+def _first_match(patterns: tuple[str, ...], spellings: list[str]) -> int | None:
+    for rank, pattern in enumerate(patterns):
+        if any(re.fullmatch(pattern, spelling) for spelling in spellings):
+            return rank
+    return None
