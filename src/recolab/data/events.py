@@ -42,11 +42,10 @@ def with_whole_orders(table: Table, roles: dict[str, str]) -> Table:
 
 def exact_copies(cells: pd.DataFrame, pairs: Ints, times: pd.Series) -> Bools:
     """Find the rows with a time that equal an earlier row in every column."""
-    copies = np.zeros(len(cells), bool)
-    suspects = shared(event_keys(pairs, times)) & times.notna().to_numpy()
-    columns = [column for column in cells.columns if plain(column) not in ROW_NUMBERS]
-    rows = cells.loc[suspects, columns].astype("str")
-    copies[suspects] = rows.duplicated()
+    copies = shared(event_keys(pairs, times)) & times.notna().to_numpy()
+    if copies.any():  # only the rows that share a user, item and time need to be compared whole
+        columns = [column for column in cells.columns if plain(column) not in ROW_NUMBERS]
+        copies[copies.copy()] = cells.loc[copies, columns].astype("str").duplicated()
     return copies
 
 

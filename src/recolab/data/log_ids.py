@@ -18,6 +18,7 @@ PLACEHOLDER = (
 )
 FEWEST_TO_COMPARE = 5  # ids, to tell how frequent an id usually is
 FAR_MORE = 4
+FEWEST_ROWS = 10  # of a value that is far more frequent than others
 SAMPLED_ROWS = 20_000
 
 
@@ -36,7 +37,7 @@ class LogIds:
         keys = distinct if is_integer_dtype(distinct) else id_keys(distinct)
         counts = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
         is_placeholder = _placeholders(keys.astype("str"), counts, str(cells.name), role)
-        if role == "item":
+        if role == "item" and not is_integer_dtype(distinct):
             _refuse_lists(cells.head(SAMPLED_ROWS).dropna().astype("str"))
         # 7 and 7.0 are one id, so both get the place of whichever came first.
         same = pd.factorize(keys)[0]
@@ -77,13 +78,14 @@ def _placeholders(keys: pd.Series, counts: Ints, header: str, role: str) -> Bool
         # Numbers often count from 0 for the bestseller, so a 0 has to dwarf even the next best.
         is_counted = (keys == "0").to_numpy() & among_numbers
         usual = np.where(is_counted, other_counts.max(), np.quantile(other_counts, 0.9))
-        found |= counts > FAR_MORE * usual
+        found |= (counts > FAR_MORE * usual) & (counts >= FEWEST_ROWS)
     return np.asarray(suspects & found)
 
 
 def _refuse_lists(cells: pd.Series) -> None:
     """Refuse text such as "[61, 45]", or such as "61 45" if its parts recur in other orders."""
-    distinct = cells.drop_duplicates()
+    if not (distinct := cells.drop_duplicates()).str.contains("[ ,;|]").any():
+        return
     lists = distinct[distinct.str.fullmatch(r"\[[^\]]*[, ][^\]]*\]|\{.*,.*\}")]
     if 3 * len(lists) <= len(distinct) and 2 * len(distinct) > len(cells):
         # Spaces also part the words of a title, so they count only between parts with digits.

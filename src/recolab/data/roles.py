@@ -73,13 +73,13 @@ def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condit
 
 def clock_column(table: Table, roles: dict[str, str], options: DataOptions) -> str | None:
     """Return the column with the time of day, if the log keeps that apart from the date."""
-    sample = table.cells.head(SAMPLED_ROWS)
-    if options.time_col or "time" not in roles or not _holds(sample[roles["time"]], DAY):
-        return None
     free = [column for column in table.columns if column not in roles.values()]
-    return next(
-        (c for c in free if headers.role_of(c) == "time" and _holds(sample[c], CLOCK)), None
-    )
+    for column in [column for column in free if headers.role_of(column) == "time"]:
+        sample = table.cells.head(SAMPLED_ROWS)
+        is_dated = "time" in roles and not options.time_col and _holds(sample[roles["time"]], DAY)
+        if is_dated and _holds(sample[column], CLOCK):
+            return column
+    return None
 
 
 def _by_header(
@@ -194,6 +194,8 @@ def _can_be(role: str, cells: pd.Series) -> bool:
 
 def _describes(cells: pd.Series, ids: pd.Series) -> bool:
     """Return whether an id always comes with the same value, as a user does with a birthday."""
+    if len(ids) <= FEWEST_REPEATS:
+        return False
     pairs = pd.DataFrame({"id": ids.astype("str"), "value": cells.astype("str")}).dropna()
     repeats = pairs["id"].duplicated()
     return bool(repeats.sum() >= FEWEST_REPEATS and pairs.duplicated().equals(repeats))

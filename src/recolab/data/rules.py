@@ -31,7 +31,8 @@ class Rule:
     def broken_by(self) -> pd.Index:
         if self.bounds is None:
             return self.values.index[self.values.isna()]
-        return self.values.index[(self.values < self.bounds[0]) | (self.values > self.bounds[1])]
+        numbers = self.values.to_numpy()
+        return self.values.index[(numbers < self.bounds[0]) | (numbers > self.bounds[1])]
 
 
 def rules_for(
@@ -42,7 +43,8 @@ def rules_for(
         values = rows[role].dt.year.astype("float64") if role == "time" else rows[role]
         column = roles.get(role, role)
         column = column if column.isidentifier() else repr(column)
-        given = values.mask(rows.index.isin(unrated), 0) if role == "rating" else values
+        is_partial = role == "rating" and len(unrated) > 0
+        given = values.mask(rows.index.isin(unrated), 0) if is_partial else values
         yield Rule(role, given, READABLE[role].format(column=column))
         if role == "time":
             meaning = f"every time is between the years {FIRST_YEAR} and {LAST_YEAR}"

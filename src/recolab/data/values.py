@@ -74,7 +74,8 @@ def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
         return keys.astype("int64") if fits else keys
 
     if column.dtype == "int64":
-        _refuse_rounded(column[column.abs() >= 10**SPREADSHEET_DIGITS], str(column.name))
+        if column.max() >= 10**SPREADSHEET_DIGITS:
+            _refuse_rounded(column.drop_duplicates(), str(column.name))
         return column
     return by_distinct(column, parse)
 
@@ -92,6 +93,8 @@ def _refuse_rounded(ids: pd.Series, header: str) -> None:
             )
         return
     text = ids.astype("str")
+    if (text := text[text.str.contains(r"[eE]\+|^\d{16}")]).empty:
+        return
     powers = text[text.str.fullmatch(r"(?i)\d([.,]\d+e\+\d\d?|e\+[1-9]\d)")]
     parts = powers.str.extract(r"(?i)(\d*)e\+(\d+)$")
     rounded = list(powers[parts[0].str.len() < parts[1].astype(int)])
