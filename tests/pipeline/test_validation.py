@@ -97,7 +97,7 @@ def test_neither_the_findings_nor_data_docs_name_a_user_or_quote_a_row(log):
         assert "row 1" in text
 
 
-def test_an_expectation_of_distinct_values_names_those_that_differ(log):
+def test_an_expectation_of_distinct_values_names_those_that_differ(log, caplog):
     own = [
         {"type": f"expect_column_distinct_values_to_{kind}", "column": "land", "value_set": lands}
         for kind, lands in [
@@ -110,6 +110,7 @@ def test_an_expectation_of_distinct_values_names_those_that_differ(log):
         "found Spain",
         "found Spain and did not find Peru",
     }
+    assert "Traceback" not in caplog.text
 
 
 def test_a_test_file_keeps_its_ratings_even_if_they_are_all_the_same(cli, log):

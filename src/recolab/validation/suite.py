@@ -48,7 +48,9 @@ def validate(
             _hide_ids(result)
         checks.append(_check(result, reading, about))
         result.result = {key: v for key, v in result.result.items() if key not in RAW_VALUES}
-        if "partial_unexpected_list" in result.result:
+        if "element_count" not in result.result:  # the page can show a count only as one of rows
+            result.result["unexpected_count"] = 0
+        elif "partial_unexpected_list" in result.result:
             result.result["partial_unexpected_list"] = checks[-1].examples
         # The page would take users' values and headers for markup.
         result.result, result.exception_info = _inert(result.result), _inert(result.exception_info)
