@@ -125,7 +125,7 @@ def test_what_an_option_left_out_does_not_return_through_the_table():
         return set(model.recommend(["new"], k=100)["item"])
 
     assert catalogue(LOG, exclude_items=f"3,{N}") == set(range(N + 2)) - {3, N}
-    assert catalogue(pd.concat([LOG, LOG[:5]]), min_item_rows=2) == set(range(5))
+    assert catalogue(pd.concat([LOG, LOG[:5].assign(user=7)]), min_item_rows=2) == set(range(5))
 
 
 def features(field, *cells):

@@ -77,7 +77,9 @@ def test_each_format_gives_the_same_log(name):
 ids = st.text("017aN.,;|\"'é- ", min_size=1, max_size=5).map(lambda text: f"x{text}x")
 seconds = st.integers(10**9, 2 * 10**9).map(lambda count: pd.Timestamp(count, unit="s"))
 ratings = st.integers(-40, 40).map(lambda quarters: quarters / 4)
-logs = st.lists(st.tuples(ids, st.integers(0, 10**15 - 1), ratings, seconds), min_size=1).map(
+events = st.tuples(ids, st.integers(0, 10**15 - 1), ratings, seconds)
+# The ratings differ, because a constant column is no rating and a copy of a row counts once.
+logs = st.lists(events, min_size=1, unique_by=lambda event: event[2]).map(
     lambda rows: pd.DataFrame(rows, columns=LOG.columns)
 )
 

@@ -68,15 +68,16 @@ def test_the_whole_of_jester():
 @pytest.mark.parametrize(
     ("name", "columns", "n_rows"),
     [
-        ("amazon-fashion.jsonl.gz", "rating time", 3176),
-        ("book-crossing.zip", "rating", 139_266),
+        ("amazon-fashion.jsonl.gz", "rating time", 3108),
+        ("book-crossing.zip", "rating", 39_268),
         ("frappe.zip", "weight", 96_203),
         ("netflix.zip", "rating time", 20_352),
-        ("online-retail.zip", "weight time basket", 94_497),
+        ("online-retail.zip", "weight time basket", 93_243),
     ],
 )
 def test_real_files_need_no_options(name, columns, n_rows):
     if not (path := Path(os.environ["RECOLAB_MIRROR"], "samples", name)).exists():
         pytest.skip("real files need RECOLAB_MIRROR, with a samples folder")
-    rows = recolab.read(path).interactions
+    # The other copy of Book-Crossing has been through a spreadsheet, which rounded its ISBNs.
+    rows = recolab.read(path, part="*quoted*" if "book" in name else None).interactions
     assert (list(rows), len(rows)) == (["user", "item", *columns.split()], n_rows)

@@ -10,7 +10,7 @@ from recolab.data.splits import check_split, default_split, fold, hold_out, labe
 
 logs = st.lists(
     st.tuples(st.integers(0, 5), st.integers(0, 9), st.just(3), st.integers(0, 12)), min_size=1
-).map(lambda rows: recolab.read(frame(*rows)))
+).map(lambda rows: recolab.read(frame(*rows), rating_col="rating"))
 
 
 def cut(data, split, task="ranking"):
@@ -85,7 +85,7 @@ def test_equal_times_keep_the_files_order_when_it_is_vouched_for():
 @given(logs, st.sampled_from(["random", "last-basket", "time"]))
 def test_no_invoice_is_on_both_sides(data, split):
     rows = data.interactions  # an invoice's lines may be rung up at different times
-    invoices = rows["user"] * 100 + rows["time"].dt.second // 3
+    invoices = rows["user"] * 100 + rows["time"].dt.second // 3 + 1
     kept, held = cut(recolab.read(rows.assign(invoice=invoices)), split)
     assert not set(kept["basket"]) & set(held["basket"])
 

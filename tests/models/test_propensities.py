@@ -66,7 +66,7 @@ def test_the_column_is_found_by_name_or_named_and_only_matters_if_asked_for(rati
 def test_a_row_that_would_take_all_the_weight_is_named(ratings):
     rows = ratings[0][ratings[1]].reset_index(drop=True)
     rows.loc[0, "propensity"] = 1e-7
-    with pytest.raises(recolab.InputError, match="the least is 1e-07 for user 0"):
+    with pytest.raises(recolab.InputError, match="the least is 1e-07 for item"):
         recolab.fit("mf", rows, propensity_weights=True)
 
 
@@ -74,5 +74,5 @@ def test_a_held_out_row_needs_its_propensity_too(ratings):
     rows = ratings[0][ratings[1]].reset_index(drop=True)
     rows.loc[0, "propensity"] = np.nan
     config = registry.configure("mf", "rating", {"propensity_weights": True})
-    with pytest.raises(recolab.InputError, match="nan for user 0"):
+    with pytest.raises(recolab.InputError, match="nan for item"):
         Training("mf", "rating", config, recolab.read(rows), 0, False).fit(rows[1:], 1)

@@ -150,6 +150,8 @@ class Dataset:
                 "Name the column with --rating-col, or use --task ranking."
             )
         rows = self.in_order(seed)
+        if task != "rating":
+            rows = without_returned(rows)
         if task == "ranking":
             rows = rows[rows["label"] == 1] if "label" in rows else rows
         elif task == "click" and self.draws_negatives:
@@ -199,6 +201,13 @@ class Dataset:
         tables = {path.stem: pd.read_parquet(path) for path in folder.glob("*.parquet")}
         dataset = cls(**tables, **read_json(folder / "dataset.json"))  # type: ignore[arg-type]
         return replace(dataset, notes=tuple(dataset.notes))
+
+
+def without_returned(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the purchases that were returned in full, whose weight is 0."""
+    if "weight" not in rows:
+        return rows
+    return rows[(rows["weight"] > 0) | (rows.get("label", 1) == 0)]
 
 
 def _stable_order(keys: Array) -> Ints:

@@ -11,6 +11,7 @@ from recolab.data import attributes, kinds, positives, values
 from recolab.data.catalogue import Catalogue
 from recolab.data.columns import plain, role_of, some_of
 from recolab.data.context import stored_as, with_time_parts
+from recolab.data.dataset import without_returned
 from recolab.data.encoding import Encoded, Encoder
 from recolab.data.formats.table import Table
 from recolab.data.ids import as_ids, id_key, id_keys
@@ -24,6 +25,8 @@ Context = Mapping[str, Any] | pd.DataFrame
 
 ANONYMOUS = "(new user)"
 LISTED_VALUES = 3
+# A history is too short to show its scale: its ratings may all be the same, or all be low.
+ANY_SCALE = (-1e30, 1e30)
 
 
 def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd.DataFrame]:
@@ -46,11 +49,8 @@ def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd
         if judged and _would_be_misread(history[judged]):
             history = history.drop(columns=judged)
         history = history.assign(label=labels)
-    # Named, so that a history in which every rating is the same keeps them.
-    rated = [column for column in history.columns if role_of(column) == "rating"]
-    options = {"rating_col": rated[0]} if len(rated) == 1 else {}
-    dataset = read(history, order="file", max_set_aside=1, **options)
-    rows = dataset.in_order(seed=0)
+    dataset = read(history, order="file", max_set_aside=1, rating_range=ANY_SCALE)
+    rows = without_returned(dataset.in_order(seed=0))
     rows = rows if "label" in rows else rows.assign(label=1)
     return dataset.interactions["user"].drop_duplicates().reset_index(drop=True), rows
 

@@ -95,6 +95,7 @@ def source_options(source: Source) -> dict[str, Any]:
         return {"dataset": as_file(source, "dataframe")}
     options: dict[str, Any] = {
         "order": "file" if source.file_order else None,
+        "rating_col": "rating" if source.has_ratings else None,
         "rating_range": source.rating_range,
         "weighting": source.weighting,
         "negatives": source.negatives,
@@ -113,6 +114,8 @@ def source_options(source: Source) -> dict[str, Any]:
     rows = rows.rename(
         columns={stored_as(n): n for n in source.kinds.get("context", ()) if n not in rows}
     )
+    if "time" in rows and rows.duplicated().any():  # they differed in a column that was not read
+        rows["line"] = range(len(rows))
     rows.attrs = {"simulated": source.simulated}  # Parquet keeps it
     return {"dataset": as_file(rows, Path(source.name).stem), "data": options}
 
