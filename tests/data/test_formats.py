@@ -2,18 +2,22 @@
 
 import gzip
 import io
+import json
 import tarfile
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import openpyxl
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import recolab
-from recolab import InputError
+from recolab import InputError, memory
 
 LOG = pd.DataFrame(
     {
@@ -196,3 +200,121 @@ def test_nothing_may_expand_past_the_limit():
     for name in ("log.zip", "log.csv.gz", "nested.zip", "log.xlsx"):
         with pytest.raises(InputError, match=f"{name} expands past 64 MiB"):
             recolab.read(name)
+
+
+def test_an_object_that_is_keyed_by_id_makes_no_columns():
+    lines = ({"user": n, "event": {"item": 5}, "cart": {f"p{n}": {"units": 1}}} for n in range(300))
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    data = recolab.read("log.jsonl", item_col="event.item")
+    assert len(data.interactions) == 300
+    assert [note for note in data.notes if "cart" in note] == [
+        "The rare keys of 'cart' are values, so they are no columns."
+    ]
+
+
+def test_long_lines_are_read_whole():
+    header = ["user", *(f"{'long_name_' * 20}{n}" for n in range(120)), "item"]
+    rows = [header, ["1", *["x" * 200] * 120, "2"], ["3", "y" * 140_000, *["x"] * 119, "4"]]
+    Path("log.csv").write_text("\n".join(map(",".join, rows)))
+    assert rows_of("log.csv") == {"user": [1, 3], "item": [2, 4]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 17 29\n2 18 34 26 30\n3 39 31 11\n4 32 24\n",
+        "1 5 6 7 8 9\n2 5 6 7 8 9\n3 5 6 7\n4 5\n",
+        "ann,a,b,,\nbob,a,b,c,d\ncy,b,,,\n",
+        "user,items\n1,17,29\n2,18,34,26\n",
+    ],
+)
+def test_a_user_followed_by_all_their_items_is_refused(text):
+    Path("train.txt").write_text(text)
+    with pytest.raises(InputError, match="one row for each user and item"):
+        recolab.read("train.txt")
+
+
+RATINGS = "".join(f"{n} {n + 20} {1 + n % 5}\n" for n in range(12)).encode()
+ONES = "".join(f"{n} {n + 1} 1\n" for n in range(12)).encode()
+
+
+@pytest.mark.parametrize(
+    ("ratings", "other", "content"),
+    [
+        ("rating/ratings_0.txt", "graph/edges.txt", RATINGS),
+        ("ratings.txt", "trust.txt", RATINGS),
+        ("ratings.txt", "edges.txt", ONES),
+    ],
+    ids=["folder", "name", "values"],
+)
+def test_unlike_files_with_no_header_are_not_joined(ratings, other, content):
+    write_folder("log", {ratings: RATINGS + RATINGS.replace(b" 2", b" 4"), other: content})
+    with pytest.raises(InputError, match=other) as refusal:
+        recolab.read("log")
+    assert len(rows_of("log", part=str(refusal.value).split("'")[-4])["user"]) == 24
+    assert len(rows_of("log", part="*")["user"]) == 36
+
+
+@pytest.mark.parametrize(
+    "names", [("may.txt", "june.txt"), ("eu/log.txt", "us/log.txt"), ("2023/a.txt", "2024/b.txt")]
+)
+def test_like_files_with_no_header_are_joined(names):
+    write_folder("log", dict.fromkeys(names, RATINGS))
+    assert len(rows_of("log")["user"]) == 24
+
+
+def test_the_part_option_may_name_a_folder():
+    write_folder("log", {"rating/a.txt": RATINGS, "trust/b.txt": ONES})
+    assert rows_of("log", part="rating")["item"] == list(range(20, 32))
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_read_only_if_it_is_named(state):
+    with pd.ExcelWriter("book.xlsx", engine="openpyxl") as book:
+        LOG[:2].to_excel(book, sheet_name="Now", index=False)
+        LOG[2:].to_excel(book, sheet_name="Old", index=False)
+        book.sheets["Old"].sheet_state = state
+    assert rows_of("book.xlsx")["item"] == rows_of("book.xlsx", part="*")["item"] == [10, 11]
+    assert rows_of("book.xlsx", part="old")["item"] == [10, 12]
+
+
+def test_a_workbook_that_makes_its_parser_panic_is_refused():
+    book = openpyxl.Workbook()
+    book.active.append([1, 2, -1e20])
+    book.active["C1"].number_format = "yyyy-mm-dd"
+    book.save("book.xlsx")
+    with pytest.raises(InputError, match=r"book\.xlsx is not a whole workbook"):
+        recolab.read("book.xlsx")
+
+
+@pytest.fixture(params=memory.CGROUP_FILES, ids=["cgroups 2", "cgroups 1"])
+def _in_small_container(request, monkeypatch, tmp_path):
+    """The group above the process's own has 20 MB left, and 10 MB of cache to give back."""
+    limit, usage, cache = memory.CGROUP_FILES[request.param]
+    files = {limit: b"100000000", usage: b"80000000", "memory.stat": f"{cache} 10000000".encode()}
+    write_folder(tmp_path / "cgroup" / request.param / "pod", files | {f"own/{limit}": b"max"})
+    Path("memberships").write_text(f"3:cpu:/\n0:{request.param}:/pod/own\n")
+    monkeypatch.setattr(memory, "MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(memory, "CGROUPS", tmp_path / "cgroup")
+
+
+@pytest.mark.usefixtures("_in_small_container")
+def test_a_small_file_that_expands_past_a_containers_memory_is_refused():
+    assert memory.free_bytes() == 30_000_000
+    pd.DataFrame({"user": np.ones(10**6, "int8"), "item": 1}).to_parquet("log.parquet")
+    Path("log.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 2 * 10**6))
+    for name in ("log.parquet", "log.csv.gz"):
+        with pytest.raises(InputError, match=f"Memory is short: {name}"):
+            recolab.read(name)
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_AS"), reason="this system has no such limit")
+def test_free_memory_respects_the_limit_on_address_space():
+    process = psutil.Process()
+    limits = process.rlimit(psutil.RLIMIT_AS)
+    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 10**8, limits[1]))
+    try:
+        free = memory.free_bytes()
+    finally:
+        process.rlimit(psutil.RLIMIT_AS, limits)
+    assert 0 < free < 2 * 10**8

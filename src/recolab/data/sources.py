@@ -1,11 +1,12 @@
 """From a path to one table: which of its files and sheets hold the log, and in what format."""
 
+import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from recolab.data.columns import HeaderTest, log_header_test, names_a_log, plain, some_of
 from recolab.data.formats import delimited, records, workbook
-from recolab.data.formats.parts import DECOMPRESSORS, Part, matches, parts_of, root_of
+from recolab.data.formats.parts import DECOMPRESSORS, Part, is_pattern, matches, parts_of, root_of
 from recolab.data.formats.table import Table, joined
 from recolab.data.layouts import book_crossing, jester, netflix
 from recolab.data.options import DataOptions
@@ -26,6 +27,9 @@ DOCUMENT_SUFFIXES = (
 )
 DOCUMENT_NAMES = ("readme", "license", "licence")
 LISTED_FILES = 4
+# Research datasets keep a table of who trusts whom beside the ratings, in the same shape.
+SOCIAL = re.compile(r"(?i)trust|friend|follow|social|link")
+FEW_ROWS = 10  # in which a column may be constant by chance
 
 
 def source_name(path: Path) -> str:
@@ -52,6 +56,8 @@ def open_log(path: Path, options: DataOptions) -> tuple[Table, Table | None]:
     if not tables:
         raise InputError(f"--part {options.part} matches no file or sheet of {name}.")
     kept = _without_side_tables(tables, options)
+    if not (options.part or is_pattern(path)):
+        _refuse_unlike_parts(kept, name)
     log = replace(kept[0], name=name) if len(kept) == 1 else joined(kept, name)
 
     read, notes = [table.name.removeprefix(f"{name}/") for table in kept], []
@@ -87,7 +93,10 @@ def open_attributes(path: Path, is_header: HeaderTest, options: DataOptions) -> 
     if table := _catalogue(first):
         return table
     how = DataOptions(encoding=options.encoding)  # the log's other options are not this file's
-    tables = [_tables(part, how, is_header)[0] for part in (first, *more)]
+    tables = [
+        max(_tables(part, how, is_header), key=lambda sheet: any(map(is_header, sheet.columns)))
+        for part in (first, *more)
+    ]
     return joined(tables, source_name(path)) if more else replace(tables[0], name=source_name(path))
 
 
@@ -138,6 +147,25 @@ def _tables(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Tab
     if part.suffix in records.JSON_SUFFIXES or part.content.startswith(b'{"'):
         return [records.read_json(part, options)]
     return [delimited.read(part, options, is_header)]
+
+
+def _refuse_unlike_parts(tables: list[Table], name: str) -> None:
+    """With no header to say what a file holds, its folder, name and values must all fit."""
+    if len(tables) == 1 or all(table.has_header for table in tables):
+        return
+    looks: dict[tuple[str, bool, bool], Table] = {}
+    for table in {re.sub(r"\d+", "", PurePosixPath(t.name).name): t for t in tables}.values():
+        folder = re.sub(r"\d+|=[^/]*", "", str(PurePosixPath(table.name).parent))
+        is_constant = table.cells.iloc[:, 2:3].nunique().sum() == 1 and len(table.cells) >= FEW_ROWS
+        looks.setdefault((folder, bool(SOCIAL.search(table.name)), is_constant), table)
+    if len(looks) > 1:
+        largest = max(tables, key=lambda table: (not SOCIAL.search(table.name), len(table.cells)))
+        pattern = re.sub(r"\d+", "*", largest.name)
+        raise InputError(
+            f"{name}: {some_of(table.name for table in looks.values())} may hold different things, "
+            f"and no header says what. Choose the log's files, as in --part '{pattern}', or join "
+            "them all with --part '*'."
+        )
 
 
 def _without_side_tables(tables: list[Table], options: DataOptions) -> list[Table]:

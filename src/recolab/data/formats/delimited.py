@@ -4,7 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,13 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from recolab.data.columns import HeaderTest
-from recolab.data.formats.grid import ROWS_SEARCHED, find_start, table_of
+from recolab.data.formats.grid import (
+    ONE_ROW_EACH,
+    ROWS_SEARCHED,
+    find_start,
+    refuse_lists,
+    table_of,
+)
 from recolab.data.formats.parts import Part
 from recolab.data.formats.table import Table
 from recolab.data.options import DataOptions
@@ -32,9 +38,14 @@ SEPARATORS = {
     "::": "'::'",
 }
 SAMPLE_CHARACTERS = 20_000
+LONG_VALUE = 200
+TOP_BYTES = 2**19  # in which quoted values are looked for
+QUOTED = re.compile(rb'(?<![^,;\t|\n])"[^"]*+(?:""[^"]*+)*+"(?![^,;\t|\n])')
 BLOCK_BYTES = 2**24  # and so the longest row
 UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
 ESCAPED_QUOTE = b'\\"'
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * BLOCK_BYTES))
 
 
 @dataclass(frozen=True)
@@ -71,8 +82,11 @@ def read(part: Part, options: DataOptions, is_header: HeaderTest) -> Table:
         _regular(text, separator),
         Dialect(separator.replace("::", UNIT_SEPARATOR), escape),
     )
-    lines = list(islice(BytesIO(text), ROWS_SEARCHED))
-    top = [dialect.cells(line[:SAMPLE_CHARACTERS].decode(errors="ignore")) for line in lines]
+    lines = _top_lines(text)
+    if max(map(len, lines)) > BLOCK_BYTES:
+        raise _too_long(part.name)
+    top = [dialect.cells(line.decode()) for line in lines]
+    refuse_lists(top, is_header, options, part.name)
     if not (found := find_start(top, is_header, options.header)):
         raise InputError(
             f"{part.name} is not a table of two columns or more. Its values must be separated by "
@@ -81,18 +95,29 @@ def read(part: Part, options: DataOptions, is_header: HeaderTest) -> Table:
     start, has_header = found
     width = len(top[start])
     _refuse_cut_short(text, dialect, min(len(row) for row in top[start:][:2]), part.name)
-    grid, numbers = parse(
-        text[sum(map(len, lines[:start])) :], dialect, width, start + 1, part.name
-    )
+    above = sum(map(len, lines[:start]))
+    first_line = text.count(b"\n", 0, above) + 1
+    grid, numbers = parse(text[above:], dialect, width, first_line, part.name)
     form = f"{encoding} text separated by {SEPARATORS.get(separator, repr(separator))}"
-    form += f", from line {start + 1}" if start else ""
+    form += f", from line {first_line}" if start else ""
     return table_of(part.name, grid, "line", numbers, has_header, form=form)
+
+
+def _top_lines(text: bytes) -> list[bytes]:
+    """Return the first rows, each as long as it is in the text, but on one line."""
+    top = QUOTED.sub(lambda value: value[0].replace(b"\n", b" "), text[:TOP_BYTES])
+    rest = BytesIO(text)
+    rest.seek(len(top))
+    return list(islice(chain(BytesIO(top + rest.readline()), rest), ROWS_SEARCHED))
 
 
 def _detect(text: bytes, separator: str | None) -> tuple[str, str | None]:
     import clevercsv  # a third of a second, which a recommendation is spared
 
-    sample = b"".join(islice(BytesIO(text), ROWS_SEARCHED))[:SAMPLE_CHARACTERS]
+    # A long value, such as a vector, is full of separators, and would fill the sample.
+    top = b"".join(_top_lines(text))
+    sample = QUOTED.sub(lambda v: v[0] if len(v[0]) < LONG_VALUE else b'"long"', top)
+    sample = sample[:SAMPLE_CHARACTERS]
     if (place := text.find(ESCAPED_QUOTE, len(sample))) > 0:  # rare, so the top may have none
         line = text[text.rfind(b"\n", 0, place) : text.find(b"\n", place)]
         sample = sample.rpartition(b"\n")[0] + line[:SAMPLE_CHARACTERS]
@@ -119,7 +144,7 @@ def _regular(text: bytes, separator: str) -> bytes:
 
 
 def _refuse_cut_short(text: bytes, dialect: Dialect, width: int, name: str) -> None:
-    last = text[text.rfind(b"\n") + 1 :][:SAMPLE_CHARACTERS].decode(errors="ignore")
+    last = text[text.rfind(b"\n") + 1 :][:BLOCK_BYTES].decode(errors="ignore")
     if last.strip() and not last.endswith('"') and len(dialect.cells(last)) < width:
         raise InputError(
             f"{name} looks cut short: it ends within line {text.count(10) + 1:,}, {last[:60]!r}. "
@@ -153,13 +178,10 @@ def parse(
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         ).to_pandas()
     except pa.ArrowInvalid:
-        raise InputError(
-            f"{name} has a row of over {BLOCK_BYTES // 2**20} MiB. Look for a quote that is "
-            "never closed."
-        ) from None
+        raise _too_long(name) from None
     overlong = {}
     if ragged:
-        rows = {number: dialect.cells(row[:SAMPLE_CHARACTERS]) for number, row in ragged.items()}
+        rows = {number: dialect.cells(row) for number, row in ragged.items()}
         overlong = {number: len(cells) for number, cells in rows.items() if any(cells[width:])}
         padded = [(cells + [""] * width)[:width] for cells in rows.values()]
         grid.index = pd.RangeIndex(len(grid) + len(rows)).difference(list(rows))
@@ -172,12 +194,20 @@ def parse(
     for number, count in overlong.items():
         raise InputError(
             f"{name} is not a regular table: line {lines[number]:,} has {count} values, and line "
-            f"{first_line} has {width}. Put quotes around a value that holds the separator."
+            f"{first_line} has {width}. Put quotes around a value that holds the separator. "
+            f"{ONE_ROW_EACH}, so a list of items must be spread over rows."
         )
     for column in names:  # one at a time, so that there are never two whole grids
         stripped = grid[column].str.strip()
         grid[column] = stripped.mask(empty) if (empty := stripped == "").any() else stripped
     return grid, lines
+
+
+def _too_long(name: str) -> InputError:
+    return InputError(
+        f"{name} has a row of over {BLOCK_BYTES // 2**20} MiB. Look for a quote that is "
+        "never closed."
+    )
 
 
 def _refuse_swallowed_rows(grid: pd.DataFrame, spans: Any, dialect: Dialect, name: str) -> None:

@@ -2,16 +2,20 @@
 
 import re
 from collections import Counter
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
 
-from recolab.data.columns import HeaderTest
+from recolab.data.columns import HEADERLESS_ROLES, HeaderTest
 from recolab.data.formats.table import Table
+from recolab.data.options import DataOptions
+from recolab.errors import InputError
 from recolab.vocabulary import Ints
 
 ROWS_SEARCHED = 100
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+ONE_ROW_EACH = "A log needs one row for each user and item"
 
 
 def find_start(
@@ -46,6 +50,24 @@ def find_start(
             names_in(start) > 0 or not has_digits or words_over_numbers
         )
     return start, header
+
+
+def refuse_lists(
+    top: list[list[str]], is_header: HeaderTest, options: DataOptions, name: str
+) -> None:
+    """Refuse rows that each hold a user and then all their items, as graph libraries write."""
+    rows = [row for row in top if any(row[1:])]
+    lengths = Counter(len(list(takewhile(bool, row))) for row in rows)
+    if options.item_col or len(lengths) < 3 or max(lengths.values()) >= 0.8 * len(rows):
+        return
+    headers = [len(row) for row in rows if any(map(is_header, row))]
+    is_ids = not any(" " in cell or "." in cell for row in rows for cell in row)
+    is_unique = len({row[0] for row in rows}) == len(rows)
+    if is_ids and is_unique and max(lengths) > max(headers, default=len(HEADERLESS_ROLES)):
+        raise InputError(
+            f"{name} has rows of {min(lengths):,} to {max(lengths):,} values, like a user and then "
+            f"all their items. {ONE_ROW_EACH}: give each item a row of its own."
+        )
 
 
 def _is_near(cells: list[str], count: int, usual: int) -> bool:

@@ -19,10 +19,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-import psutil
 import pyarrow as pa
 
 from recolab.errors import InputError
+from recolab.memory import free_bytes, require_memory
 
 DECOMPRESSORS: dict[str, Callable[..., Any]] = {
     ".gz": gzip.open,
@@ -73,12 +73,7 @@ def files_of(path: Path) -> dict[str, Path]:
             raise InputError(f"{path} {'holds' if root == path else 'matches'} no files.")
     else:
         raise InputError(f"{path} is missing. Check its spelling, and the working directory.")
-    needed = MEMORY_PER_BYTE * sum(file.stat().st_size for file in files.values())
-    if needed > (free := psutil.virtual_memory().available):
-        raise InputError(
-            f"{path} may need {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
-            "Use a part of it, or a larger machine."
-        )
+    require_memory(MEMORY_PER_BYTE * sum(file.stat().st_size for file in files.values()), str(path))
     return files
 
 
@@ -97,9 +92,9 @@ def parts_of(path: Path) -> list[Part]:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """By its whole name or by its last steps, in any case."""
-    name, pattern = name.casefold(), pattern.casefold()
-    return name == pattern or fnmatch(name, pattern) or fnmatch(name, f"*/{pattern}")
+    """Whether the pattern names this file, or a folder that holds it, in any case."""
+    name, pattern = f"/{name.casefold()}/", pattern.casefold().strip("/")
+    return f"/{pattern}/" in name or fnmatch(name, f"*/{pattern}/*")
 
 
 class Room:
@@ -109,6 +104,7 @@ class Room:
         self.source = source
         ratio_bytes = max(HARMLESS_BYTES, LARGEST_EXPANSION_RATIO * size)
         self.left = self.limit = min(ratio_bytes, LARGEST_EXPANSION_BYTES)
+        self.fitting = free_bytes() // MEMORY_PER_BYTE
 
     def take(self, size: int) -> None:
         self.left -= size
@@ -118,6 +114,8 @@ class Room:
                 f"{LARGEST_EXPANSION_RATIO} times a file's size, and "
                 f"{LARGEST_EXPANSION_BYTES // 2**30} GiB. If you trust it, extract it yourself."
             )
+        if (taken := self.limit - self.left) > self.fitting:
+            require_memory(MEMORY_PER_BYTE * taken, self.source)
 
 
 @contextmanager
