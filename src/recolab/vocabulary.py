@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Task = Literal["rating", "ranking", "click"]
 SplitName = Literal["random", "last", "last-basket", "time", "kfold", "new-users", "new-items"]
 Role = Literal["user", "item", "context"]  # what a feature describes
-Kind = Literal["category", "set", "number", "date", "text"]  # of a feature's column
+Kind = Literal["category", "set", "number", "date", "text", "vector"]  # of a feature's column
 Weighting = Literal["log", "binary", "raw"]
 TASKS: tuple[Task, ...] = ("rating", "ranking", "click")
 SIDES: tuple[Role, ...] = ("user", "item")

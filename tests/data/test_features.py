@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import recolab
 from planted import frame, planted_showings
 from recolab import InputError
-from recolab.data.encoding import Field
+from recolab.data.encoding import Encoded, Field
+from recolab.data.requests import read_profile
 
 N = 60
 LOG = frame(*((item % 7, item, 3, 1_600_000_000 + item) for item in range(N)))
@@ -48,7 +49,17 @@ def read(options=None, **columns):
         ("size", cycle("10 x 20", "30 x 40"), "category"),
         ("about", [f"{'赤青緑'[n % 3]}い服{chr(0x4E00 + n)}" for n in range(N)], "text"),
         ("about", [f"word{n} term{n}" for n in range(N)], None),
-        ("vector", [[n / 7, n / 11 + 99] for n in range(N)], None),
+        ("vector", [[n / 7, n / 11 + 99] for n in range(N)], "vector"),
+        ("vector", [np.sin(n * np.arange(1, 40)) for n in range(N)], "vector"),
+        ("vector", [f"{n / 7:.2f} {n / 11:.2f}" for n in range(N)], "vector"),
+        ("flags", cycle([0, 1, 1], [1, 0, 0], [0, 0, 0], None), "vector"),
+        ("tags", cycle([17, 4], [4, 90], [90, 17]), "set"),
+        ("sizes", cycle([7.5, 8.0], [8.0], [7.5, 8.0, 9.5]), "set"),
+        ("price", [f"1,{200 + n}.5" for n in range(N)], "number"),
+        ("genres", [" ".join(WORDS[n % 4 : 4 + n % 3]) for n in range(N)], "set"),
+        ("town", cycle("New York", "New Delhi", "York", "Los Angeles"), "category"),
+        ("city", cycle(0, 369, 1028), "category"),
+        ("city_size", cycle(0, 369, 1028), "number"),
         ("until", cycle("9999-12-31", "1605-01-16"), "date"),
         ("released", [f"2020-01-{1 + n % 28:02}" for n in range(N)], "date"),
         ("title", [f"{WORDS[n % 7]} scarf, The {n}" for n in range(N)], "text"),
@@ -157,9 +168,121 @@ def test_a_word_keeps_its_vowel_marks():
     assert set(field.weights) == {"हिंदी", "किताब"}
 
 
-def test_a_repeated_id_is_counted():
-    tags = pd.DataFrame({"item": [0, 0, 1], "tag": ["a", "b", "a"]})
-    assert "which were passed over: 1." in " ".join(recolab.read(LOG, items=tags).notes)
+def test_a_set_that_was_saved_without_the_key_for_spaces_is_not_split_at_them():
+    saved = Field("genres", "set", "", weights={"film noir": 1})
+    assert features(saved, "Film Noir") == [{"film noir"}]
+
+
+@pytest.mark.parametrize("options", [None, {"item_features": "genres:set"}])
+def test_members_may_be_separated_by_spaces(options):
+    data = read(options, genres=cycle("Action War", "War Drama", "Drama", "Action Drama", "War"))
+    recolab.fit("content", data).save("model")
+    (field,) = recolab.load("model").catalogue.features.encoders["item"].fields
+    assert features(field, "War Action", "Drama|War") == [{"war", "action"}, {"war", "drama"}]
+
+
+def test_the_rows_of_one_item_are_gathered():
+    history = pd.DataFrame(
+        [
+            (0, "Hat", "wool", 7, 12, "2024-03-01"),
+            (0, "Old hat", "sale", 9, 10, "2024-01-01"),
+            (0, None, "wool", 7, 11, "2024-02-01"),
+            (1, "Scarf", "wool", 9, 20, "2024-01-01"),
+            (1, "Scarf", "wool", 9, 20, "2024-01-01"),
+            (2, "Sock", None, 7, 5, None),
+        ],
+        columns=["item", "title", "tag", "shelf_id", "price", "since"],
+    )
+    history.to_csv("items.csv", index=False)
+    for items in (history, "items.csv"):
+        data = recolab.read(LOG, items=items)
+        assert data.item_text("title") == {"0": "Hat", "1": "Scarf", "2": "Sock"}
+        assert data.item_text("tag") == {"0": "wool|sale", "1": "wool"}
+        assert data.item_text("shelf_id") == {"0": "7|9", "1": "9", "2": "7"}
+        assert list(data.item_features["price"]) == [12, 20, 5]
+
+
+def test_a_named_kind_settles_what_is_gathered_now_and_later():
+    long = pd.DataFrame({"item": np.arange(2 * N) // 2, "actor": np.arange(2 * N) % 5})
+    model = recolab.fit("content", recolab.read(LOG, items=long, item_features="actor:set"))
+    later = model.extend(items=pd.DataFrame({"item": [99, 99, "Total"], "actor": [1, 0, 1]}))
+    assert len(later.items) == N + 1
+    twin = later.similar([99], k=1)
+    assert (twin["similar"][0] % 5, twin["score"][0]) == (0, pytest.approx(1))
+
+
+@pytest.mark.parametrize("role", ["user", "item"])
+@pytest.mark.parametrize("label", ["Total", "GRAND TOTAL:", "Toys Total", "Yhteensä", "Summe (7)"])
+def test_a_total_row_is_dropped(role, label):
+    table = pd.DataFrame({role: [*range(7), label], "spend": [3, 1, 4, 1, 5, 9, 2, 25]})
+    table.to_csv("table.csv", index=False)
+    data = recolab.read(LOG, **{f"{role}s": "table.csv"})
+    assert list(data.feature_tables[role].index) == list(range(7))
+
+
+def test_real_items_are_not_taken_for_totals():
+    names = ["Heat", "Up", "Total", "Alien", "Total Recall"]
+    items = pd.DataFrame({"item": names, "kind": list("ababa"), "price": [1, 2, 3, 4, 10]})
+    data = recolab.read(frame((1, "Heat"), (2, "Total")), items=items)
+    assert list(data.item_features.index) == names
+
+
+def embeddings(n_rows):
+    """Return simulated vectors of 100 dimensions, in three clusters."""
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(3, 100))[np.arange(n_rows) % 3] + rng.normal(size=(n_rows, 100))
+
+
+VECTOR_WRITERS = {
+    "items.jsonl": lambda table, path: table.to_json(path, orient="records", lines=True),
+    "items.parquet": lambda table, path: table.to_parquet(path),
+    "arrays.csv": lambda table, path: table.to_csv(path, index=False),
+    "lists.csv": lambda table, path: table.assign(e=table["e"].map(np.ndarray.tolist)).to_csv(
+        path, index=False
+    ),
+}
+
+
+@pytest.mark.parametrize("name", VECTOR_WRITERS)
+def test_a_saved_model_places_new_items_by_their_vectors(name):
+    items = pd.DataFrame({"item": range(N + 3), "e": list(embeddings(N + 3))})
+    VECTOR_WRITERS[name](items[:N], name)
+    recolab.fit("content", recolab.read(LOG, items=name)).save("model")
+    VECTOR_WRITERS[name](items[N:], name)
+    near = recolab.load("model").extend(items=name).similar([N, N + 1, N + 2], k=10)
+    assert list(near["similar"] % 3) == list(near["item"] % 3)
+    assert not near["fallback"].any()
+
+
+def test_a_request_may_give_a_vector_and_one_of_another_length_is_reported():
+    log = frame(*((user, f"{user % 3}-{n}") for user in range(30) for n in range(2)))
+    vectors = embeddings(31)
+    users = pd.DataFrame({"user": range(30), "taste": list(vectors[:30])})
+    model = recolab.fit("content", recolab.read(log, users=users))
+    encoder = model.catalogue.features.encoders["user"]
+    blank = Encoded.blank(1, encoder.n_slots)
+    profile, doubts = read_profile({"taste": vectors[4].tolist()}, blank, encoder)
+    known = model.catalogue.features.tables["user"].take(model.users.find(pd.Series([4])))
+    np.testing.assert_allclose(profile.values, known.values, atol=1e-5)
+    assert not doubts
+    with pytest.warns(recolab.FallbackWarning, match="Training met no taste such as"):
+        later = model.extend(
+            users=pd.DataFrame({"user": [30, 31], "taste": [vectors[30], [0.5, 1.5]]})
+        )
+    lists = later.recommend([30, 31], k=2)
+    assert set(lists["item"][:2]) == {"0-0", "0-1"}
+    assert list(lists["fallback"]) == [False, False, True, True]
+
+
+def test_the_logs_options_settle_doubts_in_its_tables_now_and_later():
+    log, options = LOG[["user", "item"]], {"decimal": ",", "time_format": "%d/%m/%Y"}
+    items = pd.DataFrame({"item": range(N), "since": cycle("01/02/2020", "01/03/2020")})
+    items = items.assign(grams=cycle("1,250", "2,500"), price=cycle("4.5", "10.25"))
+    data = recolab.read(log, items=items, **options)
+    assert list(data.item_features.iloc[0]) == [pd.Timestamp("2020-02-01"), 1.25, 4.5]
+    recolab.fit("content", data).save("model")
+    twin = recolab.load("model").extend(items=items[:1].assign(item=99)).similar([99], k=1)
+    assert (twin["similar"][0] % 2, twin["score"][0]) == (0, pytest.approx(1))
 
 
 def test_a_later_table_is_read_by_the_first_ones_headers():

@@ -1,21 +1,23 @@
 """Tables of users' and items' attributes, matched to a log's ids."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from recolab.data import kinds, values
+from recolab.data import kinds, side_rows, values
 from recolab.data.columns import plain, role_of
 from recolab.data.dataset import Dataset
+from recolab.data.encoding import WRITTEN_AS
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
+from recolab.data.leakage import leaks
 from recolab.data.options import DataOptions
 from recolab.data.selection import excluded_items
 from recolab.data.sources import open_attributes
 from recolab.errors import InputError
-from recolab.vocabulary import SIDES, Role
+from recolab.vocabulary import SIDES, Kind, Role
 
 Attributes = str | Path | pd.DataFrame
 
@@ -26,9 +28,16 @@ SHOWN = {
 
 
 def with_attributes(
-    dataset: Dataset, users: Attributes | None, items: Attributes | None, options: DataOptions
+    dataset: Dataset,
+    users: Attributes | None,
+    items: Attributes | None,
+    options: DataOptions,
+    test: Dataset | None = None,
 ) -> Dataset:
-    """The last step of reading, once it is settled which rows count."""
+    """Take the last step of reading, once it is settled which rows count.
+
+    A `test` file's rows serve only to find the attributes that were worked out from them.
+    """
     for role, source in zip(SIDES, (users, items), strict=True):
         if source is not None:
             dataset = with_table(dataset, role, source, options)
@@ -40,7 +49,7 @@ def with_attributes(
         own = dataset.attribute_tables.get(role)
         if own is not None or getattr(options, f"{role}_features"):
             table = shown.set_index(role) if own is None else own
-            dataset = _with_features(dataset, role, table, options)
+            dataset = _with_features(dataset, role, table, options, test)
     return replace(dataset, attribute_tables={})
 
 
@@ -51,14 +60,15 @@ def with_table(
     table = open_table(source, role, chosen, options)
     known = id_keys(dataset.interactions[role].drop_duplicates())
     id_column, matches = _id_column(table, role, chosen, known)
-    own = by_id(table, id_column)
+    named = kinds.named_columns(getattr(options, f"{role}_features") or [], table.columns)
+    own = by_id(table, id_column, set(known), named)
     shown = own.rename(columns={role: f"{role}_attribute"} | shown_names(own))
     shown = shown.rename_axis(role).reset_index()
     if role == "item" and dataset.items is not None and "title" not in shown:
         shown["title"] = id_keys(shown["item"]).map(dataset.item_text("title"))
     note = f"{table.name} describes {matches:,} of {len(known):,} {role}s, by {id_column!r}."
-    if repeats := table.cells[id_column].count() - len(own):
-        note += f" Rows whose id comes again later, and which were passed over: {repeats:,}."
+    if (n_rows := table.cells[id_column].count()) > len(own):
+        note += f" Its {n_rows:,} rows make {len(own):,}, with no total and one row for each id."
     return replace(
         dataset,
         notes=(*dataset.notes, note),
@@ -91,12 +101,27 @@ def names_ids(header: str, role: Role, chosen: str | None = None) -> bool:
     return role_of(header) == role or plain(header) in ("id", plain(chosen or role))
 
 
-def by_id(table: Table, id_column: str) -> pd.DataFrame:
-    """The other columns, with the last row of each id."""
-    cells = table.cells.dropna(subset=id_column)
-    ids = pd.Index(values.parse_ids(cells.pop(id_column), table.typed), name=id_column)
-    own = pd.DataFrame({name: kinds.flat(cells[name]) for name in cells.columns}, cells.index)
-    return own.set_axis(ids).take(np.flatnonzero(~ids.duplicated(keep="last")))
+def by_id(
+    table: Table,
+    id_column: str,
+    known: Collection[str] = (),
+    named: Mapping[str, Kind | None] | None = None,
+) -> pd.DataFrame:
+    """Return the other columns, with one row for each id.
+
+    `known` are the keys of ids that are certainly real, and `named` the kinds that are settled.
+    """
+    cells = pd.DataFrame(
+        {name: kinds.flat(table.cells[name]) for name in table.columns if name != id_column},
+        table.cells.index,
+    )
+    ids = table.cells[id_column].dropna()
+    ids = ids[~side_rows.totals(ids, cells.loc[ids.index], known)]
+    own = cells.loc[ids.index].set_axis(
+        pd.Index(values.parse_ids(ids, table.typed), name=id_column)
+    )
+    by_plain_name = {plain(name): kind for name, kind in (named or {}).items()}
+    return side_rows.gathered(own, {name: by_plain_name.get(plain(name)) for name in own.columns})
 
 
 def shown_names(table: pd.DataFrame) -> dict[str, str]:
@@ -139,11 +164,13 @@ def _id_column(source: Table, role: Role, chosen: str | None, known: pd.Series) 
 
 
 def _with_features(
-    dataset: Dataset, role: Role, table: pd.DataFrame, options: DataOptions
+    dataset: Dataset, role: Role, table: pd.DataFrame, options: DataOptions, test: Dataset | None
 ) -> Dataset:
     entries, flag = getattr(options, f"{role}_features"), f"--{role}-features"
     named = None if entries is None else kinds.named_columns(entries, list(table.columns))
-    chosen = kinds.choose(table, named, flag, options, f"The {role}s table")
+    chosen = kinds.choose(table, named, flag, options, f"The {role}s table", takes_vectors=True)
+    if named is None:
+        _leave_out_leaks(chosen, dataset, role, test)
     keys = id_keys(table.index.to_series())
     in_log = keys.isin(id_keys(dataset.interactions[role].drop_duplicates())).to_numpy()
     # An excluded or a rare one must not come back through the table.
@@ -157,9 +184,27 @@ def _with_features(
             f"{role.capitalize()}s that are only in the table, and join the catalogue: {count:,}."
         )
     features = None if declined else pd.DataFrame(chosen.columns, table.index)[wanted]
+    if features is not None and (
+        how := options.model_dump(include={"decimal", "time_format"}, exclude_none=True)
+    ):
+        features.attrs = {WRITTEN_AS: how}  # Parquet keeps it
     return replace(
         dataset,
         notes=(*dataset.notes, *notes),
         kinds=dataset.kinds | {role: chosen.kinds},
         **{f"{role}_features": features},  # type: ignore[arg-type]
     )
+
+
+def _leave_out_leaks(
+    chosen: kinds.Chosen, dataset: Dataset, role: Role, test: Dataset | None
+) -> None:
+    logs = [dataset.interactions]
+    if test:
+        both = pd.concat([dataset.interactions, test.interactions], ignore_index=True)
+        logs.append(both.assign(**{side: id_keys(both[side]) for side in SIDES}))
+    for log in logs:
+        names = [name for name, kind in chosen.kinds.items() if kind in ("number", "category")]
+        for name, figure in leaks({n: chosen.columns[n] for n in names}, log, role).items():
+            del chosen.columns[name], chosen.kinds[name]
+            chosen.leaked[name] = f"each {role}'s {figure}"

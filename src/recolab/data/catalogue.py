@@ -1,7 +1,7 @@
 """Every user and item that a model knows of, numbered, with what describes them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,8 @@ from recolab.data.dataset import Dataset
 from recolab.data.encoding import Encoded, Encoder, Field
 from recolab.data.ids import IdMap
 from recolab.vocabulary import ROLES, Array, Ints, Role
+
+OPTIONAL_KEYS = ("spaced", "axes", "written_as")  # of a saved field
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Catalogue:
             arrays |= {f"{role}_codes": table.codes, f"{role}_values": table.values}
         ids = {f"{role}s": numbering.ids.tolist() for role, numbering in self.ids.items()}
         encoders = {
-            role: list(map(asdict, features.encoders[role].fields)) for role in features.roles
+            role: list(map(_saved, features.encoders[role].fields)) for role in features.roles
         }
         return ids | {"encoders": encoders, "id_headers": self.id_headers}, dict(
             sorted(arrays.items())
@@ -117,3 +119,8 @@ class Catalogue:
                 table = Encoded(arrays[f"{role}_codes"], arrays[f"{role}_values"])
             features = features.having(role, table, Encoder(tuple(Field(**f) for f in fields)))
         return replace(bare, features=features, id_headers=facts["id_headers"])
+
+
+def _saved(one: Field) -> dict[str, Any]:
+    """An optional key is written only where it is used."""
+    return {key: value for key, value in vars(one).items() if value or key not in OPTIONAL_KEYS}

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recolab.data.vectors import principal_axes, projected
 from recolab.vocabulary import Bools, Floats, Ints, Kind
 
 FEWEST_BINS, MOST_BINS = 4, 32
 MOST_VALUES, MOST_WORDS = 10_000, 2000  # in a column's vocabulary; the commonest are kept
 FEWEST_WITH_A_WORD = 3  # a rarer word would only stand for its item
-LONGEST = {"category": 1, "set": 2, "text": 0.5}  # a cell's features, as a vector
+LONGEST = {"category": 1, "set": 2, "text": 0.5, "vector": 2}  # the norm of a cell's features
 MOST_SLOTS = 24  # members or words of one cell; the most telling are kept
 # A word, or one character of a script that is written without spaces. Numbers are no words.
 UNSPACED, INDIC = (
@@ -22,6 +23,7 @@ UNSPACED, INDIC = (
     "\u0900-\u0963\u0966-\u0dff",
 )  # whose vowels are no letters
 WORD = rf"[{UNSPACED}]|[^\W\d_{UNSPACED}](?:[^\W{UNSPACED}]|[{INDIC}])+"
+WRITTEN_AS = "written_as"  # the key, in a table's attrs, of its --decimal and --time-format
 SEPARATORS = r"[|;]|(?<!\d),|,(?!\d{3}\b)"  # of a set's members; 1,000 is one
 
 
@@ -67,17 +69,34 @@ class Field:
     n_slots: int = 1
     edges: list[float] = field(default_factory=list)  # where each bin but the first begins
     weights: dict[str, float] = field(default_factory=dict)  # of each value, member or word
+    spaced: bool = False  # whether spaces separate a set's members too
+    axes: list[list[float]] = field(default_factory=list)  # of vectors, whose centre is `usual`
+    written_as: dict[str, str] = field(default_factory=dict)  # training's options, for later tables
 
     @classmethod
     def fit(cls, name: str, kind: Kind, column: pd.Series) -> "Field | None":
         if (column := column.dropna()).empty:
             return None
+        if kind == "vector":
+            centre, axes = (np.char.mod("%.6g", a).astype(float) for a in principal_axes(column))
+            return (
+                cls(name, kind, centre.tolist(), len(axes), axes=axes.tolist())
+                if len(axes)
+                else None
+            )
         if kind in ("number", "date"):
             middle = column.sort_values().iloc[(len(column) - 1) // 2]
             usual = str(middle) if kind == "date" else float(middle)
-            return cls(name, kind, usual, edges=_edges(_numbers(column)))
+            return cls(
+                name,
+                kind,
+                usual,
+                edges=_edges(_numbers(column)),
+                written_as=column.attrs.get(WRITTEN_AS, {}),
+            )
         cells = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        tokens = _tokens(pd.Series(cells.index), kind)
+        spaced = kind == "set" and is_spaced(pd.Series(cells.index))
+        tokens = _tokens(pd.Series(cells.index), kind, spaced)
         uses = pd.Series(cells.to_numpy()[tokens.index]).groupby(tokens.to_numpy()).sum()
         uses = uses.sort_values(ascending=False, kind="stable")
         if kind == "text":  # inverse document frequency, which is 0 for a word that all have
@@ -89,20 +108,25 @@ class Field:
             return None
         lengths = tokens[tokens.isin(weights.index)].index.value_counts()
         n_slots = min(int(lengths.quantile(0.99, interpolation="higher")), MOST_SLOTS)
-        return cls(name, kind, cells.index[0], n_slots, weights=dict(weights.round(4).items()))  # type: ignore[arg-type]
+        by_token = {str(token): weight for token, weight in weights.round(4).items()}
+        return cls(name, kind, cells.index[0], n_slots, weights=by_token, spaced=spaced)
 
     @property
     def n_codes(self) -> int:
-        return len(self.weights) or len(self.edges) + 1
+        return len(self.weights) or len(self.axes) or len(self.edges) + 1
 
     def encode(self, column: pd.Series) -> Encoded:
         """A value, a bin or a member counts 1, but no cell may outweigh the others."""
+        if self.axes:
+            values = projected(column, *(np.array(a, np.float32) for a in (self.usual, self.axes)))
+            codes = np.tile(np.arange(self.n_slots, dtype=np.int32), (len(values), 1))
+            return self._shortened(Encoded(codes, values))
         if not self.weights:
             numbers = _numbers(column)[:, None]
             bins = np.searchsorted(self.edges, numbers, side="right").astype(np.int32)
             return Encoded(bins, np.isfinite(numbers).astype(np.float32))
         rows, cells = pd.factorize(column)
-        tokens = _tokens(pd.Series(cells, dtype="str"), self.kind)
+        tokens = _tokens(pd.Series(cells, dtype="str"), self.kind, self.spaced)
         weights = np.array(list(self.weights.values()))
         found = pd.Series(pd.Index(self.weights).get_indexer(pd.Index(tokens)), tokens.index)
         found = found[found >= 0].sort_values()
@@ -111,9 +135,12 @@ class Field:
         places = found.index.to_numpy(int), found.groupby(level=0).cumcount().to_numpy()
         encoded = Encoded.blank(len(cells) + 1, self.n_slots)
         encoded.codes[places], encoded.values[places] = found, weights[found]
+        return self._shortened(encoded).take(rows)
+
+    def _shortened(self, encoded: Encoded) -> Encoded:
         lengths = np.linalg.norm(encoded.values, axis=1, keepdims=True)
         encoded.values[:] /= np.maximum(lengths / LONGEST[self.kind], 1)
-        return encoded.take(rows)
+        return encoded
 
 
 @dataclass(frozen=True)
@@ -180,16 +207,22 @@ def _edges(numbers: Floats) -> list[float]:
     return list(distinct[1:][(np.diff(bins) > 0) | (len(distinct) <= n_bins)].tolist())
 
 
-def members_of(cells: pd.Series) -> pd.Series:
-    """Of Action|Comedy, "Action, Comedy" or ['Action', 'Comedy'], each under its cell's label."""
-    return cells.str.split(SEPARATORS, regex=True).explode().str.strip(" []'\"")
+def is_spaced(cells: pd.Series) -> bool:
+    """Whether these sets are written as Action Comedy, since hardly any has another separator."""
+    return bool(cells.str.contains(SEPARATORS).sum() < 0.05 * cells.str.contains(" ").sum())
 
 
-def _tokens(cells: pd.Series, kind: Kind) -> pd.Series:
+def members_of(cells: pd.Series, spaced: bool = False) -> pd.Series:
+    """Split Action|Comedy, "Action, Comedy" or ['Action', 'Comedy'], keeping each cell's label."""
+    separators = rf"{SEPARATORS}|\s+" if spaced else SEPARATORS
+    return cells.str.split(separators, regex=True).explode().str.strip(" []'\"")
+
+
+def _tokens(cells: pd.Series, kind: Kind, spaced: bool) -> pd.Series:
     """Each cell's distinct values, members or words, under the cell's number."""
     text = cells.str.normalize("NFKC").str.casefold()
     if kind == "set":
-        text = members_of(text)
+        text = members_of(text, spaced)
     elif kind == "text":
         text = text.str.findall(WORD).explode()
     tokens = text.dropna().astype("str").str.strip().rename("token")

@@ -1,7 +1,8 @@
 """Which columns a model learns from, and what kind of value each holds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import cast, get_args
 
@@ -10,10 +11,11 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 
 from recolab.data import values
 from recolab.data.columns import NO_COLUMN, find_column, plain, role_of, some_of
-from recolab.data.encoding import UNSPACED, Field, members_of
+from recolab.data.encoding import MOST_SLOTS, UNSPACED, Field, is_spaced, members_of
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
 from recolab.data.times import parse_times
+from recolab.data.vectors import holds_vectors, parse_vectors
 from recolab.errors import InputError
 from recolab.schema import suggest
 from recolab.vocabulary import Kind
@@ -23,9 +25,18 @@ DATE = r"(\d{1,4}[-/.]\d\d?[-/.]|\d\d?[-/. ][A-Za-z]{3,9}[-/. ])\d{2,4}([ T].*)?
 NUMBER = r"[-+−]?[\d.,' ]*\d([eE][-+]?\d+)?"
 UNIT = r"^[$€£¥] ?|(?<=\d) ?([$€£¥%]|[A-Za-z]{1,3})$"
 CODE_WORDS = {"id", "no", "number", "code", "zip", "zipcode", "postcode", "isbn", "sku", "phone"}
+# Whole numbers under these headers stand for names.
+NOMINAL = re.compile(
+    "(city|country|region|state|province|district|language|currency|gender|occupation|brand|store"
+    "|shop|seller|vendor|supplier|manufacturer|publisher|author|artist|department|aisle|(sub)?category"
+    "|genre|tag|type|group|segment|cluster|colou?r|device|platform|channel|status)"
+)
+SPACED_SAMPLE = 5000
+MOST_SPACED_MEMBERS = 200  # with more, the words of a column are text
 NEARLY_ALL = 0.9
 FEW_VALUES = 20
 LISTED = 12
+NO_FEATURES = {"text": "no word recurs", "vector": "it is the same for all"}
 
 
 class _LeftOutError(Exception):
@@ -39,13 +50,18 @@ class Chosen:
     columns: dict[str, pd.Series] = field(default_factory=dict)
     kinds: dict[str, Kind] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    leaked: dict[str, str] = field(default_factory=dict)  # the figure of the log that each copies
 
     def notes(self, subject: str, flag: str) -> list[str]:
         used = (f"{name!r} ({kind})" for name, kind in self.kinds.items())
         notes = [f"{subject}: {some_of(used, LISTED)}."] if self.kinds else []
         if reasons := [f"{name!r} ({why})" for name, why in self.left_out.items()]:
             notes.append(f"Not learned from (see {flag}): {some_of(reasons, LISTED)}.")
-        return notes
+        return notes + [
+            f"{name!r} is left out: it reproduces {figure} in the log, so it would give away the "
+            f"test rows. If it was known beforehand, name it with the other columns in {flag}."
+            for name, figure in self.leaked.items()
+        ]
 
 
 def named_columns(entries: Sequence[str], columns: list[str]) -> dict[str, Kind | None]:
@@ -73,13 +89,18 @@ def choose(
     flag: str,
     options: DataOptions,
     source: str,
+    takes_vectors: bool = False,
 ) -> Chosen:
-    """The columns that were `named` or, if that is None, all that look useful."""
+    """Parse the columns that were `named` or, if that is None, all that look useful."""
     chosen = Chosen()
     for wanted, kind in (dict.fromkeys(table.columns) if named is None else named).items():
         name = find_column(list(table.columns), wanted, flag, source)
         column = flat(table[name])
         try:
+            if kind == "vector" and not takes_vectors:
+                raise InputError(f"{flag} takes no vector: only users and items may have one.")
+            if not kind and takes_vectors and holds_vectors(column):
+                kind = "vector"
             kind = kind or _kind_of(column, options, source, optional=named is None)
             cells = parsed(column, kind, options, source)
             if named is not None and cells.isna().all() and column.notna().any():
@@ -87,7 +108,7 @@ def choose(
                     f"{source}: {flag} takes {name!r} for a {kind}, and it holds none."
                 )
             if Field.fit(name, kind, cells) is None:
-                raise _LeftOutError("no word recurs" if kind == "text" else "it has no values")
+                raise _LeftOutError(NO_FEATURES.get(kind, "it has no values"))
             chosen.columns[name], chosen.kinds[name] = cells, kind
         except _LeftOutError as reason:
             chosen.left_out[name] = str(reason)
@@ -99,18 +120,26 @@ def choose(
 
 
 def flat(column: pd.Series) -> pd.Series:
-    """With each list as a text file would have it, Action|Comedy, and no mix of types."""
+    """Leave no mix of types, and write each list as Action|Comedy, unless the lists are vectors."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    if (column := column.infer_objects()).dtype != object:
+    column = column.infer_objects()
+    is_vectors = column.dtype == object and holds_vectors(column)
+    return parse_vectors(column) if is_vectors else _as_text(column)
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    if column.dtype != object:
         return column
     is_list = pd.api.types.is_list_like
     return id_keys(column.map(lambda v: "|".join(map(str, v)) if is_list(v) else v).astype("str"))
 
 
 def parsed(column: pd.Series, kind: Kind, options: DataOptions, source: str) -> pd.Series:
-    """Numbers, times or text, with a null for a value that is missing or cannot be read."""
-    column = values.plain_cells(column)
+    """Return numbers, times, vectors or text, with a null for what is missing or cannot be read."""
+    if kind == "vector":
+        return parse_vectors(column)
+    column = values.plain_cells(_as_text(column))
     if kind == "number":
         if not is_numeric_dtype(column):
             column = (
@@ -119,15 +148,50 @@ def parsed(column: pd.Series, kind: Kind, options: DataOptions, source: str) -> 
                 .str.normalize("NFKC")
                 .str.replace(UNIT, "", regex=True)
             )
-        return values.parse_numbers(column, options.decimal, source)
+        return _fuller(lambda mark: values.parse_numbers(column, mark, source), options.decimal)
     if kind == "date":
-        return parse_times(column, None, source)[0]
+        return _fuller(lambda form: parse_times(column, form, source)[0], options.time_format)
     return id_keys(column)
+
+
+def parsed_later(column: pd.Series, known: Field, source: str) -> pd.Series:
+    """Parse a column that a trained model is given. Training's options settle only a doubt."""
+    try:
+        return parsed(column, known.kind, DataOptions(), source)
+    except InputError:
+        return parsed(column, known.kind, DataOptions.check(known.written_as, source), source)
+
+
+def _fuller(parse: Callable[[str | None], pd.Series], option: str | None) -> pd.Series:
+    """An option describes the log, so it gives way where a table is plainly written otherwise."""
+    told = parse(option)
+    if option and told.isna().any():
+        with suppress(InputError):
+            return max(told, parse(None), key=pd.Series.count)
+    return told
+
+
+def kind_when_gathered(column: pd.Series) -> Kind | None:
+    """Return the kind of a column that differs between the rows of one id, if it can hold many."""
+    is_truth = id_keys(column.dropna().drop_duplicates()).str.lower().isin(values.TRUTH).all()
+    if _is_title(column) or is_truth or holds_vectors(column):
+        return None
+    try:
+        kind = _kind_of(column, DataOptions(), "", optional=True)
+    except _LeftOutError:
+        return "set"
+    except InputError:
+        return "number"
+    return "set" if kind == "category" else kind
+
+
+def _is_title(column: pd.Series) -> bool:
+    return plain(column.name) == "name" or role_of(column.name) == "title"
 
 
 def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: bool) -> Kind:
     """An `optional` column is left out if a model could learn nothing from it that carries over."""
-    counts = column.value_counts()
+    counts = _as_text(column).value_counts()
     text = id_keys(pd.Series(counts.index, name=column.name)).str.normalize("NFKC").str.strip()
     given = (~text.str.fullmatch(f"{values.NO_VALUE}|unknown") | (text == "0")).to_numpy()
     text, counts = text[given].reset_index(drop=True), counts[given].reset_index(drop=True)
@@ -149,7 +213,11 @@ def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: boo
     if share(ADDRESS) > 0.5:
         return useless("addresses")
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(column.name))
-    is_code = "".join(words[-1:]).lower() in CODE_WORDS or share(r"0\d+|\d{10,}") > 0.01
+    last_word = "".join(words[-1:]).lower()
+    is_code = last_word in CODE_WORDS or share(r"0\d+|\d{10,}") > 0.01
+    is_code |= (
+        bool(NOMINAL.fullmatch(last_word)) and share(r"-?\d+") >= NEARLY_ALL and "per" not in words
+    )
     bare = text.str.replace(UNIT, "", regex=True)
     has_one_unit = text[bare != text].str.replace(r"[-+\d.,' ]", "", regex=True).nunique() < 2
     if share(NUMBER, bare) >= NEARLY_ALL and has_one_unit and not is_code:
@@ -160,7 +228,9 @@ def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: boo
     if bare.str.fullmatch(r"\d+,\d\d").mean() < 0.5 and _holds_sets(text, counts):
         return "set"
     n_words = (text.str.count(rf"\s+|[{UNSPACED}]{{2}}") + 1).mean()
-    is_title = plain(column.name) == "name" or role_of(column.name) == "title"
+    is_title = _is_title(column)
+    if not is_title and n_words < MOST_SLOTS and _holds_spaced_sets(text):
+        return "set"
     if n_words > 5 or (len(text) > counts.sum() / 2 and (n_words > 1.2 or is_title)):
         return "text"
     mostly_unique = len(text) > max(counts.sum() / 2, FEW_VALUES)
@@ -177,3 +247,15 @@ def _holds_sets(text: pd.Series, counts: pd.Series) -> bool:
     if text.str.contains("|", regex=False).mean() > 0.05:
         return bool(alone < NEARLY_ALL or len(text) <= FEW_VALUES)
     return bool(len(uses) < len(members) and alone < 0.2)
+
+
+def _holds_spaced_sets(text: pd.Series) -> bool:
+    """Whether a few words, or numbers, make up many cells, as in Action Comedy War."""
+    if not is_spaced(text):
+        return False
+    sample = text.iloc[:: 1 + len(text) // SPACED_SAMPLE]
+    members = members_of(sample, spaced=True)
+    n_members, repeats = members.nunique(), members.reset_index().duplicated().mean()
+    is_few = n_members < min(len(sample), MOST_SPACED_MEMBERS)
+    is_ids = members.str.isdecimal().all() and n_members < len(members) / 3
+    return bool((is_few or is_ids) and repeats < 0.01)

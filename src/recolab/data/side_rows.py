@@ -1,0 +1,89 @@
+"""From the rows of a table of attributes to one row for each user or item."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recolab.data import kinds, values
+from recolab.data.ids import id_key, id_keys
+from recolab.data.options import DataOptions
+from recolab.errors import InputError
+from recolab.vocabulary import Ints, Kind
+
+TOTAL = (
+    r"(?:(?:grand|sub|overall)[ -]?)?(?:totals?|sums?)|average|totale|totaal|total g[eé]n[eé]ral"
+    r"|(?:gesamt|end)?summe|gesamt(?:ergebnis)?|suma|somme|итого|合计|合計|总计"
+)
+FEWEST_SUMMED = 3
+
+
+def totals(ids: pd.Series, cells: pd.DataFrame, known: Collection[str]) -> pd.Series:
+    """Mark the rows that sum up others. An id that is `known` is never taken for one."""
+    keys = id_keys(ids)
+    labels = keys.str.casefold()
+    is_total = labels.str.fullmatch(rf"\W*({TOTAL})\W*(\(.*\)\W*)?") & (len(cells) > 1)
+    worded = labels.str.contains(rf"(?:^|\W)(?:{TOTAL})(?:\W|$)")
+    if keys[~worded].str.isdecimal().mean() > 0.9:  # "Toys Total" is no id among numbers
+        is_total |= worded
+    if len(cells) > FEWEST_SUMMED and not is_total.iloc[-1]:
+        is_total.iloc[-1] = _sums_up(cells[~is_total])
+    return is_total & ~keys.isin(known)
+
+
+def _sums_up(cells: pd.DataFrame) -> bool:
+    """Whether the last row holds nothing but the sums of the rows above it."""
+    filled = cells.columns[cells.iloc[-1:].notna().any()]
+
+    def is_sum(column: pd.Series) -> bool:
+        if (
+            column.dtype.kind not in "iuf"
+            and not id_key(column.iloc[-1]).strip("-$€£ ")[:1].isdigit()
+        ):
+            return False
+        with suppress(InputError):
+            numbers = kinds.parsed(column, "number", DataOptions(), "").to_numpy()
+            above = np.nan_to_num(numbers[:-1])
+            return np.count_nonzero(above) >= FEWEST_SUMMED and np.isclose(above.sum(), numbers[-1])
+        return False
+
+    return len(filled) > 0 and all(is_sum(cells[name]) for name in filled)
+
+
+def gathered(table: pd.DataFrame, named: Mapping[str, Kind | None]) -> pd.DataFrame:
+    """Make one row of the rows that share an id in the index.
+
+    Where they differ in tags or words, the id has them all. Of a number, a date, a vector or a
+    title it has the latest: by a column of dates if one differs, and else by the rows' order.
+    """
+    if table.index.is_unique:
+        return table
+    codes, ids = pd.factorize(table.index)
+    rows = table.reset_index(drop=True)
+    found = {
+        name: kind
+        for name, column in rows.items()
+        if column.dtype != object and column.groupby(codes).nunique().max() > 1
+        if (kind := named.get(str(name)) or kinds.kind_when_gathered(column))
+    }
+    order = rows.index
+    for name in [name for name, kind in found.items() if kind == "date"][:1]:
+        with suppress(InputError):  # such dates are left out, with the reason, as features
+            dates = kinds.parsed(rows[name], "date", DataOptions(), "")
+            order = dates.sort_values(kind="stable", na_position="first").index
+    own = rows.take(order).groupby(codes[order]).last()
+    for name, kind in found.items():
+        if kind in ("set", "text"):
+            own[name] = _joined(values.plain_cells(rows[name]), codes)
+    return own.set_axis(ids.rename(table.index.name))
+
+
+def _joined(column: pd.Series, codes: Ints) -> pd.Series:
+    """Write each group's distinct values as Action|Comedy. Arrow does so with no call per group."""
+    pairs = pd.DataFrame({"code": codes, "text": id_keys(column)}).dropna().drop_duplicates()
+    grouped = pa.table(pairs).group_by("code", use_threads=False).aggregate([("text", "list")])
+    text = pc.binary_join(grouped["text_list"], pa.scalar("|", pa.large_string()))
+    return pd.Series(text.to_numpy(), grouped["code"].to_numpy(), "str")
