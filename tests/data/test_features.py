@@ -58,6 +58,7 @@ def read(options=None, **columns):
         ("price", [f"1,{200 + n}.5" for n in range(N)], "number"),
         ("genres", [" ".join(WORDS[n % 4 : 4 + n % 3]) for n in range(N)], "set"),
         ("town", cycle("New York", "New Delhi", "York", "Los Angeles"), "category"),
+        ("released", cycle("March 5, 2020", "Sat Mar 16 2024 14:24:11 GMT-0700"), "date"),
         ("city", cycle(0, 369, 1028), "category"),
         ("city_size", cycle(0, 369, 1028), "number"),
         ("until", cycle("9999-12-31", "1605-01-16"), "date"),
@@ -218,6 +219,18 @@ def test_a_total_row_is_dropped(role, label):
     table.to_csv("table.csv", index=False)
     data = recolab.read(LOG, **{f"{role}s": "table.csv"})
     assert list(data.feature_tables[role].index) == list(range(7))
+
+
+@pytest.mark.parametrize("footer", ["(3 rows)", "```", "item,kind"])
+def test_a_line_below_a_table_is_no_item(footer):
+    Path("items.csv").write_text(f"item,kind\n1,a\n2,b\n99,\n{footer}\n")
+    assert list(recolab.read(LOG, items="items.csv").item_features.index) == [1, 2, 99]
+
+
+@pytest.mark.parametrize(("price", "stock"), [("1,437.82", "2,696"), ("4,5", "2.696")])
+def test_one_column_settles_the_decimal_mark_of_another(price, stock):
+    features = read(price=cycle(price, "7"), stock=cycle(stock, "896")).item_features
+    assert list(features["stock"][:2]) == [2696, 896]
 
 
 def test_real_items_are_not_taken_for_totals():

@@ -51,6 +51,18 @@ def test_new_items_are_ranked_among_themselves(log):
         assert text in page
 
 
+def test_vectors_reach_the_models_of_a_comparison(log):
+    items = planted_tables()["items"]
+    noise = np.random.default_rng(0).normal(0, 0.1, (len(items), items["shelf"].nunique()))
+    vectors = list(pd.get_dummies(items["shelf"]).to_numpy() + noise)
+    data = recolab.read(log, items=items.iloc[:, :1].assign(embedding=vectors))
+    result = recolab.compare(data, ["content"], "ranking", split="new-items", k=2)
+    scores = board(result, "ranking")["ndcg_at_2"]
+    assert scores["content"] > 1.5 * scores["popular"]
+    model = recolab.load(result.out / "ranking/content/model")
+    assert model.features == {"item": {"embedding": "vector"}}
+
+
 def test_new_users_are_served_from_their_attributes(log):
     tables, settings = planted_tables(), {"fm": {"ranking": {"ablation": False}}}
     result = recolab.compare(log, ["fm"], split="new-users", settings=settings, **tables)

@@ -61,14 +61,14 @@ def with_table(
     known = id_keys(dataset.interactions[role].drop_duplicates())
     id_column, matches = _id_column(table, role, chosen, known)
     named = kinds.named_columns(getattr(options, f"{role}_features") or [], table.columns)
-    own = by_id(table, id_column, set(known), named)
+    own = by_id(table, id_column, set(known), named, options)
     shown = own.rename(columns={role: f"{role}_attribute"} | shown_names(own))
     shown = shown.rename_axis(role).reset_index()
     if role == "item" and dataset.items is not None and "title" not in shown:
         shown["title"] = id_keys(shown["item"]).map(dataset.item_text("title"))
     note = f"{table.name} describes {matches:,} of {len(known):,} {role}s, by {id_column!r}."
     if (n_rows := table.cells[id_column].count()) > len(own):
-        note += f" Its {n_rows:,} rows make {len(own):,}, with no total and one row for each id."
+        note += f" Its {n_rows:,} rows became {len(own):,}: one for each id, and none for a total."
     return replace(
         dataset,
         notes=(*dataset.notes, note),
@@ -106,6 +106,7 @@ def by_id(
     id_column: str,
     known: Collection[str] = (),
     named: Mapping[str, Kind | None] | None = None,
+    options: DataOptions | None = None,
 ) -> pd.DataFrame:
     """Return the other columns, with one row for each id.
 
@@ -116,12 +117,13 @@ def by_id(
         table.cells.index,
     )
     ids = table.cells[id_column].dropna()
-    ids = ids[~side_rows.totals(ids, cells.loc[ids.index], known)]
+    ids = ids[~side_rows.footers(ids, cells.loc[ids.index], known)]
     own = cells.loc[ids.index].set_axis(
         pd.Index(values.parse_ids(ids, table.typed), name=id_column)
     )
     by_plain_name = {plain(name): kind for name, kind in (named or {}).items()}
-    return side_rows.gathered(own, {name: by_plain_name.get(plain(name)) for name in own.columns})
+    settled = {name: by_plain_name.get(plain(name)) for name in own.columns}
+    return side_rows.gathered(own, settled, options or DataOptions())
 
 
 def shown_names(table: pd.DataFrame) -> dict[str, str]:

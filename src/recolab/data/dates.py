@@ -24,7 +24,8 @@ CLOCK = (
 ZONE_NAME = r"\d:\d\d[\d:.]*(?: ?[AP]M)? \(?(?![AP]M\b|UTC|GMT)([A-Z]{2,5})\b"
 ZONE_IN_FORMAT = r"%[MSfp] ?(GMT|UTC)? ?([+-](?!00:?00)\d\d|\(?(?!GMT|UTC)[A-Z]{2})"
 FILLERS = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(at|utc)\b"
-UNMISTAKABLE = r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^\d\d?/\d{4}$"
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+UNMISTAKABLE = rf"{MONTHS}|^\d\d?/\d{{4}}$"
 
 
 def read_dates(text: pd.Series, time_format: str | None, source: str) -> tuple[pd.Series, str]:
@@ -62,7 +63,7 @@ def read_as(text: pd.Series, time_format: str) -> pd.Series:
         distinct = distinct.mask(distinct.isin(["now", "today"]))  # pandas would look at its watch
         return pd.to_datetime(distinct, format=time_format, errors="coerce", utc=True, cache=False)
 
-    return by_distinct(text, parse).dt.tz_localize(None)
+    return pd.Series(by_distinct(text, parse).dt.tz_localize(None))
 
 
 def _by_day_and_clock(text: pd.Series, order: str, source: str) -> tuple[pd.Series, str]:
@@ -113,7 +114,7 @@ def _order_of(digits: pd.Series, written: pd.Series, source: str) -> str:
             "way. --time-format '%d/%m/%Y' lists the rows that are not that way."
         )
     if (differs := fitting.nunique(axis="columns") > 1).any():
-        example = written[differs.idxmax()].strip()
+        example = written[differs.index[differs]].iloc[0].strip()
         mark = re.findall(r"(?<=\d)\D", example)[0]
         cures = " or ".join(f"--time-format '{order}'".replace("/", mark) for order in fitting)
         raise InputError(
@@ -124,4 +125,4 @@ def _order_of(digits: pd.Series, written: pd.Series, source: str) -> str:
 
 def _in_order(digits: pd.Series, order: str) -> pd.Series:
     long, short = (read_as(digits, re.sub("%[yY]", year, order)) for year in ("%Y", "%y"))
-    return long.dt.as_unit("us").fillna(short)
+    return pd.Series(long.dt.as_unit("us").fillna(short))

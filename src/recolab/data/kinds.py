@@ -11,6 +11,7 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 
 from recolab.data import values
 from recolab.data.columns import NO_COLUMN, find_column, plain, role_of, some_of
+from recolab.data.dates import MONTHS
 from recolab.data.encoding import MOST_SLOTS, UNSPACED, Field, is_spaced, members_of
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
@@ -21,17 +22,21 @@ from recolab.schema import suggest
 from recolab.vocabulary import Kind
 
 ADDRESS = r"(?i)\w+://\S+|www\.\S+|\S+@\S+\.\w+|\S+\.(jpe?g|png|gif|webp|html?)"
-DATE = r"(\d{1,4}[-/.]\d\d?[-/.]|\d\d?[-/. ][A-Za-z]{3,9}[-/. ])\d{2,4}([ T].*)?|\d{4}-(0\d|1[0-2])"
+DATE = (
+    r"(\d{1,4}[-/.]\d\d?[-/.]|\d\d?[-/. ][A-Za-z]{3,9}[-/. ])\d{2,4}([ T,].*)?|\d{4}-(0\d|1[0-2])"
+    r"|(?i:((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(\d\w* )?"
+    rf"({MONTHS})[a-z]*\.? (\d\w*,? )?(\d\S*:\S* \S* ?)?\d{{4}}([ ,].*)?)"
+)
 NUMBER = r"[-+−]?[\d.,' ]*\d([eE][-+]?\d+)?"
 UNIT = r"^[$€£¥] ?|(?<=\d) ?([$€£¥%]|[A-Za-z]{1,3})$"
 CODE_WORDS = {"id", "no", "number", "code", "zip", "zipcode", "postcode", "isbn", "sku", "phone"}
 # Whole numbers under these headers stand for names.
 NOMINAL = re.compile(
     "(city|country|region|state|province|district|language|currency|gender|occupation|brand|store"
-    "|shop|seller|vendor|supplier|manufacturer|publisher|author|artist|department|aisle|(sub)?category"
-    "|genre|tag|type|group|segment|cluster|colou?r|device|platform|channel|status)"
+    "|shop|seller|vendor|supplier|manufacturer|publisher|author|artist|department|aisle"
+    "|(sub)?category|genre|tag|type|group|segment|cluster|colou?r|device|platform|channel|status)"
 )
-SPACED_SAMPLE = 5000
+SAMPLE = 5000  # rows
 MOST_SPACED_MEMBERS = 200  # with more, the words of a column are text
 NEARLY_ALL = 0.9
 FEW_VALUES = 20
@@ -96,13 +101,14 @@ def choose(
     for wanted, kind in (dict.fromkeys(table.columns) if named is None else named).items():
         name = find_column(list(table.columns), wanted, flag, source)
         column = flat(table[name])
+        own = options if options.decimal else _with_the_tables_mark(options, column, table)
         try:
             if kind == "vector" and not takes_vectors:
                 raise InputError(f"{flag} takes no vector: only users and items may have one.")
             if not kind and takes_vectors and holds_vectors(column):
                 kind = "vector"
-            kind = kind or _kind_of(column, options, source, optional=named is None)
-            cells = parsed(column, kind, options, source)
+            kind = kind or _kind_of(column, own, source, optional=named is None)
+            cells = parsed(column, kind, own, source)
             if named is not None and cells.isna().all() and column.notna().any():
                 raise InputError(
                     f"{source}: {flag} takes {name!r} for a {kind}, and it holds none."
@@ -115,8 +121,20 @@ def choose(
         except InputError:
             if named is not None:
                 raise
-            chosen.left_out[name] = "it can be read in two ways"
+            chosen.left_out[name] = "ambiguous without --decimal or --time-format"
     return chosen
+
+
+def _with_the_tables_mark(
+    options: DataOptions, column: pd.Series, table: pd.DataFrame
+) -> DataOptions:
+    """A column of 1,250 and 900 is settled by another column that has 4.5, or 4,5."""
+    if column.dtype != "str" or not column.str.fullmatch(r"\D*\d{1,3}[.,]\d{3}\D*").any():
+        return options
+    top: pd.DataFrame = table.head(SAMPLE).select_dtypes("str")
+    cells = pd.Series(top.to_numpy().ravel()[: 10 * SAMPLE], dtype="str")
+    marks = set(cells.str.extract(r"^\W?\d+(?:[.,]\d{3})*([.,])\d\d?$")[0].dropna())
+    return options.model_copy(update={"decimal": marks.pop()}) if len(marks) == 1 else options
 
 
 def flat(column: pd.Series) -> pd.Series:
@@ -172,7 +190,9 @@ def _fuller(parse: Callable[[str | None], pd.Series], option: str | None) -> pd.
 
 
 def kind_when_gathered(column: pd.Series) -> Kind | None:
-    """Return the kind of a column that differs between the rows of one id, if it can hold many."""
+    """Return the kind of a column that differs between one id's rows; None keeps the latest."""
+    if role_of(column.name) == "time":
+        return "date"
     is_truth = id_keys(column.dropna().drop_duplicates()).str.lower().isin(values.TRUTH).all()
     if _is_title(column) or is_truth or holds_vectors(column):
         return None
@@ -253,7 +273,7 @@ def _holds_spaced_sets(text: pd.Series) -> bool:
     """Whether a few words, or numbers, make up many cells, as in Action Comedy War."""
     if not is_spaced(text):
         return False
-    sample = text.iloc[:: 1 + len(text) // SPACED_SAMPLE]
+    sample = text.iloc[:: 1 + len(text) // SAMPLE]
     members = members_of(sample, spaced=True)
     n_members, repeats = members.nunique(), members.reset_index().duplicated().mean()
     is_few = n_members < min(len(sample), MOST_SPACED_MEMBERS)

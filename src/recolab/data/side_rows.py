@@ -21,17 +21,20 @@ TOTAL = (
 FEWEST_SUMMED = 3
 
 
-def totals(ids: pd.Series, cells: pd.DataFrame, known: Collection[str]) -> pd.Series:
-    """Mark the rows that sum up others. An id that is `known` is never taken for one."""
+def footers(ids: pd.Series, cells: pd.DataFrame, known: Collection[str]) -> pd.Series:
+    """Mark the rows that describe no one, such as totals. An id that is `known` is always real."""
     keys = id_keys(ids)
-    labels = keys.str.casefold()
-    is_total = labels.str.fullmatch(rf"\W*({TOTAL})\W*(\(.*\)\W*)?") & (len(cells) > 1)
-    worded = labels.str.contains(rf"(?:^|\W)(?:{TOTAL})(?:\W|$)")
-    if keys[~worded].str.isdecimal().mean() > 0.9:  # "Toys Total" is no id among numbers
-        is_total |= worded
-    if len(cells) > FEWEST_SUMMED and not is_total.iloc[-1]:
-        is_total.iloc[-1] = _sums_up(cells[~is_total])
-    return is_total & ~keys.isin(known)
+    labels, is_number = keys.str.casefold(), keys.str.isdecimal()
+    is_footer = labels.str.fullmatch(rf"\W*({TOTAL})\W*(\(.*\)\W*)?") | (keys == ids.name)
+    is_footer &= len(cells) > 1
+    is_bare = cells.isna().all(axis="columns") & bool(len(cells.columns))
+    doubtful = labels.str.contains(rf"\b(?:{TOTAL})\b") | is_bare
+    is_footer |= is_bare & keys.str.fullmatch(r"[-=_*`~]+")
+    if is_number[~doubtful & ~is_footer].mean() == 1:  # as "Toys Total" or "(48 rows)" may be
+        is_footer |= doubtful & ~keys.str.fullmatch(r"[A-Za-z]*[-_]?\d+")
+    if len(cells) > FEWEST_SUMMED and not is_footer.iloc[-1]:
+        is_footer.iloc[-1] = _sums_up(cells[~is_footer])
+    return is_footer & ~keys.isin(known)
 
 
 def _sums_up(cells: pd.DataFrame) -> bool:
@@ -47,13 +50,16 @@ def _sums_up(cells: pd.DataFrame) -> bool:
         with suppress(InputError):
             numbers = kinds.parsed(column, "number", DataOptions(), "").to_numpy()
             above = np.nan_to_num(numbers[:-1])
-            return np.count_nonzero(above) >= FEWEST_SUMMED and np.isclose(above.sum(), numbers[-1])
+            is_enough = np.count_nonzero(above) >= FEWEST_SUMMED
+            return bool(is_enough and np.isclose(above.sum(), numbers[-1]))
         return False
 
     return len(filled) > 0 and all(is_sum(cells[name]) for name in filled)
 
 
-def gathered(table: pd.DataFrame, named: Mapping[str, Kind | None]) -> pd.DataFrame:
+def gathered(
+    table: pd.DataFrame, named: Mapping[str, Kind | None], options: DataOptions
+) -> pd.DataFrame:
     """Make one row of the rows that share an id in the index.
 
     Where they differ in tags or words, the id has them all. Of a number, a date, a vector or a
@@ -72,9 +78,9 @@ def gathered(table: pd.DataFrame, named: Mapping[str, Kind | None]) -> pd.DataFr
     order = rows.index
     for name in [name for name, kind in found.items() if kind == "date"][:1]:
         with suppress(InputError):  # such dates are left out, with the reason, as features
-            dates = kinds.parsed(rows[name], "date", DataOptions(), "")
+            dates = kinds.parsed(rows[name], "date", options, "")
             order = dates.sort_values(kind="stable", na_position="first").index
-    own = rows.take(order).groupby(codes[order]).last()
+    own = rows.loc[order].groupby(codes[order]).last()
     for name, kind in found.items():
         if kind in ("set", "text"):
             own[name] = _joined(values.plain_cells(rows[name]), codes)

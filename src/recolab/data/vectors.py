@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.linalg import svds
 
 from recolab.vocabulary import Floats
 
 MOST_COMPONENTS = 32  # each costs a model as much as a column does
+POWER_STEPS = 3
 ROWS_SAMPLED, ROWS_FITTED = 200, 5000
 PUNCTUATION = str.maketrans(dict.fromkeys("[](){},;|", " "))
 # Text is a list, and not one number such as 1,234.5, if it has one of these.
@@ -58,11 +58,13 @@ def principal_axes(vectors: pd.Series) -> tuple[Floats, Floats]:
     standard = (matrix - centre) / spreads
     if not standard.any():
         return centre, np.empty((0, len(centre)))
-    if min(standard.shape) > MOST_COMPONENTS:
-        _, sizes, axes = svds(standard, MOST_COMPONENTS, rng=np.random.default_rng(0))
-    else:
-        _, sizes, axes = np.linalg.svd(standard, full_matrices=False)
-    axes = axes[[n for n in np.argsort(-sizes) if sizes[n] > 1e-6 * sizes.max()]]
+    # A randomised SVD: a few products find the leading axes, however long the vectors are.
+    basis = np.random.default_rng(0).standard_normal((len(centre), 2 * MOST_COMPONENTS))
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(standard.T @ (standard @ basis)).Q
+    _, sizes, turns = np.linalg.svd(standard @ basis, full_matrices=False)
+    sizes = sizes[sizes > 1e-6 * sizes[0]][:MOST_COMPONENTS]
+    axes = turns[: len(sizes)] @ basis.T
     axes *= np.sign(axes @ np.sqrt(np.arange(1, len(centre) + 1)))[:, None]  # SVD leaves it open
     return centre, axes / spreads * np.sqrt(len(matrix)) / np.linalg.norm(sizes)
 

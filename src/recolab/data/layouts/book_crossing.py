@@ -27,7 +27,7 @@ def holds_items(part: Part) -> bool:
 
 def read_items(part: Part) -> Table:
     """By position, as copies have different headers. A header is a row that matches no book."""
-    table = delimited.read(part, DataOptions(header=False), set())
+    table = delimited.read(part, DataOptions(header=False), lambda _: False)
     books = table.cells.set_axis(range(len(table.columns)), axis="columns")
     books = books.reindex(columns=range(len(BOOK_COLUMNS))).set_axis(BOOK_COLUMNS, axis="columns")
     books["title"] = books["title"].map(unescape, na_action="ignore")
