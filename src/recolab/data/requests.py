@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data import attributes, kinds, positives, values
+from recolab.data import attributes, kinds, positives
 from recolab.data.catalogue import Catalogue
 from recolab.data.columns import plain, role_of, some_of
 from recolab.data.context import stored_as, with_time_parts
@@ -102,7 +102,8 @@ def read_arrivals(
     """The columns that the model knows, by id, and any titles."""
     encoder = catalogue.features.encoders[role]
     table = attributes.open_table(source, role, catalogue.id_headers.get(role), DataOptions())
-    own = attributes.by_id(table, _id_column(table, role, catalogue))
+    known = set(id_keys(catalogue.ids[role].ids.to_series()))
+    own = attributes.by_id(table, _id_column(table, role, catalogue), known, encoder.kinds)
     found, doubts = _columns(own, encoder, table.name)
     if absent := [name for name in encoder.kinds if name not in found]:
         doubts.append(f"The model's columns of {role}s that were not given: {some_of(absent)}.")
@@ -137,16 +138,17 @@ def _columns(table: pd.DataFrame, encoder: Encoder, source: str) -> tuple[pd.Dat
         spellings = (stored_as(field.name), field.name, headers.get(plain(field.name)))
         if (header := next((s for s in spellings if s in table.columns), None)) is None:
             continue
-        written = values.plain_cells(kinds.flat(table[header]))
+        written = kinds.flat(table[header])
         try:
-            found[field.name] = kinds.parsed(written, field.kind, DataOptions(), source)
+            found[field.name] = kinds.parsed_later(written, field, source)
         except InputError:  # whose cure is an option that only training has
             raise InputError(
                 f"{source}: {header!r} can be read in two ways. Write numbers as in 1250 or 1.25, "
                 "and dates as in 2024-05-31."
             ) from None
-        strange = written[~field.encode(found[field.name]).described].dropna().drop_duplicates()
+        strange = written[~field.encode(found[field.name]).described].dropna().astype("str")
+        strange = strange[strange.str.strip() != ""].drop_duplicates()
         if len(strange) and field.kind != "text":  # which is always full of new words
-            shown = some_of(map(repr, strange.astype("str")), LISTED_VALUES)
+            shown = some_of(map(repr, strange), LISTED_VALUES)
             doubts.append(f"Training met no {field.name} such as {shown}: it counts as missing.")
     return pd.DataFrame(found, table.index), doubts

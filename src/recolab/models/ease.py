@@ -8,12 +8,12 @@ It takes items³ time and items² memory, whatever the number of users. Any hist
 """
 
 import numpy as np
-import psutil
 from pydantic import Field
 
 from recolab.errors import TrainingError
 from recolab.kernels.item_pairs import co_occurrences, inverse_to_weights
 from recolab.kernels.products import sum_rows
+from recolab.memory import free_bytes
 from recolab.models.base import Model, OnEpoch, Shape
 from recolab.models.config import Around, Config
 from recolab.models.queries import Queries
@@ -65,10 +65,7 @@ class EASE(Model[EASEConfig]):
 
     @classmethod
     def obstacle(cls, config: EASEConfig, shape: Shape) -> str | None:
-        needed, free = (
-            cls.estimate_bytes(config, shape) / 1e9,
-            psutil.virtual_memory().available / 1e9,
-        )
+        needed, free = cls.estimate_bytes(config, shape) / 1e9, free_bytes() / 1e9
         if needed <= (config.max_gigabytes or free):
             return None
         size = f"{needed:,.1f}" if needed > 1 else f"{needed:.2g}"

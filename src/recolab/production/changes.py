@@ -96,7 +96,8 @@ def _changed(role: Role, table: pd.DataFrame, champion: Recommender) -> float:
     after = encoder.encode(table).take(places[:-1])
     old, new = (np.where(side.values != 0, side.codes, -1) for side in (before, after))
     known = np.array([(old[:, slots] >= 0).any(axis=1) for slots in encoder.slots.values()])
-    differs = np.array([(old != new)[:, slots].any(axis=1) for slots in encoder.slots.values()])
+    moved = (old != new) | ~np.isclose(before.values, after.values, atol=0.01)  # as a vector's do
+    differs = np.array([moved[:, slots].any(axis=1) for slots in encoder.slots.values()])
     return float(differs[known].mean())
 
 

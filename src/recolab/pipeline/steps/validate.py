@@ -48,15 +48,16 @@ def validate(
     if verdict.having("failed"):
         return
     user_table, item_table = (Path(table.path) if table else None for table in (users, items))
-    dataset = with_attributes(reading.checked(), user_table, item_table, options)
-    if test:
-        dataset, given = _alike(dataset, test_reading.checked())
+    given = test_reading.checked() if test else None
+    dataset = with_attributes(reading.checked(), user_table, item_table, options, given)
+    if given:
+        dataset, given = _alike(dataset, given)
         dataset = replace(
             dataset, notes=(*dataset.notes, *(f"Test file: {n}" for n in given.notes))
         )
         given.save(out / "test")
     tasks = dataset.tasks
-    if test and given.draws_negatives:  # a test of positives alone is one of ranking
+    if given and given.draws_negatives:  # a test of positives alone is one of ranking
         tasks = tuple(task for task in tasks if task != "click") or ("ranking",)
     with ThreadPoolExecutor() as pool:
         summary = pool.submit(_summary, dataset)
