@@ -8,9 +8,12 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from threading import Thread
 from urllib.request import Request, urlopen
 
 import psutil
@@ -24,8 +27,8 @@ def environment(**more):
     return os.environ | identity | {"PATH": path, "PYTHONUNBUFFERED": "1"} | more
 
 
-def run(*command, status=0):
-    done = subprocess.run(command, capture_output=True, text=True, env=environment())
+def run(*command, status=0, **variables):
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(**variables))
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
 
@@ -79,6 +82,45 @@ def free_ports(count):
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
         ]
         return [server.getsockname()[1] for server in servers]
+
+
+def reply_to(port, method, path, **headers):
+    """The status of a request with exactly these headers, and the origin that may read it."""
+    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        spelled = {name.replace("_", "-"): value for name, value in headers.items()}
+        connection.request(method, path, headers=spelled)
+        reply = connection.getresponse()
+        return reply.status, reply.getheader("Access-Control-Allow-Origin")
+
+
+@contextmanager
+def answering(answer):
+    """A server on loopback, whose `answer(request)` gives each reply's status and body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body = answer(self)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_POST(self):
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def without_privileges(*command):
+    """The command, run so that file permissions bind it even if the tests run as root."""
+    return ("setpriv", "--bounding-set=-dac_override", *command) if os.geteuid() == 0 else command
 
 
 def ask(port, path, body=None):

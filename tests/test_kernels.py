@@ -1,11 +1,16 @@
 """Each kernel against a plain NumPy twin."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 from scipy.special import expit
 
+import recolab
+from commands import run, without_privileges
 from recolab.kernels import machine, sgd
 from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.grouping import by_group
@@ -360,3 +365,55 @@ def test_item_pairs(rng):
     weights = np.tril(inverse).astype(F32)
     inverse_to_weights(weights)
     assert_allclose(weights, np.eye(70) - inverse / np.diag(inverse), atol=1e-5)
+
+
+THREADS_AND_FORKS = """
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+import recolab
+
+def fit_and_list(_):
+    return recolab.fit("ease", "log.csv").recommend(users).to_dict()
+
+def list_again(_):
+    return model.recommend(users).to_dict()
+
+model = recolab.fit("ease", "log.csv")
+users = list(model.users.ids)
+expected = list_again(0)
+with ThreadPoolExecutor(4) as threads:
+    assert all(lists == expected for lists in threads.map(list_again, range(60)))
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    for job in (list_again, fit_and_list):
+        assert pool.map_async(job, range(2)).get(240) == [expected] * 2
+"""
+
+
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_threads_and_forked_processes_get_the_same_lists(log, layer):
+    log.to_csv("log.csv", index=False)
+    run("python", "-c", THREADS_AND_FORKS, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="2")
+
+
+def test_a_kernel_runs_with_nowhere_to_keep_its_code_and_notices_an_edit_to_another_file():
+    package = Path(recolab.__file__).parent
+    shutil.copytree(package, "site/recolab", ignore=shutil.ignore_patterns("__pycache__"))
+    script = """
+import numpy as np
+from recolab.kernels.grouping import by_group
+print(by_group(np.array([1, 0]), 2)[0], len(by_group.stats.cache_hits))
+"""
+    site = str(Path("site").resolve())
+    places = dict.fromkeys(("PYTHONPATH", "HOME", "XDG_CACHE_HOME"), site)
+
+    def order_and_cache_hits():
+        return run(*without_privileges("python", "-c", script), NUMBA_CACHE_DIR="", **places)
+
+    run("chmod", "-R", "a-w", site)
+    assert order_and_cache_hits() == "[1 0] 0\n"
+    assert not list(Path(site).rglob("*.nbi"))
+    run("chmod", "-R", "u+w", site)
+    assert [order_and_cache_hits() for _ in range(2)] == ["[1 0] 0\n", "[1 0] 1\n"]
+    with Path(site, "recolab/kernels/simd.py").open("a") as file:
+        file.write("LANES = 8\n")
+    assert order_and_cache_hits() == "[1 0] 0\n"

@@ -7,15 +7,16 @@ epoch's x is so near that a few products are enough.
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import AHEAD, LANES, PARTS, dot, prefetch, row, splat, total
 from recolab.vocabulary import Floats, Ints
 
 SETTLED = 1e-12  # a squared residual with nothing left to gain
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def improve_rows(
     offsets: Ints,
     items: Ints,
@@ -47,7 +48,7 @@ def improve_rows(
     return losses
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _improve(
     items: Ints,
     weights: Floats,
@@ -82,7 +83,7 @@ def _improve(
     return loss
 
 
-@njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _multiply(
     items: Ints,
     weights: Floats,

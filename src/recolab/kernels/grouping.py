@@ -1,12 +1,12 @@
 """Ordering rows by a key, several times faster than NumPy's stable sort."""
 
 import numpy as np
-from numba import njit
 
+from recolab.kernels.compilation import kernel
 from recolab.vocabulary import Ints
 
 
-@njit(cache=True)
+@kernel()
 def by_group(groups: Ints, n_groups: int) -> tuple[Ints, Ints]:
     """A counting sort: the stable order of the rows, and where each group starts in it."""
     starts = np.zeros(n_groups + 1, np.int64)

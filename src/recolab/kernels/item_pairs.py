@@ -1,8 +1,9 @@
 """The dense items x items matrix of EASE, before and after LAPACK inverts it."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from recolab.kernels.compilation import parallel_kernel
 from recolab.kernels.products import Sparse
 from recolab.kernels.simd import PARTS
 from recolab.vocabulary import Floats
@@ -10,7 +11,7 @@ from recolab.vocabulary import Floats
 BAND = 32  # rows mirrored at once, so that a column's cache lines are used whole
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def co_occurrences(by_item: Sparse, by_user: Sparse) -> Floats:
     """The lower triangle of XᵀX, or how many users have both. Users' items are sorted."""
     (offsets, users, weights), (starts, items, values) = by_item, by_user
@@ -29,7 +30,7 @@ def co_occurrences(by_item: Sparse, by_user: Sparse) -> Floats:
     return counts
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def inverse_to_weights(matrix: Floats) -> None:
     """From the lower triangle of P to the whole of -P_ij / P_jj with a zero diagonal, in place."""
     size = len(matrix)

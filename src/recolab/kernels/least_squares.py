@@ -9,8 +9,9 @@ this. With the sides swapped, it serves the items.
 import math
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import AHEAD, LANES, PARTS, dot, prefetch, row, splat
 from recolab.vocabulary import Floats, Ints
 
@@ -20,7 +21,7 @@ GRAM_PARTS = 8
 SMALLEST_PIVOT = 1e-6  # relative to the diagonal; below it, float32 has only rounding left
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def solve_rows(
     offsets: Ints,
     items: Ints,
@@ -52,7 +53,7 @@ def solve_rows(
             _solve(system, size, solutions, user)
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def gram_of(vectors: Floats) -> Floats:
     """Σ q qᵀ over every row. BLAS would be as quick, but its last bits depend on its threads."""
     n_rows, size = vectors.shape
@@ -72,7 +73,7 @@ def gram_of(vectors: Floats) -> Floats:
     return gram
 
 
-@njit(cache=True)
+@kernel()
 def _start(system: Floats, precision: Floats, shift: Floats, ridge: np.float32) -> None:
     width = system.shape[1] // LANES
     for a in range(len(system)):
@@ -84,7 +85,7 @@ def _start(system: Floats, precision: Floats, shift: Floats, ridge: np.float32) 
         system[-1, a] = shift[a]
 
 
-@njit(cache=True)
+@kernel()
 def _gather(
     items: Ints,
     weights: Floats,
@@ -109,7 +110,7 @@ def _gather(
             right[f] += pull * q[f]
 
 
-@njit(cache=True)
+@kernel()
 def _add_products(
     system: Floats, size: int, table: Floats, left: int, right: int, count: int
 ) -> None:
@@ -132,7 +133,7 @@ def _add_products(
                 row(system, a + below)[f] += tile_row
 
 
-@njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@kernel(fastmath={"contract", "reassoc"}, error_model="numpy")
 def _solve(system: Floats, size: int, solutions: Floats, user: int) -> None:
     """Cholesky's method. Lᵀ takes the place of the upper triangle; the rest is never read."""
     width, last = system.shape[1] // LANES, len(system) - 1

@@ -9,8 +9,9 @@ batch is instead scored in parallel by row, and then applied in parallel by feat
 import math
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import LANES, row, splat, total
 from recolab.vocabulary import Floats, Ints
 
@@ -19,7 +20,7 @@ BATCH = 2048  # even, so that no pair of rows is parted
 OWNERS = 8  # each applies the steps of its own features, dealt out by cache line of the weights
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def machine_epoch(
     features: Ints,
     values: Floats,
@@ -71,7 +72,7 @@ def machine_epoch(
     return summed
 
 
-@njit(cache=True)
+@kernel()
 def _score(
     features: Ints, values: Floats, at: int, weights: Floats, factors: Floats, sums: Floats, n: int
 ) -> float:
@@ -88,7 +89,7 @@ def _score(
     return linear + float(total(crosses)) / 2
 
 
-@njit(cache=True)
+@kernel()
 def _slope(scores: Floats, n: int, target: float, loss: int) -> tuple[float, float]:
     """Minus the slope of a row's loss, and the loss. A target is a rating, or else 1 or -1."""
     if loss == SQUARED:

@@ -1,12 +1,13 @@
 """Drawing items that a user has not met."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from recolab.kernels.compilation import parallel_kernel
 from recolab.vocabulary import Floats, Ints
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def unseen_items(offsets: Ints, seen: Ints, n_items: int, users: Ints, draws: Floats) -> Ints:
     """Turn each uniform draw in [0, 1) into an item outside its user's sorted, distinct `seen`.
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
+from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.products import Sparse
 from recolab.kernels.simd import PARTS
 from recolab.kernels.top_k import best_of_row
@@ -20,7 +21,7 @@ SCAN_SPEED = 8  # a vectorised scan of all rows passes this many in the time of 
 Rule = tuple[np.float32, bool, np.float32, np.float32]
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def nearest(
     queries: Sparse,
     selves: Ints,
@@ -68,7 +69,7 @@ def nearest(
     return found, similarities
 
 
-@njit(cache=True)
+@kernel()
 def _add_overlaps(
     own: Ints, own_values: Floats, columns: Sparse, pearson: bool, sums: Array, squares: Array
 ) -> tuple[int, np.float32]:
@@ -94,7 +95,7 @@ def _similarity(sums: Any, squares: Any, other_norm: np.float32, rule: Rule) -> 
     return value if (overlap > 0) & (sums.real > 0) else np.float32(-np.inf)
 
 
-@njit(cache=True)
+@kernel()
 def _score_all(sums: Array, squares: Array, norms: Floats, rule: Rule, scores: Floats) -> int:
     """Score every row, and clear the sums for the next query."""
     for other in range(len(norms)):
@@ -106,7 +107,7 @@ def _score_all(sums: Array, squares: Array, norms: Floats, rule: Rule, scores: F
     return len(norms)
 
 
-@njit(cache=True)
+@kernel()
 def _score_met(
     own: Ints,
     columns: Sparse,
@@ -130,7 +131,7 @@ def _score_met(
     return count
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def weighted_averages(
     neighbours: Sparse,
     columns: Sparse,

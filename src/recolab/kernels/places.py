@@ -11,14 +11,15 @@ Over log t the integrand is a smooth bump, for which equal steps converge expone
 import math
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.vocabulary import Floats
 
 TAIL = 16  # in log t; what is left out below it is 1e-7 of the chance
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def place_chances(logits: Floats, k: int, n_wanted: int) -> Floats:
     """Rows x places x the first `n_wanted` items. A logit of -inf is never drawn."""
     chances = np.zeros((len(logits), k, n_wanted))
@@ -38,7 +39,7 @@ def place_chances(logits: Floats, k: int, n_wanted: int) -> Floats:
     return chances
 
 
-@njit(cache=True)
+@kernel()
 def _log_rates_left(logits: Floats, places: int) -> Floats:
     """Of all the clocks, then of all but the fastest, and so on."""
     ordered, rates, total = np.sort(logits), np.empty(len(logits)), -np.inf
@@ -47,7 +48,7 @@ def _log_rates_left(logits: Floats, places: int) -> Floats:
     return rates[::-1][:places].copy()
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _add_instant(hazards: Floats, sums: Floats) -> None:
     """`hazards` are w t. A row of `later` or `earlier` is the chance that 0, 1, ... have rung."""
     (n_wanted, places), silent = sums.shape, np.exp(-hazards)

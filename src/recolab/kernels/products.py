@@ -1,8 +1,9 @@
 """The products that turn what was learned into scores."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import LANES, PARTS, dot, row
 from recolab.vocabulary import Floats, Ints
 
@@ -11,7 +12,7 @@ Sparse = tuple[Ints, Ints, Floats]  # the offsets of the rows, their columns, an
 PANEL = 2 * LANES  # items
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def pair_scores(
     user_factors: Floats,
     user_bias: Floats,
@@ -28,7 +29,7 @@ def pair_scores(
     return scores
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def block_scores(
     user_factors: Floats, user_bias: Floats, item_factors: Floats, item_bias: Floats
 ) -> Floats:
@@ -45,7 +46,7 @@ def block_scores(
     return scores
 
 
-@njit(cache=True)
+@kernel()
 def _score_panel(
     p: Floats, b: Floats, q: Floats, c: Floats, first: int, panel: Floats, scores: Floats
 ) -> None:
@@ -74,7 +75,7 @@ def _score_panel(
             scores[u, item] = dot(row(p, u), row(q, item), size // LANES) + b[u] + c[item]
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def sum_rows(queries: Sparse, table: Floats) -> Floats:
     """The product of a sparse matrix and a dense one."""
     offsets, chosen, weights = queries
@@ -87,7 +88,7 @@ def sum_rows(queries: Sparse, table: Floats) -> Floats:
     return sums
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def sparse_product(left: Sparse, right: Sparse, n_columns: int) -> Floats:
     """The dense product of two sparse matrices."""
     (offsets, middles, weights), (starts, columns, values) = left, right
@@ -100,7 +101,7 @@ def sparse_product(left: Sparse, right: Sparse, n_columns: int) -> Floats:
     return product
 
 
-@njit(cache=True)
+@kernel()
 def residual_sums(matrix: Sparse, offsets_of_columns: Floats) -> Floats:
     """For each row, the sum of its values, each less its column's offset."""
     starts, columns, values = matrix

@@ -1,13 +1,13 @@
 """One Gibbs sweep of a Bayesian linear regression with sparse inputs and a vector of outputs."""
 
 import numpy as np
-from numba import njit
 
+from recolab.kernels.compilation import kernel
 from recolab.kernels.simd import LANES, row, splat
 from recolab.vocabulary import Floats, Ints
 
 
-@njit(cache=True)
+@kernel()
 def redraw_coefficients(
     columns: tuple[Ints, Ints, Floats],
     gains: Floats,

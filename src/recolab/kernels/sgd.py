@@ -6,8 +6,9 @@ number of threads.
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from recolab.kernels.compilation import parallel_kernel
 from recolab.kernels.grouping import by_group
 from recolab.kernels.simd import AHEAD, LANES, dot, prefetch, row
 from recolab.vocabulary import Floats, Ints
@@ -28,7 +29,7 @@ def shuffled_blocks(blocks: Ints, n_blocks: int, rng: np.random.Generator) -> tu
     return order, starts
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def sgd_epoch(
     users: Ints,
     items: Ints,

@@ -6,11 +6,12 @@ import numpy as np
 from numba import njit, prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import LANES, lanes_above, row
 from recolab.vocabulary import Floats, Ints
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def top_k(scores: Floats, offsets: Ints, seen: Ints, k: int) -> Ints:
     """Each row's k best columns, less `seen[offsets[row]:offsets[row + 1]]`.
 
@@ -25,7 +26,7 @@ def top_k(scores: Floats, offsets: Ints, seen: Ints, k: int) -> Ints:
     return lists
 
 
-@njit(cache=True)
+@kernel()
 def best_of_row(scores: Floats, query: int | np.int64, n_columns: int, best: Ints) -> None:
     """Fill `best` from the first `n_columns` of one row, through a heap with the worst on top."""
     k = len(best)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
+from recolab.kernels.compilation import parallel_kernel
 from recolab.kernels.simd import AHEAD, LANES, prefetch, row, splat, total
 from recolab.vocabulary import Floats, Ints
 
@@ -32,7 +33,7 @@ def _between(bits: np.uint64, low: np.int64, high: np.int64) -> np.int64:
     return low + np.int64((bits >> np.uint64(32)) * np.uint64(high - low) >> np.uint64(32))
 
 
-@njit(cache=True, parallel=True)
+@parallel_kernel()
 def draw_negatives(
     offsets: Ints,
     items: Ints,
@@ -96,7 +97,7 @@ def _push(lead: np.float32, margin: np.float32) -> np.float32:
     return np.float32(1) / (np.float32(1) + math.exp(min(lead, LARGEST_EXPONENT)))
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@parallel_kernel(error_model="numpy")
 def triples_epoch(
     users: Ints,
     items: Ints,
@@ -150,7 +151,7 @@ def triples_epoch(
     return mean
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@parallel_kernel(error_model="numpy")
 def fit_users(
     offsets: Ints,
     items: Ints,
