@@ -11,6 +11,7 @@ from pydantic import Field
 
 from recolab.models.base import IterativeModel
 from recolab.models.config import EpochConfig
+from recolab.models.neural.backend import in_float32, load_keras
 from recolab.vocabulary import Array, Floats, Ints
 
 Tensor: TypeAlias = Any
@@ -66,16 +67,18 @@ class NeuralModel(IterativeModel[N]):
 
     @classmethod
     def load_libraries(cls) -> None:
-        import keras  # noqa: F401
+        load_keras()
 
     @cached_property
     def network(self) -> Network:
-        return self.build()
+        with in_float32():
+            return self.build()
 
     def train(self) -> Iterator[float]:
-        from recolab.models.neural.trainer import Trainer
+        with in_float32():
+            from recolab.models.neural.trainer import Trainer
 
-        trainer = Trainer(self.network, self.loss, self.config, self.n_examples)
+            trainer = Trainer(self.network, self.loss, self.config, self.n_examples)
         yield from trainer.epochs(self.examples, np.random.default_rng(self.seed))
 
     def arrays(self) -> dict[str, Array]:

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from recolab.models.neural.backend import in_float32
 from recolab.vocabulary import Array, Ints
 
 # The examples handed to compiled code at once. Keras's `fit` hands over one batch at a time,
@@ -26,7 +27,9 @@ def with_xla(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def run(*arrays: Any) -> Any:
         tensors = tf.nest.map_structure(tf.convert_to_tensor, arrays)
-        return traced.get_concrete_function(*tensors)(*tensors)
+        with in_float32():
+            concrete = traced.get_concrete_function(*tensors)
+        return concrete(*tensors)
 
     return run
 
