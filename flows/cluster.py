@@ -14,9 +14,10 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect_dask.task_runners import DaskTaskRunner
 
-from recolab.errors import InputError, RecolabError
+from recolab.errors import InputError, RecolabError, redacting_errors
 from recolab.pipeline.exchange import Exchange, Job
 from recolab.pipeline.step import Step
+from recolab.redaction import redact_url
 
 from .runners import Runner
 from .tasks import announce, names_of
@@ -60,7 +61,9 @@ class DaskRunner(Runner):
 
         @task(**names_of(step), cache_policy=NO_CACHE, persist_result=False)
         def run() -> None:
-            job.run(exchange, Path(distributed.get_worker().local_directory, "recolab"))
+            redact_url(exchange.url)  # so that this process, too, knows the password to mask
+            with redacting_errors():
+                job.run(exchange, Path(distributed.get_worker().local_directory, "recolab"))
 
         return run
 

@@ -1,12 +1,63 @@
-"""A flow's parameters, from the config that it fills."""
+"""A flow's parameters: where they come from, and what Prefect stores of them."""
 
 import inspect
 from collections.abc import Callable
-from typing import TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
+from prefect import Flow
+from prefect.context import FlowRunContext
+
+from recolab.errors import redacting_errors
+from recolab.pipeline.config import own_experiment
+from recolab.redaction import MASK, redact_logs, redact_url
 from recolab.schema import Schema
 
+P = ParamSpec("P")
 R = TypeVar("R")
+
+
+class RedactingFlow(Flow[P, R]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return redacted(super().serialize_parameters(parameters))
+
+
+def redacting_flow(function: Callable[P, R]) -> Flow[P, R]:
+    """Make a flow that works with the real URLs, while Prefect keeps them without passwords."""
+
+    @wraps(function)
+    def run(*arguments: Any, **keywords: Any) -> R:
+        redact_logs()
+        _redact_stored_parameters()
+        call = inspect.signature(function).bind(*arguments, **keywords)
+        for name in ("dask", "storage"):
+            if MASK in (url := call.arguments.get(name) or ""):
+                call.arguments[name] = _default_behind(url, name)
+        with redacting_errors():
+            return function(*call.args, **call.kwargs)
+
+    return RedactingFlow(run, name=function.__name__, persist_result=False)
+
+
+def redacted(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: redact_url(value) if isinstance(value, str) and ":/" in value else value
+        for name, value in parameters.items()
+    }
+
+
+def _redact_stored_parameters() -> None:
+    """A deployment's run is created by Prefect's own command, which stores what was typed."""
+    context = FlowRunContext.get()
+    run = context and context.flow_run
+    if context and run and (masked := redacted(run.parameters)) != run.parameters:
+        context.client.update_flow_run(run.id, parameters=masked)
+
+
+def _default_behind(url: str, name: str) -> str:
+    """The deployment's defaults are stored masked, so the real URL is read from params.yaml."""
+    real = getattr(own_experiment(), name, None) or url
+    return real if redact_url(real) == url else url
 
 
 def takes_keys_of(config: type[Schema]) -> Callable[[Callable[..., R]], Callable[..., R]]:

@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from prefect import flow
 
 from recolab.evaluation.metric_names import DEFAULT_K
 from recolab.files import content_hash
@@ -17,11 +16,12 @@ from recolab.production import batch
 from recolab.recommender import Recommender
 from recolab.tracking.folders import model_folder
 
+from .parameters import redacting_flow
 from .runners import Runner, runner
 from .tasks import announce, explain_errors
 
 
-@flow(name="score", persist_result=False)
+@redacting_flow
 def score(
     model: str, out: Path, k: int = DEFAULT_K, dask: str | None = None, storage: str | None = None
 ) -> None:

@@ -1,26 +1,36 @@
-"""Serve the deployments. `recolab up` runs this as `python -m recolab.flows.serve [CRON]`."""
+"""Serve the deployments. `recolab up` runs `python -m recolab.flows.serve VERSION [CRON]`."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 from prefect import serve
 from prefect.types.entrypoint import EntrypointType
 
 from recolab.pipeline.config import own_experiment
+from recolab.redaction import redact_logs
 
 from .compare import compare
+from .parameters import redacted
+from .project import FOLDER_TAG
 from .retrain import retrain
 from .score import score
 from .simulate import simulate
 
 if __name__ == "__main__":
+    redact_logs()
+    version, *schedule = sys.argv[1:]
     own = own_experiment()
     defaults = own.model_dump(mode="json", exclude_defaults=True) if own else {}
-    # A file's path would not survive a wheel.
-    shared: dict[str, Any] = {"name": "default", "entrypoint_type": EntrypointType.MODULE_PATH}
+    shared: dict[str, Any] = {
+        "name": "default",
+        "version": version,  # by which `recolab up` knows these from those of an earlier start
+        "tags": [f"{FOLDER_TAG}{Path.cwd()}"],
+        "entrypoint_type": EntrypointType.MODULE_PATH,  # a file's path would not survive a wheel
+    }
     deployments: list[Any] = [
-        compare.to_deployment(**shared, parameters=defaults),
-        retrain.to_deployment(**shared, cron=sys.argv[1:] or None),
+        compare.to_deployment(**shared, parameters=redacted(defaults)),
+        retrain.to_deployment(**shared, cron=schedule or None),
         score.to_deployment(**shared),
         simulate.to_deployment(**shared),
     ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from prefect import flow, get_run_logger, task
+from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from recolab.exploration.simulator.config import Simulation
@@ -11,11 +11,11 @@ from recolab.pipeline.workspace import exclusive
 from recolab.tracking.store import Store
 
 from . import tasks
-from .parameters import takes_keys_of
+from .parameters import redacting_flow, takes_keys_of
 from .runners import runner
 
 
-@flow(name="simulate", persist_result=False)
+@redacting_flow
 @takes_keys_of(Simulation)
 def simulate(**parameters: Any) -> Simulated:
     """Recommend, observe, retrain and repeat. The default, `demo`, is a simulated store."""
@@ -37,7 +37,7 @@ def simulate(**parameters: Any) -> Simulated:
                 tasks.announce(f"{name:<16}{reward:.2f} clicks a visit{reused}")
                 run_ids[name] = track(plan, name, store)
         result = report(plan, run_ids, store)
-    get_run_logger().info(f"\n{result}")
+    tasks.announce_result(result)
     return result
 
 

@@ -3,11 +3,16 @@
 import json
 import logging
 import re
+import sys
+from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from prefect import get_run_logger, task
 from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.logging.handlers import PrefectConsoleHandler
+from prefect.runtime import deployment
 
 from recolab.errors import DownloadError, RecolabError
 from recolab.pipeline.inspection import introduction
@@ -19,18 +24,40 @@ from recolab.pipeline.steps import report as report_step
 from recolab.pipeline.steps import track as track_step
 from recolab.pipeline.steps import validate as validate_step
 from recolab.pipeline.workspace import workspace
+from recolab.redaction import redact
+from recolab.terminal import printable
 from recolab.tracking.store import Store
+
+# The lines that the command printed before its flow began.
+already_said: ContextVar[Sequence[str]] = ContextVar("already_said", default=())
 
 
 def announce(text: str) -> None:
-    """Log a line that a run from the terminal shows too."""
+    """Print a line whatever the logging level is, and add it to the run's log."""
+    if text not in already_said.get():
+        print(printable(redact(text)), file=sys.stderr, flush=True)
     get_run_logger().info(text, extra={"announcement": True})
 
 
+def announce_result(result: object) -> None:
+    """Print a deployment's result. Any other run has a caller, to whom the result is returned."""
+    (announce if deployment.id else get_run_logger().info)(f"\n{result}")
+
+
+def consoles() -> list[logging.Handler]:
+    return [h for h in logging.getLogger().handlers if isinstance(h, PrefectConsoleHandler)]
+
+
 def explain_errors() -> None:
-    """Log an error that names its cause and cure without a traceback."""
+    """Log an error that names its cause and cure without a traceback, and no line twice."""
     for handler in logging.getLogger().handlers:
         handler.addFilter(_without_traceback_if_explained)
+    for console in consoles():
+        console.addFilter(_is_not_announcement)
+
+
+def _is_not_announcement(record: logging.LogRecord) -> bool:
+    return not hasattr(record, "announcement")
 
 
 def _without_traceback_if_explained(record: logging.LogRecord) -> bool:
@@ -40,7 +67,9 @@ def _without_traceback_if_explained(record: logging.LogRecord) -> bool:
 
 
 def described(error: Exception) -> str:
-    return str(error) if isinstance(error, RecolabError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, RecolabError):
+        return str(error)
+    return redact(f"{type(error).__name__}: {error}")
 
 
 def _may_pass(_task: Any, _task_run: Any, state: Any) -> bool:

@@ -14,6 +14,8 @@ from planted import planted_log
 # Prefect reads these as it is imported.
 SCRATCH = Path(tempfile.mkdtemp(prefix="recolab-tests-"))
 os.environ |= {"PREFECT_HOME": str(SCRATCH / "prefect"), "RECOLAB_CACHE": str(SCRATCH / "cache")}
+# With one database for all folders, one temporary server lasts for the whole session.
+os.environ["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = f"sqlite+aiosqlite:///{SCRATCH}/prefect.db"
 for name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "DVC_ROOT"):
     os.environ.pop(name, None)
 # Without a mirror this is an empty folder, so that no test can reach for a publisher.

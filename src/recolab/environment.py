@@ -1,6 +1,11 @@
 """Defaults for the tools that recolab drives. A variable that is already set always wins."""
 
 import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "true",  # MLflow ignores "1"
@@ -19,7 +24,7 @@ BEHAVIOUR = {
     "GOMP_SPINCOUNT": "1000",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "0",  # every network runs through XLA; this only silences a notice
-    # A first start creates Prefect's database, which can take longer than the default 20 s.
+    # A flow that is called directly has Prefect start its own server, which can take over 20 s.
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     # Otherwise MLflow copies the working directory's lock file into every model.
     "MLFLOW_UV_AUTO_DETECT": "false",
@@ -34,3 +39,27 @@ BEHAVIOUR = {
 def set_defaults() -> None:
     for name, value in (NO_TELEMETRY | BEHAVIOUR).items():
         os.environ.setdefault(name, value)
+    bypass_proxies_on_loopback()
+
+
+def proxies() -> dict[str, str]:
+    names = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
+    return {name: value for name, value in os.environ.items() if value and name.lower() in names}
+
+
+def bypass_proxies_on_loopback() -> None:
+    """Add this machine to `no_proxy`, in both letter cases, as libraries differ on which wins."""
+    if not proxies():
+        return
+    for name, url in proxies().items():
+        if url.startswith("socks://"):  # with GNOME's spelling, httpx refuses to call any host
+            os.environ[name] = url.replace("socks", "socks5", 1)
+    lower, upper = os.environ.get("no_proxy", ""), os.environ.get("NO_PROXY", "")
+    for name, given in (("no_proxy", lower or upper), ("NO_PROXY", upper or lower)):
+        hosts = given.replace(",", " ").split()
+        if hosts != ["*"]:  # which means every host only while it stands alone
+            os.environ[name] = ",".join(dict.fromkeys([*hosts, *LOOPBACK]))
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("RECOLAB_CACHE") or user_cache_path("recolab"))

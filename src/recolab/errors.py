@@ -1,10 +1,19 @@
 """What recolab raises on purpose. Each message names the cause and the cure."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from recolab.redaction import redact
+
 
 class RecolabError(Exception):
     """A failure that the command line reports in a few lines, without a traceback."""
 
     exit_status = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
 
 
 class InputError(RecolabError, ValueError):
@@ -23,3 +32,17 @@ class TrainingError(RecolabError):
 
 class FallbackWarning(UserWarning):
     """Some predictions came from the fallback, not from the model."""
+
+
+@contextmanager
+def redacting_errors() -> Iterator[None]:
+    """Replace a library's error by a plain one, if it or its causes quote a URL's password."""
+    try:
+        yield
+    except RecolabError:
+        raise
+    except Exception as error:
+        if redact(trace := "".join(traceback.format_exception(error))) == trace:
+            raise
+        kind = OSError if isinstance(error, OSError) else RecolabError
+        raise kind(redact(f"{type(error).__name__}: {error}")) from None

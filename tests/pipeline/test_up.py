@@ -7,14 +7,15 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 
-from commands import all_gone, ask, free_ports, run, started, until
+from commands import all_gone, ask, free_ports, reply_to, run, started, until
 
 ENDLESS = 'settings={"bpr": {"epochs": 1000000}}'
 
 
-def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monkeypatch, log):
+def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monkeypatch, log, cli):
     prefect_port, mlflow_port = free_ports(2)
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    monkeypatch.delenv("PREFECT_SERVER_DATABASE_CONNECTION_URL")
     log[:-30].to_csv("log.csv", index=False)
 
     def deploy(flow, *parameters, watch=True):
@@ -30,6 +31,21 @@ def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monk
         listening = [c.laddr for p in family for c in p.net_connections() if c.status == "LISTEN"]
         assert {address.ip for address in listening} == {"127.0.0.1"}
         assert {prefect_port, mlflow_port} <= {address.port for address in listening}
+        assert Path(".prefect/recolab.db").exists()
+        assert not Path("prefect/prefect.db").exists()
+        flags = map("--{}-port={}".format, ("prefect", "mlflow"), free_ports(2))
+        status, _, err = cli("up", *flags)
+        assert (status, "already running in this folder" in err) == (2, True)
+
+        # Neither server acts for a page of another site.
+        foreign = {"Origin": "https://elsewhere.example"}
+        for port, path in (
+            (prefect_port, "/api/flow_runs/count"),
+            (mlflow_port, "/api/2.0/mlflow/experiments/search"),
+        ):
+            assert reply_to(port, "POST", path, **foreign) == (403, None)
+            preflight = foreign | {"Access_Control_Request_Method": "POST"}
+            assert reply_to(port, "OPTIONS", path, **preflight)[1] is None
 
         deploy("compare", "dataset=log.csv", 'models=["popular"]', "k=5")
         row = pd.read_csv("runs/log/leaderboard.csv").iloc[0]

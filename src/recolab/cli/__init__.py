@@ -13,7 +13,8 @@ from typing import cast
 import typer
 
 from recolab.cli import exploration, init, inspect, lists, models, production, run, stage, up
-from recolab.errors import RecolabError
+from recolab.errors import RecolabError, redacting_errors
+from recolab.redaction import redact_logs
 from recolab.terminal import printable
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -57,8 +58,10 @@ def main() -> None:
     sys.unraisablehook = _keep_ctrl_c
     # An id that the terminal cannot spell must not cost the result.
     cast("TextIOWrapper", sys.stdout).reconfigure(errors="backslashreplace")
+    redact_logs()
     try:
-        app(prog_name="recolab")
+        with redacting_errors():
+            app(prog_name="recolab")
     except RecolabError as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -61,12 +62,12 @@ class Services:
                 start_new_session=True,  # Ctrl-C comes to us alone, and we stop them in order
             )
 
-    def wait_for(self, port: int, path: str) -> None:
+    def wait_for(self, name: str, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + START_SECONDS
-        while not _answers(port, path):
+        while not is_ready():
             self.check()
             if time.monotonic() > deadline:
-                raise RecolabError(f"Nothing answered on port {port}. The logs are in {self.logs}.")
+                raise RecolabError(f"{name} did not start in time. The logs are in {self.logs}.")
             time.sleep(0.3)
 
     def check(self) -> None:
@@ -75,7 +76,8 @@ class Services:
                 raise RecolabError(f"{name} stopped by itself. The logs are in {self.logs}.")
 
 
-def _answers(port: int, path: str) -> bool:
+def answers(port: int, path: str) -> bool:
+    """Ask a server on loopback directly, never through a proxy."""
     connection = HTTPConnection(HOST, port, timeout=5)
     try:
         connection.request("GET", path)

@@ -2,13 +2,19 @@
 
 import os
 import time
-from contextlib import suppress
-from typing import Annotated
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from uuid import uuid4
 
 from typer import Option
 
+from recolab.environment import proxies
 from recolab.errors import InputError
 from recolab.tracking import location
+
+if TYPE_CHECKING:
+    from recolab.cli.services import Services
 
 PREFECT_PORT = 4200
 NIGHTLY = "0 3 * * *"
@@ -22,7 +28,7 @@ def up(
     ] = NIGHTLY,
 ) -> None:
     """Start the Prefect server, its deployments and the MLflow UI, on loopback."""
-    from recolab.cli.services import HOST, Services, require_free
+    from recolab.cli.services import HOST, Services, answers, require_free
 
     own_mlflow = not location.is_server()
     require_free(prefect_port, "--prefect-port")
@@ -30,40 +36,49 @@ def up(
         require_free(mlflow_port, "--mlflow-port")
         if mlflow_port == prefect_port:
             raise InputError("--prefect-port and --mlflow-port must differ.")
+    from prefect.settings import temporary_settings
+
+    from recolab.flows.project import database_variables, state_folder
     from recolab.pipeline.config import own_experiment
     from recolab.pipeline.workspace import workspace
 
     schedule = [] if retrain_cron == "never" else [_checked(retrain_cron)]
     subject = "as params.yaml now says" if own_experiment() else "on the simulated demo"
     prefect_ui = f"http://{HOST}:{prefect_port}"
+    api_url = f"{prefect_ui}/api"
     environment = {
-        "PREFECT_API_URL": f"{prefect_ui}/api",
+        "PREFECT_API_URL": api_url,
+        "PREFECT_SERVER_UI_API_URL": api_url,
         "PREFECT_RUNNER_POLL_FREQUENCY": "1",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # 14 more processes, which nothing here uses
+        # Not an argument, which would show a database's password to every user of the machine.
+        "MLFLOW_BACKEND_STORE_URI": location.tracking_uri(),
         "RECOLAB_MLFLOW_PORT": str(mlflow_port),
     }
     print("Starting Prefect and MLflow...", flush=True)
-    with suppress(KeyboardInterrupt), Services(environment, workspace() / "logs") as services:
-        address = ("--host", HOST, "--port")
-        services.start("prefect", "prefect", "server", "start", *address, str(prefect_port))
+    with (
+        suppress(KeyboardInterrupt),
+        _only_one(state_folder() / "up.lock"),
+        Services(environment | database_variables(), workspace() / "logs") as services,
+    ):
+        services.start("prefect", "recolab.flows.server", str(prefect_port))
         if own_mlflow:
             from recolab.tracking.store import Store
 
             Store()  # creates the database, which the UI and a run would otherwise race to do
-            store = ("--backend-store-uri", location.tracking_uri(), "--workers", "1")
-            services.start("mlflow", "mlflow", "server", *store, *address, str(mlflow_port))
-        services.wait_for(prefect_port, "/api/health")
-        services.start("deployments", "recolab.flows.serve", *schedule, quiet=False)
-        for flow in ("compare", "retrain", "score", "simulate"):
-            services.wait_for(prefect_port, f"/api/deployments/name/{flow}/default")
+            options = ("--workers", "1", "--host", HOST, "--port", str(mlflow_port))
+            services.start("mlflow", "mlflow", "server", *options)
+        services.wait_for("Prefect", lambda: answers(prefect_port, "/api/health"))
+        with temporary_settings({"api.url": api_url}):
+            _deploy(services, schedule)
         if own_mlflow:
-            services.wait_for(mlflow_port, "/health")
+            services.wait_for("MLflow", lambda: answers(mlflow_port, "/health"))
         mlflow_ui = f"http://{HOST}:{mlflow_port}" if own_mlflow else location.ui_address()
         print(
             f"\nPrefect  {prefect_ui}\nMLflow   {mlflow_ui}\n"
             f"Retrain  {f'any champion at {retrain_cron} (UTC)' if schedule else 'never'}\n\n"
             f"In another shell, compare the models {subject}:\n"
-            f"  {_next_command(environment['PREFECT_API_URL'])}\n\n"
+            f"  {_next_command(api_url)}\n\n"
             "The leaderboard and its MLflow links will appear here. Ctrl-C stops everything.",
             flush=True,
         )
@@ -71,6 +86,36 @@ def up(
             services.check()
             time.sleep(1)
     print("Stopped.")
+
+
+def _only_one(path: Path) -> AbstractContextManager[object]:
+    """A second `up` would share the database, and overwrite the first one's schedule."""
+    from filelock import FileLock, Timeout
+
+    try:
+        return FileLock(path).acquire(blocking=False)
+    except Timeout:
+        raise InputError("`recolab up` is already running in this folder. Stop it first.") from None
+
+
+def _deploy(services: "Services", schedule: list[str]) -> None:
+    """Serve the flows, and wait until the server has this start's deployments of them."""
+    from recolab.flows import project
+
+    if (folder := project.other_project()) and project.has_configured_database():
+        raise InputError(
+            f"The database in Prefect's settings holds the deployments of the project in {folder}. "
+            f"Unset {project.DATABASE_VARIABLE}, and this project gets a database of its own."
+        )
+    version = uuid4().hex
+    services.start("deployments", "recolab.flows.serve", version, *schedule, quiet=False)
+    services.wait_for(
+        "Serving the deployments",
+        lambda: all(
+            found and found.version == version
+            for found in map(project.read_deployment, project.FLOWS)
+        ),
+    )
 
 
 def _checked(cron: str) -> str:
@@ -88,5 +133,6 @@ def _next_command(api_url: str) -> str:
     from prefect.settings import get_current_settings
 
     setting = "" if get_current_settings().api.url == api_url else f"PREFECT_API_URL={api_url} "
+    proxy = "no_proxy=127.0.0.1 " if proxies() else ""
     runner = "uv run " if "UV" in os.environ else ""
-    return f"{setting}{runner}prefect deployment run 'compare/default' --watch"
+    return f"{proxy}{setting}{runner}prefect deployment run 'compare/default' --watch"

@@ -2,28 +2,32 @@
 
 import hashlib
 import os
+import re
 import shutil
 import zlib
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from urllib.request import urlopen
+from typing import Any
+from urllib.parse import unquote
+from urllib.request import Request, urlopen
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
-from platformdirs import user_cache_path
-
+from recolab.environment import user_cache
 from recolab.errors import DownloadError, InputError
 from recolab.files import new_folder
+from recolab.redaction import split_userinfo
 
 TIMEOUT_SECONDS = 20
 LARGEST_FILE_BYTES = 2**30
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("RECOLAB_CACHE") or user_cache_path("recolab")) / "datasets"
+    return user_cache() / "datasets"
 
 
 @dataclass(frozen=True)
@@ -51,19 +55,24 @@ class Archive:
         if hand_copied.exists():
             self._extract(hand_copied, folder, str(hand_copied))
         elif "://" in origin:
-            self._download(f"{origin.rstrip('/')}/{self.file_name}", folder)
+            self._download(origin, folder)
         elif (mirrored := Path(origin).expanduser() / self.file_name).is_file():
             self._extract(mirrored, folder, str(mirrored))
         else:
             raise InputError(f"The mirror {origin} has no {self.file_name}.\n{self._advice()}")
 
-    def _download(self, url: str, folder: Path) -> None:
+    def _download(self, origin: str, folder: Path) -> None:
+        address, userinfo = split_userinfo(origin)
+        if re.match(r"[^:]*:\d+/", userinfo):  # a port, and then a path that holds an @
+            address, userinfo = origin, ""
+        base, mark, query = address.partition("?")
+        url = f"{base.rstrip('/')}/{self.file_name}{mark}{query}"
         with TemporaryDirectory() as scratch:
             archive = Path(scratch, self.file_name)
             try:
-                with urlopen(url, timeout=TIMEOUT_SECONDS) as reply, archive.open("wb") as file:
+                with _open(url, userinfo) as reply, archive.open("wb") as file:
                     shutil.copyfileobj(reply, file)
-            except (OSError, HTTPException) as error:
+            except (OSError, HTTPException, ValueError) as error:
                 message = f"Could not download {url}: {error}\n{self._advice()}"
                 raise DownloadError(message) from None
             try:
@@ -109,6 +118,15 @@ class Archive:
             "  - use the simulated demo, which needs no network: `recolab run demo`, or "
             "`dataset: demo` in params.yaml"
         )
+
+
+def _open(url: str, userinfo: str) -> Any:
+    request = Request(url)
+    if userinfo:  # which urllib would take for a part of the host's name
+        user, _, password = map(unquote, userinfo.partition(":"))
+        login = b64encode(f"{user}:{password}".encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {login}")
+    return urlopen(request, timeout=TIMEOUT_SECONDS)
 
 
 def _copy(members: ZipFile, member: ZipInfo, folder: Path) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from recolab.recommender import Recommender
+from recolab.redaction import redact, redact_url
 from recolab.serving.answers import Answers
 from recolab.serving.slates import Exploring
 from recolab.terminal import printable
@@ -23,21 +24,20 @@ class Current:
 
             self.registry = Registry()
         self.answers = _opened(self._source(), exploring)
-        self.answers.warm_up()
 
     async def follow(self, seconds: float) -> None:
         """A version takes over once it has answered. If it cannot, the old one goes on."""
         while self.alias:
             await asyncio.sleep(seconds)
             try:
-                if (source := await asyncio.to_thread(self._source)) != self.answers.source:
+                source = await asyncio.to_thread(self._source)
+                if redact_url(source) != self.answers.source:
                     answers = await asyncio.to_thread(_opened, source, self.exploring)
-                    answers.warm_up()  # between requests: numba may abort if two threads call it
                     self.answers = answers
-                    log.info(printable(f"Now serving {source}: {answers.recommender.name}"))
+                    log.info(printable(f"Now serving {answers.source}: {answers.recommender.name}"))
                 self.problem = None
             except Exception as error:  # whatever is wrong with the next model, this one goes on
-                if (problem := str(error)) != self.problem:
+                if (problem := redact(str(error))) != self.problem:
                     log.warning(printable(f"Still serving {self.answers.source}: {problem}"))
                 self.problem = problem
 
@@ -49,4 +49,6 @@ def _opened(source: str, exploring: Exploring | None) -> Answers:
     with model_folder(source) as folder:
         recommender = Recommender.load(folder)
     recommender.model.load_libraries()
-    return Answers(recommender, source, exploring)
+    answers = Answers(recommender, redact_url(source), exploring)
+    answers.warm_up()
+    return answers

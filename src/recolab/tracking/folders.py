@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from recolab.redaction import redact_url
 from recolab.tracking.location import is_model_uri
 
 
@@ -14,6 +15,10 @@ def model_folder(model: str | Path) -> Iterator[Path]:
         yield Path(model).expanduser()
         return
     from recolab.tracking.registry import Registry
+    from recolab.tracking.relocation import relocated_for_reading
 
+    redact_url(str(model))  # so that no error of MLflow's can quote its password
     with TemporaryDirectory() as scratch:
-        yield Registry().download(str(model), Path(scratch))
+        with relocated_for_reading(Path(scratch)):
+            folder = Registry().download(str(model), Path(scratch, "download"))
+        yield folder

@@ -4,10 +4,14 @@ import json
 import os
 import re
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
+
+from recolab.databases import sqlite_url
+from recolab.redaction import split_userinfo
 
 UI_PORT = 5000
 CHAMPION = "champion"
+KEY_TAG = "recolab.key"
 ALIASED = re.compile(r"models:/([^/]+)@([^/@]+)")
 
 
@@ -24,8 +28,16 @@ def local_folder() -> Path:
     return Path(os.environ.get("DVC_ROOT") or Path.cwd()).resolve() / "mlflow"
 
 
+def local_database() -> Path:
+    return local_folder() / "mlflow.db"
+
+
+def local_artifacts() -> str:
+    return (local_folder() / "artifacts").as_uri()
+
+
 def local_uri() -> str:
-    return "sqlite:///" + quote((local_folder() / "mlflow.db").as_posix(), safe="/: ")
+    return sqlite_url(local_database())
 
 
 def tracking_uri() -> str:
@@ -38,8 +50,8 @@ def is_server() -> bool:
 
 def ui_address() -> str:
     if is_server():
-        scheme, _, rest = tracking_uri().partition("://")
-        return f"{scheme}://{rest.rpartition('@')[2].rstrip('/')}"  # without any password
+        address, _ = split_userinfo(tracking_uri())
+        return address.partition("?")[0].rstrip("/")  # a link must carry no password or token
     return f"http://127.0.0.1:{os.environ.get('RECOLAB_MLFLOW_PORT', UI_PORT)}"
 
 

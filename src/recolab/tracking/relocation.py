@@ -1,8 +1,14 @@
 """MLflow records absolute paths, so a project that is moved or copied has them written anew."""
 
+import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest.mock import patch
+
+from recolab.databases import copy_database, sqlite_url
+from recolab.tracking import location
 
 PATHS = {
     "experiments": "artifact_location",
@@ -18,13 +24,39 @@ OWN_FOLDERS = """
 """
 
 
-def relocate(database: Path, artifacts: str, tag: str) -> None:
-    """Only experiments that have a run with this tag: the rest of the store is the user's own."""
+def relocate(database: Path) -> None:
+    """Correct the experiments that hold recolab's runs. The rest of the store is the user's own."""
     with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
-        for (old,) in connection.execute(OWN_FOLDERS, {"tag": tag, "new": artifacts}).fetchall():
+        for old in _old_folders(connection):
             for table, column in PATHS.items():
                 connection.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
                     f"WHERE instr({column} || '/', :old || '/') = 1",
-                    {"old": old, "new": artifacts},
+                    {"old": old, "new": location.local_artifacts()},
                 )
+
+
+def is_read_only(database: Path) -> bool:
+    """SQLite writes its journal beside the database, so it needs the folder too."""
+    return not (os.access(database, os.W_OK) and os.access(database.parent, os.W_OK))
+
+
+@contextmanager
+def relocated_for_reading(scratch: Path) -> Iterator[None]:
+    """Read through a corrected copy of the local store, if it has moved and cannot be written."""
+    database, variables = location.local_database(), {}
+    is_local = location.tracking_uri() == location.local_uri()
+    if is_local and database.exists() and is_read_only(database):
+        with closing(sqlite3.connect(database, timeout=20)) as connection:
+            has_moved = bool(_old_folders(connection))
+        if has_moved:
+            copy_database(database, copy := scratch / database.name)
+            relocate(copy)
+            variables["MLFLOW_TRACKING_URI"] = sqlite_url(copy)
+    with patch.dict(os.environ, variables):
+        yield
+
+
+def _old_folders(connection: sqlite3.Connection) -> list[str]:
+    values = {"tag": location.KEY_TAG, "new": location.local_artifacts()}
+    return [folder for (folder,) in connection.execute(OWN_FOLDERS, values)]

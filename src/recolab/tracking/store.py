@@ -4,10 +4,11 @@ Everything goes through a client. MLflow's global run and tracking address are t
 """
 
 import json
+import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -17,19 +18,23 @@ from typing import Any
 
 import mlflow
 import pandas as pd
-from filelock import FileLock
 from mlflow.entities import Dataset, DatasetInput, LoggedModelOutput, Metric, Param
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.types import ParamSchema, ParamSpec
+from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.git_utils import get_git_commit
+from mlflow.utils.rest_utils import http_request
 from sqlalchemy.exc import SQLAlchemyError
 
-from recolab.errors import InputError, RecolabError
+from recolab.databases import provide_database, sqlite_url
+from recolab.errors import InputError, RecolabError, redacting_errors
+from recolab.redaction import redact, redact_logs
 from recolab.tracking import location
-from recolab.tracking.relocation import relocate
+from recolab.tracking.location import KEY_TAG
+from recolab.tracking.relocation import is_read_only, relocate
 
-KEY_TAG = "recolab.key"
 METRICS_AT_ONCE = 900  # MLflow takes 1,000
 # recolab is not among them: it is not on PyPI, where its name could fetch someone else's code.
 MODEL_REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "scipy", "keras", "tensorflow")
@@ -53,13 +58,15 @@ class RunRecord:
 @contextmanager
 def failing_plainly() -> Iterator[None]:
     """A store that is down or full is no fault in the program."""
-    try:
-        yield
-    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
-        cause = str(error).partition("\n")[0]
-        raise RecolabError(
-            f"MLflow's store failed: {cause}\nCheck that it is up and has room, and run again."
-        ) from None
+    with redacting_errors():
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+            cause = redact(str(error)).partition("\n")[0]
+            cure = "Check that it is up and has room, and run again."
+            if "Invalid Host header" in cause:
+                cure = "Start the server with this address among its --allowed-hosts."
+            raise RecolabError(f"MLflow's store failed: {cause}\n{cure}") from None
 
 
 class Store:
@@ -68,18 +75,20 @@ class Store:
         uri = location.tracking_uri()
         self.artifacts: str | None = None
         if uri != location.local_uri():
+            redact_logs()
             try:
                 self.client = mlflow.MlflowClient(uri)
             except MlflowException as error:
                 raise InputError(f"MLflow refuses MLFLOW_TRACKING_URI: {error.message}") from None
             self.client.search_experiments(max_results=1)  # so as to fail before any training
+            if location.is_server():
+                _refuse_old_server(uri)
             return
-        folder = location.local_folder()
-        folder.mkdir(exist_ok=True)
-        self.artifacts = (folder / "artifacts").as_uri()
-        with FileLock(folder / "mlflow.db.lock"):  # two processes cannot create the database
-            self.client = mlflow.MlflowClient(uri)
-            relocate(folder / "mlflow.db", self.artifacts, KEY_TAG)
+        provide_database(database := location.local_database(), "mlflow", _create_database)
+        self.artifacts = location.local_artifacts()
+        self.client = mlflow.MlflowClient(uri)
+        if not is_read_only(database):
+            relocate(database)
 
     @failing_plainly()
     def experiment_id(self, name: str) -> str:
@@ -157,6 +166,23 @@ class Store:
             self.client.log_model_artifacts(model_id, folder)
         self.client.finalize_logged_model(model_id, "READY")
         self.client.log_outputs(run_id, [LoggedModelOutput(model_id, step=0)])
+
+
+def _create_database(database: Path) -> None:
+    SqlAlchemyStore(sqlite_url(database), database.parent.as_uri()).engine.dispose()
+    # The default experiment records a path. MLflow adds it again when it opens the copy.
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute("DELETE FROM experiments")
+
+
+def _refuse_old_server(uri: str) -> None:
+    """An MLflow 2 server takes runs, and would fail only on the first trained model."""
+    reply = http_request(get_default_host_creds(uri), "/version", "GET", raise_on_status=False)
+    if found := re.fullmatch(r"[0-2]\.\d+\S*", reply.text.strip()):
+        raise InputError(
+            f"The server at {location.ui_address()} runs MLflow {found[0]}, and recolab needs "
+            "MLflow 3. Upgrade it, or unset MLFLOW_TRACKING_URI to use a store in this folder."
+        )
 
 
 def git_commit() -> str | None:

@@ -1,0 +1,91 @@
+"""Each project has a Prefect database of its own, and knows its deployments from another's."""
+
+import os
+import subprocess
+import sys
+from http import HTTPStatus
+from pathlib import Path
+
+from httpx import HTTPStatusError
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.exceptions import ObjectNotFound
+from prefect.settings import get_current_settings
+
+from recolab.databases import provide_database, sqlite_url
+from recolab.errors import InputError, RecolabError
+from recolab.files import write_text
+from recolab.redaction import redact_url
+
+FLOWS = ("compare", "retrain", "score", "simulate")
+FOLDER_TAG = "folder:"
+DATABASE_VARIABLE = "PREFECT_SERVER_DATABASE_CONNECTION_URL"
+DIALECT = "sqlite+aiosqlite"
+
+
+def state_folder() -> Path:
+    """Return `.prefect/` in the working directory, which git ignores."""
+    folder = Path(".prefect").resolve()
+    if not (folder / ".gitignore").exists():
+        write_text(folder / ".gitignore", "*\n")
+    return folder
+
+
+def has_configured_database() -> bool:
+    """Tell whether the user has chosen a database in Prefect's settings."""
+    chosen = get_current_settings().server.database.model_fields_set
+    return bool(chosen & {"connection_url", "driver", "password"})
+
+
+def database_variables() -> dict[str, str]:
+    """Return the variables that point a server at this project's database, which is created."""
+    if has_configured_database():
+        return {}
+    provide_database(database := state_folder() / "recolab.db", "prefect", _create_database)
+    return {
+        DATABASE_VARIABLE: sqlite_url(database, DIALECT),
+        "PREFECT_SERVER_MEMO_STORE_PATH": str(database.with_name("recolab.toml")),
+    }
+
+
+def _create_database(database: Path) -> None:
+    command = [sys.executable, "-P", "-m", "prefect", "server", "database", "upgrade", "--yes"]
+    variables = os.environ | {DATABASE_VARIABLE: sqlite_url(database, DIALECT)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        raise RecolabError(f"Prefect could not create its database:\n{done.stdout}{done.stderr}")
+
+
+def read_deployment(flow: str) -> DeploymentResponse | None:
+    """Ask the current server for a flow's deployment. Unlike a health check, this needs a login."""
+    try:
+        with get_client(sync_client=True) as client:
+            return client.read_deployment_by_name(f"{flow}/default")
+    except ObjectNotFound:
+        return None
+    except HTTPStatusError as error:
+        reply, url = error.response, redact_url(str(get_current_settings().api.url))
+        cure = "Check that this is its address, which ends in /api."
+        if needs_login(error):
+            cure = (
+                "It needs a login: set PREFECT_API_AUTH_STRING to its USER:PASSWORD or, for "
+                "Prefect Cloud, run `prefect cloud login`."
+            )
+        raise InputError(
+            f"The Prefect server at {url} answered with status {reply.status_code}. {cure}"
+        ) from None
+
+
+def needs_login(error: Exception) -> bool:
+    refusals = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+    return isinstance(error, HTTPStatusError) and error.response.status_code in refusals
+
+
+def other_project() -> Path | None:
+    """Return the folder whose `recolab up` made the current server's deployments, if not this."""
+    deployment = read_deployment(FLOWS[0])
+    for tag in deployment.tags if deployment else ():
+        folder = Path(tag.removeprefix(FOLDER_TAG))
+        if tag.startswith(FOLDER_TAG) and folder.is_dir() and not folder.samefile(Path.cwd()):
+            return folder
+    return None
