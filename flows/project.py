@@ -8,6 +8,7 @@ from pathlib import Path
 
 from httpx import HTTPStatusError
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
@@ -15,7 +16,10 @@ from prefect.settings import get_current_settings
 from recolab.databases import provide_database, sqlite_url
 from recolab.errors import InputError, RecolabError
 from recolab.files import write_text
+from recolab.pipeline.config import own_experiment
 from recolab.redaction import redact_url
+
+from .parameters import redacted
 
 FLOWS = ("compare", "retrain", "score", "simulate")
 FOLDER_TAG = "folder:"
@@ -76,6 +80,15 @@ def read_deployment(flow: str) -> DeploymentResponse | None:
         ) from None
 
 
+def update_defaults() -> None:
+    """Make the working directory's params.yaml the defaults of the deployment of `compare`."""
+    own = own_experiment()
+    defaults = redacted(own.model_dump(mode="json", exclude_defaults=True)) if own else {}
+    if deployment := read_deployment("compare"):
+        with get_client(sync_client=True) as client:
+            client.update_deployment(deployment.id, DeploymentUpdate(parameters=defaults))
+
+
 def needs_login(error: Exception) -> bool:
     refusals = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
     return isinstance(error, HTTPStatusError) and error.response.status_code in refusals
@@ -83,7 +96,7 @@ def needs_login(error: Exception) -> bool:
 
 def other_project() -> Path | None:
     """Return the folder whose `recolab up` made the current server's deployments, if not this."""
-    deployment = read_deployment(FLOWS[0])
+    deployment = read_deployment("compare")
     for tag in deployment.tags if deployment else ():
         folder = Path(tag.removeprefix(FOLDER_TAG))
         if tag.startswith(FOLDER_TAG) and folder.is_dir() and not folder.samefile(Path.cwd()):

@@ -7,11 +7,9 @@ from typing import Any
 from prefect import serve
 from prefect.types.entrypoint import EntrypointType
 
-from recolab.pipeline.config import own_experiment
 from recolab.redaction import redact_logs
 
 from .compare import compare
-from .parameters import redacted
 from .project import FOLDER_TAG
 from .retrain import retrain
 from .score import score
@@ -20,8 +18,6 @@ from .simulate import simulate
 if __name__ == "__main__":
     redact_logs()
     version, *schedule = sys.argv[1:]
-    own = own_experiment()
-    defaults = own.model_dump(mode="json", exclude_defaults=True) if own else {}
     shared: dict[str, Any] = {
         "name": "default",
         "version": version,  # by which `recolab up` knows these from those of an earlier start
@@ -29,7 +25,7 @@ if __name__ == "__main__":
         "entrypoint_type": EntrypointType.MODULE_PATH,  # a file's path would not survive a wheel
     }
     deployments: list[Any] = [
-        compare.to_deployment(**shared, parameters=redacted(defaults)),
+        compare.to_deployment(**shared),
         retrain.to_deployment(**shared, cron=schedule or None),
         score.to_deployment(**shared),
         simulate.to_deployment(**shared),

@@ -56,6 +56,17 @@ def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monk
         assert not ask(prefect_port, "/api/admin/settings")["server"]["analytics_enabled"]
         assert f"127.0.0.1:{mlflow_port}/#/compare-runs" in up.output()
 
+        # The defaults follow params.yaml, and hold no password.
+        def defaults():
+            return ask(prefect_port, "/api/deployments/name/compare/default")["parameters"]
+
+        Path("params.yaml").write_text("{dataset: log.csv, storage: 's3://ann:secret@bucket'}")
+        assert until(defaults) == {"dataset": "log.csv", "storage": "s3://***@bucket"}
+        Path("params.yaml").write_text("k: none")
+        until(lambda: "The deployment keeps its defaults." in up.output())
+        Path("params.yaml").unlink()
+        until(lambda: not defaults(), 30)
+
         # Retraining is on a schedule, and needs no parameters.
         (schedule,) = ask(prefect_port, "/api/deployments/name/retrain/default")["schedules"]
         assert (schedule["schedule"]["cron"], schedule["active"]) == ("0 3 * * *", True)

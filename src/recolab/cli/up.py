@@ -11,6 +11,7 @@ from typer import Option
 
 from recolab.environment import proxies
 from recolab.errors import InputError
+from recolab.terminal import printable
 from recolab.tracking import location
 
 if TYPE_CHECKING:
@@ -38,12 +39,12 @@ def up(
             raise InputError("--prefect-port and --mlflow-port must differ.")
     from prefect.settings import temporary_settings
 
-    from recolab.flows.project import database_variables, state_folder
+    from recolab.flows.project import database_variables, state_folder, update_defaults
     from recolab.pipeline.config import own_experiment
     from recolab.pipeline.workspace import workspace
 
     schedule = [] if retrain_cron == "never" else [_checked(retrain_cron)]
-    subject = "as params.yaml now says" if own_experiment() else "on the simulated demo"
+    subject = "as params.yaml says" if own_experiment() else "on the simulated demo"
     prefect_ui = f"http://{HOST}:{prefect_port}"
     api_url = f"{prefect_ui}/api"
     environment = {
@@ -55,11 +56,13 @@ def up(
         "MLFLOW_BACKEND_STORE_URI": location.tracking_uri(),
         "RECOLAB_MLFLOW_PORT": str(mlflow_port),
     }
+    next_command = _next_command(api_url)
     print("Starting Prefect and MLflow...", flush=True)
     with (
         suppress(KeyboardInterrupt),
         _only_one(state_folder() / "up.lock"),
         Services(environment | database_variables(), workspace() / "logs") as services,
+        temporary_settings({"api.url": api_url}),
     ):
         services.start("prefect", "recolab.flows.server", str(prefect_port))
         if own_mlflow:
@@ -69,8 +72,9 @@ def up(
             options = ("--workers", "1", "--host", HOST, "--port", str(mlflow_port))
             services.start("mlflow", "mlflow", "server", *options)
         services.wait_for("Prefect", lambda: answers(prefect_port, "/api/health"))
-        with temporary_settings({"api.url": api_url}):
-            _deploy(services, schedule)
+        _deploy(services, schedule)
+        params = _params_text()
+        update_defaults()
         if own_mlflow:
             services.wait_for("MLflow", lambda: answers(mlflow_port, "/health"))
         mlflow_ui = f"http://{HOST}:{mlflow_port}" if own_mlflow else location.ui_address()
@@ -78,13 +82,18 @@ def up(
             f"\nPrefect  {prefect_ui}\nMLflow   {mlflow_ui}\n"
             f"Retrain  {f'any champion at {retrain_cron} (UTC)' if schedule else 'never'}\n\n"
             f"In another shell, compare the models {subject}:\n"
-            f"  {_next_command(api_url)}\n\n"
+            f"  {next_command}\n\n"
             "The leaderboard and its MLflow links will appear here. Ctrl-C stops everything.",
             flush=True,
         )
         while True:
             services.check()
             time.sleep(1)
+            if params != (params := _params_text()):
+                try:
+                    update_defaults()
+                except InputError as error:  # an edit that is half done must not stop the servers
+                    print(printable(f"{error}\nThe deployment keeps its defaults."), flush=True)
     print("Stopped.")
 
 
@@ -116,6 +125,14 @@ def _deploy(services: "Services", schedule: list[str]) -> None:
             for found in map(project.read_deployment, project.FLOWS)
         ),
     )
+
+
+def _params_text() -> bytes | None:
+    from recolab.pipeline.config import PARAMS
+
+    with suppress(OSError):
+        return PARAMS.read_bytes()
+    return None
 
 
 def _checked(cron: str) -> str:

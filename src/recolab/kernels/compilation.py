@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 import numba
+from numba.np.ufunc.parallel import threading_layer
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,7 +56,7 @@ class _ThreadPool:
         """GNU OpenMP's threads do not survive a fork, and it cannot start new ones."""
         self.lock = threading.Lock()  # a thread of the parent may have held the old one
         with suppress(ValueError):  # the parent had not started its threads
-            self.is_lost = numba.threading_layer() == "omp"
+            self.is_lost = threading_layer() == "omp"
 
 
 _pool = _ThreadPool()
@@ -66,7 +67,7 @@ if hasattr(os, "register_at_fork"):  # Windows cannot fork
 @cache
 def _threading_layer() -> str:
     numba.get_num_threads()  # which makes numba choose one
-    return str(numba.threading_layer())
+    return str(threading_layer())
 
 
 def _compile(function: Callable[P, R], parallel: bool, **options: Any) -> Callable[P, R]:

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
@@ -29,9 +30,20 @@ def load_keras() -> Any:
     return keras
 
 
+@cache
+def _first_process() -> int:
+    """Return the id of the process that first used a network. A forked child inherits it."""
+    return os.getpid()
+
+
 @contextmanager
 def in_float32() -> Iterator[None]:
     """Build layers or trace a function in float32, and then restore the user's settings."""
+    if _first_process() != os.getpid():
+        raise InputError(
+            "TensorFlow would hang in this process, which was forked after a network had been "
+            'used. Start the pool with multiprocessing.get_context("spawn").'
+        )
     config = load_keras().config
     with _SETTINGS_LOCK:
         floatx, policy = config.floatx(), config.dtype_policy()
