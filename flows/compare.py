@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from prefect import flow, get_run_logger
-
 from recolab.errors import RecolabError
 from recolab.files import read_json
 from recolab.pipeline import run_folder
@@ -16,12 +14,12 @@ from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.tracking.store import Store
 
 from . import tasks
-from .parameters import takes_keys_of
+from .parameters import redacting_flow, takes_keys_of
 from .runners import Runner, runner
 from .tasks import announce, explain_errors
 
 
-@flow(name="compare", persist_result=False)
+@redacting_flow
 @takes_keys_of(Experiment)
 def compare(**parameters: Any) -> Result:
     """Compare recommenders on one dataset. The default, `demo`, is simulated."""
@@ -59,7 +57,7 @@ def _compare(experiment: Experiment) -> Result:
         raise RecolabError("Every model failed, so there is nothing to report.")
 
     result = tasks.report(plan, run_ids, failed, store)
-    get_run_logger().info(f"\n{result}")
+    tasks.announce_result(result)
     if failed:
         raise ModelsFailedError(result)
     return result

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from prefect import flow, task
+from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from recolab.errors import InputError, RecolabError
@@ -15,11 +15,12 @@ from recolab.production.ruling import Ruling
 from recolab.validation.drift import Limits
 
 from . import tasks
+from .parameters import redacting_flow
 from .runners import Runner, runner
 from .tasks import announce, explain_errors
 
 
-@flow(name="retrain", persist_result=False)
+@redacting_flow
 def retrain(
     name: str | None = None,
     data: str | None = None,

@@ -157,3 +157,15 @@ def test_folds_test_each_row_once_and_part_no_basket(data, task, baskets):
         assert len(known) + len(test) == len(rows)
         assert known.merge(test, on=["user", "basket"]).empty
         assert task == "rating" or set(test["user"]) <= set(known["user"])
+
+
+@pytest.mark.parametrize("split", ["random", "last", "kfold"])
+def test_an_event_that_was_logged_under_two_ids_stays_on_one_side(log, split):
+    twice = pd.concat([log, log]).drop(columns="rating")
+    rows = recolab.read(twice.assign(event_id=range(7, 7 + 3 * len(twice), 3))).rows_for("click", 0)
+    rng = np.random.default_rng(0)
+    kept, held = (
+        fold(rows, "click", rng, 3, 1) if split == "kfold" else hold_out(rows, split, "click", rng)
+    )
+    assert len(kept) + len(held) == len(twice) > len(kept)
+    assert kept.merge(held, on=["user", "item", "time"]).empty

@@ -137,11 +137,12 @@ def test_the_logged_model_loads_and_recommends(result, client, monkeypatch):
 
 
 def test_the_leaderboard_is_a_prefect_artifact(result):
-    from prefect.server.api.server import SubprocessASGIServer
     from prefect.settings import temporary_settings
 
+    from recolab.flows.temporary import temporary_server
+
     with (
-        temporary_settings({"api.url": SubprocessASGIServer().api_url}),
+        temporary_settings({"api.url": temporary_server.api_url}),
         get_client(sync_client=True) as prefect,
     ):
         boards = [json.loads(a.data) for a in prefect.read_artifacts() if a.key == "leaderboard"]

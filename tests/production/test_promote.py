@@ -42,7 +42,8 @@ def test_test_rows_from_their_own_file_are_learned_too(cli, days):
     days[1].drop(days[0].index).to_csv("test.csv", index=False)
     recolab.compare("log.csv", ["ease"], "ranking", test="test.csv", out="given")
     assert cli("promote", "given")[0] == 0
-    assert len(recolab.load("models:/log-ranking@champion").model.data) == len(days[1])
+    learned = recolab.load("models:/log-ranking@champion").model.data
+    assert len(learned) == (days[1]["rating"] >= 3).sum()
 
 
 def test_promoting_again_adds_no_version_and_rollbacks_retrace_the_reigns(cli):

@@ -37,9 +37,9 @@ def test_a_customer_who_came_today_has_a_personal_list_tomorrow(retrain, days):
     assert recolab.load(CHAMPION).recommend(["u125"])["fallback"].all()
     assert "has not changed" in retrain(days[0])
     said = retrain(days[1], "--models", "ease")
-    assert "has not seen 270 of the rows" in said
-    champion = recolab.load(CHAMPION)
-    assert (reigning(), champion.name, len(champion.model.data)) == (2, "ease", len(days[1]))
+    assert "has not seen 220 of the rows" in said
+    champion, n_positives = recolab.load(CHAMPION), (days[1]["rating"] >= 3).sum()
+    assert (reigning(), champion.name, len(champion.model.data)) == (2, "ease", n_positives)
     assert not champion.recommend(["u125"])["fallback"].any()
     assert "has not changed" in retrain(days[1])
     assert not list(Path(".recolab").glob("retrain-*"))
@@ -69,19 +69,29 @@ def test_small_untested_steps_add_up_until_the_user_accepts_them(retrain, days):
 
 def test_a_rolling_window_can_be_accepted_for_good(retrain, days):
     step = days[1].groupby("user").cumcount()
-    refusal = retrain(days[1][step > 0], status=2)
-    assert accepting(refusal) == ("--limit", "max_lost=0.08")
-    retrain(days[1][step > 0], "--models", "ease", *accepting(refusal), "--save-limits")
-    assert "is version 3" in retrain(days[1][step > 1], "--limit", "max_new_items=0.9")
+    without_one, without_two = days[1][step != 5], days[1][~step.isin([5, 6])]  # of the positives
+    refusal = retrain(without_one, status=2)
+    assert accepting(refusal) == ("--limit", "max_lost=0.12")
+    retrain(without_one, "--models", "ease", *accepting(refusal), "--save-limits")
+    limits = "max_new_items=0.9,min_volume=0.8"
+    assert "is version 3" in retrain(without_two, "--limit", limits)
 
 
-def test_a_refusal_tells_how_to_go_on_from_a_champion_in_format_1(retrain, days):
+def test_a_flood_of_low_ratings_is_a_shift_though_none_is_a_positive(retrain, days):
+    flood = days[1].assign(rating=days[1]["rating"].where(days[1].index.isin(days[0].index), 1))
+    assert "max_new_rating_shift" in retrain(flood, status=2)
+
+
+def test_a_refusal_tells_how_to_go_on_from_a_champion_in_format_1(cli, retrain, days):
+    recolab.compare("log.csv", ["ease"], "ranking", positive="all")
+    assert cli("promote", "--name", "shop", "--model", "ease")[0] == 0
     models = Registry()
     recipe = json.loads((version := models.champion("shop")).recipe)
+    recipe["config"]["data"]["positive"] = None
     models.set_recipe(version, json.dumps(recipe | {"format": 1}))
     said = retrain(days[1].drop(columns="rating"), status=2)
     assert "`recolab promote --name shop`" in said
-    assert "is version 2" in retrain(days[1].assign(quantity=2), "--models", "ease")
+    assert "is version 3" in retrain(days[1].assign(quantity=2), "--models", "ease")
     assert json.loads(models.champion("shop").recipe)["config"]["data"]["positive"] == "all"
 
 

@@ -152,9 +152,8 @@ def _id_column(source: Table, role: Role, chosen: str | None, known: pd.Series) 
     matches = {column: count_known(column) for column in candidates}
     best = max(candidates, key=matches.__getitem__)
     if not matches[best]:
-        raise InputError(
-            f"{source.name} has none of the log's {role} ids, such as {known.iloc[0]!r}."
-        )
+        example = f", such as {known.iloc[0]!r}" if role == "item" else ""  # and names no user
+        raise InputError(f"{source.name} has none of the log's {role} ids{example}.")
     if plain(best) == "id":
         for rival in table.columns:
             if rival not in candidates and count_known(rival) >= matches[best]:

@@ -53,7 +53,7 @@ def hold_out(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows that stay, and the rows held out. Cutting what stays again gives validation.
 
-    Only `last` and `new-items` part the rows of a basket.
+    Only `last` and `new-items` part the rows of a basket, and none parts the rows of one event.
     """
     if split == "kfold":  # within a fold, validation is cut at random
         split = "random"
@@ -61,8 +61,9 @@ def hold_out(
         ids, numbers = IdMap.of(rows[NEWCOMERS[split]])
         held = (rng.permutation(len(ids)) < max(round(fraction * len(ids)), 1))[numbers]
         return rows[~held], rows[held]
-    whole = split == "last-basket" or (split != "last" and "basket" in rows)
-    units = _baskets(rows) if whole else np.arange(len(rows))
+    by_basket = split == "last-basket" or (split != "last" and "basket" in rows)
+    units = _baskets(rows) if by_basket else _events(rows, task)
+    whole = by_basket or units.max(initial=-1) < len(rows) - 1
     if split == "time":
         held = _after_one_cut(rows, units, fraction)
     else:
@@ -86,7 +87,7 @@ def fold(
 
     In ranking, each user's rows are dealt round the folds, and a user's only one is in none.
     """
-    units = _baskets(rows) if "basket" in rows else np.arange(len(rows))
+    units = _baskets(rows) if "basket" in rows else _events(rows, task)
     users = pd.factorize(rows["user"])[0][np.unique(units, return_index=True)[1]]
     order = rng.permutation(len(users))
     if task == "ranking":
@@ -124,6 +125,22 @@ def _baskets(rows: pd.DataFrame) -> Ints:
     named = pd.factorize(rows["basket"])[0] if "basket" in rows else np.full(len(rows), -1)
     own = np.where(named >= 0, named, len(rows) + instants)
     numbers: Ints = pd.factorize(pd.factorize(rows["user"])[0] * 2 * len(rows) + own)[0]
+    return numbers
+
+
+def _events(rows: pd.DataFrame, task: Task) -> Ints:
+    """Number the rows from 0, giving one number to those with the same user, item and time.
+
+    One event may be logged twice under two ids, and either row would give the other away.
+    """
+    firsts = np.arange(len(rows))
+    if task != "rating" and "time" in rows and len(rows):  # a pair has only one rating
+        times = rows["time"].to_numpy()
+        same = times[1:] == times[:-1]
+        tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+        keys = [rows[name].array[tied] for name in ("user", "item", "time")]
+        firsts[tied] = pd.Series(tied).groupby(keys, sort=False).transform("first")
+    numbers: Ints = (np.cumsum(firsts == np.arange(len(rows))) - 1)[firsts]
     return numbers
 
 

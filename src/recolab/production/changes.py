@@ -53,12 +53,14 @@ def changes(dataset: Dataset, champion: Recommender, recipe: Recipe, seed: int) 
 
 def _are_new(low: pd.DataFrame, champion: Recommender, recipe: Recipe) -> Bools:
     """Tell which low ratings came after the champion, by their times or by what it has barred."""
+    users, items = champion.numbered(low)
+    new: Bools = users < 0
     if recipe.last_time:
-        return (low["time"] > recipe.last_time).to_numpy()
-    if (barred := champion.rule.disliked) is None:
-        return np.zeros(len(low), bool)
-    pairs = pair_numbers(*champion.numbered(low), barred)
-    return (pairs >= 0) & ~np.isin(pairs, pair_numbers(barred.users, barred.items, barred))
+        new |= (low["time"] > recipe.last_time).to_numpy()
+    if (barred := champion.rule.disliked) is not None:
+        pairs = pair_numbers(users, items, barred)
+        new |= (pairs >= 0) & ~np.isin(pairs, pair_numbers(barred.users, barred.items, barred))
+    return new
 
 
 def _losses(

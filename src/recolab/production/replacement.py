@@ -12,7 +12,8 @@ from recolab.production.unseen import task_rows
 from recolab.recommender import Recommender
 
 ROLES = ("rating", "weight", "label", "time", "basket")  # which a log may have or lack
-MOST_ALTERED = 0.5
+# Of the champion's pairs, beyond those that chance would give; and of the shared pairs' ratings.
+FEWEST_SHARED, MOST_ALTERED = 0.75, 0.3
 
 
 def mismatch(plan: Plan, champion: Recommender, recipe: Recipe) -> str | None:
@@ -29,14 +30,14 @@ def mismatch(plan: Plan, champion: Recommender, recipe: Recipe) -> str | None:
     # rows are each given to another user.
     others = np.where(users < 0, -1, (users + 1) % pairs.rows.n_users)
     shared, by_chance = (np.mean(pairs.count(pairs.places(u, items)) > 0) for u in (users, others))
-    if shared < (1 + by_chance) / 2:
+    if shared < by_chance + FEWEST_SHARED * (1 - by_chance):
         return (
             f"This run is of other data: {plan.label} has only {shared:.0%} of the champion's "
             "pairs of user and item."
         )
     rows = task_rows(champion, dataset, plan.experiment.seed)
     values = pairs.latest(pairs.places_of(rows), values_of(rows, champion.task))
-    if (altered := np.mean(np.abs(values - pairs.values) > 0)) > MOST_ALTERED:
+    if (altered := np.mean(np.abs(values - pairs.values) > 0) / shared) > MOST_ALTERED:
         return f"This run is of other data: {altered:.0%} of the champion's ratings differ in it."
     return None
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from great_expectations.expectations.metadata_types import FailureSeverity
 
-from recolab.data.events import event_keys, shared
+from recolab.data.events import shared
 from recolab.data.meaning import Reading
 from recolab.data.rules import READABLE, Rule
 from recolab.vocabulary import Array, Bools
@@ -18,7 +18,6 @@ FEWEST_USERS_FOR_A_CROWD = 30
 # These rows are read as they should be, but their owner may not expect them.
 WARNINGS = {
     "is_rated_again": "no row repeats a user and item (the rating task keeps the last)",
-    "is_logged_again": "no two different rows have the same user, item and time",
     "is_in_1970": "no time falls in 1970, as a small number does (it still gives an order; see "
     "--time-col and --time-format)",
     "is_of_a_crowd": "no one user has over a fifth of the rows, as a shop's guest account may "
@@ -39,8 +38,6 @@ def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any
     flags, pairs = {}, users * len(item_ids) + items
     if "rating" in rows:
         flags["is_rated_again"] = _repeats(pairs)
-    elif "time" in rows and "weight" not in rows:  # two lines of an order are simply added up
-        flags["is_logged_again"] = _repeats(event_keys(pairs, rows["time"]))
     if "time" in rows:
         flags["is_in_1970"] = (judged.pop("time").dt.year == 1970).to_numpy()
     if len(user_ids) >= FEWEST_USERS_FOR_A_CROWD:
