@@ -7,13 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.data.columns import HEADERLESS_ROLES, HeaderTest
+from recolab.data.columns import HeaderTest
 from recolab.data.formats.table import Table
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
 from recolab.vocabulary import Ints
 
 ROWS_SEARCHED = 100
+USUAL_WIDTH = 4  # of a log with no header: user, item, rating and time
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 ONE_ROW_EACH = "A log needs one row for each user and item"
 
@@ -63,7 +64,7 @@ def refuse_lists(
     headers = [len(row) for row in rows if any(map(is_header, row))]
     is_ids = not any(" " in cell or "." in cell for row in rows for cell in row)
     is_unique = len({row[0] for row in rows}) == len(rows)
-    if is_ids and is_unique and max(lengths) > max(headers, default=len(HEADERLESS_ROLES)):
+    if is_ids and is_unique and max(lengths) > max(headers, default=USUAL_WIDTH):
         raise InputError(
             f"{name} has rows of {min(lengths):,} to {max(lengths):,} values, like a user and then "
             f"all their items. {ONE_ROW_EACH}: give each item a row of its own."
