@@ -82,9 +82,9 @@ def test_a_later_low_rating_withdraws_a_positive():
     ],
 )
 def test_the_middle_is_that_of_the_scale(ratings, options, kept):
-    rows = frame(*((0, str(rating), rating) for rating in ratings))
+    rows = frame(*((0, f"rated {rating}", rating) for rating in ratings))
     listed = recolab.fit("popular", recolab.read(rows, **options)).recommend(["stranger"])
-    assert set(listed["item"]) == set(map(str, kept))
+    assert set(listed["item"]) == {f"rated {rating}" for rating in kept}
 
 
 def test_ratings_that_look_like_counts_are_refused_with_the_options_that_settle_it():
@@ -93,6 +93,7 @@ def test_ratings_that_look_like_counts_are_refused_with_the_options_that_settle_
     with pytest.raises(InputError, match=r"may be counts.*--weight-col.*--positive all"):
         recolab.fit("popular", rows)
     assert len(recolab.fit("popular", recolab.read(rows, positive="all")).items) == 500
+    assert recolab.fit("bias", rows).rule.positive is None
 
 
 @pytest.mark.parametrize("positive", [None, 4])

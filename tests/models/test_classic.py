@@ -237,7 +237,8 @@ def test_a_rating_model_uses_a_historys_low_and_missing_ratings(log):
 
 def test_poisson_survives_heavy_tailed_counts():
     train, test = noisy_low_rank(lambda rng, f: rng.poisson(np.minimum(np.exp(2 + 3 * f), 350_000)))
-    model = recolab.fit("pmf", train, n_factors=4, likelihood="poisson", epochs=20)
+    counts = recolab.read(train, rating_range=(0, 400_000))
+    model = recolab.fit("pmf", counts, n_factors=4, likelihood="poisson", epochs=20)
     assert stats.spearmanr(model.predict(test), test["rating"]).statistic > 0.5
 
 

@@ -184,7 +184,8 @@ def test_a_wrong_context_is_refused_or_ignored_aloud(showings):
         recolab.fit("popular", showings).recommend([1], context={"hour": 8})
 
 
-def test_clicks_are_chances_and_only_a_clicked_item_is_seen(showings):
+def test_clicks_are_chances_and_only_a_clicked_item_is_seen():
+    showings = recolab.read(planted_showings(12_000), context_cols="hour")
     model, rows = recolab.fit("fm", showings, "click"), showings.interactions
     matched = rows["item"].str.startswith("tea") == (rows["hour"] == 8)
     chances = pd.Series(model.predict(rows)).groupby(matched).mean()

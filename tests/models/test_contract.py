@@ -170,6 +170,7 @@ ODD_LOGS = {
 def test_a_classic_model_copes_with_a_degenerate_log(name, task, rows):
     settings = {"members": CLASSIC_MEMBERS[task]} if name == "blend" else {}
     data = rows.assign(label=1) if task == "click" else rows
+    data = recolab.read(data, rating_col="rating", positive=None if task == "click" else "all")
     recommender = recolab.fit(name, data, task=task, **settings)
     assert np.isfinite(recommender.predict(rows)).all()
     lists = recommender.recommend(rows["user"].unique(), k=2)

@@ -40,7 +40,9 @@ def page(request, result):
 def test_it_is_one_file_and_users_text_stays_text(page, result):
     assert [url for url in page.happenings if not url.startswith("data:")] == [page.url]
     assert MARKUP in page.inner_text("h1")
-    assert f"User {MARKUP}" in page.inner_text("body")
+    assert f"{MARKUP}long" in page.inner_text("body")
+    assert "User A" in page.inner_text("body")
+    assert f"{MARKUP}u" not in page.inner_text("body")  # no user is named
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate(
         "[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))"

@@ -42,8 +42,15 @@ def rule_for(dataset: Dataset, task: Task, train: pd.DataFrame) -> str | None:
         return None
     if task != "click" and dataset.positive == EVERY_RATING:
         return None
-    value = np.format_float_positional(middle(dataset, task, train), trim="-")
+    bar = middle(dataset, task, train)
+    if task == "rating" and _look_like_counts(train, bar, dataset):
+        return None  # only the fallback would use the rule, and to it every count is an event
+    value = np.format_float_positional(bar, trim="-")
     return f"rating{'>' if task == 'click' else '>='}{value}"
+
+
+def _look_like_counts(train: pd.DataFrame, bar: float, dataset: Dataset) -> bool:
+    return not dataset.rating_range and (train["rating"] < bar).mean() > MOST_BELOW_THE_MIDDLE
 
 
 def column_of(rule: str | None, table: pd.DataFrame) -> str | None:
@@ -89,7 +96,7 @@ def _check_share(train: pd.DataFrame, rule: str, dataset: Dataset, task: Task) -
             f"{dataset.name}: no training row has {rule}, so there is no positive to learn from. "
             "--positive says what a positive is."
         )
-    if task == "ranking" and low > MOST_BELOW_THE_MIDDLE and not dataset.rating_range:
+    if task == "ranking" and _look_like_counts(train, middle(dataset, task, train), dataset):
         raise InputError(
             f"{dataset.name}: only {1 - low:.0%} of the rows have {rule}, the middle of the scale, "
             "so these ratings may be counts. If they are, name their column with --weight-col. If "

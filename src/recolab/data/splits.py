@@ -138,8 +138,9 @@ def _events(rows: pd.DataFrame, task: Task) -> Ints:
         times = rows["time"].to_numpy()
         same = times[1:] == times[:-1]
         tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
-        keys = [rows[name].array[tied] for name in ("user", "item", "time")]
-        firsts[tied] = pd.Series(tied).groupby(keys, sort=False).transform("first")
+        keys = ["user", "item", "time"]
+        events = rows[keys].iloc[tied].assign(place=tied).groupby(keys, sort=False)
+        firsts[tied] = events["place"].transform("first")
     numbers: Ints = (np.cumsum(firsts == np.arange(len(rows))) - 1)[firsts]
     return numbers
 

@@ -13,7 +13,7 @@ from recolab.recommender import Recommender
 
 ROLES = ("rating", "weight", "label", "time", "basket")  # which a log may have or lack
 # Of the champion's pairs, beyond those that chance would give; and of the shared pairs' ratings.
-FEWEST_SHARED, MOST_ALTERED = 0.75, 0.3
+FEWEST_SHARED, MOST_ALTERED = 0.5, 0.3
 
 
 def mismatch(plan: Plan, champion: Recommender, recipe: Recipe) -> str | None:

@@ -128,7 +128,10 @@ def _detect(text: bytes, separator: str | None) -> tuple[str, str | None]:
     )
     found = ((dialect and dialect.delimiter) or "").replace(UNIT_SEPARATOR, "::")
     escapes = dialect and dialect.escapechar == "\\" and ESCAPED_QUOTE in sample
-    return separator or found or ",", "\\" if escapes else None
+    # Odd quotes in the values can leave the sniffer undecided, and the first line seldom has any.
+    first = sample.partition(b"\n")[0]
+    commonest = max(offered or ",", key=lambda mark: first.count(mark.encode()))
+    return separator or found or commonest, "\\" if escapes else None
 
 
 def _regular(text: bytes, separator: str) -> bytes:
