@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import recolab
+from recolab.data.splits import labelled
 from recolab.evaluation.training import Selection, Training
 from recolab.evaluation.tuning import best_of, next_trial
 from recolab.models import registry
@@ -12,7 +13,8 @@ EVERY = [(name, task) for name in registry.MODELS for task in registry.model_cla
 
 def untrained(name, task, log):
     data, config = recolab.read(log), registry.configure(name, task, {})
-    return Training(name, task, config, data, seed=0).untrained(data.rows_for(task, 0)).model
+    (rows,) = labelled([data.rows_for(task, 0)], data, task, "random", seed=0)
+    return Training(name, task, config, data, seed=0).untrained(rows).model
 
 
 def search(model, select, count, free=None):
