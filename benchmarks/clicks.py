@@ -24,7 +24,7 @@ def main() -> None:
         "ml-1m",
         where="rating!=3",
         positive=4,
-        user_features="age,gender,occupation",
+        user_features="age,gender,occupation:number",
         item_features="genres,year",
     )
     rng = np.random.default_rng([0, 1])

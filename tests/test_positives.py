@@ -196,3 +196,35 @@ def test_a_penalty_that_leaves_every_score_at_0_is_an_error(reviews, name, penal
     settings = {"epochs": 100} if name == "ials" else {}
     with pytest.raises(TrainingError, match="regularization"):
         recolab.fit(name, reviews, regularization=penalty, **settings)
+
+
+@pytest.mark.parametrize("header", ["rating_stars", "customer_review_rating", "Overall Score"])
+def test_the_rule_holds_under_other_headers_and_beside_a_label(reviews, header):
+    rows = reviews.rename(columns={"rating": header})
+    for log in (rows, reviews.assign(clicked=1)):
+        assert not recolab.fit("popular", log).recommend(["x"])["item"].isin(HATED).any()
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        {"item": [100, 101, 101], "rating": [5, 5, 1]},
+        {"item": [100, 101], "rating": ["", "1,5"]},
+        {"variant_id": [100, 101], "product_rating": [5, 1]},
+        {"item": [100, 101], "rating": [5, 1], "label": 1, "delivery": "01/06/2024"},
+    ],
+)
+def test_a_history_reads_alike_however_it_is_written(log, history):
+    model = recolab.fit("ease", log)
+    plain = model.recommend(history=pd.DataFrame({"item": [100, 101], "rating": [5, 1]}))
+    pd.testing.assert_frame_equal(model.recommend(history=pd.DataFrame(history)), plain)
+
+
+def test_everyone_in_a_history_gets_a_list(log):
+    history = pd.DataFrame({"account_id": ["guest", "1", "2"], "item": 100, "qty": [1, -1, 1]})
+    lists = recolab.fit("ease", log).recommend(history=history, k=1)
+    assert lists[["user", "fallback"]].to_numpy().tolist() == [
+        ["guest", False],
+        ["1", True],
+        ["2", False],
+    ]

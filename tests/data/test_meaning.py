@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -164,3 +165,24 @@ def test_an_excluded_item_is_in_no_list_even_if_the_item_table_has_it():
     Path("items.csv").write_text("item,title\nA,Lamp\nB,Mug\nPOST,Postage\n")
     data = read_text(ORDERS, exclude_items="POST", items="items.csv")
     assert set(recolab.fit("popular", data).recommend([7, 8, "new"])["item"]) == {"A", "B"}
+
+
+def test_the_only_dates_are_the_time_and_long_codes_are_not():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"user": np.arange(200) % 20, "item": np.arange(200) % 37})
+    rows["session"] = rng.integers(10**9, 2 * 10**9, 200)
+    assert "time" not in recolab.read(rows).interactions
+    times = pd.Series(pd.date_range("2024-05-13", periods=200, freq="37min"))
+    for spelling in ("%b %d, %Y at %I:%M %p", "%d/%b/%Y:%H:%M:%S +0000", "%Y%m%dT%H%M%SZ"):
+        found = recolab.read(rows.assign(when=times.dt.strftime(spelling))).interactions
+        assert list(found["time"]) == list(times)
+    found = recolab.read(rows.assign(created=times, modified=times + pd.Timedelta(days=1)))
+    assert list(found.interactions["time"]) == list(times)
+
+
+def test_a_placeholder_is_found_among_mostly_numbers_and_in_tables():
+    users = [*map(str, range(1, 60)), "admin", "NULL", "Guest Checkout"]
+    items = pd.DataFrame({"item": ["1", "2", "NULL", "All"], "genre": list("abab")})
+    data = recolab.read(pd.DataFrame({"user": users, "item": 1}), items=items)
+    assert set(users) - set(data.interactions["user"]) == {"NULL", "Guest Checkout"}
+    assert len(data.items) == 2

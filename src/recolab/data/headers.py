@@ -46,7 +46,7 @@ NAMES = {
     ),
     "rating": (
         "ratings?|stars|(star|book)rating",
-        "score|overall",
+        "score|overall(score)?",
         f"({_USER}|my|review|overall)(rating|stars)|reviewscore"
         r"|(rating|stars)(value|score|given|(outof)?\d+(to\d+)?)",
     ),
@@ -95,9 +95,19 @@ HINTS = {
     # Such a "time" may as well be a duration.
     "time": (
         f"({_OTHER_EVENT}|{_COUNTED}|start|{_ZONE_OR_UNIT})(time|{_DATE})"
-        f"|time({_OTHER_EVENT}|{_ZONE_OR_UNIT})|started(at|on)",
+        f"|time({_OTHER_EVENT}|{_ZONE_OR_UNIT})|started(at|on)|{_DONE}",
     ),
 }
+# The weakest hint is one of these words anywhere, unless another makes the column a summary.
+MEASURE_WORDS = {
+    "rating": {"rating", "star", "stars"},
+    "weight": {"qty", "quantity"},
+    "label": {"click", "clicked"},
+}
+NO_MEASURE = re.compile(
+    "avg|average|mean|min|max|count|cnt|rate|prob|predicted|previous|prev|stock|hand|available"
+    "|returned|refunded|id|date|time|at|position|rank"
+)
 # An `order_item_id` numbers the lines of an order, and a `seller_user_id` is not who bought.
 OTHER_PARTIES = {"order", "line", "cart", "invoice", "seller", "vendor", "author", "owner"}
 # A date with one of these words describes a user or an item, and not what the user did.
@@ -131,7 +141,11 @@ def hint_rank(header: object, role: str) -> int | None:
     if OTHER_PARTIES.intersection(words):
         return None
     starts = range(len(words) if role in ("user", "item") and is_id(header) else 1)
-    return _first_match(HINTS.get(role, ()), ["".join(words[start:]) for start in starts])
+    hints = HINTS.get(role, ())
+    rank = _first_match(hints, ["".join(words[start:]) for start in starts])
+    if rank is None and MEASURE_WORDS.get(role, set()).intersection(words):
+        return None if any(map(NO_MEASURE.fullmatch, words)) else len(hints)
+    return rank
 
 
 def role_of(header: object) -> str | None:

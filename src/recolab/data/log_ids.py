@@ -12,14 +12,17 @@ from recolab.errors import InputError
 from recolab.vocabulary import Bools, Ints
 
 PLACEHOLDER = (
-    r"(?i)[(<\[]?(null|none|nil|nan|#?n/?a|undefined|unknown|missing|empty|blank|deleted|guest"
-    r"|anon|anonymous|unassigned|not[ _]?(set|available|applicable|provided))[)>\]]?"
+    r"(?i)[(<\[]?(null|none|nil|nan|#?n[/.]?a\.?|#ref!|undefined|unknown|missing|empty|blank"
+    r"|deleted|guest|anon|anonymous|unassigned|other|no[ _](user|item|id)"
+    r"|not[ _]?(set|available|applicable|provided))"
+    r"([ _](user|customer|checkout|item|product))?[)>\]]?"
     r"|\\N|\?|-+|-1|0[0-]*"
 )
 FEWEST_TO_COMPARE = 5  # ids, to tell how frequent an id usually is
 FAR_MORE = 4
 FEWEST_ROWS = 10  # of a value that is far more frequent than others
 SAMPLED_ROWS = 20_000
+NEARLY_ALL = 0.95  # of the ids, as an "admin" may stand among numbers too
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,10 @@ def _placeholders(keys: pd.Series, counts: Ints, header: str, role: str) -> Bool
     is_number = keys.str.fullmatch(r"-?\d+").to_numpy(bool)
     # With both 7 and 007 among them, ids are text, and NA may be one too.
     among_numbers = len(others) > 1 and bool(
-        others.str.fullmatch(PLAIN_INTEGER.pattern).all()
+        (
+            others.str.fullmatch(PLAIN_INTEGER.pattern).mean() > NEARLY_ALL
+            and not others.str.match(r"0\d").any()
+        )
         or (is_number[is_other].all() and others.str.len().nunique() == 1)
     )
     found = ~is_number & among_numbers
@@ -79,7 +85,8 @@ def _placeholders(keys: pd.Series, counts: Ints, header: str, role: str) -> Bool
         is_counted = (keys == "0").to_numpy() & among_numbers
         usual = np.where(is_counted, other_counts.max(), np.quantile(other_counts, 0.9))
         found |= (counts > FAR_MORE * usual) & (counts >= FEWEST_ROWS)
-    return np.asarray(suspects & found)
+    spellings = keys[suspects].str.casefold()  # null is no id where NULL is none
+    return np.asarray(keys.index.isin(spellings.index[spellings.isin(spellings[found[suspects]])]))
 
 
 def _refuse_lists(cells: pd.Series) -> None:

@@ -38,7 +38,7 @@ def rule_for(dataset: Dataset, task: Task, train: pd.DataFrame) -> str | None:
         return dataset.positive
     if "rating" not in train or train["rating"].isna().all():
         return None
-    if "label" in dataset.interactions and task != "rating":
+    if "label" in dataset.interactions and task == "click":
         return None
     if task != "click" and dataset.positive == EVERY_RATING:
         return None
@@ -81,7 +81,9 @@ def with_labels(parts: list[pd.DataFrame], dataset: Dataset, task: Task) -> list
     for rows in parts:
         # Only a given test file can have ratings where the training rows have none.
         rule = rule_for(dataset, task, parts[0] if "rating" in parts[0] else rows)
-        if rule and "rating" in rows and "label" not in rows:
+        # In ranking, rows labelled 0 have gone, and a low rating may be among the rest.
+        is_open = "label" not in rows or (task == "ranking" and dataset.positive is None)
+        if rule and "rating" in rows and is_open:
             rows = rows.assign(label=is_positive(rule, rows).astype(np.int8))
             if not labelled:
                 _check_share(rows, rule, dataset, task)

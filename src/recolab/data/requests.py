@@ -1,5 +1,6 @@
 """What a trained model is given later: a history, a context, or newcomers' attributes."""
 
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,14 +10,16 @@ import pandas as pd
 
 from recolab.data import attributes, kinds, positives
 from recolab.data.catalogue import Catalogue
-from recolab.data.columns import plain, role_of, some_of
+from recolab.data.columns import NO_COLUMN, plain, plainest, role_of, some_of
 from recolab.data.context import stored_as, with_time_parts
 from recolab.data.dataset import without_returned
 from recolab.data.encoding import Encoded, Encoder
 from recolab.data.formats.table import Table
+from recolab.data.headers import hint_rank
 from recolab.data.ids import as_ids, id_key, id_keys
 from recolab.data.options import DataOptions
 from recolab.data.reading import read
+from recolab.data.values import parse_ids, plain_cells
 from recolab.errors import FallbackWarning, InputError
 from recolab.schema import suggest
 from recolab.vocabulary import Role
@@ -27,39 +30,44 @@ ANONYMOUS = "(new user)"
 LISTED_VALUES = 3
 # A history is too short to show its scale: its ratings may all be the same, or all be low.
 ANY_SCALE = (-1e30, 1e30)
+ON_AMOUNTS = re.compile(r"(rating|weight)[<>=!]+[-+\d., ]+")  # such a rule needs parsed numbers
 
 
 def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd.DataFrame]:
     """Return who is asking, and their rows, oldest first.
 
-    Each row has a label: its own, or else the one that the model's rule for positives gives it.
+    Each row has a label, which is 1 if both its own and the model's rule make it a positive.
     """
     if not isinstance(history, pd.DataFrame):
         raise InputError('A history is a DataFrame, as in pd.DataFrame({"item": [1, 2]}).')
     if history.empty:
         return as_ids(ANONYMOUS), pd.DataFrame(columns=["user", "item", "label"], dtype=float)
-    roles = set(map(role_of, history.columns))
-    if "item" not in roles:
+    headers = list(map(str, history.columns))
+    users, items, times = (
+        plainest(headers, role) or plainest(headers, role, hint_rank)
+        for role in ("user", "item", "time")
+    )
+    if not items:
         raise InputError("A history needs a column named item.")
-    if "user" not in roles:
-        history = history.assign(user=ANONYMOUS)
-    judged = positives.column_of(rule, history)
-    if not any(role_of(column) == "label" and column != judged for column in history.columns):
+    if not users:
+        history, users = history.assign(user=ANONYMOUS), ["user"]
+    # Whoever asks gets a list, even a "guest" or one whose rows are all set aside.
+    askers, asking = pd.factorize(parse_ids(plain_cells(history[users[0]]), typed=True))
+    history = history.assign(**{users[0]: pd.Series(askers + 1, history.index).where(askers >= 0)})
+
+    is_on_amounts = bool(ON_AMOUNTS.fullmatch(rule or ""))
+    if not is_on_amounts and (judged := positives.column_of(rule, history)):
         labels = positives.is_positive(rule, history)
-        if judged and _would_be_misread(history[judged]):
+        if role_of(judged) in ("rating", "weight", "label"):  # in name only
             history = history.drop(columns=judged)
-        history = history.assign(label=labels)
-    dataset = read(history, order="file", max_set_aside=1, rating_range=ANY_SCALE)
-    rows = without_returned(dataset.in_order(seed=0))
-    rows = rows if "label" in rows else rows.assign(label=1)
-    return dataset.interactions["user"].drop_duplicates().reset_index(drop=True), rows
-
-
-def _would_be_misread(judged: pd.Series) -> bool:
-    """The column that a rule judges holds no 0/1 labels and, if it holds words, no amounts."""
-    has_words = pd.to_numeric(judged, errors="coerce").isna().all()
-    role = role_of(judged.name)
-    return role == "label" or (role in ("rating", "weight") and bool(has_words))
+        if "label" not in map(role_of, history.columns):
+            history = history.assign(label=labels)
+    options: dict[str, Any] = {"time_col": None if times else NO_COLUMN, "rating_range": ANY_SCALE}
+    rows = without_returned(read(history, order="file", max_set_aside=1, **options).in_order(0))
+    positive = positives.is_positive(rule if is_on_amounts else None, rows)
+    return pd.Series(asking), rows.assign(
+        user=asking[rows["user"].to_numpy() - 1], label=positive & (rows.get("label", 1) == 1)
+    )
 
 
 def read_context(given: Context, n_rows: int, encoder: Encoder) -> tuple[Encoded | None, list[str]]:

@@ -24,14 +24,16 @@ NEARLY_ALL = 0.9
 WIDEST_HEADERLESS = 8
 MOST_KINDS_OF_EVENT = 8
 MOST_STARS = 11  # a scale from 0 to 10
+EARLIEST_START = 0.7  # of a log's last count since 1970, which allows some 15 years
 FEWEST_REPEATS = 20  # of an id, to tell whether a column describes it
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DAY = (
     r"(?i:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d"
-    rf"|\d\d\.\d\d\.\d\d|([a-z]+,? )?(\d\d?[- ]{_MONTH}|{_MONTH}\.? \d\d?),?[- ]\d\d(\d\d)?)"
+    rf"|\d\d\.\d\d\.\d\d|([a-z]+,? )?(\d\d?[-/ ]{_MONTH}|{_MONTH}\.? \d\d?(st|nd|rd|th)?)"
+    r",?[-/ ]\d\d(\d\d)?)"
 )
-DATE = rf"{DAY}([ T,]+\d\d?:\d\d.*)?"
+DATE = rf"{DAY}(([ T,]+|:| at )\d\d?:\d\d.*|:\d\d:\d\d.*)?|(19|20)\d{{6}}[ T]\d\d:?\d\d.*"
 # 20240531, or the seconds (or milli-, micro- or nanoseconds) since 1970 of the years 1989 to 2039.
 DATE_AS_NUMBER = (
     r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?|([6-9]|1\d|2[01])\d{8}(\d{3}){0,3}(\.\d+)?"
@@ -124,7 +126,8 @@ def _by_header(
         dates = [c for c in free() if _may_be_times(c, sample[c]) and varies(c)]
         named = plainest(dates, "time") or plainest(free(), "time")
         dates = [column for column in free(spare_context=True) if column in dates]
-        assign("time", named or plainest(dates, "time", headers.hint_rank) or dates)
+        written = [column for column in dates if _holds(sample[column], DATE)]
+        assign("time", named or plainest(dates, "time", headers.hint_rank) or written or dates)
     return roles
 
 
@@ -183,7 +186,14 @@ def _holds(cells: pd.Series, pattern: str) -> bool:
 def _may_be_times(header: str, cells: pd.Series) -> bool:
     if headers.LIFE_EVENTS.search(plain(header)):
         return False
-    return _holds(cells, DATE if headers.is_id(header) else f"{DATE}|{DATE_AS_NUMBER}")
+    if _holds(cells, DATE):
+        return True
+    if headers.is_id(header) or not _holds(cells, DATE_AS_NUMBER):
+        return False
+    # Phone numbers and random codes have as many digits, but would span many decades.
+    numbers = pd.to_numeric(cells.astype("str"), errors="coerce")
+    is_hinted = headers.hint_rank(header, "time") is not None
+    return is_hinted or bool(numbers.min() > EARLIEST_START * numbers.max())
 
 
 def _can_be(role: str, cells: pd.Series) -> bool:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from recolab.data import kinds, values
 from recolab.data.ids import id_key, id_keys
+from recolab.data.log_ids import PLACEHOLDER
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
 from recolab.vocabulary import Ints, Kind
@@ -29,6 +30,7 @@ def footers(ids: pd.Series, cells: pd.DataFrame, known: Collection[str]) -> pd.S
     is_footer &= len(cells) > 1
     is_bare = cells.isna().all(axis="columns") & bool(len(cells.columns))
     doubtful = labels.str.contains(rf"\b(?:{TOTAL})\b") | is_bare
+    doubtful |= labels.str.fullmatch("all") | keys.str.fullmatch(PLACEHOLDER)
     is_footer |= is_bare & keys.str.fullmatch(r"[-=_*`~]+")
     if is_number[~doubtful & ~is_footer].mean() == 1:  # as "Toys Total" or "(48 rows)" may be
         is_footer |= doubtful & ~keys.str.fullmatch(r"[A-Za-z]*[-_]?\d+")

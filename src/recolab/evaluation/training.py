@@ -159,11 +159,11 @@ class Training:
 
     def _skipped(self, rows: pd.DataFrame) -> pd.DataFrame | None:
         """Return the events that are no positives: shown and not chosen, or rated low."""
-        if self.task == "ranking" and "label" in self.dataset.interactions:
-            return self.dataset.skipped_up_to(rows)
-        if self.task == "rating" or "label" not in rows or self.dataset.draws_negatives:
+        is_drawn = self.task == "click" and self.dataset.draws_negatives
+        if self.task == "rating" or "label" not in rows or is_drawn:
             return None
-        return rows[rows["label"] == 0]
+        earlier = self.dataset.skipped_up_to(rows) if self.task == "ranking" else None
+        return pd.concat([earlier, rows[rows["label"] == 0]])
 
     def _sample(self, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
         """The same users for every model, and few enough to score after every epoch.

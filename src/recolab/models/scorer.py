@@ -108,7 +108,12 @@ class Scorer:
         if self.model.task != "rating" and not positive.all():
             low = known & ~positive & ~np.isnan(ratings)
             queries = self._disliking(queries, askers[low], items[low])
-            known &= positive | (low & self._learns_low_ratings)
+            if self._learns_low_ratings:
+                known &= positive | low
+            else:  # of a request's ratings of one item, the last decides
+                pairs = askers.astype(np.int64) * (self.n_items + 1) + items
+                rated = pd.Series(np.where(low | positive, low, np.nan)).groupby(pairs)
+                known &= positive & (rated.transform("last") != 1).to_numpy()
         past = queries.histories
         ratings, weights = np.nan_to_num(ratings, nan=liked), np.nan_to_num(weights, nan=usual)
         histories = Histories.group(

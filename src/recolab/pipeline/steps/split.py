@@ -10,6 +10,7 @@ import pandas as pd
 from recolab.data import positives, splits
 from recolab.data.dataset import Dataset
 from recolab.data.ids import id_keys
+from recolab.data.options import EVERY_RATING
 from recolab.errors import InputError
 from recolab.files import write_json
 from recolab.vocabulary import SplitName, Task
@@ -118,7 +119,9 @@ def split(
     if task == "click":
         facts["clicks"] = {part: int(table["label"].sum()) for part, table in parts.items()}
         facts["negatives"] = dataset.negatives if dataset.draws_negatives else 0
-    by_rating = "label" not in dataset.interactions and positives.rule_for(dataset, task, train)
+    by_rating = dataset.positive in (None, EVERY_RATING) and positives.rule_for(
+        dataset, task, train
+    )
     if task != "rating":
         facts["threshold"] = positives.middle(dataset, task, train) if by_rating else None
     write_json(out / "split.json", facts)
