@@ -13,6 +13,7 @@ from recolab.data.columns import (
     plainest,
 )
 from recolab.data.conditions import NUMBER, Condition
+from recolab.data.dates import MONTHS
 from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
 from recolab.data.kinds import named_columns
@@ -27,7 +28,7 @@ MOST_STARS = 11  # a scale from 0 to 10
 EARLIEST_START = 0.7  # of a log's last count since 1970, which allows some 15 years
 FEWEST_REPEATS = 20  # of an id, to tell whether a column describes it
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = f"({MONTHS})[a-z]*"
 DAY = (
     r"(?i:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d"
     rf"|\d\d\.\d\d\.\d\d|([a-z]+,? )?(\d\d?[-/ ]{_MONTH}|{_MONTH}\.? \d\d?(st|nd|rd|th)?)"

@@ -13,7 +13,7 @@ from recolab.vocabulary import Task
 
 CHOSEN, BETTER, LEVEL_WITH, WORSE = "chosen", "better", "no clear difference", "worse"
 # A lead is beyond the luck of a seed if it exceeds both this many half-widths of its interval and
-# this share of the chosen model's score. Seeds move the measured models by far less.
+# this share of the chosen model's score.
 SEED_HALF_WIDTHS = 2
 SEED_SHARES: dict[Task, float] = {"rating": 0.02, "ranking": 0.15, "click": 0.02}
 

@@ -4,45 +4,32 @@ The scores of a few seeds show how much of a small lead is the luck of training.
 """
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from recolab.data.dataset import Dataset
 from recolab.errors import TrainingError
-from recolab.evaluation.progress import progress_bar
 from recolab.evaluation.protocols import protocol
 from recolab.evaluation.tallies import tallies
-from recolab.evaluation.training import Training
-from recolab.evaluation.tuning import best_of
 from recolab.models.config import Config
+from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.steps.evaluate import TALLIES
 from recolab.pipeline.steps.split import Parts
-from recolab.pipeline.steps.train import load_trials, rules_of
-from recolab.vocabulary import Task
+from recolab.pipeline.steps.train import rules_of, train
+from recolab.recommender import Recommender
 
 
-def reseed(
-    out: Path,
-    validated: Path,
-    split: Path,
-    task: Task,
-    model: str,
-    config: Config,
-    allow_seen: bool,
-    metric: str,
-    k: int,
-    seed: int,
-    trials: list[Path],
-) -> None:
-    parts, dataset = Parts.load(split), Dataset.load(validated / "dataset")
-    rules, tried = rules_of(split, k), load_trials(trials)
-    if (best := best_of(tried, metric)) is not None:
-        config = config.model_copy(update=tried[best].settings)
-    with progress_bar(f"{task}/{model} with seed {seed}") as progress:
-        training = Training(model, task, config, dataset, seed, allow_seen, progress)
+def reseed(out: Path, split: Path, config: Config, metric: str, k: int, **others: Any) -> None:
+    """Take the arguments of `train`, which makes the model as it would for a further repeat."""
+    if isinstance(config, HybridConfig):  # the ablation has no part in a close call
+        config = config.model_copy(update={"ablation": False})
+    with TemporaryDirectory(dir=out) as scratch:
+        trained = Path(scratch)
         try:
-            epochs = training.select(parts.train, parts.validation, metric, rules).epochs
-            recommender = training.fit(parts.known, epochs)
+            train(trained, split=split, config=config, metric=metric, k=k, is_repeat=True, **others)
         except TrainingError:  # the seed has no score, and the first seed's model still stands
             return
-    judge = protocol(recommender, parts.targets(task, allow_seen), rules)
-    table = tallies({metric: judge.estimates()[metric]}, judge.user_ids, seed)
+        recommender = Recommender.load(trained / "model")
+    rows = Parts.load(split).targets(recommender.task, recommender.allow_seen)
+    judge = protocol(recommender, rows, rules_of(split, k))
+    table = tallies({metric: judge.estimates()[metric]}, judge.user_ids, recommender.model.seed)
     table.to_parquet(out / TALLIES, index=False)

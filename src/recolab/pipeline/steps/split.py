@@ -119,10 +119,9 @@ def split(
     if task == "click":
         facts["clicks"] = {part: int(table["label"].sum()) for part, table in parts.items()}
         facts["negatives"] = dataset.negatives if dataset.draws_negatives else 0
-    by_rating = dataset.positive in (None, EVERY_RATING) and positives.rule_for(
-        dataset, task, train
-    )
     if task != "rating":
+        is_implied = dataset.positive in (None, EVERY_RATING)
+        by_rating = is_implied and positives.rule_for(dataset, task, train)
         facts["threshold"] = positives.middle(dataset, task, train) if by_rating else None
     write_json(out / "split.json", facts)
 
