@@ -1,78 +1,88 @@
-# Each stage runs one step of src/recolab/pipeline/steps, the same steps as the Prefect flow.
+# Each stage runs the same steps as the Prefect flow, configured by params.yaml.
+# `recolab upgrade` writes these stages again, and keeps any of your own.
 stages:
-  # Fills data/ if it is absent and checks it against data.dvc. Later stages depend on its stamp:
-  # a dependency on data/ itself would make DVC demand a remote on a fresh clone.
+  # Its stamp holds the hash of every file that params.yaml names, and later stages depend on that.
   download:
     cmd: recolab stage download
     always_changed: true
-    params: [dataset]
+    params: [dataset, test]
     outs: [build/source.json]
+    meta: {recolab_format: 2}
 
+  # A hash of the code that each later stage runs, so that a change reruns only what it affects.
+  code:
+    cmd: recolab stage code
+    always_changed: true
+    outs: [build/code]
+
+  # Later stages depend on its tables alone, and not on how they were read.
   validate:
     cmd: recolab stage validate
-    deps:
-      - build/source.json
-      - src/recolab/data
-      - src/recolab/validation
-      - src/recolab/pipeline/steps/validate.py
+    deps: [build/source.json, build/code/validate]
     params: [data, expectations]
     outs: [build/validate]
+    metrics:
+      - reports/data.json: {cache: false}
 
   split:
     foreach: ${models}
     do:
       cmd: recolab stage split ${key}
-      deps:
-        - build/validate
-        - src/recolab/data
-        - src/recolab/pipeline/steps/split.py
-      params: [task, "models.${key}", split, test_fraction, allow_seen, seed]
+      deps: [build/validate/dataset, "build/code/${key}/split"]
+      params: [task, "models.${key}", split, test_fraction, folds, allow_seen, seed]
       outs: ["build/${key}/split"]
 
-  train_rating: &train
-    matrix: &rating
+  train_rating:
+    matrix:
       task: [rating]
       model: ${models.rating}
     cmd: recolab stage train ${item.task} ${item.model}
     deps:
-      - build/validate
+      - build/validate/dataset
       - build/${item.task}/split
-      - src/recolab/kernels
-      - src/recolab/data
-      - src/recolab/metrics
-      - src/recolab/models
-      - src/recolab/evaluation
-      - src/recolab/recommender.py
-      - src/recolab/storage.py
-      - src/recolab/pipeline/steps/trial.py
-      - src/recolab/pipeline/steps/train.py
-    params: ["settings.${item.model}", metric, k, seed]
+      - build/code/${item.task}/${item.model}/train
+    params: ["settings.${item.model}", metric, k, seed, tune, repeats]
     outs: ["build/${item.task}/${item.model}/train"]
 
-  train_ranking:
-    <<: *train
-    matrix: &ranking
-      task: [ranking]
-      model: ${models.ranking}
-
-  evaluate_rating: &evaluate
-    matrix: *rating
+  evaluate_rating:
+    matrix:
+      task: [rating]
+      model: ${models.rating}
     cmd: recolab stage evaluate ${item.task} ${item.model}
     deps:
       - build/${item.task}/split
       - build/${item.task}/${item.model}/train
-      - src/recolab/metrics
-      - src/recolab/evaluation
-      - src/recolab/pipeline/steps/evaluate.py
-      - src/recolab/pipeline/steps/pool.py
-    params: [k, seed]
+      - build/code/${item.task}/${item.model}/evaluate
+    params: [metric, k, seed]
     outs: ["build/${item.task}/${item.model}/evaluate"]
     metrics:
       - reports/metrics/${item.task}-${item.model}.json: {cache: false}
 
+  train_ranking:
+    matrix:
+      task: [ranking]
+      model: ${models.ranking}
+    cmd: recolab stage train ${item.task} ${item.model}
+    deps:
+      - build/validate/dataset
+      - build/${item.task}/split
+      - build/code/${item.task}/${item.model}/train
+    params: ["settings.${item.model}", metric, k, seed, tune, repeats]
+    outs: ["build/${item.task}/${item.model}/train"]
+
   evaluate_ranking:
-    <<: *evaluate
-    matrix: *ranking
+    matrix:
+      task: [ranking]
+      model: ${models.ranking}
+    cmd: recolab stage evaluate ${item.task} ${item.model}
+    deps:
+      - build/${item.task}/split
+      - build/${item.task}/${item.model}/train
+      - build/code/${item.task}/${item.model}/evaluate
+    params: [metric, k, seed]
+    outs: ["build/${item.task}/${item.model}/evaluate"]
+    metrics:
+      - reports/metrics/${item.task}-${item.model}.json: {cache: false}
 
   # Always runs, so that a deleted MLflow store or runs/dvc is filled again. It trains only the
   # further seeds that a close call needs, and keeps their scores in .recolab/.
@@ -84,6 +94,6 @@ stages:
       - reports/plots: {cache: false}
 
 plots:
-  - reports/plots/rating.csv: {template: bar_horizontal, x: test, y: model, title: Rating error}
-  - reports/plots/ranking.csv: {template: bar_horizontal, x: test, y: model, title: Ranking score}
+  - reports/plots/rating.csv: {template: bar_horizontal, x: test, y: model, title: rating}
+  - reports/plots/ranking.csv: {template: bar_horizontal, x: test, y: model, title: ranking}
   - reports/plots/curves: {x: epoch, y: validation}

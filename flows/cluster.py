@@ -2,16 +2,18 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import distributed
 from dask.system import CPU_COUNT
 from distributed.client import FutureCancelledError
-from prefect import task
-from prefect.cache_policies import NO_CACHE
+from prefect import State
+from prefect.futures import PrefectFuture
+from prefect.utilities.annotations import quote
 from prefect_dask.task_runners import DaskTaskRunner
 
 from recolab.errors import InputError, RecolabError, redacting_errors
@@ -19,33 +21,29 @@ from recolab.pipeline.exchange import Exchange, Job
 from recolab.pipeline.step import Step
 from recolab.redaction import redact_url
 
-from .runners import Runner
-from .tasks import announce, names_of
+from .progress import announce
+from .tasks import named_after
 
 CONNECT_SECONDS = 15
 SECONDS_WITHOUT_WORKERS = 120
 
 
-class DaskRunner(Runner):
-    def __init__(self, tasks: DaskTaskRunner, exchange: Exchange) -> None:
-        self.tasks, self.exchange = tasks, exchange
-        self.futures: dict[str, Any] = {}
+@dataclass(frozen=True)
+class Cluster:
+    tasks: DaskTaskRunner
+    exchange: Exchange
 
-    def start(self, steps: Iterable[Step]) -> None:
-        for step in steps:
-            if step.key in self.futures or step.is_done:
-                continue
-            for given in step.inputs:
-                if given.key not in self.futures and not self.exchange.has(given.key):
-                    self.exchange.put(given.key, given.folder)
-            earlier = [self.futures[s.key] for s in step.inputs if s.key in self.futures]
-            self.futures[step.key] = self.tasks.submit(self._task(step), {}, earlier)
+    def send(self, step: Step) -> None:
+        """Put a finished step's folder where the workers find it."""
+        if not self.exchange.has(step.key):
+            self.exchange.put(step.key, step.folder)
 
-    def finish(self, step: Step) -> bool:
-        if step.is_done:
-            return super().finish(step)
-        self.start([step])
-        future = self.futures[step.key]
+    def submit(self, step: Step, upstream: list[Any]) -> PrefectFuture[str]:
+        parameters = {"job": quote(Job.of(step)), "url": self.exchange.url, "upstream": upstream}
+        return self.tasks.submit(named_after(step, _run_job), parameters)
+
+    def fetch(self, step: Step, future: Any) -> State[str]:
+        """Wait for a step that was submitted, and bring its folder here."""
         self._wait(future)
         try:
             future.result()
@@ -54,18 +52,8 @@ class DaskRunner(Runner):
         except FutureCancelledError:
             raise ConnectionError("The Dask scheduler is gone. Start it, and run again.") from None
         self.exchange.get(step.key, step.folder)
-        return False
-
-    def _task(self, step: Step) -> Any:
-        job, exchange = Job.of(step), self.exchange
-
-        @task(**names_of(step), cache_policy=NO_CACHE, persist_result=False)
-        def run() -> None:
-            redact_url(exchange.url)  # so that this process, too, knows the password to mask
-            with redacting_errors():
-                job.run(exchange, Path(distributed.get_worker().local_directory, "recolab"))
-
-        return run
+        state: State[str] = future.state
+        return state
 
     def _wait(self, future: Any) -> None:
         """Dask gives a dead worker's step to another, but with none it would wait for ever."""
@@ -81,8 +69,15 @@ class DaskRunner(Runner):
             future.wait(1)
 
 
+def _run_job(job: Job, url: str, upstream: list[str]) -> str:
+    redact_url(url)  # so that this process, too, knows the password to mask
+    with redacting_errors():
+        job.run(Exchange(url), Path(distributed.get_worker().local_directory, "recolab"))
+    return job.key
+
+
 @contextmanager
-def dask_runner(address: str, storage: str | None) -> Iterator[DaskRunner]:
+def connected(address: str, storage: str | None) -> Iterator[Cluster]:
     exchange = Exchange.open(storage)
     logging.getLogger("distributed").setLevel(logging.WARNING)
     if address == "local":
@@ -98,7 +93,7 @@ def dask_runner(address: str, storage: str | None) -> Iterator[DaskRunner]:
                 "--dask takes local, or an address such as tcp://HOST:8786."
             ) from None
         announce(f"Dask has {n_workers} worker(s).")
-        yield DaskRunner(tasks, exchange)
+        yield Cluster(tasks, exchange)
     exchange.clear()  # only now, so that a run that was stopped finds what its workers finished
 
 

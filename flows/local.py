@@ -18,25 +18,27 @@ from recolab.pipeline.workspace import exclusive
 from recolab.redaction import redact_url
 from recolab.terminal import printable
 
-from . import tasks
-from .compare import compare
+from . import progress
 from .project import needs_login, other_project, read_deployment
 from .temporary import temporary_server
 
 
 @contextmanager
-def locally(already_said: Sequence[str] = ()) -> Iterator[None]:
+def locally(*modules: str) -> Iterator[None]:
+    """`modules` are those that the flow will need, to import while a server starts."""
     bypass_proxies_on_loopback()  # a program may have set a proxy since it imported recolab
     with (
         exclusive(),
-        _announcements_only(already_said),
-        temporary_settings({"api.url": _configured_server() or _temporary_server()}),
+        _announcements_only(),
+        temporary_settings({"api.url": _configured_server() or _temporary_server(modules)}),
     ):
         yield
 
 
-def compare_locally(experiment: Experiment, already_said: list[str]) -> Result:
-    with locally(already_said):
+def compare_locally(experiment: Experiment) -> Result:
+    with locally("recolab.flows.compare", "recolab.validation.suite"):
+        from .compare import compare
+
         try:
             result: Result = compare(**dict(experiment))
         except ModelsFailedError as error:
@@ -67,9 +69,9 @@ def _configured_server() -> str | None:
     return url
 
 
-def _temporary_server() -> str:
+def _temporary_server(modules: Sequence[str]) -> str:
     _say("Starting a temporary Prefect server...")
-    url = temporary_server.provide()
+    url = temporary_server.provide(modules)
     with temporary_settings({"api.url": url}):
         read_deployment("compare")  # which explains a login that the user's settings demand
     return url
@@ -80,7 +82,7 @@ def _say(text: str) -> None:
 
 
 @contextmanager
-def _announcements_only(already_said: Sequence[str]) -> Iterator[None]:
+def _announcements_only() -> Iterator[None]:
     """Keep Prefect's state changes and tracebacks off the terminal; its server has them all."""
 
     def show(record: logging.LogRecord) -> bool:
@@ -88,12 +90,11 @@ def _announcements_only(already_said: Sequence[str]) -> Iterator[None]:
             ("prefect", "urllib3")
         )
 
-    consoles, before = tasks.consoles(), tasks.already_said.set(already_said)
+    consoles = progress.consoles()
     for console in consoles:
         console.addFilter(show)
     try:
         yield
     finally:
-        tasks.already_said.reset(before)
         for console in consoles:
             console.removeFilter(show)

@@ -1,23 +1,22 @@
-"""The flow `retrain`: if a champion's data has changed, let challengers at it."""
+"""The flow `retrain`: download, validate, split, train each challenger, judge, refit, promote."""
 
 from typing import Any
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
+from prefect.utilities.annotations import quote
 
-from recolab.errors import InputError, RecolabError
+from recolab.errors import RecolabError
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.workspace import exclusive
-from recolab.production.challenge import FIXED_OPTIONS, Challenge
+from recolab.production.challenge import Challenge, explaining_options
 from recolab.production.contender import Contender
 from recolab.production.reign import Reign, reigns
 from recolab.production.ruling import Ruling
 from recolab.validation.drift import Limits
 
-from . import tasks
+from .graph import Graph
 from .parameters import redacting_flow
-from .runners import Runner, runner
-from .tasks import announce, explain_errors
+from .progress import announce, explain_errors, surviving
+from .tasks import download, unrecorded_task
 
 
 @redacting_flow
@@ -38,73 +37,65 @@ def retrain(
         for found in reigns(name, data, announce):
             reign = found.saving(given) if save_limits else found
             try:
-                plan = reign.plan(tasks.download(reign.config["dataset"]), models, settings or {})
+                plan = reign.plan(download(reign.config["dataset"]), models, settings or {})
                 if reason := reign.settled(plan, reign.limits(given)):
                     announce(f"{reign}: nothing to do. {reason}")
-                    continue
-                with runner(dask, storage) as steps:
-                    _challenge(reign, plan, reign.limits(given), steps)
+                else:
+                    _challenge(reign, plan, reign.limits(given), dask, storage)
             except RecolabError as error:  # one champion's bad data must not keep the others stale
                 errors.append(type(error)(f"{reign} stays the champion. {error}"))
     if errors:
         raise type(errors[0])("\n".join(map(str, errors)))
 
 
-def _challenge(reign: Reign, plan: Plan, limits: Limits, steps: Runner) -> None:
-    challenge = reign.challenge(plan)
-    try:
-        _validate(challenge, limits)
-    except InputError as error:
-        if not reign.recipe.migrated:
-            raise
-        raise InputError(
-            f"{error}\nAn earlier recolab read this champion's data, and this one may read the "
-            "same file otherwise: it finds more columns, and sets aside ids such as NULL. If the "
-            "file is right, compare anew with `recolab run`, and then run "
-            f"`recolab promote --name {reign.version.name}`."
-        ) from None
-    announce(f"{reign} has not seen {challenge.counts['new_rows']:,} of the rows.")
+def _challenge(
+    reign: Reign, plan: Plan, limits: Limits, dask: str | None, storage: str | None
+) -> None:
+    graph, challenge, failed = Graph(), reign.challenge(plan), dict[str, str]()
+    with reign.explaining_migration():
+        with explaining_options():
+            graph.validate(plan)
+        challenge.check_columns()
+        checked = [check_changes(quote(challenge), limits, graph.run([challenge.split]))]
+    with graph.on_dask(dask, storage):
+        rivals, trained = [], checked
+        if challenge.can_be_judged:
+            graph.start(map(challenge.training, [challenge.holder, *challenge.rivals]), checked)
+            trained = graph.run([challenge.training(challenge.holder)], checked)
+            for rival in challenge.rivals:
+                with surviving(challenge.label(rival), failed):
+                    trained += graph.run([challenge.training(rival)], checked)
+                    rivals.append(rival)
+        ruling, winner = decision = judge(quote(challenge), rivals, limits, trained)
+        refits = [] if ruling.winner == "champion" else [winner.refit(plan)]
+        refitted = graph.run(refits, after=[decision])
+    register(quote(reign), quote(plan), decision, refitted)
+
+
+@unrecorded_task(task_run_name="validate against the last version")
+def check_changes(challenge: Challenge, limits: Limits, split: list[str]) -> dict[str, int]:
+    challenge.check_changes(limits)
+    announce(f"The champion has not seen {challenge.counts['new_rows']:,} of the rows.")
+    return challenge.counts
+
+
+@unrecorded_task(task_run_name="judge")
+def judge(
+    challenge: Challenge, rivals: list[Contender], limits: Limits, trained: list[Any]
+) -> tuple[Ruling, Contender]:
     if challenge.can_be_judged:
-        rivals = _trained_rivals(challenge, steps)
         challenge.check_decline(limits)
         ruling, winner = challenge.judge(rivals)
     else:
         reason = "The new rows are too few to judge by, so the champion's settings are refitted."
         ruling, winner = Ruling("refit", reason), challenge.untested_refit()
     announce(ruling.reason)
-    if ruling.winner == "champion":
-        announce(reign.go_on(plan, ruling))
-    else:
-        steps.finish(winner.refit(plan))
-        announce(reign.hand_over(plan, winner, ruling))
+    return ruling, winner
 
 
-def _validate(challenge: Challenge, limits: Limits) -> None:
-    try:
-        tasks.run_cached(challenge.plan.validate)
-        tasks.gate(challenge.plan)
-    except InputError as error:  # whose cure may be a flag of `recolab run`
-        raise InputError(f"{error}\n{FIXED_OPTIONS}") from None
-    challenge.check_columns()
-    tasks.run_cached(challenge.split)
-    task(name="validate against the last version", cache_policy=NO_CACHE)(
-        lambda: challenge.check_changes(limits)
-    )()
-
-
-def _trained_rivals(challenge: Challenge, steps: Runner) -> list[Contender]:
-    contenders, trained = [challenge.holder, *challenge.rivals], []
-    steps.start(map(challenge.training, contenders))
-    for contender in contenders:
-        label = challenge.label(contender)
-        try:
-            steps.finish(challenge.training(contender))
-        except Exception as error:  # a rival's failure must not keep the champion stale
-            if contender is challenge.holder or isinstance(error, OSError):
-                raise
-            announce(f"{label} failed: {tasks.described(error)}")
-        else:
-            score = challenge.validation_score(contender)
-            announce(f"{label:<16} validation {challenge.metric} {score:.4f}")
-            trained.append(contender)
-    return trained[1:]
+@unrecorded_task(task_run_name="register")
+def register(
+    reign: Reign, plan: Plan, decision: tuple[Ruling, Contender], refitted: list[str]
+) -> None:
+    ruling, winner = decision
+    announce(reign.hand_over(plan, winner, ruling) if refitted else reign.go_on(plan, ruling))

@@ -16,9 +16,9 @@ from recolab.production import batch
 from recolab.recommender import Recommender
 from recolab.tracking.folders import model_folder
 
+from .graph import Graph
 from .parameters import redacting_flow
-from .runners import Runner, runner
-from .tasks import announce, explain_errors
+from .progress import announce, explain_errors
 
 
 @redacting_flow
@@ -30,19 +30,21 @@ def score(
     batch.check(out := out.expanduser(), k)
     with exclusive(), model_folder(model) as saved:
         recommender = Recommender.load(saved)
-        with runner(dask, storage) as steps:
-            shards = (
-                _on_dask(steps, saved, recommender, k) if dask else batch.every_list(recommender, k)
-            )
-            announce(batch.write_lists(out, recommender, shards))
+        shards = (
+            _on_dask(saved, recommender, k, dask, storage)
+            if dask or storage
+            else batch.every_list(recommender, k)
+        )
+        announce(batch.write_lists(out, recommender, shards))
 
 
 def _on_dask(
-    steps: Runner, saved: Path, recommender: Recommender, k: int
+    saved: Path, recommender: Recommender, k: int, dask: str | None, storage: str | None
 ) -> Iterator[pd.DataFrame]:
     with TemporaryDirectory() as scratch:
         place, source = placed_in(Path(scratch)), Source("model", str(saved), content_hash(saved))
-        (model := Step("model", batch.copy_model, {"model": source}, place)).run()
+        model, graph = Step("model/copy", batch.copy_model, {"model": source}, place), Graph()
+        graph.run([model])
         code = registry.modules(recommender.name, recommender.model.config)
         shards = [
             Step(
@@ -55,7 +57,8 @@ def _on_dask(
             )
             for number, users in enumerate(batch.shards(recommender, k), start=1)
         ]
-        steps.start(shards)
-        for shard in shards:
-            steps.finish(shard)
-            yield pd.read_parquet(shard.folder / "lists.parquet")
+        with graph.on_dask(dask, storage):
+            graph.start(shards)
+            for shard in shards:
+                graph.run([shard])
+                yield pd.read_parquet(shard.folder / "lists.parquet")

@@ -49,6 +49,10 @@ def guarded_app(port: int, is_temporary: bool) -> ASGIApp:
     origins = [*(f"http://{host}:{port}" for host in HOSTS), *(o for o in named if o != "*")]
     with temporary_settings({"server.api.cors_allowed_origins": ",".join(origins)}):
         app = create_app(ephemeral=is_temporary, final=True)
+    if not is_temporary:
+        from . import pages
+
+        app.router.routes.insert(0, pages.route())  # ahead of the UI, which takes any path
     # A page whose own name has been pointed at 127.0.0.1 sends that name as the host.
     return TrustedHostMiddleware(OriginCheck(app, origins), HOSTS)
 

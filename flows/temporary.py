@@ -5,6 +5,8 @@ import logging
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
+from importlib import import_module
 
 import httpx
 from prefect.events.worker import EventsWorker
@@ -31,13 +33,16 @@ class TemporaryServer:
         self.database: dict[str, str] = {}
         self.api_url = ""
 
-    def provide(self) -> str:
-        """Return the address of a server on this project's database, starting one if need be."""
+    def provide(self, modules: Sequence[str] = ()) -> str:
+        """Return the address of a server on this project's database, starting one if need be.
+
+        A start takes seconds, in which this process imports the modules.
+        """
         database = database_variables()
         if not self.process or self.process.poll() is not None or database != self.database:
             self.stop()
             self.database = database
-            self._start()
+            self._start(modules)
         return self.api_url
 
     def stop(self) -> None:
@@ -49,7 +54,7 @@ class TemporaryServer:
             process.terminate()  # a forked child of this process may be holding its input open
             process.communicate()
 
-    def _start(self) -> None:
+    def _start(self, modules: Sequence[str]) -> None:
         settings = get_current_settings().to_environment_variables(exclude_unset=True)
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "recolab.flows.server"],
@@ -60,6 +65,8 @@ class TemporaryServer:
             start_new_session=True,  # it outlives a Ctrl-C, so as to hear that the run has ended
         )
         assert self.process.stdout
+        for module in modules:
+            import_module(module)
         try:
             self.api_url = f"http://127.0.0.1:{int(self.process.stdout.readline())}/api"
             # It listens already, so this request waits until the server is ready.

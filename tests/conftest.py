@@ -44,7 +44,7 @@ def _away_from_the_checkout():
 @pytest.fixture(scope="session", autouse=True)
 def _logging_configured(_away_from_the_checkout):
     """This import closes all log handlers. Under `capsys`, TensorFlow's closes pytest's file."""
-    import recolab.flows.local  # noqa: F401
+    import recolab.flows.compare  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -41,7 +41,7 @@ def compare(
     """
     from recolab.flows.local import compare_locally
     from recolab.pipeline.config import Experiment, merged
-    from recolab.pipeline.inspection import prepare
+    from recolab.pipeline.inspection import refuse_bad_input
     from recolab.pipeline.workspace import as_file, exclusive, source_options
 
     data = {name: options.pop(name) for name in DataOptions.model_fields if name in options}
@@ -55,7 +55,8 @@ def compare(
             **merged(options, {"data": data}),
         }
         experiment = Experiment.check(merged(source_options(source), values), "compare")
-        result: Result = compare_locally(experiment, prepare(experiment))
+        refuse_bad_input(experiment)
+        result: Result = compare_locally(experiment)
     return result
 
 

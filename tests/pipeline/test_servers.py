@@ -16,8 +16,8 @@ from recolab.databases import provide_database
 from recolab.environment import bypass_proxies_on_loopback
 from recolab.flows.local import locally
 from recolab.flows.parameters import redacting_flow
+from recolab.flows.progress import announce, explain_errors
 from recolab.flows.project import FOLDER_TAG
-from recolab.flows.tasks import announce, explain_errors
 from recolab.flows.temporary import temporary_server
 from recolab.tracking.store import Store
 
@@ -76,7 +76,7 @@ os.environ.pop("PREFECT_SERVER_DATABASE_CONNECTION_URL")
 import recolab
 from prefect import flow, task
 from recolab.flows.local import locally
-from recolab.flows.tasks import announce
+from recolab.flows.progress import announce
 
 for name in sys.argv[1:]:
     os.mkdir(name)

@@ -175,7 +175,7 @@ def test_the_reports_command_asks_for_the_same_comparison(config, cli, monkeypat
         raise recolab.InputError("That is far enough.")
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("recolab.pipeline.inspection.prepare", stop)
+    monkeypatch.setattr("recolab.pipeline.inspection.refuse_bad_input", stop)
     asked, experiment = [], Experiment.check(config, "test")
     line, params = command(experiment)
     Path("params.yaml").write_text(params or as_yaml({"seed": 1}))

@@ -12,7 +12,7 @@ from typing import cast
 
 import typer
 
-from recolab.cli import exploration, init, inspect, lists, models, production, run, stage, up
+from recolab.cli import exploration, inspect, lists, models, production, project, run, stage, up
 from recolab.errors import RecolabError, redacting_errors
 from recolab.redaction import redact_logs
 from recolab.terminal import printable
@@ -28,7 +28,8 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(inspect.inspect)
-app.command()(init.init)
+app.command()(project.init)
+app.command()(project.upgrade)
 app.command()(models.models)
 app.command()(lists.recommend)
 app.command()(lists.similar)

@@ -46,8 +46,7 @@ def run(
     **data_options: Any,
 ) -> None:
     """Validate, split, train and compare. With no DATA, on the simulated demo."""
-    from recolab.pipeline.inspection import prepare
-    from recolab.pipeline.workspace import exclusive
+    from recolab.pipeline.inspection import refuse_bad_input
 
     experiment = experiment_of(
         data,
@@ -70,12 +69,11 @@ def run(
         dask=dask,
         storage=storage,
     )
-    with exclusive():
-        said = prepare(experiment)
+    refuse_bad_input(experiment)
 
-        from recolab.flows.local import compare_locally
+    from recolab.flows.local import compare_locally
 
-        result = compare_locally(experiment, said)
+    result = compare_locally(experiment)
     print(f"\n{result}")
     if result.failed:
         raise typer.Exit(1)

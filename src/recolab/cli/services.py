@@ -15,8 +15,8 @@ from typing import Self
 import psutil
 
 from recolab.errors import InputError, RecolabError
+from recolab.ports import HOST
 
-HOST = "127.0.0.1"
 START_SECONDS = 180
 STOP_SECONDS = 8
 

@@ -11,25 +11,25 @@ from typer import Option
 
 from recolab.environment import proxies
 from recolab.errors import InputError
+from recolab.ports import HOST, Ports
 from recolab.terminal import printable
 from recolab.tracking import location
 
 if TYPE_CHECKING:
     from recolab.cli.services import Services
 
-PREFECT_PORT = 4200
 NIGHTLY = "0 3 * * *"
 
 
 def up(
-    prefect_port: Annotated[int, Option(min=1, max=65535)] = PREFECT_PORT,
-    mlflow_port: Annotated[int, Option(min=1, max=65535)] = location.UI_PORT,
+    prefect_port: Annotated[int, Option(min=1, max=65535)] = Ports.prefect,
+    mlflow_port: Annotated[int, Option(min=1, max=65535)] = Ports.mlflow,
     retrain_cron: Annotated[
         str, Option(help="When to retrain the champions, in UTC, or never.")
     ] = NIGHTLY,
 ) -> None:
     """Start the Prefect server, its deployments and the MLflow UI, on loopback."""
-    from recolab.cli.services import HOST, Services, answers, require_free
+    from recolab.cli.services import Services, answers, require_free
 
     own_mlflow = not location.is_server()
     require_free(prefect_port, "--prefect-port")
@@ -72,6 +72,7 @@ def up(
             options = ("--workers", "1", "--host", HOST, "--port", str(mlflow_port))
             services.start("mlflow", "mlflow", "server", *options)
         services.wait_for("Prefect", lambda: answers(prefect_port, "/api/health"))
+        _use_in_links(Ports(prefect_port, mlflow_port))
         _deploy(services, schedule)
         params = _params_text()
         update_defaults()
@@ -105,6 +106,14 @@ def _only_one(path: Path) -> AbstractContextManager[object]:
         return FileLock(path).acquire(blocking=False)
     except Timeout:
         raise InputError("`recolab up` is already running in this folder. Stop it first.") from None
+
+
+def _use_in_links(ports: Ports) -> None:
+    if ports != (before := Ports.last_used()):
+        from recolab.flows.artifacts import move_links
+
+        move_links(before, ports)
+        ports.save()
 
 
 def _deploy(services: "Services", schedule: list[str]) -> None:

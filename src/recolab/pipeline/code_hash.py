@@ -9,6 +9,9 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 # Libraries whose releases can change a result.
 LIBRARIES = ("numpy", "pandas", "numba", "keras", "tensorflow", "great-expectations", "optuna")
+# Every file reader is reached through one of these. Models import them too, for `fit` and
+# `extend`, but a step runs them only if it is given a user's file, and then it names them.
+READERS = ("recolab.data.reading", "recolab.data.attributes")
 
 
 @cache
@@ -20,7 +23,7 @@ def code_hash(*modules: str) -> str:
 
 
 def source_files(*modules: str) -> set[Path]:
-    """These modules' files, and every file of recolab that they import, however indirectly."""
+    """These modules' files, and every file of recolab that they import, but for READERS."""
     files: set[Path] = set()
     pending = list(modules)
     while pending:
@@ -28,7 +31,7 @@ def source_files(*modules: str) -> set[Path]:
         file = PACKAGE.joinpath(*parts).with_suffix(".py")
         if package == "recolab" and file.is_file() and file not in files:
             files.add(file)
-            pending += _imports(file)
+            pending += (name for name in _imports(file) if name not in READERS)
     return files
 
 

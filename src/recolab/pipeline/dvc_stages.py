@@ -10,7 +10,7 @@ import pandas as pd
 from recolab.data.named import NAMED
 from recolab.errors import InputError
 from recolab.files import new_folder, read_json, write_json, write_text
-from recolab.models.registry import MODELS, baselines
+from recolab.pipeline import dvc_file
 from recolab.pipeline.code_hash import code_hash
 from recolab.pipeline.config import PARAMS, Experiment, read_params
 from recolab.pipeline.inspection import introduction
@@ -39,24 +39,32 @@ def download() -> None:
     else:
         source = download_step.download(experiment.dataset)
     sides = {role: file.digest for role, file in side_files(experiment).items() if file}
-    write_json(STAMP, {"source": asdict(source), "side_files": sides, **_effort(experiment)})
+    write_json(STAMP, {"source": asdict(source), "side_files": sides})
 
 
 def code() -> None:
-    """A user's project has no source to depend on, so its stages depend on a hash of recolab's."""
-    steps = (
-        f"recolab.pipeline.steps.{name}"
-        for name in ("validate", "split", "trial", "train", "evaluate", "pool")
-    )
-    models = (path.partition(":")[0] for path in MODELS.values())
-    write_text(BUILD / "code.txt", code_hash(*steps, *models) + "\n")
+    """Write a hash of the code that each stage runs, which is in no folder of a user's project."""
+    plan = Plan(_experiment(), Source("", "", ""), _folder)  # no code depends on the data
+    stages = [[plan.validate]]
+    for task, names in dvc_file.models_of(plan.experiment).items():
+        stages.append(plan.splits(task))
+        for entry in (Entry(task, name) for name in names):
+            stages += [plan.trainings(entry), plan.evaluations(entry)]
+    with new_folder(BUILD / "code") as hashes:
+        for steps in stages:
+            modules = {module for step in steps for module in step.modules}
+            write_text(hashes / steps[-1].name, code_hash(*sorted(modules)) + "\n")
 
 
 def validate() -> str:
     plan = _plan()
     plan.validate.run()
-    write_json(plan.validate.folder / "effort.json", _effort(plan.experiment))
-    return "\n".join(introduction(plan, gate(plan.validate.folder)))
+    lines = introduction(plan, gate(plan.validate.folder))
+    # So that `dvc metrics diff` says how two versions of the data differ.
+    sizes = {name: plan.summary[f"n_{name}"] for name in ("rows", "users", "items", "set_aside")}
+    dates = zip(("first_date", "last_date"), plan.summary.get("period", ()), strict=False)
+    write_json(COMMITTED / "data.json", sizes | dict(dates))
+    return "\n".join(lines)
 
 
 def split(task: Task) -> None:
@@ -66,11 +74,7 @@ def split(task: Task) -> None:
 
 def train(task: Task, model: str) -> None:
     plan, entry = _plan(), Entry(task, model)
-    planned = entry in plan.entries
-    for fold in range(1, 1 + plan.experiment.n_folds * planned):
-        for step in plan.trials(entry, fold):
-            step.run_unless_done()
-    _run_if(planned, [plan.train(entry, round) for round in plan.rounds(entry)])
+    _run_if(entry in plan.entries, plan.trainings(entry))
 
 
 def evaluate(task: Task, model: str) -> None:
@@ -91,13 +95,8 @@ def report() -> Result:
     from recolab.tracking.store import Store
 
     plan, store = _plan(), Store()
-    if any(e.task == "click" and not plan.evaluate(e).folder.exists() for e in plan.entries):
-        raise InputError(
-            "This dvc.yaml has no click stages. `recolab init --task click` writes them."
-        )
-    for steps in more_seeds(plan, plan.entries).values():
-        for step in steps:
-            step.run_unless_done()
+    for step in more_seeds(plan, plan.entries):
+        step.run_unless_done()
     run_ids = {entry: track(plan, entry, store) for entry in plan.entries}
     result = report_step(plan, run_ids, {}, store, plan.experiment.out or OUT, by_dvc=True)
     with new_folder(COMMITTED / "plots") as plots:
@@ -115,26 +114,16 @@ def report() -> Result:
 
 def _experiment() -> Experiment:
     experiment = Experiment.check(read_params(PARAMS), str(PARAMS))
-    if not isinstance(experiment.models, dict):
-        raise InputError(f"{PARAMS}: for DVC, `models` has a list for each task.")
-    for task, names in experiment.models.items():
-        for baseline in baselines(task, experiment.allow_seen) if names else ():
-            if baseline not in names:
-                raise InputError(f"{PARAMS}: add {baseline}, a baseline, to models.{task}.")
+    dvc_file.check(dvc_file.models_of(experiment))
     return experiment
 
 
-def _effort(experiment: Experiment) -> dict[str, int]:
-    """These keys reach the later stages through files, so a dvc.yaml need not list them."""
-    return experiment.model_dump(include={"tune", "repeats", "folds"})
-
-
 def _plan() -> Plan:
-    return Plan(
-        _experiment(),
-        Source(**read_json(STAMP)["source"]),
-        lambda step: BUILD / step.name / step.part,
-    )
+    return Plan(_experiment(), Source(**read_json(STAMP)["source"]), _folder)
+
+
+def _folder(step: Step) -> Path:
+    return BUILD / step.name / step.part
 
 
 def _pinned(name: str, digest: str) -> Source:
@@ -152,12 +141,15 @@ def _pinned(name: str, digest: str) -> Source:
 
 def _run_if(planned: bool, steps: list[Step]) -> bool:
     """DVC wants an output from every stage, even one whose model cannot run on this data."""
-    if planned:
-        for step in steps:  # the first one's folder holds the others'
+    if not planned:
+        write_text(BUILD / steps[-1].name / "skipped.txt", "This does not apply to this data.\n")
+        return False
+    for step in steps:  # the first round's folder holds the others'
+        if step.place is _folder:
             step.run()
-    else:
-        write_text(steps[0].folder / "skipped.txt", "This step does not apply to this data.\n")
-    return planned
+        else:  # a trial, which is kept in the cache so that a stopped search goes on
+            step.run_unless_done()
+    return True
 
 
 def _write_plot(table: pd.DataFrame, path: Path) -> None:

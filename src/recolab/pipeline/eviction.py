@@ -16,8 +16,7 @@ from recolab.files import PARTIAL
 CAP_VARIABLE, DEFAULT_GIGABYTES = "RECOLAB_MAX_CACHE_GB", 10
 # A DataFrame's file cannot be made again, so it may be dropped only while it has this mark.
 EVICTABLE = ".evictable"
-PREFECT_RECORDS = "prefect/" + "[0-9a-f]" * 32
-ENTRIES = ("steps/*", "frames/*", "retrain-*", "exchange/*", PREFECT_RECORDS)
+ENTRIES = ("steps/*", "frames/*", "retrain-*", "exchange/*")
 
 
 @dataclass(frozen=True, order=True)

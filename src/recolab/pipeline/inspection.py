@@ -1,9 +1,10 @@
 """What can be learned of a comparison's data before any server starts."""
 
-import sys
 from typing import Any
 
+from recolab.data.formats.parts import files_of
 from recolab.data.named import NAMED
+from recolab.data.reading import own_path, read_path
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.plan import Plan, side_files
 from recolab.pipeline.run_folder import check_writable
@@ -13,34 +14,27 @@ from recolab.pipeline.workspace import cached_folder
 from recolab.terminal import printable
 from recolab.validation.verdict import Verdict
 
+MOST_BYTES_READ_TWICE = 10**7
+
+
+def refuse_bad_input(experiment: Experiment) -> None:
+    """Refuse what is plainly wrong, without the seconds that a flow takes to start.
+
+    The flow reads the data again, so a large file is left to it, and so is any validation.
+    """
+    check_writable(experiment.out_folder, experiment.tune > 0)
+    side_files(experiment)
+    if experiment.dataset not in NAMED:
+        files = files_of(own_path(experiment.dataset)).values()
+        if sum(file.stat().st_size for file in files) <= MOST_BYTES_READ_TWICE:
+            read_path(own_path(experiment.dataset), experiment.data)
+
 
 def inspected(experiment: Experiment) -> tuple[Plan, Verdict]:
-    """Read and validate the data, into the cache where the flow will find it."""
+    """Read and validate the data, into the cache where a flow will find it."""
     plan = Plan(experiment, download(experiment.dataset), cached_folder)
     plan.validate.run_unless_done()
     return plan, gate(plan.validate.folder)
-
-
-def prepare(experiment: Experiment) -> list[str]:
-    """Refuse bad input at once, and say how good input was understood. Returns what was said.
-
-    A named dataset is left to the flow, which retries a download.
-    """
-    check_writable(experiment.out_folder, experiment.tune > 0)
-    if experiment.dataset in NAMED:
-        side_files(experiment)
-        return []
-    return checked_plan(experiment)[1]
-
-
-def checked_plan(experiment: Experiment) -> tuple[Plan, list[str]]:
-    """A plan whose data is valid and can be split, and what was said of it."""
-    plan, verdict = inspected(experiment)
-    print(*(lines := introduction(plan, verdict)), sep="\n", file=sys.stderr)
-    for task in plan.tasks:
-        for step in plan.splits(task):
-            step.run_unless_done()
-    return plan, lines
 
 
 def introduction(plan: Plan, verdict: Verdict) -> list[str]:

@@ -11,6 +11,7 @@ from recolab.evaluation.metric_names import deciding_metric
 from recolab.files import read_json
 from recolab.models import registry
 from recolab.models.base import Shape
+from recolab.models.config import Config
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.rounds import FIRST, Round
 from recolab.pipeline.step import Step
@@ -66,14 +67,18 @@ class Plan:
             "expectations": self.experiment.expectations,
             **side_files(self.experiment),
         }
-        return Step("validate", validate, arguments, self.place)
+        return Step("validate", validate, arguments, self.place, hands_on="dataset")
 
     @cached_property
     def side_digests(self) -> dict[str, str]:
         return {role: file.digest for role, file in side_files(self.experiment).items() if file}
 
-    def splits(self, task: Task) -> list[Step]:
-        return [self.split(task, fold) for fold in range(1, self.experiment.n_folds + 1)]
+    @property
+    def folds(self) -> range:
+        return range(1, self.experiment.n_folds + 1)
+
+    def splits(self, *tasks: Task) -> list[Step]:
+        return [self.split(task, fold) for task in tasks for fold in self.folds]
 
     def split(self, task: Task, fold: int = 1) -> Step:
         experiment = self.experiment
@@ -91,8 +96,7 @@ class Plan:
     def rounds(self, entry: Entry) -> list[Round]:
         """A model that draws no lots would only repeat itself."""
         repeats = self.experiment.repeats if registry.model_class(entry.model).draws_lots else 1
-        folds = range(1, self.experiment.n_folds + 1)
-        return [Round(fold, repeat) for fold in folds for repeat in range(1, repeats + 1)]
+        return [Round(fold, repeat) for fold in self.folds for repeat in range(1, repeats + 1)]
 
     def trials(self, entry: Entry, fold: int = 1) -> list[Step]:
         """Whatever the user has set stays as it is. Both drivers keep trials in the cache."""
@@ -110,6 +114,17 @@ class Plan:
         arguments |= {"trials": self.trials(entry, round.fold), "is_repeat": round.repeat > 1}
         return Step(f"{entry}/train", train, arguments, self.place, code, round.name)
 
+    def train_on(self, split: Step, entry: Entry, config: Config, part: str) -> Step:
+        """Return a training with these very settings, on a split that is not the plan's own."""
+        arguments, code = self._training(entry, FIRST, split, config)
+        arguments |= {"trials": [], "is_repeat": False}
+        return Step(f"{entry}/train", train, arguments, self.place, code, part)
+
+    def trainings(self, entry: Entry) -> list[Step]:
+        """Return a model's trials, and then its training in each round."""
+        trials = [step for fold in self.folds for step in self.trials(entry, fold)]
+        return [*trials, *(self.train(entry, round) for round in self.rounds(entry))]
+
     def reseeds(self, entry: Entry) -> list[Step]:
         """Return the trainings with further seeds, for a model that is in a close call.
 
@@ -118,7 +133,7 @@ class Plan:
         if self.experiment.repeats > 1 or not registry.model_class(entry.model).draws_lots:
             return []
         steps = []
-        for fold in range(1, self.experiment.n_folds + 1):
+        for fold in self.folds:
             for repeat in range(2, SEEDS_OF_A_CLOSE_CALL + 1):
                 arguments, code = self._training(entry, round := Round(fold, repeat))
                 arguments["trials"] = self.trials(entry, fold)
@@ -126,11 +141,13 @@ class Plan:
                 steps.append(Step(name, reseed, arguments, cached_folder, code, round.name))
         return steps
 
-    def _training(self, entry: Entry, round: Round) -> tuple[dict[str, Any], tuple[str, ...]]:
-        config = self.experiment.model_settings(entry.model, entry.task)
+    def _training(
+        self, entry: Entry, round: Round, split: Step | None = None, config: Config | None = None
+    ) -> tuple[dict[str, Any], tuple[str, ...]]:
+        config = config or self.experiment.model_settings(entry.model, entry.task)
         arguments = {
             "validated": self.validate,
-            "split": self.split(entry.task, round.fold),
+            "split": split or self.split(entry.task, round.fold),
             "task": entry.task,
             "model": entry.model,
             "config": config,
@@ -144,12 +161,14 @@ class Plan:
     def evaluate(self, entry: Entry, round: Round = FIRST) -> Step:
         arguments = {
             "split": self.split(entry.task, round.fold),
-            "trained": self.train(entry, round),
+            "trained": (trained := self.train(entry, round)),
             "metric": self.metric(entry.task),
             "k": self._k(entry.task),
             "seed": self.experiment.seed,
         }
-        return Step(f"{entry}/evaluate", evaluate, arguments, self.place, part=round.name)
+        return Step(
+            f"{entry}/evaluate", evaluate, arguments, self.place, trained.more_code, round.name
+        )
 
     def evaluations(self, entry: Entry) -> list[Step]:
         """The last has the model's metrics over all its rounds."""
@@ -162,13 +181,6 @@ class Plan:
             "seed": self.experiment.seed,
         }
         return [*steps, Step(f"{entry}/evaluate", pool, arguments, self.place, part="pooled")]
-
-    def steps(self, entry: Entry) -> list[Step]:
-        """All of one model's, each after its inputs."""
-        folds = range(1, self.experiment.n_folds + 1)
-        trials = [step for fold in folds for step in self.trials(entry, fold)]
-        trainings = [self.train(entry, round) for round in self.rounds(entry)]
-        return [*trials, *trainings, *self.evaluations(entry)]
 
     def metric(self, task: Task) -> str:
         return deciding_metric(task, self.experiment.metric, self.experiment.k)

@@ -6,21 +6,30 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from recolab.data.formats.parts import files_of
 from recolab.data.sources import source_stem
 from recolab.errors import InputError, RecolabError
 from recolab.files import write_text
 from recolab.models import registry
+from recolab.pipeline.dvc_file import DVC_FILE, stages_for
 from recolab.pipeline.plan import Plan, side_files
 from recolab.pipeline.steps.download import Source
+from recolab.pipeline.templates import render
 from recolab.vocabulary import TASKS
-from recolab.yaml_text import one_line
 
 LOG, TABLES = "data", "tables"
-TEMPLATES = ("README.md", "params.yaml", "dvc.yaml", "prefect.toml", ".gitignore")
-RESERVED = (*TEMPLATES, ".dvc", LOG, f"{LOG}.dvc", TABLES, f"{TABLES}.dvc", "build", "reports")
+TEMPLATES = ("README.md", "params.yaml", "prefect.toml", ".gitignore")
+RESERVED = (
+    *TEMPLATES,
+    DVC_FILE.name,
+    ".dvc",
+    LOG,
+    f"{LOG}.dvc",
+    TABLES,
+    f"{TABLES}.dvc",
+    "build",
+    "reports",
+)
 
 
 def check_room(folder: Path) -> None:
@@ -41,16 +50,10 @@ def write_project(folder: Path, plan: Plan) -> None:
         _copy(source, folder / places[role])
 
     pinned = [LOG, TABLES] if sides else [LOG]
-    pages = Environment(
-        loader=PackageLoader(__name__.rpartition(".")[0]),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    pages.filters["yaml"] = one_line
-    facts = _facts(plan, places) | {"pinned": pinned}
+    facts = _facts(plan, places)
     for name in TEMPLATES:
-        write_text(folder / name, pages.get_template(f"{name.lstrip('.')}.jinja").render(facts))
+        write_text(folder / name, render(name, **facts))
+    write_text(folder / DVC_FILE, stages_for(facts["models"], pinned))
 
     dvc = (sys.executable, "-m", "dvc")
     _run(folder, "git", "init", "--quiet")

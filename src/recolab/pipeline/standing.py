@@ -26,17 +26,17 @@ def ranked(plan: Plan, entries: Iterable[Entry]) -> list[Outcome]:
     return sorted((Outcome(plan, entry) for entry in entries), key=score, reverse=True)
 
 
-def more_seeds(plan: Plan, finished: Collection[Entry]) -> dict[Entry, list[Step]]:
+def more_seeds(plan: Plan, finished: Collection[Entry]) -> list[Step]:
     """Return the further trainings that the close calls among these models need.
 
     They can only widen the interval of a lead, and never change a score or the chosen model.
     """
-    steps: dict[Entry, list[Step]] = {}
+    steps: list[Step] = []
     for task in dict.fromkeys(entry.task for entry in finished):
         outcomes = ranked(plan, (entry for entry in finished if entry.task == task))
         if close := close_calls([o.estimate for o in outcomes], plan.metric(task), task):
-            steps |= {outcomes[at].entry: plan.reseeds(outcomes[at].entry) for at in (0, *close)}
-    return {entry: own for entry, own in steps.items() if own}
+            steps += (step for at in (0, *close) for step in plan.reseeds(outcomes[at].entry))
+    return steps
 
 
 def tested(plan: Plan, outcomes: list[Outcome]) -> list[dict[str, Any]]:

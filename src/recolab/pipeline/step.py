@@ -11,8 +11,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from recolab.pipeline.checksums import CHECKSUMS, checksummed_folder, is_intact
-from recolab.pipeline.code_hash import code_hash
+from recolab.pipeline.checksums import CHECKSUMS, checksummed_folder, digest_of, is_intact
+from recolab.pipeline.code_hash import READERS, code_hash
 from recolab.pipeline.steps.download import Source
 
 
@@ -29,6 +29,18 @@ class Step:
     place: Callable[["Step"], Path]
     more_code: tuple[str, ...] = ()  # modules that the function finds by name
     part: str = ""  # such as "fold-2", where one name has several steps
+    hands_on: str = ""  # the only subfolder that later steps read, if there is one
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.verb, self.subject, self.part]))
+
+    @property
+    def verb(self) -> str:
+        return self.name.rpartition("/")[2]
+
+    @property
+    def subject(self) -> str:
+        return self.name.rpartition("/")[0]
 
     @cached_property
     def key(self) -> str:
@@ -36,12 +48,25 @@ class Step:
         recipe = json.dumps([self.name, self.arguments, code], default=_identity, sort_keys=True)
         return hashlib.sha256(recipe.encode()).hexdigest()[:32]
 
+    @cached_property
+    def result_key(self) -> str:
+        """What the keys of later steps cover. With `hands_on`, it is known once the step is done.
+
+        Those steps are then reused whenever that subfolder is the same, however it was made.
+        """
+        return digest_of(self.folder, self.hands_on) if self.hands_on else self.key
+
     @property
     def modules(self) -> tuple[str, ...]:
-        return self.function.__module__, *self.more_code
+        return self.function.__module__, *self.more_code, *(READERS if self.sources else ())
+
+    @property
+    def sources(self) -> list[Source]:
+        return [value for value in self.arguments.values() if isinstance(value, Source)]
 
     @property
     def inputs(self) -> list["Step"]:
+        """The steps that this one needs. Prefect's edges and Dask's order are read from here."""
         given = (value if isinstance(value, list) else [value] for value in self.arguments.values())
         return [value for values in given for value in values if isinstance(value, Step)]
 
@@ -81,7 +106,7 @@ def _identity(argument: Step | Source | BaseModel | date) -> Any:
     if isinstance(argument, date):  # YAML makes one of a bound in a user's expectation
         return argument.isoformat()
     if isinstance(argument, Step):
-        return argument.key
+        return argument.result_key
     if isinstance(argument, Source):
         return [argument.name, argument.digest]
     return argument.model_dump(mode="json")

@@ -1,5 +1,7 @@
 """One champion against challengers that have learned from a newer version of its data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +12,6 @@ from recolab.errors import InputError
 from recolab.evaluation.metric_names import merit
 from recolab.evaluation.protocols import protocol
 from recolab.files import content_hash, read_json
-from recolab.models import registry
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.step import Step
@@ -34,6 +35,15 @@ FIXED_OPTIONS = (
     "A champion keeps the data options of its comparison. Restore the file's layout, or "
     "compare anew with `recolab run`, and pass the champion's --name to `recolab promote`."
 )
+
+
+@contextmanager
+def explaining_options() -> Iterator[None]:
+    """The cure that a refusal of the data names may be a flag that `retrain` does not have."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error}\n{FIXED_OPTIONS}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,12 +149,10 @@ class Challenge:
         return [rival for rival in every if (rival.entry, dict(rival.config)) != own]
 
     def training(self, contender: Contender) -> Step:
-        step, config = self.plan.train(contender.entry), contender.config
+        config = contender.config
         if isinstance(config, HybridConfig):  # nobody would read what its twin showed
             config = config.model_copy(update={"ablation": False})
-        arguments = step.arguments | {"split": self.split, "config": config}
-        code = registry.modules(contender.entry.model, config)
-        return replace(step, arguments=arguments, more_code=code)
+        return self.plan.train_on(self.split, contender.entry, config, self._role(contender))
 
     def validation_score(self, contender: Contender) -> float:
         return float(self._selection(contender)["validation"][self.metric])
@@ -181,11 +189,12 @@ class Challenge:
         return ruling, replace(winner, epochs=epochs, validation=score)
 
     def label(self, contender: Contender) -> str:
+        return f"{contender.entry.model} {self._role(contender)}".strip()
+
+    def _role(self, contender: Contender) -> str:
         if contender.entry != self.holder.entry:
-            return contender.entry.model
-        return contender.entry.model + (
-            " refitted" if contender is self.holder else " with other settings"
-        )
+            return ""
+        return "refitted" if contender is self.holder else "with other settings"
 
     def _selection(self, contender: Contender) -> dict[str, Any]:
         return dict(read_json(self.training(contender).folder / "training.json"))

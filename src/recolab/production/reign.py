@@ -1,7 +1,8 @@
 """A champion in the registry: whether it is due a challenge, and how one ends."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -77,6 +78,20 @@ class Reign:
         if self.registry.store.find(log_name(self.version.name), self._key(plan)):
             return "It has already won on this data."
         return None
+
+    @contextmanager
+    def explaining_migration(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not self.recipe.migrated:
+                raise
+            raise InputError(
+                f"{error}\nAn earlier recolab read this champion's data, and this one may read the "
+                "same file otherwise: it finds more columns, and sets aside ids such as NULL. If "
+                "the file is right, compare anew with `recolab run`, and then run "
+                f"`recolab promote --name {self.version.name}`."
+            ) from None
 
     def challenge(self, plan: Plan) -> Challenge:
         saved = self.shelf / f"champion-{self.version.number}-{data_version(plan)}"

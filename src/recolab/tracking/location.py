@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from recolab.databases import sqlite_url
+from recolab.ports import HOST, Ports, project_folder
 from recolab.redaction import split_userinfo
 
-UI_PORT = 5000
 CHAMPION = "champion"
 KEY_TAG = "recolab.key"
 ALIASED = re.compile(r"models:/([^/]+)@([^/@]+)")
@@ -24,8 +24,7 @@ def champion_uri(name: str) -> str:
 
 
 def local_folder() -> Path:
-    # `dvc exp run --temp` works in a copy that it deletes; DVC_ROOT is the real project.
-    return Path(os.environ.get("DVC_ROOT") or Path.cwd()).resolve() / "mlflow"
+    return project_folder() / "mlflow"
 
 
 def local_database() -> Path:
@@ -52,7 +51,7 @@ def ui_address() -> str:
     if is_server():
         address, _ = split_userinfo(tracking_uri())
         return address.partition("?")[0].rstrip("/")  # a link must carry no password or token
-    return f"http://127.0.0.1:{os.environ.get('RECOLAB_MLFLOW_PORT', UI_PORT)}"
+    return f"http://{HOST}:{os.environ.get('RECOLAB_MLFLOW_PORT') or Ports.last_used().mlflow}"
 
 
 def comparison_link(experiment_id: str, run_ids: list[str]) -> str:

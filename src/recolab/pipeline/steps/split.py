@@ -137,8 +137,8 @@ def given_test(
     validated: Path, dataset: Dataset, task: Task, name: SplitName | None
 ) -> Dataset | None:
     """The user's test file or, unless they chose a split, the test ratings of the publisher."""
-    if (validated / "test").exists():
-        return Dataset.load(validated / "test")
+    if (given := validated / "dataset" / "test").exists():
+        return Dataset.load(given)
     if dataset.rating_test is not None and task == "rating" and name is None:
         return Dataset(dataset.rating_test)
     return None

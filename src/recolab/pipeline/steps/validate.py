@@ -29,8 +29,7 @@ def validate(
     users: Source | None,
     items: Source | None,
 ) -> None:
-    path = Path(source.path)
-    reading = read_named(source.name, path, options) if source.named else read_path(path, options)
+    reading = read_source(source, options)
     checks = _judge(reading, out, "", expectations)
     if test:
         # Choosing parts and thinning are for the data that trains.
@@ -55,14 +54,21 @@ def validate(
         dataset = replace(
             dataset, notes=(*dataset.notes, *(f"Test file: {n}" for n in given.notes))
         )
-        given.save(out / "test")
     tasks = dataset.tasks
     if given and given.draws_negatives:  # a test of positives alone is one of ranking
         tasks = tuple(task for task in tasks if task != "click") or ("ranking",)
     with ThreadPoolExecutor() as pool:
         summary = pool.submit(_summary, dataset)
-        dataset.save(out / "dataset")
+        # The notes are in the summary. Here, a change to their wording would train every model.
+        replace(dataset, notes=()).save(out / "dataset")
+        if given:
+            replace(given, notes=()).save(out / "dataset" / "test")
     write_json(out / "summary.json", summary.result() | {"tasks": tasks})
+
+
+def read_source(source: Source, options: DataOptions) -> Reading:
+    path = Path(source.path)
+    return read_named(source.name, path, options) if source.named else read_path(path, options)
 
 
 def _judge(reading: Reading, out: Path, prefix: str, own: list[dict[str, Any]]) -> list[Check]:

@@ -1,0 +1,88 @@
+"""Steps as a graph of Prefect tasks, whose edges are read from `Step.inputs`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Self
+
+from prefect import State
+from prefect.futures import PrefectFuture
+from prefect.utilities.annotations import quote
+
+from recolab.errors import InputError
+from recolab.pipeline.plan import Plan
+from recolab.pipeline.step import Step
+
+from . import progress, tasks
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
+
+
+class Graph:
+    """Runs each step once, as a task that takes the results of the steps that it needs."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, State[str] | PrefectFuture[str]] = {}  # by the step's key
+        self._cluster: Cluster | None = None
+
+    def validate(self, plan: Plan) -> None:
+        """Run the plan's first step, as a task that fails if the data does."""
+        state = tasks.validate(quote(plan), plan.source, return_state=True)
+        self._finish(plan.validate, state)
+
+    def run(self, steps: Iterable[Step], after: Sequence[Any] = ()) -> list[State[str]]:
+        """Return once their folders are here. `after` holds results that they also wait for."""
+        states = []
+        for step in steps:
+            run = self._submitted(step, after)
+            if isinstance(run, PrefectFuture):
+                assert self._cluster
+                run = self._finish(step, self._cluster.fetch(step, run))
+            states.append(run)
+        return states
+
+    def start(self, steps: Iterable[Step], after: Sequence[Any] = ()) -> None:
+        """On Dask, begin these steps and all that they need. Here, each waits for `run`."""
+        if self._cluster:
+            for step in steps:
+                self._submitted(step, after)
+
+    @contextmanager
+    def on_dask(self, address: str | None, storage: str | None) -> Iterator[Self]:
+        """Within this block, steps run on Dask's workers, if there is an address."""
+        if address is None:
+            if storage:
+                raise InputError("--storage is for Dask's workers, and so needs --dask.")
+            yield self
+            return
+        if not find_spec("prefect_dask"):
+            raise InputError(
+                "--dask needs the dask extra. In a clone: `uv sync --extra dask`, or "
+                "`pip install '.[dask]'`."
+            )
+        from .cluster import connected
+
+        with connected(address, storage) as self._cluster:
+            yield self
+        self._cluster = None
+
+    def _submitted(self, step: Step, after: Sequence[Any] = ()) -> State[str] | PrefectFuture[str]:
+        if step.key in self._runs:
+            return self._runs[step.key]
+        inputs = {given: self._submitted(given) for given in step.inputs}
+        upstream = [*step.sources, *inputs.values(), *after]
+        if not self._cluster or step.is_done:
+            task = tasks.named_after(step, tasks.run_step)
+            return self._finish(step, task(quote(step), upstream, return_state=True))
+        for given, run in inputs.items():
+            if isinstance(run, State):
+                self._cluster.send(given)
+        self._runs[step.key] = self._cluster.submit(step, upstream)
+        return self._runs[step.key]
+
+    def _finish(self, step: Step, state: State[str]) -> State[str]:
+        state.result()  # which raises the error of a task that failed
+        self._runs[step.key] = state
+        progress.step_finished(step, was_cached=state.name == tasks.CACHED)
+        return state

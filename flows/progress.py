@@ -1,0 +1,90 @@
+"""What a flow says while it runs, on the terminal and in Prefect's log."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+from prefect import get_run_logger
+from prefect.logging.handlers import PrefectConsoleHandler
+from prefect.runtime import deployment
+
+from recolab.errors import RecolabError
+from recolab.exploration.simulator.standings import with_totals
+from recolab.exploration.simulator.steps import ROUNDS
+from recolab.files import read_json
+from recolab.pipeline.step import Step
+from recolab.pipeline.steps.train import load_trials
+from recolab.redaction import redact
+from recolab.terminal import printable
+
+
+def announce(text: str) -> None:
+    """Print a line whatever the logging level is, and add it to the run's log."""
+    print(printable(redact(text)), file=sys.stderr, flush=True)
+    get_run_logger().info(text, extra={"announcement": True})
+
+
+def announce_result(result: object) -> None:
+    """Print a deployment's result. Any other run has a caller, to whom the result is returned."""
+    (announce if deployment.id else get_run_logger().info)(f"\n{result}")
+
+
+def step_finished(step: Step, was_cached: bool) -> None:
+    """Announce the score of a step that a user waits for."""
+
+    def cost(seconds: float) -> str:
+        return "(cached)" if was_cached else f"({seconds:.1f} s)"
+
+    metric, label = step.arguments.get("metric", ""), f"{step.subject} {step.part}".strip()
+    match step.verb:
+        case "trial":
+            (trial,) = load_trials([step.folder])
+            score = trial.reason or f"{metric} {trial.selection.validation[metric]:.4f}"
+            line = f"trial {step.part} {trial.state}: {score}  {cost(trial.seconds)}"
+            announce(f"{step.subject:<16} {line}")
+        case "train":
+            training = read_json(step.folder / "training.json")
+            score = f"{metric} {training['validation'][metric]:.4f}"
+            announce(f"{label:<16} validation {score}  {cost(training['fit_seconds'])}")
+        case "reseed":
+            announce(f"{label:<16} tried another seed, as it is in a close call")
+        case "simulate":
+            reward = with_totals(pd.read_parquet(step.folder / ROUNDS))["reward"].mean()
+            announce(f"{label:<16}{reward:.2f} clicks a visit{'  (cached)' if was_cached else ''}")
+
+
+@contextmanager
+def surviving(name: str, failed: dict[str, str]) -> Iterator[None]:
+    """Note one model's error in `failed`, and go on, so that the other models are not lost."""
+    try:
+        yield
+    except OSError:  # a full disk or a lost cluster would fail the others too
+        raise
+    except Exception as error:
+        kind = "" if isinstance(error, RecolabError) else f"{type(error).__name__}: "
+        failed[name] = redact(f"{kind}{error}")
+        announce(f"{name} failed: {failed[name]}")
+
+
+def consoles() -> list[logging.Handler]:
+    return [h for h in logging.getLogger().handlers if isinstance(h, PrefectConsoleHandler)]
+
+
+def explain_errors() -> None:
+    """Log an error that names its cause and cure without a traceback, and no line twice."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_without_traceback_if_explained)
+    for console in consoles():
+        console.addFilter(_is_not_announcement)
+
+
+def _is_not_announcement(record: logging.LogRecord) -> bool:
+    return not hasattr(record, "announcement")
+
+
+def _without_traceback_if_explained(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], RecolabError):
+        record.exc_info = record.exc_text = None
+    return True

@@ -1,0 +1,116 @@
+"""`dvc.yaml`: writing it, checking that it suits this release, and upgrading it."""
+
+from collections.abc import Mapping, Sequence
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from recolab.errors import InputError
+from recolab.files import write_text
+from recolab.models import registry
+from recolab.pipeline.config import PARAMS, Experiment, read_params
+from recolab.pipeline.templates import render
+from recolab.vocabulary import Task
+from recolab.yaml_text import as_yaml, parse_yaml
+
+FORMAT = 2
+DVC_FILE, BACKUP = Path("dvc.yaml"), Path("dvc.yaml.bak")
+Models = Mapping[Task, Sequence[str]]
+
+
+def stages_for(models: Models, pinned: Sequence[str]) -> str:
+    """Return the text of dvc.yaml. `pinned` names the folders that DVC must have before it starts.
+
+    A folder that the first stage downloads is not among them, or DVC would demand a remote.
+    """
+    plotted = [task for task, names in models.items() if names]
+    return render(DVC_FILE.name, format=FORMAT, tasks=list(models), plotted=plotted, pinned=pinned)
+
+
+def models_of(experiment: Experiment) -> Models:
+    """Return the models of each task. DVC makes a stage of each, so none may be left implied."""
+    if not isinstance(experiment.models, dict):
+        raise InputError(f"{PARAMS}: for DVC, `models` has a list for each task.")
+    for task, names in experiment.models.items():
+        for name in names:
+            if task not in registry.model_class(name).configs:
+                raise InputError(f"{PARAMS}: take {name} out of models.{task}, a task it lacks.")
+        for baseline in registry.baselines(task, experiment.allow_seen) if names else ():
+            if baseline not in names:
+                raise InputError(f"{PARAMS}: add {baseline}, a baseline, to models.{task}.")
+    return experiment.models
+
+
+def check(models: Models) -> None:
+    """Refuse stages that could miss a change, and so keep a stale result."""
+    stages = _stages(read_params(DVC_FILE))
+    if _format_of(stages) < FORMAT:
+        problem = "was written by an earlier recolab"
+    elif missing := [task for task in models if models[task] and f"train_{task}" not in stages]:
+        problem = f"has no stages for the {missing[0]} task"
+    else:
+        return
+    raise InputError(f"{DVC_FILE} {problem}. Run `recolab upgrade`, and then `dvc repro` again.")
+
+
+def upgrade() -> list[str]:
+    """Write recolab's stages in today's format, and return what to tell the user."""
+    old, params = read_params(DVC_FILE), read_params(PARAMS)
+    _format_of(stages := _stages(old))
+    models = models_of(Experiment.check(params, str(PARAMS)))
+    text = _with_own_parts(stages_for(models, stages["download"].get("deps", [])), old)
+    said = []
+    if missing := _missing_params(text, params):
+        extended = f"{PARAMS.read_text(encoding='utf-8')}\n{as_yaml(missing)}"
+        parse_yaml(extended, PARAMS)
+        write_text(PARAMS, extended)
+        said.append(f"Added the defaults of {', '.join(missing)} to {PARAMS}.")
+    if parse_yaml(text, DVC_FILE) != old:
+        write_text(BACKUP, DVC_FILE.read_text(encoding="utf-8"))
+        write_text(DVC_FILE, text)
+        said.append(f"Wrote {DVC_FILE}. The old one is {BACKUP}; delete it if you never edited it.")
+    return [*said, "The project is up to date. Run `dvc repro`."]
+
+
+def _stages(content: dict[str, Any]) -> dict[str, Any]:
+    stages = content.get("stages")
+    if not isinstance(stages, dict) or not isinstance(stages.get("download"), dict):
+        raise InputError(f"{DVC_FILE} has no stage `download`, so it is not one of recolab's.")
+    return stages
+
+
+def _format_of(stages: dict[str, Any]) -> int:
+    found = int(stages["download"].get("meta", {}).get("recolab_format", 1))
+    if found > FORMAT:
+        raise InputError(f"{DVC_FILE} was written by a later recolab. Upgrade recolab.")
+    return found
+
+
+def _with_own_parts(text: str, old: dict[str, Any]) -> str:
+    """Add the stages, plots and other sections that the user wrote."""
+    stages = {
+        name: stage
+        for name, stage in old["stages"].items()
+        if not str(stage.get("do", stage).get("cmd")).startswith("recolab stage ")
+    }
+    plots = [plot for plot in old.get("plots", []) if "reports/plots/" not in str(plot)]
+    sections = {key: value for key, value in old.items() if key not in ("stages", "plots")}
+    if not (stages or plots or sections):
+        return text
+    yaml = YAML()  # which keeps the template's comments
+    content = yaml.load(text)
+    content["stages"].update(stages)
+    content["plots"].extend(plots)
+    content.update(sections)
+    yaml.dump(content, written := StringIO())
+    return written.getvalue()
+
+
+def _missing_params(text: str, params: dict[str, Any]) -> dict[str, Any]:
+    """DVC stops at a param that a stage lists and params.yaml leaves to its default."""
+    stages = parse_yaml(text, DVC_FILE)["stages"].values()
+    listed = {key for stage in stages for key in stage.get("do", stage).get("params", [])}
+    defaults = Experiment().model_dump(mode="json")
+    return {key: value for key, value in defaults.items() if key in listed and key not in params}
