@@ -19,7 +19,7 @@ from recolab.vocabulary import Task
 from . import pages
 
 DATA_DOCS_KEY, LINKS_KEY = "data-docs", "links"
-WHEN = "It opens while `recolab up` runs in the project's folder."
+WHEN = "Links open while `recolab up` runs in the project's folder."
 ARTIFACTS_AT_ONCE = 200  # Prefect's limit
 
 
@@ -41,7 +41,7 @@ def link_report(report: Path, comparisons: Mapping[str, str]) -> None:
 
 def show_comparison(result: Result) -> None:
     for task in result.metrics:
-        about = f"{task} on {result.dataset}. {result.verdicts[task]['Chosen']}"
+        about = f"{task.title()} on {result.dataset}. Chosen: {result.verdicts[task]['Chosen']}"
         create_table_artifact(_leaderboard(result, task), f"leaderboard-{task}", _as_text(about))
     link_report(result.report, {str(task): link for task, link in result.links.items()})
 

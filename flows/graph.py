@@ -71,7 +71,10 @@ class Graph:
         if step.key in self._runs:
             return self._runs[step.key]
         inputs = {given: self._submitted(given) for given in step.inputs}
-        upstream = [*step.sources, *inputs.values(), *after]
+        # An edge that a longer path implies, as from split to evaluate, only crowds the picture.
+        implied = {earlier.key for given in inputs for earlier in given.inputs}
+        nearest = [run for given, run in inputs.items() if given.key not in implied]
+        upstream = [*step.sources, *nearest, *after]
         if not self._cluster or step.is_done:
             task = tasks.named_after(step, tasks.run_step)
             return self._finish(step, task(quote(step), upstream, return_state=True))

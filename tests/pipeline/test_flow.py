@@ -11,7 +11,6 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from prefect.client.orchestration import get_client
 
 import recolab
 from recolab.files import content_hash
@@ -134,20 +133,6 @@ def test_the_logged_model_loads_and_recommends(result, client, monkeypatch):
     pd.testing.assert_frame_equal(lists, expected)
     scores = pyfunc.predict(expected[["user", "item"]])["prediction"]
     np.testing.assert_allclose(scores, expected["score"], atol=1e-5)
-
-
-def test_the_leaderboard_is_a_prefect_artifact(result):
-    from prefect.settings import temporary_settings
-
-    from recolab.flows.temporary import temporary_server
-
-    with (
-        temporary_settings({"api.url": temporary_server.api_url}),
-        get_client(sync_client=True) as prefect,
-    ):
-        boards = [json.loads(a.data) for a in prefect.read_artifacts() if a.key == "leaderboard"]
-    run_ids = [[row["run_id"] for row in board] for board in boards]
-    assert list(result.leaderboard["run_id"]) in run_ids
 
 
 def test_only_what_changed_is_trained_again(result, capsys, log):

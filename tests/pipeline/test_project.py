@@ -10,7 +10,6 @@ import pytest
 from commands import run, trained
 from planted import planted_orders
 from recolab.pipeline.config import read_params
-from recolab.yaml_text import as_yaml
 
 ORDERS = planted_orders()
 
@@ -22,28 +21,36 @@ def metrics():
 def commit(message):
     run("git", "add", "-A")
     run("git", "commit", "-qm", message)
+    return run("git", "rev-parse", "HEAD").strip()
 
 
 def test_the_life_of_a_project(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "site"))
     in_may = ORDERS["InvoiceDate"].dt.month == 5
     ORDERS[~in_may].to_csv("my orders.csv", index=False)
-    assert cli("init", "shop", "--data", "my orders.csv", "--exclude-items", "POST")[0] == 0
+    flags = ("--data", "my orders.csv", "--exclude-items", "POST")
+    assert cli("init", "defaults", *flags)[0] == 0
+    defaults = read_params(Path("defaults/params.yaml"))["models"]
+    assert {"popular", "ease", "caser"} < set(defaults["ranking"])
+    assert cli("init", "shop", *flags, "--models", "popular")[0] == 0
     monkeypatch.chdir("shop")
     params = read_params(Path("params.yaml"))
     assert params["data"] == {"exclude_items": ["POST"]}
-    assert {"popular", "ease", "caser"} < set(params["models"]["ranking"])
-    params["models"]["ranking"] = ["popular"]
-    Path("params.yaml").write_text(as_yaml(params))
+    assert params["models"] == {"rating": [], "ranking": ["popular"]}
 
+    commits = [commit("Start")]
     assert trained(run("dvc", "repro")) == ["ranking popular"]
-    commit("April")
+    commit("Results of April")
     april = metrics()
 
     ORDERS[in_may].to_csv("data/may.csv", index=False, sep=";")
     run("dvc", "add", "data")
+    commits.append(commit("May"))
     assert trained(run("dvc", "repro")) == ["ranking popular"]
-    commit("May")
+    changed = json.loads(run("dvc", "metrics", "diff", "--json"))["reports/data.json"]
+    assert changed["rows"]["diff"] == (in_may & (ORDERS["StockCode"] != "POST")).sum()
+    assert [changed["last_date"][end][5:7] for end in ("old", "new")] == ["04", "05"]
+    commit("Results of May")
     may = metrics()
     assert may != april
 
@@ -54,11 +61,13 @@ def test_the_life_of_a_project(cli, monkeypatch, tmp_path):
         [may["ndcg_at_10"], april["ndcg_at_10"]], abs=1e-5
     )
 
+    assert [logged.data.tags["mlflow.source.git.commit"] for logged in runs] == commits[::-1]
+
     run("dvc", "remote", "add", "--default", "store", str(tmp_path / "remote"))
     commit("Share")
     run("dvc", "push")
 
-    run("git", "checkout", "-q", "HEAD~2")
+    run("git", "checkout", "-q", "HEAD~3")
     run("dvc", "checkout")
     assert [file.name for file in Path("data").iterdir()] == ["my orders.csv"]
     assert trained(run("dvc", "repro", "--force")) == ["ranking popular"]

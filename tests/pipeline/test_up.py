@@ -1,15 +1,63 @@
 """`recolab up`, and real deployment runs against it."""
 
+import shutil
 import signal
 import socket
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import mlflow
 import pandas as pd
+from playwright.sync_api import sync_playwright
 
 from commands import all_gone, ask, free_ports, reply_to, run, started, until
 
 ENDLESS = 'settings={"bpr": {"epochs": 1000000}}'
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+
+
+def in_state(kind):
+    return {"flow_runs": {"state": {"type": {"any_": [kind]}}}}
+
+
+def follow_every_link(flow_run):
+    """Click from a flow run's page to each artifact, and on to whatever that links to."""
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking"]
+        page = playwright.chromium.launch(executable_path=CHROMIUM, args=flags).new_page()
+        page.set_default_timeout(120_000)
+        hosts = set()
+        page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+
+        def follow(*names):
+            for name in names:
+                page.get_by_role("link", name=name).first.click()
+
+        def shows(text):
+            page.get_by_text(text).filter(visible=True).first.wait_for()
+
+        def open_artifact(key):
+            page.goto(f"{flow_run}?tab=Artifacts")
+            follow(key)
+
+        open_artifact("leaderboard-ranking")
+        page.get_by_role("cell", name="chosen", exact=True).wait_for()
+        open_artifact("data-docs")
+        follow("Data Docs")
+        shows("Observed Value")
+        open_artifact("links")
+        follow("The ranking runs in MLflow")
+        shows("ndcg_at_5")
+        open_artifact("links")
+        follow("The report")
+        shows("the best on validation")
+        assert page.evaluate("window.origin") == "null"  # so it cannot call Prefect's API
+        follow("validation/data_docs.html")
+        shows("Observed Value")
+        page.go_back()
+        follow("Compare these runs in MLflow")
+        shows("ndcg_at_5")
+        assert hosts <= {"127.0.0.1", None}
 
 
 def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monkeypatch, log, cli):
@@ -56,6 +104,10 @@ def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monk
         assert not ask(prefect_port, "/api/admin/settings")["server"]["analytics_enabled"]
         assert f"127.0.0.1:{mlflow_port}/#/compare-runs" in up.output()
 
+        if CHROMIUM:
+            (compared,) = ask(prefect_port, "/api/flow_runs/filter", in_state("COMPLETED"))
+            follow_every_link(f"http://127.0.0.1:{prefect_port}/v2/runs/flow-run/{compared['id']}")
+
         # The defaults follow params.yaml, and hold no password.
         def defaults():
             return ask(prefect_port, "/api/deployments/name/compare/default")["parameters"]
@@ -82,8 +134,7 @@ def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monk
         deploy("compare", "dataset=log.csv", 'models=["bpr"]', ENDLESS, watch=False)
         until(lambda: "'track ranking/popular' - Finished" in up.output()[said:])
         busy = set(up.children(recursive=True)) - idle
-        running = {"flow_runs": {"state": {"type": {"any_": ["RUNNING"]}}}}
-        (flow_run,) = ask(prefect_port, "/api/flow_runs/filter", running)
+        (flow_run,) = ask(prefect_port, "/api/flow_runs/filter", in_state("RUNNING"))
         run("prefect", "flow-run", "cancel", flow_run["id"])
         path = f"/api/flow_runs/{flow_run['id']}"
         until(lambda: ask(prefect_port, path)["state_type"] == "CANCELLED")
