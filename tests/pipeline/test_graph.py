@@ -133,12 +133,12 @@ def test_a_retraining_is_one_graph(cli, log):
 
 
 def test_a_simulation_is_one_graph():
-    recolab.simulate(policies=["random"], rounds=2, users=20, seeds=2)
+    recolab.simulate(policies=["ucb"], rounds=2, users=20, seeds=2)
     assert drawn("report")[0] == {
         "download": set(),
         "simulate greedy": {"download"},
-        "simulate random": {"download"},
+        "simulate ucb": {"download"},
         "track greedy": {"simulate greedy"},
-        "track random": {"simulate random"},
-        "report": {"track greedy", "track random"},
+        "track ucb": {"simulate ucb"},
+        "report": {"track greedy", "track ucb"},
     }

@@ -52,6 +52,7 @@ def follow_every_link(flow_run):
         follow("The report")
         shows("the best on validation")
         assert page.evaluate("window.origin") == "null"  # so it cannot call Prefect's API
+        page.get_by_text("expectations were met").evaluate("e => e.parentNode.open = true")
         follow("validation/data_docs.html")
         shows("Observed Value")
         page.go_back()

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from recolab.yaml_text import one_line
 
 
-def render(name: str, **facts: Any) -> str:
+def render(name: str, /, **facts: Any) -> str:
     templates = Environment(
         loader=PackageLoader(__name__, "."),
         undefined=StrictUndefined,
