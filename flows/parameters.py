@@ -3,10 +3,11 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Annotated, Any, ParamSpec, TypeVar
 
 from prefect import Flow
 from prefect.context import FlowRunContext
+from pydantic import Field
 
 from recolab.errors import redacting_errors
 from recolab.pipeline.config import own_experiment
@@ -61,13 +62,13 @@ def _default_behind(url: str, name: str) -> str:
 
 
 def takes_keys_of(config: type[Schema]) -> Callable[[Callable[..., R]], Callable[..., R]]:
-    """Give a flow one flat parameter for each key of the config, with its type and default."""
+    """Give a flow one flat parameter for each key of the config, which Prefect's form describes."""
     keys = [
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=field.default,
-            annotation=field.rebuild_annotation(),
+            annotation=Annotated[field.rebuild_annotation(), Field(description=field.description)],
         )
         for name, field in config.model_fields.items()
     ]

@@ -1,11 +1,11 @@
 """The base of everything that a user configures."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, WithJsonSchema
 
 from recolab.errors import InputError
 
@@ -34,6 +34,11 @@ class Schema(BaseModel):
         if len(problem["loc"]) > 1:
             return f"there is no setting {key!r}."
         return f"there is no setting {key!r}. {suggest(key, list(cls.model_fields))}"
+
+
+def offering(names: Iterable[str]) -> WithJsonSchema:
+    """Have a form offer these names for a text. A validator checks it, to suggest a close name."""
+    return WithJsonSchema({"type": "string", "enum": list(names)})
 
 
 def suggest(word: str, choices: list[str]) -> str:

@@ -93,13 +93,15 @@ main()
 def test_a_kill_in_the_midst_of_logging_leaves_no_run_marked_as_running():
     script = """
 import os, signal
-from recolab.tracking.store import RunRecord, Store
+from recolab.tracking.records import DatasetRecord, RunRecord
+from recolab.tracking.store import Store
 
 class Fatal:
     def __str__(self):
         os.kill(os.getpid(), signal.SIGKILL)
 
-Store().find_or_log(RunRecord("key", "trial", "run", {"p": Fatal()}, {"m": 1}, [], "data", "0"))
+data = DatasetRecord("data", "0", "data.csv")
+Store().find_or_log(RunRecord("key", "trial", "run", {"p": Fatal()}, {"m": 1}, [], data))
 """
     run("python", "-c", script, status=-signal.SIGKILL)
     assert statuses() == ["KILLED"]

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,38 +15,84 @@ from recolab.evaluation.metric_names import DEFAULT_K, LARGEST_K, deciding_metri
 from recolab.models import registry
 from recolab.models.base import LARGEST_SEED
 from recolab.models.config import Config
-from recolab.schema import Schema
+from recolab.schema import Schema, offering
 from recolab.vocabulary import TASKS, SplitName, Task
 from recolab.yaml_text import MOST_BYTES, parse_yaml
 
 MOST_TRIALS, MOST_ROUNDS = 1000, 100
 PARAMS = Path("params.yaml")
 
+ModelNames = Annotated[
+    list[Annotated[str, offering([*registry.MODELS, "all"])]], Field(title="Choose models")
+]
+ModelsByTask = Annotated[dict[Task, ModelNames], Field(title="By task")]
+
 
 class Experiment(Schema):
     """Everything that decides a comparison's numbers, where they are made, and where they go."""
 
-    version: Literal[1] = 1  # of this format
-    dataset: str = Field("demo", min_length=1)
-    name: str | None = Field(None, min_length=1, max_length=200)  # for the user's own data
-    data: DataOptions = DataOptions()
-    expectations: list[dict[str, Any]] = []
-    task: Task | None = None
-    models: list[str] | dict[Task, list[str]] | None = None
-    settings: dict[str, dict[str, Any]] = {}
-    split: SplitName | None = None
-    test: Path | None = None
-    test_fraction: float = Field(HELD_OUT_FRACTION, gt=0, le=0.5)
-    allow_seen: bool = False
-    metric: str | None = None
-    k: int = Field(DEFAULT_K, ge=1, le=LARGEST_K)
-    seed: int = Field(0, ge=0, le=LARGEST_SEED)
-    tune: int = Field(0, ge=0, le=MOST_TRIALS)  # trials for each model
-    repeats: int = Field(1, ge=1, le=MOST_ROUNDS)  # model seeds
-    folds: int = Field(5, ge=2, le=MOST_ROUNDS)  # in the kfold split
-    out: Path | None = None
-    dask: str | None = Field(None, min_length=1)  # "local", or a scheduler's address
-    storage: str | None = Field(None, min_length=1)  # the URL through which Dask's workers trade
+    # Prefect's form shows the fields in this order, so the common ones come first.
+    dataset: str = Field(
+        "demo",
+        min_length=1,
+        description="A file, a folder or a pattern of parts, or a name such as ml-100k. "
+        "The demo is simulated.",
+    )
+    task: Task | None = Field(
+        None, description="What the models predict. By default, the tasks that suit the data."
+    )
+    models: ModelNames | ModelsByTask | None = Field(
+        None,
+        description="The models to compare, or all. By default, a standard set for each task. "
+        "A task's baseline always joins.",
+    )
+    k: int = Field(DEFAULT_K, ge=1, le=LARGEST_K, description="The length of a list.")
+    metric: str | None = Field(
+        None,
+        description="The metric that stops training and chooses the model. "
+        "By default rmse, ndcg or log_loss, by the task.",
+    )
+    split: SplitName | None = Field(
+        None, description="How rows are held out. The default depends on the task and the data."
+    )
+    test_fraction: float = Field(
+        HELD_OUT_FRACTION, gt=0, le=0.5, description="The share that the split holds out."
+    )
+    allow_seen: bool = Field(
+        False, description="Whether a list may hold items that the user already has."
+    )
+    settings: dict[str, dict[str, Any]] = Field(
+        {}, description='Hyperparameters by model, as in {"mf": {"n_factors": 64}}.'
+    )
+    tune: int = Field(
+        0, ge=0, le=MOST_TRIALS, description="The number of hyperparameter trials for each model."
+    )
+    repeats: int = Field(
+        1, ge=1, le=MOST_ROUNDS, description="The number of seeds that each model is trained with."
+    )
+    folds: int = Field(5, ge=2, le=MOST_ROUNDS, description="The number of folds in kfold.")
+    seed: int = Field(0, ge=0, le=LARGEST_SEED, description="The seed of the split and the models.")
+    test: Path | None = Field(None, description="A file of test rows, if you have your own.")
+    name: str | None = Field(
+        None,
+        min_length=1,
+        max_length=200,
+        description="What your own data is called in reports and in MLflow. By default, its file.",
+    )
+    out: Path | None = Field(None, description="The run's folder. By default, runs/DATASET.")
+    expectations: list[dict[str, Any]] = Field(
+        [], description="Your own checks of the data: each has a Great Expectations type."
+    )
+    dask: str | None = Field(
+        None, min_length=1, description="To train on Dask: local, or a scheduler's address."
+    )
+    storage: str | None = Field(
+        None, min_length=1, description="A URL through which Dask's workers trade files."
+    )
+    data: DataOptions = Field(
+        DataOptions(), description="How to read your own file, where that cannot be inferred."
+    )
+    version: Literal[1] = Field(1, description="The version of this config's format.")
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:

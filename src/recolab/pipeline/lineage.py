@@ -1,16 +1,73 @@
 """What a run was made from, and the command that makes it again."""
 
+import hashlib
+import json
 import shlex
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from recolab.pipeline.code_hash import LIBRARIES
 from recolab.pipeline.config import PARAMS, Experiment
-from recolab.pipeline.plan import Plan
+from recolab.pipeline.plan import Plan, side_files
 from recolab.report.page import Lineage
-from recolab.tracking.store import git_commit
+from recolab.tracking import git
+from recolab.tracking.records import DatasetRecord
 from recolab.yaml_text import as_yaml, one_line
+
+SHORT_HASH = 8
+
+
+def key_on(plan: Plan, *facts: Any) -> str:
+    """Hash these facts with the files that a plan reads, and the options that it reads them by.
+
+    A step's key is not enough for a run: other files and options may give the same tables.
+    """
+    identity = [facts, plan.source.digest, plan.side_digests, reading_options(plan)]
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def reading_options(plan: Plan) -> dict[str, Any]:
+    """Return the data options that were given, but for paths, which change no result."""
+    options = plan.experiment.data
+    return options.model_dump(mode="json", exclude_defaults=True, exclude={"users", "items"})
+
+
+def spelled(values: dict[str, Any]) -> list[str]:
+    """Write each value as NAME=VALUE."""
+    return [f"{name}={one_line(v) if isinstance(v, list) else v}" for name, v in values.items()]
+
+
+def data_parameters(plan: Plan) -> dict[str, Any]:
+    """Return what tells one version of the data from another, in MLflow's tables."""
+    dates = zip(("data_first_date", "data_last_date"), plan.summary.get("period", ()), strict=False)
+    options = plan.experiment.data.model_dump(mode="json", exclude_defaults=True)
+    return {
+        "dataset": plan.label,
+        "data_version": plan.source.digest[:SHORT_HASH],
+        "data_rows": plan.summary["n_rows"],
+        **dict(dates),
+        **{f"data.{name}": value for name, value in options.items()},
+    }
+
+
+def dataset_record(plan: Plan) -> DatasetRecord:
+    """Describe the validated log. Its name has the options, as they decide its columns and rows."""
+    summary = plan.summary
+    period = [" to ".join(summary["period"])] if "period" in summary else []
+    name = [plan.label, f"{summary['n_rows']:,} rows", *period, *spelled(reading_options(plan))]
+    schema = pq.read_schema(plan.validate.folder / "dataset" / "interactions.parquet")
+    dtypes = schema.empty_table().to_pandas().dtypes.to_dict()
+    profile = {f"num_{kind}": summary[f"n_{kind}"] for kind in ("rows", "users", "items")}
+    profile |= {key: summary[key] for key in ("period", "ratings", "weights") if key in summary}
+    return DatasetRecord(", ".join(name), plan.source.digest, plan.source.path, dtypes, profile)
+
+
+def revision(plan: Plan) -> git.Revision | None:
+    sources = plan.source, *filter(None, side_files(plan.experiment).values())
+    return git.revision({source.path: source.digest for source in sources})
 
 
 def lineage(plan: Plan, by_dvc: bool) -> Lineage:
@@ -18,7 +75,7 @@ def lineage(plan: Plan, by_dvc: bool) -> Lineage:
         "Data hash": plan.source.digest,
         **{f"Hash of --{role}": digest for role, digest in plan.side_digests.items()},
         "Seed": str(plan.experiment.seed),
-        "Git commit": git_commit() or "none",
+        "Git commit": str(revision(plan) or "none"),
         "recolab": version("recolab"),
         "Python": python_version(),
         "Libraries": ", ".join(f"{name} {version(name)}" for name in LIBRARIES),

@@ -50,6 +50,12 @@ class Outcome:
         return dict(read_json(self.plan.train(self.entry).folder / "training.json"))
 
     @property
+    def training_seconds(self) -> float:
+        """The time that all its rounds took to train."""
+        steps = (self.plan.train(self.entry, round) for round in self.plan.rounds(self.entry))
+        return float(sum(read_json(s.folder / "training.json")["fit_seconds"] for s in steps))
+
+    @property
     def cost(self) -> dict[str, float]:
         serving = read_json(self.plan.evaluate(self.entry).folder / COST)
         return {"fit_seconds": self.training["fit_seconds"], **serving}

@@ -1,5 +1,6 @@
 """A simulation's steps, its MLflow runs and its folder."""
 
+import hashlib
 import re
 import shlex
 from dataclasses import dataclass
@@ -14,22 +15,26 @@ from recolab.data.options import DataOptions
 from recolab.data.reading import own_path, read_named, read_path
 from recolab.data.set_aside import inert
 from recolab.data.sources import source_stem
+from recolab.evaluation.standings import BETTER, LEVEL_WITH, WORSE
 from recolab.exploration.folders import Layout
 from recolab.exploration.simulator import standings, steps
 from recolab.exploration.simulator.config import BASELINE, Simulation
 from recolab.exploration.simulator.worlds import complete_ratings
 from recolab.files import read_json, write_text
 from recolab.models import registry
-from recolab.pipeline.lineage import assignments
+from recolab.pipeline.lineage import SHORT_HASH, assignments, spelled
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.workspace import cached_folder
 from recolab.report.simulation import render
+from recolab.tracking.git import revision
 from recolab.tracking.location import comparison_link
-from recolab.tracking.store import RunRecord, Store
+from recolab.tracking.records import DatasetRecord, RunRecord
+from recolab.tracking.store import Store
 
 LAYOUT = Layout("simulation.json", ("rounds.csv", "summary.csv", "log.csv", "report.html"))
 STORE = "demo"
+WORLD_KEYS = {"rounds", "users", "k", "seeds", "seed"}
 
 
 def label_of(simulation: Simulation) -> str:
@@ -121,6 +126,19 @@ class SimulationPlan:
     def experiment(self) -> str:
         return f"{label_of(self.simulation)} simulation"
 
+    @property
+    def setup(self) -> str:
+        """What the policies of one simulation share, in one line."""
+        shared = self.simulation.model_dump(include={"model", *WORLD_KEYS})
+        return ", ".join(spelled(shared | {"data_version": self.source.digest[:SHORT_HASH]}))
+
+    @property
+    def dataset(self) -> DatasetRecord:
+        facts = read_json(self.plays[BASELINE].folder / steps.FACTS)
+        name = "{}, {users:,} users, {items:,} items".format(label_of(self.simulation), **facts)
+        profile = {"num_users": facts["users"], "num_items": facts["items"]}
+        return DatasetRecord(name, self.source.digest, self.source.path, profile=profile)
+
     def track(self, name: str, store: Store) -> str:
         """The run's id. Its figures are means over the seeds."""
         config, rounds = self.simulation, self.rounds(name)
@@ -133,7 +151,8 @@ class SimulationPlan:
         parameters: dict[str, Any] = {
             "Policy": name,
             "Recommender": config.model_of(name) or "none",
-            **config.model_dump(include={"rounds", "users", "k", "seeds", "seed"}),
+            "setup": self.setup,
+            **config.model_dump(include=WORLD_KEYS),
             **config.policy_settings(name).model_dump(),
             **{f"model.{key}": value for key, value in (dict(model) if model else {}).items()},
         }
@@ -144,8 +163,9 @@ class SimulationPlan:
             parameters=parameters,
             metrics={str(key): float(value) for key, value in figures.items()},
             curve=[dict(point.dropna()) for _, point in curve.iterrows()],
-            dataset_name=label_of(config),
-            dataset_digest=self.source.digest,
+            dataset=self.dataset,
+            revision=revision({self.source.path: self.source.digest}),
+            seconds=read_json(self.plays[name].folder / steps.COST)["seconds"],
             clock="round",
         )
         return store.find_or_log(record)
@@ -172,8 +192,22 @@ class SimulationPlan:
         for name, table in tables.items():
             write_text(out / name, table.to_csv(index=False, lineterminator="\n"))
         write_text(out / "report.html", page)
+        setup = hashlib.sha256(self.setup.encode()).hexdigest()[:32]
+        store.mark(self.experiment, setup, _marks(summary), out / "report.html")
         link = comparison_link(store.experiment_id(self.experiment), list(run_ids.values()))
         return Simulated(summary, rounds, out, link)
+
+
+def _marks(summary: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """Return the tags of each policy's run: its rank by reward, and its standing against greedy."""
+    marks = {}
+    for rank, row in enumerate(summary.to_dict("records"), start=1):
+        standing = BETTER if row["gain_low"] > 0 else WORSE if row["gain_high"] < 0 else LEVEL_WITH
+        marks[row["run_id"]] = {
+            "standing": "baseline" if row["policy"] == BASELINE else standing,
+            "rank": f"{rank} of {len(summary)}",
+        }
+    return marks
 
 
 def _command(simulation: Simulation) -> str:

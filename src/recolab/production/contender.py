@@ -7,13 +7,14 @@ from typing import Any, Self
 from recolab.files import read_json
 from recolab.models import registry
 from recolab.models.config import Config
+from recolab.pipeline import lineage
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.validate import DATA_DOCS
 from recolab.production.recipe import Recipe, data_version
 from recolab.production.refit import refit
+from recolab.tracking.records import RunRecord
 from recolab.tracking.registry import Registry, Version
-from recolab.tracking.store import RunRecord
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,17 @@ class Contender:
         step = self.refit(plan)
         facts = read_json(step.folder / "refit.json")
         parameters = {"model": self.entry.model, "chosen_epoch": self.epochs, "rows": facts["rows"]}
+        parameters |= lineage.data_parameters(plan)
         record = RunRecord(
-            key=step.key,
+            key=lineage.key_on(plan, step.key),
             experiment=log_name(name),
             name=self.entry.model,
             parameters=parameters | {"reason": reason} | self.config.model_dump(),
             metrics=evidence,
             curve=[],
-            dataset_name=plan.label,
-            dataset_digest=plan.source.digest,
+            dataset=lineage.dataset_record(plan),
+            revision=lineage.revision(plan),
+            seconds=facts["fit_seconds"],
             model_folder=step.folder / "model",
             files=[plan.validate.folder / DATA_DOCS],
         )

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recolab.data import splits
 from recolab.data.dataset import Dataset
+from recolab.evaluation.cost import stopwatch
 from recolab.evaluation.progress import progress_bar
 from recolab.evaluation.training import Training
 from recolab.files import write_json
@@ -42,10 +43,11 @@ def refit(
 ) -> None:
     dataset = whole(validated, task)
     (rows,) = splits.labelled([dataset.rows_for(task, seed)], dataset, task, "random", seed)
-    with progress_bar(f"{model} on all rows") as progress:
+    with progress_bar(f"{model} on all rows") as progress, stopwatch() as elapsed:
         training = Training(model, task, config, dataset, seed, allow_seen, progress)
-        training.fit(rows, epochs).save(out / "model")
+        recommender, seconds = training.fit(rows, epochs), round(elapsed(), 2)
+    recommender.save(out / "model")
     times = dataset.interactions.get("time")
     last_time = None if times is None else times.max().ceil("us").isoformat()
     facts = {"rows": len(dataset.interactions), "columns": list(dataset.interactions)}
-    write_json(out / "refit.json", facts | {"last_time": last_time})
+    write_json(out / "refit.json", facts | {"last_time": last_time, "fit_seconds": seconds})

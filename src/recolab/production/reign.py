@@ -10,6 +10,7 @@ from recolab.data.named import NAMED
 from recolab.data.reading import own_path
 from recolab.errors import InputError, RecolabError
 from recolab.files import replacing
+from recolab.pipeline import lineage
 from recolab.pipeline.config import Experiment, merged
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.steps.download import Source
@@ -20,8 +21,9 @@ from recolab.production.recipe import Recipe, data_version, digest
 from recolab.production.ruling import Ruling
 from recolab.tracking import location
 from recolab.tracking.folders import model_folder
+from recolab.tracking.records import RunRecord
 from recolab.tracking.registry import Registry, Version
-from recolab.tracking.store import RunRecord, Store
+from recolab.tracking.store import Store
 from recolab.validation.drift import Limits
 
 
@@ -92,11 +94,11 @@ class Reign:
             key=self._key(plan),
             experiment=log_name(self.version.name),
             name=f"version {self.version.number} stays",
-            parameters={"reason": ruling.reason},
+            parameters={"reason": ruling.reason, **lineage.data_parameters(plan)},
             metrics=ruling.evidence,
             curve=[],
-            dataset_name=plan.label,
-            dataset_digest=plan.source.digest,
+            dataset=lineage.dataset_record(plan),
+            revision=lineage.revision(plan),
         )
         self.registry.store.find_or_log(record)
         self._note_where_the_data_is()

@@ -3,28 +3,20 @@
 Everything goes through a client. MLflow's global run and tracking address are the user's own.
 """
 
-import json
+import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
-from platform import python_version
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import mlflow
-import pandas as pd
-from mlflow.entities import Dataset, DatasetInput, LoggedModelOutput, Metric, Param
+from mlflow.entities import Dataset, Metric, Param, Run
 from mlflow.exceptions import MlflowException
-from mlflow.models import Model, ModelSignature
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from mlflow.types import ParamSchema, ParamSpec
 from mlflow.utils.credentials import get_default_host_creds
-from mlflow.utils.git_utils import get_git_commit
+from mlflow.utils.mlflow_tags import MLFLOW_GIT_COMMIT, MLFLOW_SOURCE_NAME
 from mlflow.utils.rest_utils import http_request
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -32,27 +24,16 @@ from recolab.databases import provide_database, sqlite_url
 from recolab.errors import InputError, RecolabError, redacting_errors
 from recolab.redaction import redact, redact_logs
 from recolab.tracking import location
+from recolab.tracking.datasets import dataset_input
+from recolab.tracking.git import Revision
 from recolab.tracking.location import KEY_TAG
+from recolab.tracking.logged_models import log_model
+from recolab.tracking.records import RunRecord
 from recolab.tracking.relocation import is_read_only, relocate
+from recolab.tracking.tags import retag
 
 METRICS_AT_ONCE = 900  # MLflow takes 1,000
-# recolab is not among them: it is not on PyPI, where its name could fetch someone else's code.
-MODEL_REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "scipy", "keras", "tensorflow")
-
-
-@dataclass(frozen=True)
-class RunRecord:
-    key: str  # the same for the same data, settings and code
-    experiment: str
-    name: str
-    parameters: dict[str, Any]
-    metrics: dict[str, float]
-    curve: list[dict[str, float]]
-    dataset_name: str
-    dataset_digest: str
-    model_folder: Path | None = None
-    files: Sequence[Path] = ()
-    clock: str = "epoch"  # the key that counts the curve's points
+SETUP_TAG, UNCOMMITTED_TAG, DVC_EXPERIMENT_TAG = "recolab.setup", "git_status", "dvc_experiment"
 
 
 @contextmanager
@@ -101,71 +82,91 @@ class Store:
         return str(experiment.experiment_id)
 
     @failing_plainly()
-    def find(self, experiment: str, key: str) -> str | None:
-        """The id of the finished run with this key."""
-        runs = self.client.search_runs(
-            [self.experiment_id(experiment)], f"tags.`{KEY_TAG}` = '{key}'"
-        )
+    def find(self, experiment: str, key: str) -> Run | None:
+        """Return the finished run with this key."""
+        runs = self._tagged(experiment, KEY_TAG, key)
         for run in runs:
             if run.info.status == "RUNNING":  # its writer was killed in the instant after making it
                 self.client.set_terminated(run.info.run_id, "KILLED")
-        return next((run.info.run_id for run in runs if run.info.status == "FINISHED"), None)
+        return next((run for run in runs if run.info.status == "FINISHED"), None)
 
     @failing_plainly()
     def find_or_log(self, record: RunRecord) -> str:
-        if found := self.find(record.experiment, record.key):
-            return found
-        experiment = self.experiment_id(record.experiment)
-        tags = {KEY_TAG: record.key, "mlflow.source.name": "recolab"}
-        if commit := git_commit():
-            tags["mlflow.source.git.commit"] = commit
-        run_id = str(
-            self.client.create_run(experiment, tags=tags, run_name=record.name).info.run_id
+        """Return the run's id. One that was made from uncommitted changes gains its commit."""
+        if not (run := self.find(record.experiment, record.key)):
+            return self._log(record)
+        commit = record.revision and record.revision.commit
+        if commit and MLFLOW_GIT_COMMIT not in run.data.tags:
+            retag(self.client, run, {MLFLOW_GIT_COMMIT: commit, UNCOMMITTED_TAG: None})
+        return str(run.info.run_id)
+
+    @failing_plainly()
+    def mark(
+        self, experiment: str, setup: str, marks: dict[str, dict[str, str]], report: Path
+    ) -> None:
+        """Give a comparison's runs its report, and the tags that `marks` has for each run's id.
+
+        Comparisons share runs, so the last one with this `setup` key loses its tags. The best run
+        is first in `marks` and is tagged last, so that not even a crash leaves two of them.
+        """
+        cleared = dict.fromkeys([*next(iter(marks.values())), SETUP_TAG])
+        for run in self._tagged(experiment, SETUP_TAG, setup):
+            if run.info.run_id not in marks:
+                retag(self.client, run, cleared)
+        for run_id, tags in reversed(marks.items()):
+            retag(self.client, self.client.get_run(run_id), tags | {SETUP_TAG: setup})
+            self.client.log_artifact(run_id, str(report))
+
+    def _tagged(self, experiment: str, tag: str, value: str) -> list[Run]:
+        query = f"tags.`{tag}` = '{value}'"
+        return self.client.search_runs([self.experiment_id(experiment)], query)
+
+    def _log(self, record: RunRecord) -> str:
+        end, tags = int(time.time() * 1000), _source_tags(record.revision)
+        run = self.client.create_run(
+            self.experiment_id(record.experiment),
+            start_time=end - round(record.seconds * 1000),
+            tags=tags | {KEY_TAG: record.key},
+            run_name=record.name,
         )
+        run_id, model_id = str(run.info.run_id), None
         # It counts as killed until it is whole, since a process that is killed can close nothing.
         self.client.set_terminated(run_id, "KILLED")
-        self._log_numbers(run_id, record)
+        parameters = {name: str(value) for name, value in record.parameters.items()}
+        self.client.log_batch(run_id, params=[Param(*pair) for pair in parameters.items()])
+        self.client.log_inputs(run_id, [data := dataset_input(record.dataset)])
         if record.model_folder:
-            self._log_model(run_id, experiment, record.model_folder)
-        for file in record.files:
-            self.client.log_artifact(run_id, str(file))
-        self.client.set_terminated(run_id, "FINISHED")
-        return run_id
-
-    def _log_numbers(self, run_id: str, record: RunRecord) -> None:
-        now = int(time.time() * 1000)
-        metrics = [Metric(name, value, now, 0) for name, value in record.metrics.items()]
-        # Under their own names, because MLflow's tables show a metric's last step, not its best.
-        metrics += [
-            Metric(f"{record.clock}_{name}", value, now, int(point[record.clock]))
-            for point in record.curve
-            for name, value in point.items()
-            if name != record.clock
-        ]
+            model_id = log_model(self.client, run, record.model_folder, parameters, tags)
+        metrics = _metrics(record, end, model_id, data.dataset)
         for start in range(0, len(metrics), METRICS_AT_ONCE):
             self.client.log_batch(run_id, metrics[start : start + METRICS_AT_ONCE])
-        parameters = [Param(name, str(value)) for name, value in record.parameters.items()]
-        self.client.log_batch(run_id, params=parameters)
-        source = json.dumps({"uri": record.dataset_name})
-        dataset = Dataset(record.dataset_name, record.dataset_digest, "local", source)
-        self.client.log_inputs(run_id, [DatasetInput(dataset)])
+        for file in record.files:
+            self.client.log_artifact(run_id, str(file))
+        self.client.set_terminated(run_id, "FINISHED", end)
+        return run_id
 
-    def _log_model(self, run_id: str, experiment: str, saved: Path) -> None:
-        model_id = self.client.create_logged_model(experiment, "model", run_id).model_id
-        with TemporaryDirectory() as folder:
-            mlflow.pyfunc.save_model(
-                folder,
-                python_model=str(Path(__file__).with_name("pyfunc_model.py")),
-                artifacts={"model": saved.resolve().as_uri()},
-                # No schema for the input, which would refuse "7" for 7.
-                signature=ModelSignature(params=ParamSchema([ParamSpec("k", "long", 10)])),
-                input_example=pd.DataFrame({"user": ["1"]}),
-                conda_env=_environment(),
-                mlflow_model=Model(run_id=run_id, model_id=model_id),
-            )
-            self.client.log_model_artifacts(model_id, folder)
-        self.client.finalize_logged_model(model_id, "READY")
-        self.client.log_outputs(run_id, [LoggedModelOutput(model_id, step=0)])
+
+def _source_tags(revision: Revision | None) -> dict[str, str]:
+    tags = {MLFLOW_SOURCE_NAME: "recolab"}
+    if revision:
+        tags[MLFLOW_GIT_COMMIT if revision.commit else UNCOMMITTED_TAG] = str(revision)
+    if name := os.environ.get("DVC_EXP_NAME"):  # DVC commits an experiment only after its stages
+        tags[DVC_EXPERIMENT_TAG] = name
+    return tags
+
+
+def _metrics(record: RunRecord, now: int, model_id: str | None, data: Dataset) -> list[Metric]:
+    final = [
+        Metric(name, value, now, 0, model_id, data.name, data.digest)
+        for name, value in record.metrics.items()
+    ]
+    # Under their own names, because MLflow's tables show a metric's last step, not its best.
+    return final + [
+        Metric(f"{record.clock}_{name}", value, now, int(point[record.clock]))
+        for point in record.curve
+        for name, value in point.items()
+        if name != record.clock
+    ]
 
 
 def _create_database(database: Path) -> None:
@@ -183,13 +184,3 @@ def _refuse_old_server(uri: str) -> None:
             f"The server at {location.ui_address()} runs MLflow {found[0]}, and recolab needs "
             "MLflow 3. Upgrade it, or unset MLFLOW_TRACKING_URI to use a store in this folder."
         )
-
-
-def git_commit() -> str | None:
-    return get_git_commit(str(Path.cwd()))
-
-
-def _environment() -> dict[str, Any]:
-    """Stated outright: MLflow would take seconds to infer it, and expects to find pip."""
-    pins = [f"{name}=={version(name)}" for name in MODEL_REQUIREMENTS]
-    return {"name": "recolab", "dependencies": [f"python={python_version()}", "pip", {"pip": pins}]}

@@ -1,6 +1,5 @@
 """Running expectations on a log, and reading their results."""
 
-import html
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,18 +8,13 @@ import great_expectations as gx
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations.metadata_types import FailureSeverity
-from great_expectations.render.renderer import ValidationResultsPageRenderer
-from great_expectations.render.view import DefaultJinjaPageView
 
 from recolab.data.columns import some_of
 from recolab.data.meaning import EXAMPLES, Reading
-from recolab.validation import built_in, own_expectations
+from recolab.validation import built_in, data_docs, own_expectations
 from recolab.validation.verdict import Check
 
-# Its address carries a timestamp, which would tell its host of each visit to the page.
-REMOTE_LOGO = re.compile(r"<img[^>]*great-expectations-web-assets[^>]*>")
-# A result holds the offending values under these keys.
-RAW_VALUES = ("partial_unexpected_counts", "partial_unexpected_index_list", "details")
+UNITS = {"table_row_count": "rows", "unique_value_count": "distinct values"}
 
 
 def validate(
@@ -40,23 +34,15 @@ def validate(
     for expectation in more:
         named = own_expectations.table_columns(expectation.dict(), reading)
         columns.setdefault(expectation.description, []).extend(named)
-    checks = []
+    checked = []
     for result in outcome.results:
         config: Any = result.expectation_config
         about = columns.get(config.description, [])
         if reading.roles["user"] in about:
             _hide_ids(result)
-        checks.append(_check(result, reading, about))
-        result.result = {key: v for key, v in result.result.items() if key not in RAW_VALUES}
-        if "element_count" not in result.result:  # the page can show a count only as one of rows
-            result.result["unexpected_count"] = 0
-        elif "partial_unexpected_list" in result.result:
-            result.result["partial_unexpected_list"] = checks[-1].examples
-        # The page would take users' values and headers for markup.
-        result.result, result.exception_info = _inert(result.result), _inert(result.exception_info)
-        config.kwargs, config.description = _inert(config.kwargs), _inert(config.description)
-    page = DefaultJinjaPageView().render(ValidationResultsPageRenderer().render(outcome))
-    return checks, REMOTE_LOGO.sub("Great Expectations", page)
+        check = _check(result, reading, about)
+        checked.append(data_docs.Row(check, about, _observation(result, reading)))
+    return [row.check for row in checked], data_docs.render(reading.dataset.name, checked)
 
 
 def batch_of(rows: pd.DataFrame) -> Any:
@@ -67,16 +53,6 @@ def batch_of(rows: pd.DataFrame) -> Any:
         .add_dataframe_asset("interactions")
         .add_batch_definition_whole_dataframe("usable rows")
         .get_batch({"dataframe": rows})
-    )
-
-
-def _inert(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _inert(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_inert(inner) for inner in value]
-    return (
-        html.escape(value, quote=False).replace('"', "&quot;") if isinstance(value, str) else value
     )
 
 
@@ -107,7 +83,7 @@ def _check(result: Any, reading: Reading, about: list[str]) -> Check:
     elif "element_count" in found and "unexpected_count" in found:
         finding = f"{found['unexpected_count']:,} of {found['element_count']:,} rows do not"
     else:
-        finding = _observed(found)
+        finding = _found(found) or "it does not"
     return Check(
         reading.dataset.name,
         expectation.type,
@@ -118,12 +94,36 @@ def _check(result: Any, reading: Reading, about: list[str]) -> Check:
     )
 
 
-def _observed(found: dict[str, Any]) -> str:
+def _observation(result: Any, reading: Reading) -> str:
+    """Say what was observed in the terms of the expectation's sentence, whether or not it held."""
+    expectation, found = result.expectation_config, result.result
+    if expectation.description == reading.usable_requirement:  # it counts the usable rows
+        unusable = reading.set_aside
+        return f"{unusable} are unusable." if unusable else f"All {unusable.among:,} are usable."
+    if errors := _errors(result):
+        return f"It could not be checked ({errors[0]['exception_message']})."
+    if "element_count" in found and "unexpected_count" in found:
+        return f"{found['unexpected_count']:,} of {found['element_count']:,} rows break this rule."
+    if units := [unit for kind, unit in UNITS.items() if kind in expectation.type]:
+        return f"The number of {units[0]} is {found['observed_value']:,}."
+    text = _found(found) or ("it holds" if result.success else "it does not hold")
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _found(found: dict[str, Any]) -> str:
     """Describe the result of an expectation about a whole column, such as its distinct values."""
     lists = {"found": "partial_unexpected_list", "did not find": "partial_missing_list"}
     parts = [
         f"{verb} {some_of(map(str, found[key]))}" for verb, key in lists.items() if found.get(key)
     ]
-    if not parts and found.get("observed_value") is not None:
-        return f"found {found['observed_value']}"
-    return " and ".join(parts) or "it does not"
+    if not parts and (value := found.get("observed_value")) is not None:
+        return f"found {_readable(value)}"
+    return " and ".join(parts)
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, dict):  # such as quantiles and their values
+        return "; ".join(f"{name} {_readable(inner)}" for name, inner in value.items())
+    if isinstance(value, list):
+        return some_of(map(_readable, value))
+    return f"{value:,.10g}" if isinstance(value, float) else str(value)

@@ -1,7 +1,7 @@
 """What the flags of `recolab simulate` and the parameters of its deployment fill."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,24 +11,39 @@ from recolab.exploration.policies.base import Settings
 from recolab.exploration.simulator import learner
 from recolab.models.base import LARGEST_SEED
 from recolab.models.config import Config
-from recolab.schema import Schema
+from recolab.models.registry import MODELS
+from recolab.schema import Schema, offering
 
 BASELINE, POSTERIOR_MODEL = "greedy", "bpmf"
 
+PolicyNames = Annotated[
+    list[Annotated[str, offering(registry.POLICIES)]], Field(title="Choose policies")
+]
+
 
 class Simulation(Schema):
-    dataset: str = "demo"
-    policies: list[str] | None = None
-    model: str = POSTERIOR_MODEL
-    settings: dict[str, dict[str, Any]] = {}  # by the name of a policy or of the model
-    rounds: int = Field(30, ge=2, le=1000)
-    users: int = Field(200, ge=10, le=1000)
-    k: int = Field(3, ge=1, le=10)
-    seeds: int = Field(4, ge=2, le=100)
-    seed: int = Field(0, ge=0, le=LARGEST_SEED)
-    out: Path | None = None
-    dask: str | None = None
-    storage: str | None = None
+    dataset: str = Field(
+        "demo",
+        description="The demo is a simulated store. Or name ratings in which some users rated "
+        "every item, such as jester.",
+    )
+    policies: PolicyNames | None = Field(
+        None, description="The policies to compare. By default, all. Greedy always joins."
+    )
+    model: Annotated[str, offering(MODELS)] = Field(
+        POSTERIOR_MODEL, description="The recommender that is retrained after each round."
+    )
+    rounds: int = Field(30, ge=2, le=1000, description="The rounds of visits and retraining.")
+    users: int = Field(200, ge=10, le=1000, description="The users, who each visit once a round.")
+    k: int = Field(3, ge=1, le=10, description="The length of a slate.")
+    seeds: int = Field(4, ge=2, le=100, description="The number of worlds that each policy meets.")
+    seed: int = Field(0, ge=0, le=LARGEST_SEED, description="The seed of the first world.")
+    settings: dict[str, dict[str, Any]] = Field(
+        {}, description='Settings by policy or model, as in {"softmax": {"temperature": 0.5}}.'
+    )
+    out: Path | None = Field(None, description="Its folder. By default, runs/simulate-DATASET.")
+    dask: str | None = Field(None, description="To work on Dask: local, or a scheduler's address.")
+    storage: str | None = Field(None, description="A URL through which Dask's workers trade files.")
 
     @field_validator("policies", mode="before")
     @classmethod

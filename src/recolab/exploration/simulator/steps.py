@@ -1,5 +1,6 @@
 """The simulation's work, as functions from paths to paths."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from recolab.files import write_json
 from recolab.models.config import Config
 
 RATINGS, ROUNDS, LOG, FACTS = "ratings.parquet", "rounds.parquet", "log.parquet", "facts.json"
+COST = "cost.json"
 LOGGER = "epsilon-greedy"  # whose log can support any other policy
 
 
@@ -30,6 +32,7 @@ def play(
     seeds: tuple[int, int],
 ) -> None:
     """One policy's rounds, for each seed in a range. A seed has the same world for any policy."""
+    start = time.perf_counter()
     table, rows, log = None if ratings is None else pd.read_parquet(ratings / RATINGS), [], []
     for seed in range(*seeds):
         rng = np.random.default_rng(seed)
@@ -51,6 +54,7 @@ def play(
             attention = world.attention(min(k, len(world.item_ids))).mean()
             facts = dict(zip(("users", "items"), world.appeal.shape, strict=True))
             write_json(out / FACTS, facts | {"uniform_click_rate": world.appeal.mean() * attention})
+    write_json(out / COST, {"seconds": time.perf_counter() - start})
     pd.DataFrame(rows).to_parquet(out / ROUNDS)
     if log:
         pd.DataFrame(log).to_parquet(out / LOG)

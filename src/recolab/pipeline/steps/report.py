@@ -16,7 +16,7 @@ from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import Result
 from recolab.pipeline.standing import ranked, tested
 from recolab.pipeline.steps.split import Parts
-from recolab.pipeline.steps.track import experiment_name
+from recolab.pipeline.steps.track import experiment_name, track_verdict
 from recolab.report.cautions import cautions
 from recolab.report.decision import decision
 from recolab.report.examples import examples
@@ -62,6 +62,8 @@ def report(
     }
     outcomes = [Outcome(plan, entry) for entry in run_ids]
     kept = run_folder.publish(plan, out, outcomes, facts, pages, by_dvc)
+    for section in sections:
+        track_verdict(plan, section.task, section.leaderboard, out / run_folder.REPORT, store)
     notes = [f"The run that was in {out} is now in {kept}."] if kept else []
     notes += [note for section in sections for note in cautions(section)]
     if any(section.searches for section in sections):

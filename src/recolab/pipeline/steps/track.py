@@ -1,14 +1,19 @@
-"""Log one model to MLflow. Never cached, so a deleted or different store is filled again."""
+"""Log a comparison to MLflow. Never cached, so a deleted or different store is filled again."""
 
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from recolab.files import read_json
 from recolab.models import registry
 from recolab.models.neural.base import NeuralModel
+from recolab.pipeline import lineage
 from recolab.pipeline.outcome import Outcome
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.steps.validate import DATA_DOCS
-from recolab.tracking.store import RunRecord, Store
+from recolab.tracking.records import RunRecord
+from recolab.tracking.store import Store
 from recolab.vocabulary import Task
 
 
@@ -19,71 +24,90 @@ def experiment_name(plan: Plan, task: Task) -> str:
 def track(plan: Plan, entry: Entry, store: Store) -> str:
     """The run's id."""
     experiment, outcome = plan.experiment, Outcome(plan, entry)
-    _track_trials(outcome, store)
+    settings = experiment.model_settings(entry.model, entry.task).model_dump()
+    shared = {"model": entry.model, **_circumstances(plan, entry.task), **settings}
     parameters = {
         # MLflow's comparison plots the first three parameters that differ, capitals first, and
         # invents a value where a run lacks one. Every run has these.
         "Chosen epoch": outcome.training["epochs"] or 0,
         "Family": _family(entry),
         "Recommender": entry.model,
-        **_circumstances(plan, entry),
         "trials": len(outcome.tuning()[0]),
         "repeats": plan.rounds(entry)[-1].repeat,
-        **experiment.model_settings(entry.model, entry.task).model_dump(),
+        **shared,
         **outcome.tuned_settings,
     }
     record = RunRecord(
-        key=outcome.overall.key,
+        key=lineage.key_on(plan, outcome.overall.key),
         experiment=experiment_name(plan, entry.task),
         name=entry.model,
         parameters=parameters,
         metrics=outcome.metrics | outcome.cost,
         curve=outcome.training["curve"],
-        dataset_name=plan.label,
-        dataset_digest=plan.source.digest,
+        dataset=lineage.dataset_record(plan),
+        revision=lineage.revision(plan),
+        seconds=outcome.training_seconds,
         model_folder=plan.train(entry).folder / "model",
-        files=[plan.validate.folder / DATA_DOCS],
+        files=sorted(plan.validate.folder.glob(f"*{DATA_DOCS}")),
     )
+    _track_trials(outcome, record, shared, store)
     return store.find_or_log(record)
 
 
-def _track_trials(outcome: Outcome, store: Store) -> None:
+def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, store: Store) -> None:
+    """Tag the runs of one task's leaderboard with their places on it, and give them the report."""
+    marks = {
+        row["run_id"]: {
+            "chosen": "true" if row["chosen"] else "false",
+            "standing": row["standing"],
+            "rank": f"{rank} of {len(board)}",
+        }
+        for rank, row in enumerate(board.to_dict("records"), start=1)
+    }
+    setup = lineage.key_on(plan, _circumstances(plan, task)["setup"])
+    store.mark(experiment_name(plan, task), setup, marks, report)
+
+
+def _track_trials(outcome: Outcome, tuned: RunRecord, shared: dict[str, Any], store: Store) -> None:
     """In an experiment of their own, so that the comparison keeps one run for each model."""
     plan, entry = outcome.plan, outcome.entry
-    shared = _circumstances(plan, entry)
-    shared |= plan.experiment.model_settings(entry.model, entry.task).model_dump()
     for fold in range(1, plan.experiment.n_folds + 1):
         for step, trial in zip(plan.trials(entry, fold), outcome.tuning(fold)[0], strict=False):
             scores = {f"validation_{name}": v for name, v in trial.selection.validation.items()}
             record = RunRecord(
-                key=step.key,
-                experiment=f"{experiment_name(plan, entry.task)} tuning",
+                key=lineage.key_on(plan, step.key),
+                experiment=f"{tuned.experiment} tuning",
                 name=f"{entry.model} trial {step.part}",
                 parameters=shared | trial.settings | {"state": trial.state},
                 metrics=scores | {"seconds": trial.seconds},
                 curve=trial.selection.curve,
-                dataset_name=plan.label,
-                dataset_digest=plan.source.digest,
+                dataset=tuned.dataset,
+                revision=tuned.revision,
+                seconds=trial.seconds,
             )
             store.find_or_log(record)
 
 
-def _circumstances(plan: Plan, entry: Entry) -> dict[str, Any]:
-    experiment, split = plan.experiment, read_json(plan.split(entry.task).folder / "split.json")
-    options = experiment.data.model_dump(mode="json", exclude_defaults=True)
-    return {
-        "model": entry.model,
-        "task": entry.task,
-        "dataset": plan.label,
-        "data_version": plan.source.digest[:8],
-        "allow_seen": plan.allows_seen(entry.task),
-        **{f"data.{name}": value for name, value in options.items()},
+def _circumstances(plan: Plan, task: Task) -> dict[str, Any]:
+    """Return the parameters that a task's models share. `setup` sums them up in one line."""
+    experiment, split = plan.experiment, read_json(plan.split(task).folder / "split.json")
+    protocol = {
         "split": "given" if split["given_test"] else split["name"],
         "folds": experiment.n_folds,
         "test_fraction": experiment.test_fraction,
-        "metric": plan.metric(entry.task),
+        "allow_seen": plan.allows_seen(task),
+        "metric": plan.metric(task),
         "seed": experiment.seed,
     }
+    usual = {"folds": 1, "allow_seen": False}
+    setup = lineage.reading_options(plan)
+    setup |= {name: value for name, value in protocol.items() if value != usual.get(name)}
+    if split["given_test"]:
+        setup["validation_split"] = split["name"]
+    digests = {"data": plan.source.digest, **plan.side_digests}
+    setup |= {f"{role}_version": digest[: lineage.SHORT_HASH] for role, digest in digests.items()}
+    line = ", ".join(lineage.spelled(setup))
+    return {"task": task, "setup": line, **lineage.data_parameters(plan), **protocol}
 
 
 def _family(entry: Entry) -> str:
