@@ -184,3 +184,43 @@ def test_a_column_is_read_as_what_it_is_compared_with(log, good, bad, arguments)
     own = {"type": f"expect_column_values_to_be_{kind}", "column": "extra", **arguments}
     (check,) = unmet(log.assign(extra=[bad, *[good] * 1799]), [own])
     assert check.finding == "1 of 1,800 rows do not"
+
+
+def observed(page):
+    """Read what the page gives as observed, by the start of each expectation's sentence."""
+    rows = (re.sub(r"<small>.*?</small>", "", row, flags=re.S) for row in page.split("<tr>")[2:])
+    cells = (row.partition("</table>")[0].split("<td>") for row in rows)
+    return {re.split(r"[(,]", cell[2])[0].strip(): cell[3].strip() for cell in cells}
+
+
+def test_data_docs_give_observed_values_in_the_terms_of_their_sentences(log):
+    rows = log.assign(user=log["user"].mask(log.index < 9), price=[1.5, 2] * 900)
+    price = {"column": "price", "severity": "warning"}
+    ranges = {"quantiles": [0.1, 0.9], "value_ranges": [[0, 2], [0, 2]]}
+    own = [
+        {"type": "expect_column_to_exist", **price},
+        {"type": "expect_column_max_to_be_between", "max_value": 1, **price},
+        {"type": "expect_column_values_to_be_between", "max_value": 1.5, **price},
+        {"type": "expect_column_quantile_values_to_be_between", "quantile_ranges": ranges, **price},
+    ]
+    found = observed(judged(rows, own)[1])
+    assert set(list(found)[:2]) == {"column_max_to_be_between", "column_values_to_be_between"}
+    expected = {
+        "at most 50% of the rows are unusable": "9 of 1,800 rows (0.5%; no user: 9) are unusable.",
+        "there are at least 20 rows": "The number of rows is 1,791.",
+        "there are at least 2 items": "The number of distinct values is 60.",
+        "every rating is a number": "0 of 1,791 rows break this rule.",
+        "column_to_exist": "It holds.",
+        "column_max_to_be_between": "Found 2.",
+        "column_values_to_be_between": "896 of 1,791 rows break this rule.",
+        "column_quantile_values_to_be_between": "Found quantiles 0.1, 0.9; values 1.5, 2.",
+    }
+    assert {sentence: found[sentence] for sentence in expected} == expected
+
+
+def test_data_docs_name_the_data_and_refer_to_no_other_file_or_host(log):
+    _, page = judged(log)
+    assert "<h1>Data Docs: log</h1>" in page
+    assert "0 of 1,800 rows are unusable." in page
+    assert re.findall(r"(?:href|src)=\S+", page) == ['href="data:,">']
+    assert not re.search(r"<script|url\(|@import|://|__none__|None", page)

@@ -38,7 +38,7 @@ class Experiment(Schema):
         description="A file, a folder or a pattern of parts, or a name such as ml-100k. "
         "The demo is simulated.",
     )
-    task: Task | None = Field(
+    task: Annotated[Task, Field(title="Choose a task")] | None = Field(
         None, description="What the models predict. By default, the tasks that suit the data."
     )
     models: ModelNames | ModelsByTask | None = Field(
@@ -52,7 +52,7 @@ class Experiment(Schema):
         description="The metric that stops training and chooses the model. "
         "By default rmse, ndcg or log_loss, by the task.",
     )
-    split: SplitName | None = Field(
+    split: Annotated[SplitName, Field(title="Choose a split")] | None = Field(
         None, description="How rows are held out. The default depends on the task and the data."
     )
     test_fraction: float = Field(
@@ -127,7 +127,9 @@ class Experiment(Schema):
     def named_models(self, task: Task) -> list[str] | None:
         """The models that the user asked for, or None for the defaults."""
         names = self.models.get(task, []) if isinstance(self.models, dict) else self.models
-        return list(registry.MODELS) if names == ["all"] else names
+        if names and "all" in names:  # a form lets others be ticked beside it
+            return list(dict.fromkeys([*registry.MODELS, *(n for n in names if n != "all")]))
+        return names
 
     def model_settings(self, name: str, task: Task) -> Config:
         """A model's settings, where those under a task's name apply to that task alone."""

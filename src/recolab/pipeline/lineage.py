@@ -54,10 +54,14 @@ def data_parameters(plan: Plan) -> dict[str, Any]:
 
 
 def dataset_record(plan: Plan) -> DatasetRecord:
-    """Describe the validated log. Its name has the options, as they decide its columns and rows."""
+    """Describe the validated log.
+
+    Its name starts with the size and the dates, since MLflow's table cuts it short. It ends with
+    the options, as the same file has other columns and rows with other options.
+    """
     summary = plan.summary
     period = [" to ".join(summary["period"])] if "period" in summary else []
-    name = [plan.label, f"{summary['n_rows']:,} rows", *period, *spelled(reading_options(plan))]
+    name = [f"{summary['n_rows']:,} rows", *period, plan.label, *spelled(reading_options(plan))]
     schema = pq.read_schema(plan.validate.folder / "dataset" / "interactions.parquet")
     dtypes = schema.empty_table().to_pandas().dtypes.to_dict()
     profile = {f"num_{kind}": summary[f"n_{kind}"] for kind in ("rows", "users", "items")}

@@ -31,6 +31,7 @@ from recolab.tracking.logged_models import log_model
 from recolab.tracking.records import RunRecord
 from recolab.tracking.relocation import is_read_only, relocate
 from recolab.tracking.tags import retag
+from recolab.tracking.views import LEADERBOARD_TAG, leaderboard_view
 
 METRICS_AT_ONCE = 900  # MLflow takes 1,000
 SETUP_TAG, UNCOMMITTED_TAG, DVC_EXPERIMENT_TAG = "recolab.setup", "git_status", "dvc_experiment"
@@ -106,8 +107,8 @@ class Store:
     ) -> None:
         """Give a comparison's runs its report, and the tags that `marks` has for each run's id.
 
-        Comparisons share runs, so the last one with this `setup` key loses its tags. The best run
-        is first in `marks` and is tagged last, so that not even a crash leaves two of them.
+        Comparisons share runs. Those that only an earlier one with this `setup` key had lose their
+        tags. The best run, the first in `marks`, is tagged last, so that no crash leaves two.
         """
         cleared = dict.fromkeys([*next(iter(marks.values())), SETUP_TAG])
         for run in self._tagged(experiment, SETUP_TAG, setup):
@@ -116,6 +117,11 @@ class Store:
         for run_id, tags in reversed(marks.items()):
             retag(self.client, self.client.get_run(run_id), tags | {SETUP_TAG: setup})
             self.client.log_artifact(run_id, str(report))
+
+    @failing_plainly()
+    def save_leaderboard_view(self, experiment: str, metrics: list[str], ascending: bool) -> None:
+        view = leaderboard_view(metrics, ascending)
+        self.client.set_experiment_tag(self.experiment_id(experiment), LEADERBOARD_TAG, view)
 
     def _tagged(self, experiment: str, tag: str, value: str) -> list[Run]:
         query = f"tags.`{tag}` = '{value}'"

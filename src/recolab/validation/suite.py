@@ -99,7 +99,7 @@ def _observation(result: Any, reading: Reading) -> str:
     expectation, found = result.expectation_config, result.result
     if expectation.description == reading.usable_requirement:  # it counts the usable rows
         unusable = reading.set_aside
-        return f"{unusable} are unusable." if unusable else f"All {unusable.among:,} are usable."
+        return f"{unusable or f'0 of {unusable.among:,} rows'} are unusable."
     if errors := _errors(result):
         return f"It could not be checked ({errors[0]['exception_message']})."
     if "element_count" in found and "unexpected_count" in found:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from recolab.evaluation.metric_names import merit
 from recolab.files import read_json
 from recolab.models import registry
 from recolab.models.neural.base import NeuralModel
@@ -64,8 +65,9 @@ def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, sto
         }
         for rank, row in enumerate(board.to_dict("records"), start=1)
     }
-    setup = lineage.key_on(plan, _circumstances(plan, task)["setup"])
-    store.mark(experiment_name(plan, task), setup, marks, report)
+    experiment, metric = experiment_name(plan, task), plan.metric(task)
+    store.mark(experiment, lineage.key_on(plan, _circumstances(plan, task)["setup"]), marks, report)
+    store.save_leaderboard_view(experiment, [f"validation_{metric}", metric], merit(metric, 1) < 0)
 
 
 def _track_trials(outcome: Outcome, tuned: RunRecord, shared: dict[str, Any], store: Store) -> None:
