@@ -150,7 +150,7 @@ def test_a_deleted_logged_model_does_not_stop_the_marking(first, copy):
     ease, popular = by_model(first[2], copy).values()
     copy.delete_logged_model(model_of(ease, copy).model_id)
     tags, setup = {popular.info.run_id: {"chosen": "true"}}, ease.data.tags["recolab.setup"]
-    Store().mark("log.csv ranking", setup, tags, first[2].report)
+    Store().mark("log.csv ranking", setup, tags, [])
     assert "chosen" not in copy.get_run(ease.info.run_id).data.tags
 
 

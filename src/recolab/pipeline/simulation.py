@@ -193,7 +193,7 @@ class SimulationPlan:
             write_text(out / name, table.to_csv(index=False, lineterminator="\n"))
         write_text(out / "report.html", page)
         setup = hashlib.sha256(self.setup.encode()).hexdigest()[:32]
-        store.mark(self.experiment, setup, _marks(summary), out / "report.html")
+        store.mark(self.experiment, setup, _marks(summary), [out / "report.html"])
         store.save_leaderboard_view(self.experiment, ["reward", "gain"], ascending=False)
         link = comparison_link(store.experiment_id(self.experiment), list(run_ids.values()))
         return Simulated(summary, rounds, out, link)

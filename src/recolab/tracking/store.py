@@ -103,9 +103,9 @@ class Store:
 
     @failing_plainly()
     def mark(
-        self, experiment: str, setup: str, marks: dict[str, dict[str, str]], report: Path
+        self, experiment: str, setup: str, marks: dict[str, dict[str, str]], pages: list[Path]
     ) -> None:
-        """Give a comparison's runs its report, and the tags that `marks` has for each run's id.
+        """Give a comparison's runs its pages, and the tags that `marks` has for each run's id.
 
         Comparisons share runs. Those that only an earlier one with this `setup` key had lose their
         tags. The best run, the first in `marks`, is tagged last, so that no crash leaves two.
@@ -116,7 +116,8 @@ class Store:
                 retag(self.client, run, cleared)
         for run_id, tags in reversed(marks.items()):
             retag(self.client, self.client.get_run(run_id), tags | {SETUP_TAG: setup})
-            self.client.log_artifact(run_id, str(report))
+            for page in pages:
+                self.client.log_artifact(run_id, str(page))
 
     @failing_plainly()
     def save_leaderboard_view(self, experiment: str, metrics: list[str], ascending: bool) -> None:

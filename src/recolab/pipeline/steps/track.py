@@ -49,7 +49,6 @@ def track(plan: Plan, entry: Entry, store: Store) -> str:
         revision=lineage.revision(plan),
         seconds=outcome.training_seconds,
         model_folder=plan.train(entry).folder / "model",
-        files=sorted(plan.validate.folder.glob(f"*{DATA_DOCS}")),
     )
     _track_trials(outcome, record, shared, store)
     return store.find_or_log(record)
@@ -66,7 +65,9 @@ def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, sto
         for rank, row in enumerate(board.to_dict("records"), start=1)
     }
     experiment, metric = experiment_name(plan, task), plan.metric(task)
-    store.mark(experiment, lineage.key_on(plan, _circumstances(plan, task)["setup"]), marks, report)
+    # Data Docs are the comparison's too, as new expectations make no new run.
+    pages = [report, *plan.validate.folder.glob(f"*{DATA_DOCS}")]
+    store.mark(experiment, lineage.key_on(plan, _circumstances(plan, task)["setup"]), marks, pages)
     store.save_leaderboard_view(experiment, [f"validation_{metric}", metric], merit(metric, 1) < 0)
 
 
