@@ -44,7 +44,7 @@ def follow_every_link(flow_run):
         page.get_by_role("cell", name="chosen", exact=True).wait_for()
         open_artifact("data-docs")
         follow("Data Docs")
-        shows("Observed Value")
+        shows("The data passed validation")
         open_artifact("links")
         follow("The ranking runs in MLflow")
         shows("ndcg_at_5")
@@ -54,7 +54,7 @@ def follow_every_link(flow_run):
         assert page.evaluate("window.origin") == "null"  # so it cannot call Prefect's API
         page.get_by_text("expectations were met").evaluate("e => e.parentNode.open = true")
         follow("validation/data_docs.html")
-        shows("Observed Value")
+        shows("The data passed validation")
         page.go_back()
         follow("Compare these runs in MLflow")
         shows("ndcg_at_5")
