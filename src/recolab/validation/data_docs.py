@@ -7,7 +7,7 @@ and scripts from other hosts.
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from jinja2 import StrictUndefined, Template
+from jinja2 import Environment, StrictUndefined
 
 from recolab.validation.verdict import Check
 
@@ -68,8 +68,8 @@ class Row:
 
 
 def render(name: str, rows: list[Row]) -> str:
-    template = Template(PAGE, autoescape=True, trim_blocks=True, undefined=StrictUndefined)
-    return template.render(
+    jinja = Environment(autoescape=True, trim_blocks=True, undefined=StrictUndefined)
+    return jinja.from_string(PAGE).render(
         name=name,
         rows=sorted(rows, key=lambda row: STATUSES.index(row.check.status)),
         counts={status: sum(row.check.status == status for row in rows) for status in STATUSES},
