@@ -48,7 +48,7 @@ def test_the_life_of_a_project(cli, monkeypatch, tmp_path):
     commits.append(commit("May"))
     assert trained(run("dvc", "repro")) == ["ranking popular"]
     changed = json.loads(run("dvc", "metrics", "diff", "--json"))["reports/data.json"]
-    assert changed["rows"]["diff"] == (in_may & (ORDERS["StockCode"] != "POST")).sum()
+    assert changed["rows"]["diff"] == (in_may & (ORDERS["SKU"] != "POST")).sum()
     assert [changed["last_date"][end][5:7] for end in ("old", "new")] == ["04", "05"]
     commit("Results of May")
     may = metrics()

@@ -1,5 +1,6 @@
 """Running expectations on a log, and reading their results."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from recolab.validation import built_in, data_docs, own_expectations
 from recolab.validation.verdict import Check
 
 UNITS = {"table_row_count": "rows", "unique_value_count": "distinct values"}
+
+logging.getLogger("great_expectations").setLevel(logging.WARNING)  # it announces scratch folders
 
 
 def validate(
