@@ -29,7 +29,7 @@ def cost_picture(
         )
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-        axes.figure.draw_without_rendering()  # type: ignore[union-attr]
+        drawn.fix_layout()
         frame, dots = axes.bbox, list(zip(costs, scores, strict=True))
         pixels = [(x - frame.x0, y - frame.y0) for x, y in axes.transData.transform(dots)]
         places = place_labels(pixels, list(board["model"]), (frame.width, frame.height))

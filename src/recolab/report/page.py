@@ -1,6 +1,7 @@
 """The whole report. The templates lay it out, and escape every value."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -41,6 +42,12 @@ def render(page: Page) -> str:
 
 
 def filled(template: str, values: dict[str, Any]) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    """It keeps the templates that it has compiled."""
     environment = Environment(
         loader=PackageLoader("recolab.report"),
         autoescape=True,
@@ -61,4 +68,4 @@ def filled(template: str, values: dict[str, Any]) -> str:
         "pixels": "{:.1f}".format,
         "percent": "{:.1%}".format,
     }
-    return environment.get_template(template).render(values)
+    return environment

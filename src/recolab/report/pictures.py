@@ -25,6 +25,13 @@ class Picture:
     axes: Axes
     url: str = ""  # a data URL of the SVG, once it is drawn
 
+    def fix_layout(self) -> None:
+        """Fit the axes to their labels, once. Left to Matplotlib, it costs an extra drawing."""
+        figure = self.axes.get_figure(root=True)
+        if figure and (engine := figure.get_layout_engine()):
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+
 
 @contextmanager
 def picture(title: str, height: float, width: float = WIDTH) -> Iterator[Picture]:
@@ -33,6 +40,7 @@ def picture(title: str, height: float, width: float = WIDTH) -> Iterator[Picture
         drawn = Picture(figure.subplots())
         drawn.axes.set_title(title, loc="left", fontweight="bold")
         yield drawn
+        drawn.fix_layout()
         svg = BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
     drawn.url = "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()
