@@ -33,6 +33,7 @@ class _Fit:
     def __post_init__(self) -> None:
         self.centre = logit((self.clicks.sum() + 0.5) / (len(self.clicks) + 1))
         self.effects, self.precisions = np.zeros(len(self.groups)), np.ones(len(self.groups))
+        self.transposed = self.design.T  # which takes longer to make than to multiply by
         squares = self.design.power(2).T
         for step in range(STEPS):
             chances = expit(self.centre + self.design @ self.effects)
@@ -40,7 +41,7 @@ class _Fit:
             self.evidence = squares @ self.curvatures
             if 1 < step < STEPS - 2:  # the first steps find effects, and the last let them settle
                 self._fit_priors()
-            slope = self.design.T @ self.errors - self.precisions * self.effects
+            slope = self.transposed @ self.errors - self.precisions * self.effects
             self.effects += np.clip(self.solve(slope), -LONGEST_STEP, LONGEST_STEP)
 
     def _fit_priors(self) -> None:
@@ -53,11 +54,12 @@ class _Fit:
         """With the Hessian of the loss."""
 
         def times(x: Floats) -> Floats:
-            bent = self.design.T @ (self.curvatures * (self.design @ x))
+            bent = self.transposed @ (self.curvatures * (self.design @ x))
             return np.asarray(bent + self.precisions * x)
 
         hessian = LinearOperator((len(vector),) * 2, times, dtype=float)
-        scaling = sparse.diags_array(1 / (self.evidence + self.precisions))
+        scales = 1 / (self.evidence + self.precisions)
+        scaling = LinearOperator(hessian.shape, lambda x: scales * x, dtype=float)
         return np.asarray(cg(hessian, vector, rtol=1e-2, maxiter=25, M=scaling)[0])
 
 
