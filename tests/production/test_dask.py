@@ -1,7 +1,8 @@
 """A real scheduler, two workers in folders of their own, and an MLflow server, all on loopback."""
 
 import os
-from contextlib import ExitStack, chdir
+import signal
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -93,26 +94,31 @@ def test_a_team_promotes_retrains_and_scores_through_its_servers(cluster, cli, d
     assert not Path("mlflow").exists()
 
 
-def test_a_worker_dies_in_training_and_the_other_gives_the_same_numbers(cluster, log):
+def test_a_worker_dies_in_training_and_the_other_gives_the_same_numbers(cluster, cli, log):
     log.to_csv("log.csv", index=False)
     flags = [f"--{name}={value}" for name, value in cluster["options"].items()]
-    client = cluster["client"]
-    pids = client.run(os.getpid)
+    client, last_life = cluster["client"], Path("life").resolve()
 
-    def training_for_long():
-        stacks = client.call_stack()
-        return next((at for at in stacks if "models/bpr.py" in str(stacks[at])), None)
+    def die_once_in_training():
+        """Of the workers that run this, the first to train bpr for an epoch is killed."""
+        from recolab.models.bpr import BPR
 
-    with started(
-        "recolab", "run", "log.csv", "--models=bpr", "--set=bpr.epochs=2000", *flags
-    ) as run:
-        doomed = pids[until(training_for_long)]
-        next(worker for worker in cluster["workers"] if worker.pid == doomed).kill()
-        assert run.wait(300) == 0
+        def train_or_die(self, train=BPR.train):
+            for loss in train(self):
+                with suppress(FileNotFoundError):
+                    last_life.unlink()
+                    os.kill(os.getpid(), signal.SIGKILL)
+                yield loss
+
+        BPR.train = train_or_die
+
+    last_life.touch()
+    client.run(die_once_in_training)
+    assert cli("run", "log.csv", "--models=bpr", "--set=bpr.epochs=20", *flags)[0] == 0
     assert len(client.nthreads()) == 1
     Path("here").mkdir()
     with chdir("here"):
-        local = recolab.compare("../log.csv", ["bpr"], settings={"bpr": {"epochs": 2000}})
+        local = recolab.compare("../log.csv", ["bpr"], settings={"bpr": {"epochs": 20}})
     survived = pd.read_csv("runs/log/leaderboard.csv")["ndcg_at_10"]
     assert list(survived) == pytest.approx(list(local.leaderboard["ndcg_at_10"]), abs=TOLERANCE)
 

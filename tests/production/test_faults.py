@@ -7,7 +7,7 @@ import json
 import os
 import signal
 import threading
-from contextlib import chdir
+from contextlib import ExitStack, chdir
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -17,8 +17,23 @@ import pytest
 
 import recolab
 from commands import all_gone, free_ports, run, started, until
+from recolab.flows.temporary import temporary_server
+from recolab.models.bpr import BPR
 
-RUN = ("recolab", "run", "log.csv", "--task=ranking", "--models=ease,bpr", "--set=bpr.epochs=1500")
+RUN = ("run", "log.csv", "--task=ranking", "--models=ease,bpr", "--set=bpr.epochs=20")
+# The command line, with a bpr whose first epoch goes on until the process is stopped.
+STUCK_IN_BPR = """
+from recolab.cli import main
+from recolab.models.bpr import BPR
+
+def train_for_ever(self, train=BPR.train):
+    print("Training bpr")
+    while True:
+        list(train(self))
+
+BPR.train = train_for_ever
+main()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +49,7 @@ def figures(out="runs/log"):
 def undisturbed(tmp_path_factory, log):
     with chdir(tmp_path_factory.mktemp("undisturbed")):
         log.to_csv("log.csv", index=False)
-        recolab.compare("log.csv", ["ease", "bpr"], "ranking", settings={"bpr": {"epochs": 1500}})
+        recolab.compare("log.csv", ["ease", "bpr"], "ranking", settings={"bpr": {"epochs": 20}})
         return figures()
 
 
@@ -44,18 +59,15 @@ def statuses():
     return sorted(found.info.status for found in client.search_runs(experiments))
 
 
-def is_training_bpr(process):
-    return "ranking/ease" in process.output() and statuses() == ["FINISHED"] * 2
-
-
 def reused(err):
     return [line.split()[0] for line in err.splitlines() if line.endswith("(cached)")]
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGINT], ids=["SIGKILL", "Ctrl-C"])
 def test_a_stopped_run_leaves_nothing_running_and_resumes(cli, undisturbed, fault):
-    with started(*RUN) as process:
-        until(lambda: is_training_bpr(process) and list(Path(".recolab/steps").glob(".partial-*")))
+    with started("python", "-c", STUCK_IN_BPR, *RUN) as process:
+        until(lambda: "Training bpr" in process.output())
+        assert list(Path(".recolab/steps").glob(".partial-*"))
         family = process.children(recursive=True)
         # A terminal signals the whole group, and the kernel kills one process.
         (os.killpg if fault == signal.SIGINT else os.kill)(process.pid, fault)
@@ -66,7 +78,7 @@ def test_a_stopped_run_leaves_nothing_running_and_resumes(cli, undisturbed, faul
     assert statuses() == ["FINISHED"] * 2
     assert not Path("runs/log/leaderboard.csv").exists()
 
-    status, _, err = cli(*RUN[1:])
+    status, _, err = cli(*RUN)
     assert (status, reused(err)) == (0, ["ranking/popular", "ranking/ease"])
     pd.testing.assert_frame_equal(figures(), undisturbed)
     assert statuses() == ["FINISHED"] * 3
@@ -105,10 +117,21 @@ Store().find_or_log(RunRecord("key", "trial", "run", {"p": Fatal()}, {"m": 1}, [
     assert statuses() == ["KILLED"]
 
 
-def test_two_runs_at_once_in_one_folder_take_turns(undisturbed):
-    with started(*RUN) as one, started(*RUN) as other:
-        assert (one.wait(400), other.wait(400)) == (0, 0)
-        said = one.output() + other.output()
+def test_two_runs_at_once_in_one_folder_take_turns(cli, undisturbed, monkeypatch):
+    others = []
+
+    def train_once_another_run_waits(self, train=BPR.train):
+        if not others:
+            other = started("recolab", *RUN, PREFECT_API_URL=temporary_server.api_url)
+            others.append(stack.enter_context(other))
+            until(lambda: "Waiting for another run" in others[0].output())
+        return train(self)
+
+    monkeypatch.setattr(BPR, "train", train_once_another_run_waits)
+    with ExitStack() as stack:
+        status, out, err = cli(*RUN)
+        assert (status, others[0].wait(400)) == (0, 0)
+        said = out + err + others[0].output()
     assert said.count("Waiting for another run") == 1
     assert len(reused(said)) == 3
     pd.testing.assert_frame_equal(figures(), undisturbed)

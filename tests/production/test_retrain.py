@@ -1,5 +1,7 @@
 import json
 import re
+import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from planted import planted_orders, planted_showings, planted_tables
 from recolab.metrics.estimate import Estimate
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
+from recolab.production.promotion import promote
 from recolab.production.ruling import rule
 from recolab.production.unseen import split_unseen
 from recolab.tracking.registry import Registry
@@ -179,6 +182,17 @@ def test_bad_data_never_replaces_a_champion(retrain, days, cause):
     assert list(Registry().versions("shop")) == [1]
 
 
+@pytest.fixture(scope="module")
+def with_attributes(_promoted, tmp_path_factory):
+    """A project in which `content` has taken over as the champion of `shop`."""
+    folder = shutil.copytree(_promoted, tmp_path_factory.mktemp("attributes") / "project")
+    with chdir(folder):
+        planted_tables()["items"].to_csv("items.csv", index=False)
+        recolab.compare("log.csv", ["content"], "ranking", items="items.csv")
+        promote(None, None, "content", "shop")
+    return folder
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -188,12 +202,11 @@ def test_bad_data_never_replaces_a_champion(retrain, days, cause):
         (lambda items: items.assign(size=items["size"].where(items.index > 5, 0)), None),
     ],
 )
-def test_nor_does_a_bad_table_of_attributes(cli, retrain, days, spoil, cause):
-    (items := planted_tables()["items"]).to_csv("items.csv", index=False)
-    recolab.compare("log.csv", ["content"], "ranking", items="items.csv")
-    cli("promote", "--model", "content", "--name", "shop")
-    spoil(items).to_csv("items.csv", index=False)
-    assert (cause or "is version 3") in retrain(days[0], status=2 if cause else 0)
+def test_nor_does_a_bad_table_of_attributes(cli, with_attributes, monkeypatch, spoil, cause):
+    monkeypatch.chdir(shutil.copytree(with_attributes, "project"))
+    spoil(planted_tables()["items"]).to_csv("items.csv", index=False)
+    status, _, said = cli("retrain")
+    assert (status, (cause or "is version 3") in said) == (2 if cause else 0, True), said
     assert reigning() == (2 if cause else 3)
 
 
