@@ -45,7 +45,8 @@ def as_ids(values: Iterable[Any] | int) -> pd.Series:
 
 def _distinct_keys(ids: pd.Series) -> tuple[Ints, Array]:
     codes, distinct = pd.factorize(ids, use_na_sentinel=False)
-    return codes, np.array([id_key(value) for value in distinct.tolist()], dtype=object)
+    spell = str if distinct.dtype == "int64" else id_key
+    return codes, np.array(list(map(spell, distinct.tolist())), dtype=object)
 
 
 def id_keys(ids: pd.Series) -> pd.Series:
@@ -55,7 +56,7 @@ def id_keys(ids: pd.Series) -> pd.Series:
 
 def id_hashes(ids: pd.Series, seed: int = 0) -> Array:
     codes, keys = _distinct_keys(ids)
-    return pd.util.hash_array(keys, hash_key=f"{seed:016d}")[codes]
+    return pd.util.hash_array(keys, hash_key=f"{seed:016d}", categorize=False)[codes]
 
 
 class IdMap:
