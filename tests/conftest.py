@@ -22,6 +22,15 @@ os.environ |= {"PREFECT_HOME": str(SCRATCH / "prefect"), "RECOLAB_CACHE": str(SC
 os.environ["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = f"sqlite+aiosqlite:///{SCRATCH}/prefect.db"
 for name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "DVC_ROOT"):
     os.environ.pop(name, None)
+# The tests compile some hundred networks and train each for an instant. These flags halve the time
+# to compile, and change only the rounding. With XLA_FLAGS set to "", they compile as for a user.
+XLA_FLAGS = (
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters",
+    "--xla_backend_optimization_level=1",
+    "--xla_cpu_parallel_codegen_split_count=1",
+    "--xla_llvm_disable_expensive_passes",
+)
+os.environ.setdefault("XLA_FLAGS", " ".join(XLA_FLAGS))
 MIRROR = os.environ.get("RECOLAB_MIRROR", "")
 if MIRROR and "://" not in MIRROR:
     MIRROR = str(Path(MIRROR).resolve())

@@ -8,6 +8,8 @@ from sklearn.linear_model import Ridge
 
 import recolab
 from planted import planted_tables
+from recolab.evaluation.training import Training
+from recolab.models import registry
 
 USER, HOUR = 3, {"hour": 15}
 
@@ -48,7 +50,9 @@ def test_fm_sums_over_every_pair_of_features(data):
 
 
 def test_deepfm_shares_each_fields_vector_between_its_halves(data):
-    recommender = recolab.fit("deepfm", data, "ranking", epochs=1, n_factors=5)
+    config = registry.configure("deepfm", "ranking", {"n_factors": 5})
+    training = Training("deepfm", "ranking", config, data, seed=0)
+    recommender = training.untrained(data.rows_for("ranking", seed=0))
     model, rng = recommender.model, np.random.default_rng(0)
     w = {name: rng.normal(0, 0.3, array.shape) for name, array in model.arrays().items()}
     model.restore(w)
