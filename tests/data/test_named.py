@@ -59,7 +59,9 @@ def test_a_failed_download_names_every_way_out(archive):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(zipped(b"edited"), "checksum"), (zipped()[:60], "not a whole")]
+    ("content", "message"),
+    [(zipped(b"edited"), "checksum"), (zipped()[:60], "not a whole")],
+    ids=["edited", "cut short"],  # an archive's bytes hold the time, and so differ between workers
 )
 def test_a_wrong_archive_leaves_nothing_behind(archive, content, message, monkeypatch):
     monkeypatch.setenv("RECOLAB_MIRROR", "site")
