@@ -13,7 +13,6 @@ from dask.system import CPU_COUNT
 from distributed.client import FutureCancelledError
 from prefect import State
 from prefect.futures import PrefectFuture
-from prefect.utilities.annotations import quote
 from prefect_dask.task_runners import DaskTaskRunner
 
 from recolab.errors import InputError, RecolabError, redacting_errors
@@ -39,8 +38,15 @@ class Cluster:
             self.exchange.put(step.key, step.folder)
 
     def submit(self, step: Step, upstream: list[Any]) -> PrefectFuture[str]:
-        parameters = {"job": quote(Job.of(step)), "url": self.exchange.url, "upstream": upstream}
-        return self.tasks.submit(named_after(step, _run_job), parameters)
+        job, exchange = Job.of(step), self.exchange
+
+        def run(upstream: list[str]) -> str:
+            redact_url(exchange.url)  # so that this process, too, knows the password to mask
+            with redacting_errors():
+                job.run(exchange, Path(distributed.get_worker().local_directory, "recolab"))
+            return job.key
+
+        return self.tasks.submit(named_after(step, run), {"upstream": upstream})
 
     def fetch(self, step: Step, future: Any) -> State[str]:
         """Wait for a step that was submitted, and bring its folder here."""
@@ -67,13 +73,6 @@ class Cluster:
             elif time.monotonic() > deadline:
                 raise ConnectionError("Dask has no workers. Start some, and run again.")
             future.wait(1)
-
-
-def _run_job(job: Job, url: str, upstream: list[str]) -> str:
-    redact_url(url)  # so that this process, too, knows the password to mask
-    with redacting_errors():
-        job.run(Exchange(url), Path(distributed.get_worker().local_directory, "recolab"))
-    return job.key
 
 
 @contextmanager

@@ -147,6 +147,8 @@ def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monk
 
         family = up.children(recursive=True)
         up.send_signal(signal.SIGINT)
+        until(lambda: not all(process.is_running() for process in family))
+        up.send_signal(signal.SIGTERM)  # a second signal must not strand a server
         assert up.wait(90) == 0
         assert all_gone(family)
     assert Path("mlflow/mlflow.db").exists()

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import psutil
 
@@ -38,13 +38,11 @@ class Services:
         self.processes: dict[str, psutil.Popen] = {}
 
     def __enter__(self) -> Self:
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # a closed terminal is a Ctrl-C too
-            if hasattr(signal, name):
-                signal.signal(getattr(signal, name), signal.default_int_handler)
+        _on_stop_signals(signal.default_int_handler)
         return self
 
     def __exit__(self, *_: object) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not strand a server
+        _on_stop_signals(signal.SIG_IGN)  # a second signal must not strand a server
         # The last first, so that the deployments can still tell the server that they are going.
         for process in reversed(self.processes.values()):
             _stop(process)
@@ -74,6 +72,12 @@ class Services:
         for name, process in self.processes.items():
             if process.poll() is not None:
                 raise RecolabError(f"{name} stopped by itself. The logs are in {self.logs}.")
+
+
+def _on_stop_signals(handler: Any) -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # a closed terminal is a Ctrl-C too
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), handler)
 
 
 def answers(port: int, path: str) -> bool:
