@@ -18,12 +18,14 @@ from . import progress, tasks
 if TYPE_CHECKING:
     from .cluster import Cluster
 
+Run = State[str] | PrefectFuture[str]  # a task that has ended, or one that is on Dask
+
 
 class Graph:
     """Runs each step once, as a task that takes the results of the steps that it needs."""
 
     def __init__(self) -> None:
-        self._runs: dict[str, State[str] | PrefectFuture[str]] = {}  # by the step's key
+        self._runs: dict[str, Run] = {}  # by the step's key
         self._cluster: Cluster | None = None
 
     def validate(self, plan: Plan) -> None:
@@ -67,15 +69,16 @@ class Graph:
             yield self
         self._cluster = None
 
-    def _submitted(self, step: Step, after: Sequence[Any] = ()) -> State[str] | PrefectFuture[str]:
+    def _submitted(self, step: Step, after: Sequence[Any] = ()) -> Run:
         if step.key in self._runs:
             return self._runs[step.key]
-        inputs = {given: self._submitted(given) for given in step.inputs}
-        # An edge that a longer path implies, as from split to evaluate, only crowds the picture.
-        implied = {earlier.key for given in inputs for earlier in given.inputs}
-        nearest = [run for given, run in inputs.items() if given.key not in implied]
-        upstream = [*step.sources, *nearest, *after]
-        if not self._cluster or step.is_done:
+        is_remote = self._cluster is not None and not step.is_done
+        needed = step.inputs
+        if self._cluster and not is_remote:  # it must not wait for an input that Dask makes again
+            needed = [given for given in needed if given.is_done]
+        inputs = {given: self._submitted(given) for given in needed}
+        upstream = [*step.sources, *_nearest(inputs), *after]
+        if not (self._cluster and is_remote):
             task = tasks.named_after(step, tasks.run_step)
             return self._finish(step, task(quote(step), upstream, return_state=True))
         for given, run in inputs.items():
@@ -89,3 +92,16 @@ class Graph:
         self._runs[step.key] = state
         progress.step_finished(step, was_cached=state.name == tasks.CACHED)
         return state
+
+
+def _nearest(inputs: dict[Step, Run]) -> list[Run]:
+    """Leave out each finished input that a longer path implies, as split is for evaluate.
+
+    Its edge would only crowd the picture.
+    """
+    implied = {earlier.key for given in inputs for earlier in given.inputs}
+    return [
+        run
+        for given, run in inputs.items()
+        if given.key not in implied or isinstance(run, PrefectFuture)
+    ]

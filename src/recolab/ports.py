@@ -17,7 +17,10 @@ class Ports:
 
     @classmethod
     def last_used(cls) -> Self:
-        return cls(**read_json(_record())) if _record().exists() else cls()
+        try:
+            return cls(**read_json(_record()))
+        except (OSError, ValueError, TypeError):  # the next `recolab up` writes it again
+            return cls()
 
     def save(self) -> None:
         write_json(_record(), asdict(self))

@@ -117,25 +117,26 @@ def test_the_pinned_data_is_fetched_with_no_remote_and_guarded():
 
 @pytest.mark.usefixtures("_clone")
 def test_an_upgrade_keeps_what_the_user_wrote_and_adds_a_tasks_stages(cli):
-    own = {"cmd": "python mail.py", "deps": ["reports/plots"]}
+    own = {"cmd": "python mail.py", "deps": ["reports/plots"], "params": [{"mail.yaml": ["to"]}]}
+    bars = {"bars": {"y": {"reports/plots/ranking.csv": "test"}}}
     old = read_params(FORMAT_1)
     old["stages"]["mail"], old["vars"] = own, [{"to": "team"}]
-    old["plots"].append("mine.csv")
+    old["plots"].append(bars)
     Path("dvc.yaml").write_text(text := as_yaml(old))
     for command in (["download"], ["train", "rating", "mf"], ["report"]):
         status, _, err = cli("stage", *command)
         assert (status, "written by an earlier recolab" in err) == (2, True)
     assert cli("upgrade")[0] == 0
     new = read_params(Path("dvc.yaml"))
-    assert (new["stages"]["mail"], new["vars"], new["plots"][-1]) == (own, old["vars"], "mine.csv")
+    assert (new["stages"]["mail"], new["vars"], new["plots"][-1]) == (own, old["vars"], bars)
     assert new["stages"]["download"]["deps"] == ["data"]
     assert "Wrote" not in cli("upgrade")[1]
-    assert Path("dvc.yaml.bak").read_text() == text
 
     params = read_params(Path("params.yaml")) | {"models": MODELS | {"click": ["popular"]}}
     Path("params.yaml").write_text(as_yaml(params))
     assert "no stages for the click task. Run `recolab upgrade`" in cli("stage", "code")[2]
     assert [cli(*command)[0] for command in (["upgrade"], ["stage", "code"])] == [0, 0]
+    assert Path("dvc.yaml.1.bak").read_text() == text
 
 
 def test_the_repositorys_dvc_yaml_is_the_templates():

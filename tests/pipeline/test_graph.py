@@ -104,10 +104,12 @@ def test_a_failed_validation_is_that_task_failing_with_its_page(cli, log):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["missing.csv"], ["log.csv", "--user-col", "who"], ["log.csv", "--items", "no"]]
+    "arguments",
+    [["missing.csv"], ["log.csv", "--user-col", "who"], ["log.csv", "--items", "empty.csv"]],
 )
 def test_a_file_that_cannot_be_read_is_refused_before_any_flow(cli, log, arguments):
     log.to_csv("log.csv", index=False)
+    Path("empty.csv").touch()
     status, _, err = cli("run", *arguments)
     assert (status, err.startswith("Error: ")) == (2, True)
 

@@ -1,6 +1,7 @@
 """What MLflow's pages show of a comparison, and which commit a run names."""
 
 import json
+import re
 import shutil
 from contextlib import chdir
 from dataclasses import replace
@@ -139,7 +140,7 @@ def test_a_later_comparison_moves_the_marks_and_gives_the_commit(first, copy):
 
 def test_other_column_roles_are_another_setup_with_its_own_choice(first, copy):
     (other,) = by_model(compared(["popular"], rating_col="none"), copy).values()
-    assert other.data.params["setup"].startswith("rating_col=none, split=last, ")
+    assert re.fullmatch("split=last, .*, rating_col=none", other.data.params["setup"])
     data = other.inputs.dataset_inputs[0].dataset
     assert (data.name.endswith("rating_col=none"), "rating" in data.schema) == (True, False)
     chosen = copy.search_runs([other.info.experiment_id], "tags.chosen = 'true'")

@@ -53,7 +53,11 @@ def init(
         step.run_unless_done()
     write_project(folder, plan)
 
-    commands = [f"cd {shlex.quote(str(folder))}", "dvc repro"]
+    commands = [
+        f"cd {shlex.quote(str(folder))}",
+        'git add -A && git commit -m "Start the project"',
+        "dvc repro",
+    ]
     if "UV" in os.environ:  # outside recolab's checkout, `uv run` would not find it
         commands.insert(0, f"source {shlex.quote(str(Path(sys.executable).with_name('activate')))}")
     lines = [f"\nWrote {folder}. Its README.md says how to add data and share it. Next:", *commands]

@@ -113,7 +113,7 @@ def _use_in_links(ports: Ports) -> None:
         from recolab.flows.artifacts import move_links
 
         move_links(before, ports)
-        ports.save()
+    ports.save()
 
 
 def _deploy(services: "Services", schedule: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from io import StringIO
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ from recolab.files import write_text
 from recolab.models import registry
 from recolab.pipeline.config import PARAMS, Experiment, read_params
 from recolab.pipeline.templates import render
-from recolab.vocabulary import Task
+from recolab.vocabulary import TASKS, Task
 from recolab.yaml_text import as_yaml, parse_yaml
 
 FORMAT = 2
-DVC_FILE, BACKUP = Path("dvc.yaml"), Path("dvc.yaml.bak")
+DVC_FILE = Path("dvc.yaml")
+RECOLAB_PLOTS = {f"reports/plots/{name}" for name in ("curves", *(f"{task}.csv" for task in TASKS))}
 Models = Mapping[Task, Sequence[str]]
 
 
@@ -60,17 +62,19 @@ def upgrade() -> list[str]:
     old, params = read_params(DVC_FILE), read_params(PARAMS)
     _format_of(stages := _stages(old))
     models = models_of(Experiment.check(params, str(PARAMS)))
-    text = _with_own_parts(stages_for(models, stages["download"].get("deps", [])), old)
-    said = []
-    if missing := _missing_params(text, params):
+    written = stages_for(models, stages["download"].get("deps", []))
+    text, said = _with_own_parts(written, old), []
+    if missing := _missing_params(written, params):
         extended = f"{PARAMS.read_text(encoding='utf-8')}\n{as_yaml(missing)}"
         parse_yaml(extended, PARAMS)
         write_text(PARAMS, extended)
         said.append(f"Added the defaults of {', '.join(missing)} to {PARAMS}.")
     if parse_yaml(text, DVC_FILE) != old:
-        write_text(BACKUP, DVC_FILE.read_text(encoding="utf-8"))
+        names = (Path(f"{DVC_FILE}.{number}.bak") for number in count(1))
+        backup = next(name for name in names if not name.exists())
+        write_text(backup, DVC_FILE.read_text(encoding="utf-8"))
         write_text(DVC_FILE, text)
-        said.append(f"Wrote {DVC_FILE}. The old one is {BACKUP}; delete it if you never edited it.")
+        said.append(f"Wrote {DVC_FILE}. The old one is {backup}; delete it if you never edited it.")
     return [*said, "The project is up to date. Run `dvc repro`."]
 
 
@@ -95,7 +99,7 @@ def _with_own_parts(text: str, old: dict[str, Any]) -> str:
         for name, stage in old["stages"].items()
         if not str(stage.get("do", stage).get("cmd")).startswith("recolab stage ")
     }
-    plots = [plot for plot in old.get("plots", []) if "reports/plots/" not in str(plot)]
+    plots = [plot for plot in old.get("plots", []) if not RECOLAB_PLOTS & _names_of(plot)]
     sections = {key: value for key, value in old.items() if key not in ("stages", "plots")}
     if not (stages or plots or sections):
         return text
@@ -106,6 +110,10 @@ def _with_own_parts(text: str, old: dict[str, Any]) -> str:
     content.update(sections)
     yaml.dump(content, written := StringIO())
     return written.getvalue()
+
+
+def _names_of(plot: str | dict[str, Any]) -> set[str]:
+    return {plot} if isinstance(plot, str) else set(plot)
 
 
 def _missing_params(text: str, params: dict[str, Any]) -> dict[str, Any]:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from recolab.data.named import NAMED
 from recolab.errors import InputError
-from recolab.files import new_folder, read_json, write_json, write_text
+from recolab.files import listing_hash, new_folder, read_json, write_json, write_text
 from recolab.pipeline import dvc_file
-from recolab.pipeline.code_hash import code_hash
+from recolab.pipeline.code_hash import PACKAGE, code_hash
 from recolab.pipeline.config import PARAMS, Experiment, read_params
 from recolab.pipeline.inspection import introduction
 from recolab.pipeline.plan import Entry, Plan, side_files
@@ -26,6 +26,8 @@ from recolab.vocabulary import Task
 PIN, PINNED_DATA = Path("data.dvc"), Path("data")
 BUILD, COMMITTED, OUT = Path("build"), Path("reports"), Path("runs/dvc")
 STAMP = BUILD / "source.json"
+# These work out the steps' arguments, which Prefect's keys cover and DVC does not see.
+PLANNING = ("config.py", "plan.py", "rounds.py")
 # Committed figures are rounded, so that a machine's last bits make no diff.
 DECIMALS = 5
 
@@ -50,10 +52,11 @@ def code() -> None:
         stages.append(plan.splits(task))
         for entry in (Entry(task, name) for name in names):
             stages += [plan.trainings(entry), plan.evaluations(entry)]
+    planning = listing_hash({name: PACKAGE / "pipeline" / name for name in PLANNING})
     with new_folder(BUILD / "code") as hashes:
         for steps in stages:
             modules = {module for step in steps for module in step.modules}
-            write_text(hashes / steps[-1].name, code_hash(*sorted(modules)) + "\n")
+            write_text(hashes / steps[-1].name, f"{code_hash(*sorted(modules))} {planning}\n")
 
 
 def validate() -> str:

@@ -1,18 +1,21 @@
 """What can be learned of a comparison's data before any server starts."""
 
+from pathlib import Path
 from typing import Any
 
+from recolab.data.attributes import open_table
 from recolab.data.formats.parts import files_of
 from recolab.data.named import NAMED
 from recolab.data.reading import own_path, read_path
 from recolab.pipeline.config import Experiment
-from recolab.pipeline.plan import Plan, side_files
+from recolab.pipeline.plan import Plan
 from recolab.pipeline.run_folder import check_writable
 from recolab.pipeline.steps.download import download
 from recolab.pipeline.steps.validate import gate, set_aside_lines
 from recolab.pipeline.workspace import cached_folder
 from recolab.terminal import printable
 from recolab.validation.verdict import Verdict
+from recolab.vocabulary import SIDES
 
 MOST_BYTES_READ_TWICE = 10**7
 
@@ -23,11 +26,18 @@ def refuse_bad_input(experiment: Experiment) -> None:
     The flow reads the data again, so a large file is left to it, and so is any validation.
     """
     check_writable(experiment.out_folder, experiment.tune > 0)
-    side_files(experiment)
-    if experiment.dataset not in NAMED:
-        files = files_of(own_path(experiment.dataset)).values()
-        if sum(file.stat().st_size for file in files) <= MOST_BYTES_READ_TWICE:
-            read_path(own_path(experiment.dataset), experiment.data)
+    options = experiment.data
+    if experiment.dataset not in NAMED and _is_small(log := own_path(experiment.dataset)):
+        read_path(log, options)
+    if experiment.test:
+        own_path(experiment.test)
+    for role in SIDES:
+        if (table := getattr(options, f"{role}s")) and _is_small(path := own_path(table)):
+            open_table(path, role, getattr(options, f"{role}_col"), options)
+
+
+def _is_small(path: Path) -> bool:
+    return sum(file.stat().st_size for file in files_of(path).values()) <= MOST_BYTES_READ_TWICE
 
 
 def inspected(experiment: Experiment) -> tuple[Plan, Verdict]:

@@ -17,7 +17,8 @@ from recolab.validation.verdict import Check
 
 UNITS = {"table_row_count": "rows", "unique_value_count": "distinct values"}
 
-logging.getLogger("great_expectations").setLevel(logging.WARNING)  # it announces scratch folders
+# This one sets its own level, and announces each scratch folder.
+logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
 
 
 def validate(

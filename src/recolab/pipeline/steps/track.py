@@ -103,12 +103,12 @@ def _circumstances(plan: Plan, task: Task) -> dict[str, Any]:
         "seed": experiment.seed,
     }
     usual = {"folds": 1, "allow_seen": False}
-    setup = lineage.reading_options(plan)
-    setup |= {name: value for name, value in protocol.items() if value != usual.get(name)}
+    setup = {name: value for name, value in protocol.items() if value != usual.get(name)}
     if split["given_test"]:
         setup["validation_split"] = split["name"]
     digests = {"data": plan.source.digest, **plan.side_digests}
     setup |= {f"{role}_version": digest[: lineage.SHORT_HASH] for role, digest in digests.items()}
+    setup |= lineage.reading_options(plan)  # last, since MLflow cuts a long list short
     line = ", ".join(lineage.spelled(setup))
     return {"task": task, "setup": line, **lineage.data_parameters(plan), **protocol}
 
