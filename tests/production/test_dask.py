@@ -1,6 +1,7 @@
 """A real scheduler, two workers in folders of their own, and an MLflow server, all on loopback."""
 
 import os
+import shutil
 import signal
 from contextlib import ExitStack, chdir, suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ import pytest
 
 import recolab
 from commands import all_gone, free_ports, started, until
+from flow_runs import drawn
 from recolab.pipeline.exchange import Exchange, Job
 from recolab.pipeline.step import Step
 from recolab.production import batch
@@ -74,6 +76,22 @@ def test_a_cluster_gives_the_local_numbers(cluster, log, monkeypatch, tmp_path):
     assert mlflow.MlflowClient(cluster["mlflow"]).get_run(run_id).info.status == "FINISHED"
     assert not list(Path(cluster["options"]["storage"].removeprefix("file://")).iterdir())
     assert "tcp://" not in remote.report.read_text() + (remote.out / "run.json").read_text()
+
+    parents, _ = drawn("report")
+    assert parents["trial ranking/ease 1"] == {"split ranking"}
+    assert parents["evaluate ranking/ease"] == {"train ranking/ease"}
+    assert parents["track ranking/ease"] == {"evaluate ranking/ease"}
+
+    # A step that is cached does not wait for an input that has to be made again.
+    (trained,) = Path(".recolab/steps").glob("ranking-ease-train-*")
+    shutil.rmtree(trained)
+    recolab.compare(log, **OPTIONS | {"models": ["ease"]}, **cluster["options"])
+    parents, states = drawn("report")
+    assert parents["evaluate ranking/ease"] == {"split ranking"}
+    assert [states[f"{step} ranking/ease"] for step in ("train", "evaluate")] == [
+        "Completed",
+        "Cached",
+    ]
 
 
 def test_a_team_promotes_retrains_and_scores_through_its_servers(cluster, cli, days, monkeypatch):
