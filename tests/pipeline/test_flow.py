@@ -332,5 +332,6 @@ def test_the_demo_is_called_simulated_everywhere(cli, client):
     assert status == 0
     assert "ranking on demo (simulated)" in out
     assert "demo (simulated)" in Path("runs/demo/report.html").read_text()
+    assert "demo (simulated)" in Path("runs/demo/validation/data_docs.html").read_text()
     assert client.get_experiment_by_name("demo (simulated) ranking")
     assert "simulated" in cli("recommend", "runs/demo/ranking/popular/model", "--user", 1)[2]

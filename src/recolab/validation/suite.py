@@ -46,7 +46,8 @@ def validate(
             _hide_ids(result)
         check = _check(result, reading, about)
         checked.append(data_docs.Row(check, about, _observation(result, reading)))
-    return [row.check for row in checked], data_docs.render(reading.dataset.name, checked)
+    name = reading.dataset.name + (" (simulated)" if reading.dataset.simulated else "")
+    return [row.check for row in checked], data_docs.render(name, checked)
 
 
 def batch_of(rows: pd.DataFrame) -> Any:
