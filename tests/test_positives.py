@@ -35,7 +35,7 @@ def cut(rows, task, test=None, name=None, allow_seen=False, **options):
         Path(folder).mkdir()
     recolab.read(rows, **options).save(Path("validated/dataset"))
     if test is not None:
-        recolab.read(test, **options).save(Path("validated/test"))
+        recolab.read(test, **options).save(Path("validated/dataset/test"))
     split(Path("split"), Path("validated"), task, name, 0.1, allow_seen, 0, (1, 1))
     return Parts.load(Path("split")), json.loads(Path("split/split.json").read_text())
 

@@ -28,7 +28,7 @@ def published(tmp_path_factory, log):
         plan = Plan(experiment, download(source), placed_in(folder))
         plan.validate.run_unless_done()
         (entry,) = plan.entries
-        for step in (plan.split("rating"), *plan.steps(entry)):
+        for step in (plan.split("rating"), *plan.trainings(entry), *plan.evaluations(entry)):
             step.run_unless_done()
         facts = {"config": experiment.recorded()}
         pages = dict.fromkeys((LEADERBOARD, REPORT), f"seed {seed}")
