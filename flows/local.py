@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from prefect.client.orchestration import get_client
@@ -13,6 +13,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 from recolab.environment import bypass_proxies_on_loopback
 from recolab.errors import InputError
 from recolab.pipeline.config import Experiment
+from recolab.pipeline.inspection import rehearse
 from recolab.pipeline.result import ModelsFailedError, Result
 from recolab.pipeline.workspace import exclusive
 from recolab.redaction import redact_url
@@ -24,19 +25,18 @@ from .temporary import temporary_server
 
 
 @contextmanager
-def locally(*modules: str) -> Iterator[None]:
-    """`modules` are those that the flow will need, to import while a server starts."""
+def locally(experiment: Experiment | None = None) -> Iterator[None]:
     bypass_proxies_on_loopback()  # a program may have set a proxy since it imported recolab
     with (
         exclusive(),
         _announcements_only(),
-        temporary_settings({"api.url": _configured_server() or _temporary_server(modules)}),
+        temporary_settings({"api.url": _configured_server() or _temporary_server(experiment)}),
     ):
         yield
 
 
 def compare_locally(experiment: Experiment) -> Result:
-    with locally("recolab.flows.compare", "recolab.validation.suite"):
+    with locally(experiment):
         from .compare import compare
 
         try:
@@ -69,9 +69,12 @@ def _configured_server() -> str | None:
     return url
 
 
-def _temporary_server(modules: Sequence[str]) -> str:
-    _say("Starting a temporary Prefect server...")
-    url = temporary_server.provide(modules)
+def _temporary_server(experiment: Experiment | None) -> str:
+    if not temporary_server.is_running:
+        if experiment:  # bad data need not wait for a server
+            rehearse(experiment)
+        _say("Starting a temporary Prefect server...")
+    url = temporary_server.provide(["recolab.flows.compare"] if experiment else [])
     with temporary_settings({"api.url": url}):
         read_deployment("compare")  # which explains a login that the user's settings demand
     return url

@@ -33,13 +33,17 @@ class TemporaryServer:
         self.database: dict[str, str] = {}
         self.api_url = ""
 
+    @property
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
     def provide(self, modules: Sequence[str] = ()) -> str:
         """Return the address of a server on this project's database, starting one if need be.
 
         A start takes seconds, in which this process imports the modules.
         """
         database = database_variables()
-        if not self.process or self.process.poll() is not None or database != self.database:
+        if not self.is_running or database != self.database:
             self.stop()
             self.database = database
             self._start(modules)

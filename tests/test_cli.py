@@ -9,6 +9,7 @@ import pytest
 import recolab
 from planted import REPOSITORY
 from recolab.cli.options import _setting
+from recolab.flows.temporary import TemporaryServer
 from recolab.models import registry
 
 
@@ -58,13 +59,15 @@ def test_a_mistake_exits_2_before_any_server_starts(cli, arguments, message):
         (lambda log: log.groupby("user").head(2), "no validation rows"),
     ],
 )
-def test_bad_data_exits_2_before_any_server_starts(cli, log, spoil, message):
+def test_bad_data_exits_2_before_any_server_starts(cli, log, spoil, message, monkeypatch):
+    monkeypatch.setattr("recolab.flows.local.temporary_server", server := TemporaryServer())
     spoil(log).to_csv("log.csv", index=False)
     status, _, err = cli("run", "log.csv")
     assert status == 2
     assert "log.csv" in err
     assert message in err
     assert "Prefect" not in err
+    assert not server.is_running
 
 
 def test_inspect_says_how_a_file_was_understood(cli, log):

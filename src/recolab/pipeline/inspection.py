@@ -1,43 +1,56 @@
 """What can be learned of a comparison's data before any server starts."""
 
+import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recolab.data.attributes import open_table
 from recolab.data.formats.parts import files_of
 from recolab.data.named import NAMED
-from recolab.data.reading import own_path, read_path
+from recolab.data.reading import own_path
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.run_folder import check_writable
 from recolab.pipeline.steps.download import download
 from recolab.pipeline.steps.validate import gate, set_aside_lines
-from recolab.pipeline.workspace import cached_folder
+from recolab.pipeline.workspace import cached_folder, placed_in, workspace
 from recolab.terminal import printable
 from recolab.validation.verdict import Verdict
-from recolab.vocabulary import SIDES
 
-MOST_BYTES_READ_TWICE = 10**7
+MOST_REHEARSED_BYTES = 10**7
 
 
 def refuse_bad_input(experiment: Experiment) -> None:
-    """Refuse what is plainly wrong, without the seconds that a flow takes to start.
-
-    The flow reads the data again, so a large file is left to it, and so is any validation.
-    """
+    """Refuse a missing file or a folder that is taken, before any heavy tool is imported."""
     check_writable(experiment.out_folder, experiment.tune > 0)
-    options = experiment.data
-    if experiment.dataset not in NAMED and _is_small(log := own_path(experiment.dataset)):
-        read_path(log, options)
-    if experiment.test:
-        own_path(experiment.test)
-    for role in SIDES:
-        if (table := getattr(options, f"{role}s")) and _is_small(path := own_path(table)):
-            open_table(path, role, getattr(options, f"{role}_col"), options)
+    _own_files(experiment)
 
 
-def _is_small(path: Path) -> bool:
-    return sum(file.stat().st_size for file in files_of(path).values()) <= MOST_BYTES_READ_TWICE
+def rehearse(experiment: Experiment) -> None:
+    """Refuse data that a flow could not validate or split, if trying that takes only a moment.
+
+    Nothing that passes is kept, so that the flow's own tasks show what they did.
+    """
+    files = _own_files(experiment)
+    if experiment.dataset in NAMED or sum(f.stat().st_size for f in files) > MOST_REHEARSED_BYTES:
+        return
+    source, scratch = download(experiment.dataset), workspace() / "rehearsal"
+    shutil.rmtree(scratch, ignore_errors=True)  # a refusal leaves the files that it names
+    plan = Plan(experiment, source, cached_folder)
+    if not plan.validate.is_done:
+        plan = Plan(experiment, source, placed_in(scratch))
+        plan.validate.run()
+    gate(plan.validate.folder)
+    for step in plan.splits(*plan.tasks):
+        if not step.is_done:
+            replace(step, place=placed_in(scratch)).run()
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _own_files(experiment: Experiment) -> list[Path]:
+    log = None if experiment.dataset in NAMED else experiment.dataset
+    given = filter(None, (log, experiment.test, experiment.data.users, experiment.data.items))
+    return [file for path in given for file in files_of(own_path(path)).values()]
 
 
 def inspected(experiment: Experiment) -> tuple[Plan, Verdict]:
