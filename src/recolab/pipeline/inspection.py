@@ -48,9 +48,14 @@ def rehearse(experiment: Experiment) -> None:
 
 
 def _own_files(experiment: Experiment) -> list[Path]:
-    log = None if experiment.dataset in NAMED else experiment.dataset
-    given = filter(None, (log, experiment.test, experiment.data.users, experiment.data.items))
-    return [file for path in given for file in files_of(own_path(path)).values()]
+    log = [] if experiment.dataset in NAMED else [experiment.dataset]
+    given: list[str | Path | None] = [
+        *log,
+        experiment.test,
+        experiment.data.users,
+        experiment.data.items,
+    ]
+    return [file for path in given if path for file in files_of(own_path(path)).values()]
 
 
 def inspected(experiment: Experiment) -> tuple[Plan, Verdict]:
