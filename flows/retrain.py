@@ -30,7 +30,18 @@ def retrain(
     storage: str | None = None,
     save_limits: bool = False,
 ) -> None:
-    """Retrain one champion, or every one whose data is in this folder."""
+    """Retrain one champion, or every one whose data is in this folder.
+
+    Args:
+        name: The champion's name in MLflow's registry. By default, every one.
+        data: Where its data is from now on.
+        models: The challengers. By default, those of its comparison.
+        settings: Hyperparameters by model, as in {"mf": {"n_factors": 64}}.
+        limits: How much the data may have changed since its last version.
+        dask: To train on Dask: local, or a scheduler's address.
+        storage: A URL through which Dask's workers trade files.
+        save_limits: Whether to keep these limits for later retrainings.
+    """
     explain_errors()
     errors, given = [], limits or Limits()
     with exclusive():

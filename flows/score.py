@@ -25,7 +25,15 @@ from .progress import announce, explain_errors
 def score(
     model: str, out: Path, k: int = DEFAULT_K, dask: str | None = None, storage: str | None = None
 ) -> None:
-    """Write every user's best k items to a .parquet or .csv file."""
+    """Write every user's best k items to a .parquet or .csv file.
+
+    Args:
+        model: A saved model's folder, or a URI such as models:/NAME@champion.
+        out: The file to write.
+        k: The length of a list.
+        dask: To work on Dask: local, or a scheduler's address.
+        storage: A URL through which Dask's workers trade files.
+    """
     explain_errors()
     batch.check(out := out.expanduser(), k)
     with exclusive(), model_folder(model) as saved:

@@ -6,6 +6,8 @@ from prefect.utilities.schema_tools import is_valid_schema, validate
 from recolab import InputError
 from recolab.exploration.policies.registry import POLICIES
 from recolab.flows.compare import compare
+from recolab.flows.retrain import retrain
+from recolab.flows.score import score
 from recolab.flows.simulate import simulate
 from recolab.models.registry import MODELS
 from recolab.pipeline.config import Experiment
@@ -18,11 +20,16 @@ from recolab.pipeline.config import Experiment
         (simulate, ["dataset", "policies", "model"], "policies", list(POLICIES)),
     ],
 )
-def test_common_fields_come_first_and_each_is_described(flow, common, key, choices):
+def test_common_fields_come_first_and_names_are_choices(flow, common, key, choices):
     fields = flow.parameters.properties
     assert sorted(fields, key=lambda name: fields[name]["position"])[:3] == common
-    assert [name for name, field in fields.items() if not field.get("description")] == []
     assert fields[key]["anyOf"][0]["items"]["enum"] == choices
+
+
+@pytest.mark.parametrize("flow", [compare, simulate, retrain, score], ids=lambda flow: flow.name)
+def test_each_field_is_described(flow):
+    fields = flow.parameters.properties
+    assert [name for name, field in fields.items() if not field.get("description")] == []
 
 
 @pytest.mark.parametrize(
