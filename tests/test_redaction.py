@@ -3,6 +3,7 @@
 import hashlib
 import io
 import logging
+import os
 import traceback
 from base64 import b64encode
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 import recolab
 from commands import answering, free_ports
+from planted import REPOSITORY
 from recolab.data.download import Archive
 from recolab.errors import DownloadError, redacting_errors
 from recolab.redaction import redact, redact_logs, redact_url
@@ -20,6 +22,11 @@ from recolab.tracking.store import Store
 
 # Every piece of each holds "zq", which no message has of its own.
 PASSWORDS = ["zq1", "zq1@zq2", "zq1/zq2", "zq1#zq2", "zq1?zq2:zq3", "zq1%40zq2", "zq1'zq2", "[zq1]"]
+
+
+def without_own_paths(text):
+    """A scratch folder's random name may hold "zq" too."""
+    return text.replace(os.environ["RECOLAB_CACHE"], "").replace(str(REPOSITORY), "")
 
 
 @pytest.mark.parametrize("password", PASSWORDS)
@@ -86,7 +93,7 @@ def test_an_mlflow_server_that_is_down_is_named_without_its_password(monkeypatch
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     with pytest.raises(recolab.RecolabError) as failure:
         Store()
-    assert "zq" not in "".join(traceback.format_exception(failure.value))
+    assert "zq" not in without_own_paths("".join(traceback.format_exception(failure.value)))
     assert location.comparison_link("1", ["a"]).startswith(f"http://{address}/#/compare-runs")
 
 
@@ -104,7 +111,7 @@ def test_a_mirror_gets_its_password_and_no_error_does(monkeypatch):
         monkeypatch.setenv("RECOLAB_MIRROR", f"http://ann:zq9@127.0.0.1:{port}/?sig=zq3")
         with pytest.raises(DownloadError, match="401") as failure:
             archive.provide(Path("data"))
-        assert "zq" not in str(failure.value)
+        assert "zq" not in without_own_paths(str(failure.value))
         monkeypatch.setenv("RECOLAB_MIRROR", f"http://ann:zq1@zq2@127.0.0.1:{port}/?sig=zq3")
         archive.provide(Path("data"))
     assert Path("data/ratings").read_bytes() == b"1"
