@@ -70,22 +70,30 @@ class Graph:
         self._cluster = None
 
     def _submitted(self, step: Step, after: Sequence[Any] = ()) -> Run:
-        if step.key in self._runs:
-            return self._runs[step.key]
-        is_remote = self._cluster is not None and not step.is_done
-        needed = step.inputs
-        if self._cluster and not is_remote:  # it must not wait for an input that Dask makes again
-            needed = [given for given in needed if given.is_done]
-        inputs = {given: self._submitted(given) for given in needed}
-        upstream = [*step.sources, *_nearest(inputs), *after]
-        if not (self._cluster and is_remote):
-            task = tasks.named_after(step, tasks.run_step)
-            return self._finish(step, task(quote(step), upstream, return_state=True))
-        for given, run in inputs.items():
-            if isinstance(run, State):
-                self._cluster.send(given)
-        self._runs[step.key] = self._cluster.submit(step, upstream)
+        if step.key not in self._runs:
+            if not self._cluster:
+                self._run_here(step, step.inputs, after)
+            elif step.is_done:  # it must not wait for an input that Dask makes again
+                self._run_here(step, [given for given in step.inputs if given.is_done], after)
+            else:
+                self._submit_to(self._cluster, step, after)
         return self._runs[step.key]
+
+    def _run_here(self, step: Step, inputs: list[Step], after: Sequence[Any]) -> None:
+        task = tasks.named_after(step, tasks.run_step)
+        upstream = self._upstream(step, inputs, after)
+        self._finish(step, task(quote(step), upstream, return_state=True))
+
+    def _submit_to(self, cluster: "Cluster", step: Step, after: Sequence[Any]) -> None:
+        upstream = self._upstream(step, step.inputs, after)
+        for given in step.inputs:
+            if isinstance(self._runs[given.key], State):
+                cluster.send(given)
+        self._runs[step.key] = cluster.submit(step, upstream)
+
+    def _upstream(self, step: Step, inputs: list[Step], after: Sequence[Any]) -> list[Any]:
+        runs = {given: self._submitted(given) for given in inputs}
+        return [*step.sources, *_nearest(runs), *after]
 
     def _finish(self, step: Step, state: State[str]) -> State[str]:
         state.result()  # which raises the error of a task that failed

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -17,6 +18,8 @@ from threading import Thread
 from urllib.request import Request, urlopen
 
 import psutil
+
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 
 
 def environment(**more):

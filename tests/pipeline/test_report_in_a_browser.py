@@ -1,6 +1,5 @@
 """The report as Chromium shows it, with no network, on a laptop and on a phone."""
 
-import shutil
 from contextlib import chdir
 
 import pandas as pd
@@ -8,9 +7,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import recolab
+from commands import CHROMIUM
 
 MARKUP = "<img src=x onerror=alert(1)></td>"
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 

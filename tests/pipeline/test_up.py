@@ -1,6 +1,5 @@
 """`recolab up`, and real deployment runs against it."""
 
-import shutil
 import signal
 import socket
 from pathlib import Path
@@ -10,10 +9,9 @@ import mlflow
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from commands import all_gone, ask, free_ports, reply_to, run, started, until
+from commands import CHROMIUM, all_gone, ask, free_ports, reply_to, run, started, until
 
 ENDLESS = 'settings={"bpr": {"epochs": 1000000}}'
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 
 
 def in_state(kind):

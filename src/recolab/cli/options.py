@@ -24,6 +24,7 @@ Data = Annotated[
     ),
 ]
 Config = Annotated[Path | None, Option(help="A params.yaml, which flags override.")]
+Models = Annotated[str | None, Option(help="Names with commas between them, or all.")]
 TaskOption = Annotated[Task | None, Option(help="By default, those that suit the data.")]
 Test = Annotated[Path | None, Option(help="A file of test rows.")]
 AllowSeen = Annotated[

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from recolab.cli.options import (
     AllowSeen,
+    Models,
     TaskOption,
     Test,
     experiment_of,
@@ -25,7 +26,7 @@ def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="The project's folder.")],
     data: Annotated[str, Option(help="Your log: a file, a folder or a quoted pattern of parts.")],
     task: TaskOption = None,
-    models: Annotated[str | None, Option(help="Names with commas between them, or all.")] = None,
+    models: Models = None,
     test: Test = None,
     allow_seen: AllowSeen = None,
     **data_options: Any,

@@ -11,6 +11,7 @@ from recolab.cli.options import (
     Config,
     Dask,
     Data,
+    Models,
     Settings,
     Storage,
     TaskOption,
@@ -27,7 +28,7 @@ from recolab.vocabulary import SplitName
 def run(
     data: Data = None,
     task: TaskOption = None,
-    models: Annotated[str | None, Option(help="Names with commas between them, or all.")] = None,
+    models: Models = None,
     split: Annotated[SplitName | None, Option(help="How rows are held out.")] = None,
     test: Test = None,
     test_fraction: Annotated[float | None, Option(help="The share held out; 0.1.")] = None,

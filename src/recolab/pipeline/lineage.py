@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from recolab.pipeline.code_hash import LIBRARIES
 from recolab.pipeline.config import PARAMS, Experiment
-from recolab.pipeline.plan import Plan, side_files
+from recolab.pipeline.plan import Plan
 from recolab.report.page import Lineage
 from recolab.tracking import git
 from recolab.tracking.records import DatasetRecord
@@ -70,8 +70,7 @@ def dataset_record(plan: Plan) -> DatasetRecord:
 
 
 def revision(plan: Plan) -> git.Revision | None:
-    sources = plan.source, *filter(None, side_files(plan.experiment).values())
-    return git.revision({source.path: source.digest for source in sources})
+    return git.revision({source.path: source.digest for source in plan.validate.sources})
 
 
 def lineage(plan: Plan, by_dvc: bool) -> Lineage:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from recolab.data.named import NAMED
 from recolab.data.options import DataOptions
-from recolab.data.reading import own_path, read_named, read_path
+from recolab.data.reading import own_path
 from recolab.data.set_aside import inert
 from recolab.data.sources import source_stem
 from recolab.evaluation.standings import BETTER, LEVEL_WITH, WORSE
@@ -25,6 +25,7 @@ from recolab.models import registry
 from recolab.pipeline.lineage import SHORT_HASH, assignments, spelled
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source
+from recolab.pipeline.steps.validate import read_source
 from recolab.pipeline.workspace import cached_folder
 from recolab.report.simulation import render
 from recolab.tracking.git import revision
@@ -52,8 +53,7 @@ def check(simulation: Simulation) -> None:
 
 
 def read_ratings(out: Path, source: Source) -> None:
-    path, options = Path(source.path), DataOptions()
-    reading = read_named(source.name, path, options) if source.named else read_path(path, options)
+    reading = read_source(source, DataOptions())
     complete_ratings(reading.checked()).rename(columns=str).to_parquet(out / steps.RATINGS)
 
 

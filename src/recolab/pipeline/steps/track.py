@@ -74,7 +74,7 @@ def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, sto
 def _track_trials(outcome: Outcome, tuned: RunRecord, shared: dict[str, Any], store: Store) -> None:
     """In an experiment of their own, so that the comparison keeps one run for each model."""
     plan, entry = outcome.plan, outcome.entry
-    for fold in range(1, plan.experiment.n_folds + 1):
+    for fold in plan.folds:
         for step, trial in zip(plan.trials(entry, fold), outcome.tuning(fold)[0], strict=False):
             scores = {f"validation_{name}": v for name, v in trial.selection.validation.items()}
             record = RunRecord(
