@@ -58,6 +58,10 @@ def started(*command, cwd=None, **variables):
         try:
             yield process
         finally:
+            with suppress(psutil.NoSuchProcess):
+                for child in process.children(recursive=True):  # some have a group of their own
+                    with suppress(psutil.NoSuchProcess):
+                        child.kill()
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()

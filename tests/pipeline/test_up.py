@@ -36,7 +36,9 @@ def follow_every_link(flow_run):
 
         def open_artifact(key):
             page.goto(f"{flow_run}?tab=Artifacts")
-            follow(key)
+            # The cards move while the graph above them loads, and their descriptions share words.
+            card = page.get_by_role("link").filter(has=page.get_by_text(key, exact=True))
+            page.goto(card.first.evaluate("link => link.href"))
 
         open_artifact("leaderboard-ranking")
         page.get_by_role("cell", name="chosen", exact=True).wait_for()
