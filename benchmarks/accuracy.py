@@ -12,11 +12,11 @@ import pandas as pd
 
 import recolab
 from recolab.data.splits import default_split, hold_out
-from recolab.evaluation.metric_names import deciding_metric
 from recolab.evaluation.protocols import protocol
 from recolab.metrics.rating import CALIBRATION
+from recolab.metrics.registry import deciding_metric
 from recolab.models.registry import MODELS, model_class
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 FOLD_ROWS = 20_000
 WITH_ATTRIBUTES = ("bfm", "blend")  # as their published peers are

@@ -21,7 +21,7 @@ from recolab.exploration.estimation.click_model import ClickModel
 from recolab.exploration.estimation.log import read_log
 from recolab.exploration.estimation.tables import LogOptions
 from recolab.exploration.estimation.targets import Fixed
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 PEER = Path(__file__).resolve().parent / "contenders" / "obp_peer.py"
 N_ITEMS, TOLERANCE = 80, 1e-9

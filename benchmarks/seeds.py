@@ -8,13 +8,13 @@ import numpy as np
 
 import recolab
 from recolab.data import splits
-from recolab.evaluation.metric_names import deciding_metric
 from recolab.evaluation.protocols import Rules, protocol
-from recolab.evaluation.standings import LEVEL_WITH, close_calls, standings
-from recolab.evaluation.training import Training
+from recolab.evaluation.significance import LEVEL_WITH, close_calls, standings
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import deciding_metric
 from recolab.models import registry
-from recolab.vocabulary import Task
+from recolab.training.trainer import Training
+from recolab.types import Task
 
 MODELS: dict[str, Task] = {"bpmf": "rating", "mf": "rating", "ials": "ranking", "bpr": "ranking"}
 

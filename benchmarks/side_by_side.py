@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from accuracy import TASKS, split
 
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 CONTENDERS = Path(__file__).resolve().parent / "contenders"
 METRICS = {"rating": "RMSE", "ranking": "NDCG@10"}

@@ -14,7 +14,7 @@ from prefect.client.schemas.sorting import ArtifactSort
 from recolab.pipeline.result import Result
 from recolab.pipeline.steps.validate import DATA_DOCS
 from recolab.ports import HOST, Ports
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 from . import pages
 

@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from recolab.evaluation.metric_names import DEFAULT_K
 from recolab.files import content_hash
+from recolab.metrics.registry import DEFAULT_K
 from recolab.models import registry
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source

@@ -11,7 +11,8 @@ from scipy.special import expit
 
 import recolab
 from commands import run, without_privileges
-from recolab.kernels import machine, sgd
+from recolab.kernels import fm, sgd
+from recolab.kernels.bpr import draw_negatives, fit_users, triples_epoch
 from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.grouping import by_group
 from recolab.kernels.item_pairs import co_occurrences, inverse_to_weights
@@ -27,7 +28,6 @@ from recolab.kernels.products import (
 )
 from recolab.kernels.simd import padded
 from recolab.kernels.top_k import top_k
-from recolab.kernels.triples import draw_negatives, fit_users, triples_epoch
 
 F32 = np.float32
 WIDTHS = [1, 7, 16, 33]
@@ -288,12 +288,12 @@ def test_fit_users(rng):
     assert_allclose(p, [plain, 0 * plain, 0 * plain], atol=1e-5)
 
 
-@pytest.mark.parametrize("loss", [machine.SQUARED, machine.LOGISTIC, machine.PAIRWISE])
+@pytest.mark.parametrize("loss", [fm.SQUARED, fm.LOGISTIC, fm.PAIRWISE])
 def test_a_machines_batches_against_the_sum_over_all_pairs(loss, rng):
-    n_rows = machine.BATCH + 10
+    n_rows = fm.BATCH + 10
     features = np.array([rng.permutation(300)[:4] for _ in range(n_rows)], np.int32)
     values = 3 * normal(rng, n_rows, 4)
-    targets = normal(rng, n_rows) if loss == machine.SQUARED else np.tile(F32([1, -1]), n_rows // 2)
+    targets = normal(rng, n_rows) if loss == fm.SQUARED else np.tile(F32([1, -1]), n_rows // 2)
     weights, factors, rates = (
         normal(rng, 300),
         padded(normal(rng, 300, 18)),
@@ -302,19 +302,19 @@ def test_a_machines_batches_against_the_sum_over_all_pairs(loss, rng):
     values[::5, 0], penalties = 0, 0.2 * rng.random(300, F32)
     w, v = weights.astype(float), factors.astype(float)
 
-    summed = machine.machine_epoch(
+    summed = fm.machine_epoch(
         features, values, targets, loss, weights, factors, rates, penalties, 0.4
     )
 
     costs = []
-    for rows in np.split(np.arange(n_rows), [machine.BATCH]):
+    for rows in np.split(np.arange(n_rows), [fm.BATCH]):
         x, y = values[rows], targets[rows]
         terms = v[features[rows]] * x[..., None]
         scores = np.vecdot(w[features[rows]], x) + np.triu(terms @ terms.mT, 1).sum(axis=(1, 2))
         scores += 0.4
-        lead = y * (scores - (scores[np.arange(len(rows)) ^ 1] if loss == machine.PAIRWISE else 0))
-        slopes = y - scores if loss == machine.SQUARED else y * expit(-lead)
-        costs += list(slopes**2 if loss == machine.SQUARED else np.logaddexp(0, -lead))
+        lead = y * (scores - (scores[np.arange(len(rows)) ^ 1] if loss == fm.PAIRWISE else 0))
+        slopes = y - scores if loss == fm.SQUARED else y * expit(-lead)
+        costs += list(slopes**2 if loss == fm.SQUARED else np.logaddexp(0, -lead))
         for (slot, n), j in np.ndenumerate(features[rows].T):
             g, shrink = slopes[n] * x[n, slot], penalties[j] * x[n, slot] ** 2
             w[j] += rates[j] * (g - shrink * w[j])

@@ -14,8 +14,8 @@ import pytest
 import recolab
 from commands import answering, free_ports
 from planted import REPOSITORY
-from recolab.data.download import Archive
 from recolab.errors import DownloadError, redacting_errors
+from recolab.ingest.download import Archive
 from recolab.redaction import redact, redact_logs, redact_url
 from recolab.tracking import location
 from recolab.tracking.store import Store

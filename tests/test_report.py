@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recolab.evaluation.standings import standings
+from recolab.evaluation.significance import standings
 from recolab.metrics.estimate import Estimate
 from recolab.report.cautions import cautions
 from recolab.report.decision import decision

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from recolab.evaluation.item_groups import closed_up, item_groups, with_item_effects
-from recolab.evaluation.standings import close_calls, standings
-from recolab.evaluation.tallies import pooled, tallies
+from recolab.evaluation.per_user import pooled, tallies
+from recolab.evaluation.significance import close_calls, standings
 from recolab.metrics import click, ranking, rating
 from recolab.metrics.difference import difference, holm
 from recolab.metrics.estimate import Estimate

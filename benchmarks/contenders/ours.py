@@ -11,9 +11,9 @@ from harness import Data, timed
 
 import recolab
 from recolab.data.dataset import Dataset
-from recolab.evaluation.training import Training
 from recolab.models import registry
 from recolab.recommender import Recommender
+from recolab.training.trainer import Training
 
 Settings = dict[str, Any]
 IALS: Settings = {"n_factors": 64, "epochs": 15, "regularization": 10, "unobserved_weight": 0.7}

@@ -16,7 +16,7 @@ from recolab.data.splits import hold_out
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.ranking import accuracy
 from recolab.recommender import Recommender
-from recolab.vocabulary import Ints
+from recolab.types import Ints
 
 ADDRESS = "https://raw.githubusercontent.com/hexiangnan/neural_collaborative_filtering/master/Data/"
 K, NEGATIVES = 10, 99

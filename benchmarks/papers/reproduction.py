@@ -12,13 +12,13 @@ from zipfile import ZipFile
 import pandas as pd
 
 import recolab
-from recolab.evaluation.metric_names import merit
-from recolab.evaluation.training import Training
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import merit
 from recolab.models import registry
 from recolab.models.config import EpochConfig
 from recolab.recommender import Recommender
-from recolab.vocabulary import Task
+from recolab.training.trainer import Training
+from recolab.types import Task
 from recolab.yaml_text import parse_yaml
 
 SETTINGS = Path(__file__).with_name("settings.yaml")

@@ -8,12 +8,12 @@ import pandas as pd
 
 from recolab.data.dataset import Dataset
 from recolab.data.options import DataOptions
-from recolab.data.reading import Source
 from recolab.errors import InputError
+from recolab.ingest.reading import Source
 from recolab.recommender import Recommender
 from recolab.tracking.folders import model_folder
 from recolab.tracking.location import is_model_uri
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 if TYPE_CHECKING:
     from recolab.exploration.estimation.appraisal import Appraisal

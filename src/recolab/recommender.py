@@ -10,19 +10,20 @@ import numpy as np
 import pandas as pd
 
 from recolab import storage
-from recolab.data.attributes import Attributes
 from recolab.data.catalogue import Catalogue
 from recolab.data.context import days_of
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap, as_ids, id_keys
-from recolab.data.requests import Context, read_arrivals, read_context, read_history
+from recolab.data.request_features import Context, read_context
 from recolab.errors import FallbackWarning, InputError
+from recolab.ingest.attributes import Attributes
+from recolab.ingest.requests import read_arrivals, read_history
 from recolab.models import registry
 from recolab.models.base import AnyModel
 from recolab.models.queries import Queries
-from recolab.models.scorer import Lists, Scorer, SeenRule
-from recolab.vocabulary import SIDES, Array, Bools, Floats, Ints, Kind, Role, Task
+from recolab.ranking.scorer import Lists, Scorer, SeenRule
+from recolab.types import SIDES, Array, Bools, Floats, Ints, Kind, Role, Task
 
 Ids = Iterable[Any] | int
 INTERVAL_LEVEL = 0.9

@@ -17,7 +17,7 @@ import numpy as np
 
 from recolab.errors import InputError
 from recolab.files import new_folder, read_json, write_json
-from recolab.vocabulary import Array
+from recolab.types import Array
 
 FORMAT = 2
 FALLBACK = "fallback_"  # the prefix of its arrays in history.npz

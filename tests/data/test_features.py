@@ -12,7 +12,7 @@ import recolab
 from planted import frame, planted_showings
 from recolab import InputError
 from recolab.data.encoding import Encoded, Field
-from recolab.data.requests import read_profile
+from recolab.data.request_features import read_profile
 
 N = 60
 LOG = frame(*((item % 7, item, 3, 1_600_000_000 + item) for item in range(N)))

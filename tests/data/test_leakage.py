@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import recolab
-from recolab.data.attributes import with_attributes
 from recolab.data.options import DataOptions
+from recolab.ingest.attributes import with_attributes
 
 
 def simulated(role, n_ids):

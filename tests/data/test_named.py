@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import recolab
-from recolab.data import demo
-from recolab.data.download import Archive, cache_folder
 from recolab.errors import DownloadError, InputError
+from recolab.ingest import demo
+from recolab.ingest.download import Archive, cache_folder
 
 CONTENT = b"1\t2\t3\t4\n"
 

@@ -6,10 +6,10 @@ import pytest
 import recolab
 from planted import read_text
 from recolab import InputError
-from recolab.data.columns import role_of
-from recolab.data.formats.table import Table
 from recolab.data.options import DataOptions
-from recolab.data.roles import roles_of
+from recolab.data.parsing.columns import role_of
+from recolab.data.parsing.table import Table
+from recolab.ingest.roles import roles_of
 
 ROWS = range(60)
 USERS, ITEMS = [n // 6 for n in ROWS], [n % 7 for n in ROWS]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from recolab import InputError
-from recolab.data.times import parse_times
+from recolab.data.parsing.times import parse_times
 
 # Every hour of the day, and days on both sides of the 12th.
 TIMES = pd.Series(pd.date_range("2023-11-03 00:05", periods=48, freq="31h"))

@@ -4,7 +4,7 @@ import pytest
 
 import recolab
 from recolab.data.histories import Histories
-from recolab.models.weighing import held_out
+from recolab.ensembles.stacking import held_out
 
 
 def weights(blend):

@@ -8,8 +8,8 @@ from sklearn.linear_model import Ridge
 
 import recolab
 from planted import planted_tables
-from recolab.evaluation.training import Training
 from recolab.models import registry
+from recolab.training.trainer import Training
 
 USER, HOUR = 3, {"hour": 15}
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import recolab
 from recolab.data.splits import hold_out
-from recolab.evaluation.training import Training
 from recolab.models import registry
+from recolab.training.trainer import Training
 
 
 def relu(x):

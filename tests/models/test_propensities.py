@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import recolab
-from recolab.evaluation.training import Training
 from recolab.models import registry
+from recolab.training.trainer import Training
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ import recolab
 from planted import frame, planted_log
 from recolab.data.splits import hold_out
 from recolab.evaluation.protocols import Rules, protocol
-from recolab.evaluation.training import Training
 from recolab.models import registry
+from recolab.training.trainer import Training
 
 
 @pytest.mark.parametrize(

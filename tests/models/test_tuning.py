@@ -3,10 +3,10 @@ import pytest
 
 import recolab
 from recolab.data.splits import labelled
-from recolab.evaluation.training import Selection, Training
-from recolab.evaluation.tuning import best_of, next_trial
 from recolab.models import registry
 from recolab.models.config import Around, Choice
+from recolab.training.trainer import Selection, Training
+from recolab.training.tuning import best_of, next_trial
 
 EVERY = [(name, task) for name in registry.MODELS for task in registry.model_class(name).configs]
 

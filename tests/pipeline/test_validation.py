@@ -6,9 +6,9 @@ import pytest
 
 import recolab
 from recolab import InputError
-from recolab.data.formats.table import Table
-from recolab.data.meaning import interpret
 from recolab.data.options import DataOptions
+from recolab.data.parsing.table import Table
+from recolab.ingest.inference import interpret
 from recolab.validation.suite import validate
 
 

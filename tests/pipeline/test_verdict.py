@@ -13,7 +13,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import recolab
-from recolab.evaluation import standings
+from recolab.evaluation import significance
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.lineage import command
 from recolab.yaml_text import as_yaml
@@ -73,10 +73,10 @@ def test_a_close_call_is_tested_with_more_seeds_which_move_no_score(monkeypatch)
         options = {"models": ["mf"], "task": "rating", "settings": QUICK["settings"]}
         return recolab.compare("log.csv", out="close", **options).leaderboard.set_index("model")
 
-    monkeypatch.setitem(standings.SEED_SHARES, "rating", 0)
+    monkeypatch.setitem(significance.SEED_SHARES, "rating", 0)
     plain = board()
     assert not list(Path(".recolab").glob("steps/*-reseed-*/*"))
-    monkeypatch.setitem(standings.SEED_SHARES, "rating", 10)
+    monkeypatch.setitem(significance.SEED_SHARES, "rating", 10)
     close = board()
     assert len(list(Path(".recolab").glob("steps/rating-mf-reseed-*/users.parquet"))) == 2
     assert_frame_equal(close[["rmse", "lead", "chosen"]], plain[["rmse", "lead", "chosen"]])

@@ -97,8 +97,8 @@ def estimate(
 ) -> None:
     """Estimate a policy's click rate from the log of another, before it goes live."""
     from recolab import api
-    from recolab.data.reading import own_path
-    from recolab.data.sources import source_stem
+    from recolab.ingest.reading import own_path
+    from recolab.ingest.sources import source_stem
 
     options = {
         "epsilon": epsilon,

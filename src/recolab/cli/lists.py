@@ -12,7 +12,7 @@ from typer import Option
 from recolab.cli.options import Length, Model, assignments
 from recolab.errors import FallbackWarning, InputError
 from recolab.terminal import printable
-from recolab.vocabulary import Role
+from recolab.types import Role
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +49,8 @@ def recommend(
 
     from recolab.api import load
     from recolab.data.ids import as_ids
-    from recolab.data.requests import ANONYMOUS, refuse_unknown
+    from recolab.data.request_features import refuse_unknown
+    from recolab.ingest.requests import ANONYMOUS
 
     who, profile = ANONYMOUS if user is None else user, assignments(attribute, "--attribute")
     options: dict[str, Any] = {
@@ -151,6 +152,6 @@ def _show(
 
 
 def _scored(table: "pd.DataFrame") -> "pd.Series":
-    from recolab.models.scorer import LAST_PLACE
+    from recolab.ranking.scorer import LAST_PLACE
 
     return table["score"] > LAST_PLACE

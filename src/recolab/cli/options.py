@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 if TYPE_CHECKING:
     from recolab.pipeline.config import Experiment

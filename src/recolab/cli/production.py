@@ -23,7 +23,7 @@ from recolab.cli.options import (
 )
 from recolab.errors import InputError
 from recolab.terminal import printable
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 
 def promote(

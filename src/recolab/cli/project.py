@@ -32,7 +32,7 @@ def init(
     **data_options: Any,
 ) -> None:
     """Write a DVC project around a copy of your data, in which `dvc repro` runs at once."""
-    from recolab.data.named import NAMED
+    from recolab.ingest.named import NAMED
     from recolab.pipeline.inspection import inspected, introduction
     from recolab.pipeline.project import check_room, write_project
 

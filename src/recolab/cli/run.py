@@ -21,7 +21,7 @@ from recolab.cli.options import (
     model_settings,
     with_data_options,
 )
-from recolab.vocabulary import SplitName
+from recolab.types import SplitName
 
 
 @with_data_options

@@ -2,7 +2,7 @@
 
 import typer
 
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 app = typer.Typer(help="One stage of dvc.yaml, configured by params.yaml.", rich_markup_mode=None)
 

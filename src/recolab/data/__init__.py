@@ -1,1 +1,1 @@
-"""Interactions as users hold them, and as models see them."""
+"""What models see: id maps, features, splits and the training data."""

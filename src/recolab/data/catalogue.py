@@ -10,7 +10,7 @@ from recolab.data.context import stored_as
 from recolab.data.dataset import Dataset
 from recolab.data.encoding import Encoded, Encoder, Field
 from recolab.data.ids import IdMap
-from recolab.vocabulary import ROLES, Array, Ints, Role
+from recolab.types import ROLES, Array, Ints, Role
 
 OPTIONAL_KEYS = ("spaced", "axes", "written_as")  # of a saved field
 

@@ -5,14 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from recolab.data import kinds
-from recolab.data.columns import COLUMN_ROLES, find_column, plain, role_of
-from recolab.data.options import DataOptions
-from recolab.data.times import parse_times
+from recolab.data.parsing.columns import COLUMN_ROLES, plain, role_of
+from recolab.data.parsing.times import parse_times
 from recolab.errors import InputError
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
-FLAG = "--context-cols"
 TIME_PARTS = {
     "hour": lambda times: times.dt.hour,
     "weekday": lambda times: times.dt.day_name(),
@@ -25,34 +22,6 @@ RESERVED = {*COLUMN_ROLES, "position", "prediction", "rank", "score", "fallback"
 def stored_as(name: str) -> str:
     """The column that holds this context in `interactions`, in a split and in predictions."""
     return f"context_{name}" if name in RESERVED else name
-
-
-def context_of_log(
-    cells: pd.DataFrame,
-    times: pd.Series | None,
-    taken: dict[str, str],
-    options: DataOptions,
-    source: str,
-) -> kinds.Chosen:
-    """`taken` holds the column of each role. An outcome among the inputs would give itself away."""
-    named = kinds.named_columns(options.context_cols, list(cells.columns))
-    for name in map(plain, list(named)):
-        if name in TIME_PARTS and name not in map(plain, cells.columns):
-            if times is None:
-                raise InputError(
-                    f"{source} has no {name}, and no time to take it from (--time-col)."
-                )
-            cells = cells.assign(**{name: TIME_PARTS[name](times)})
-    for name in named:
-        column = find_column(list(cells.columns), name, FLAG, source)
-        for role in (role for role in taken if taken[role] == column):
-            why = f"If it is not, pass --{role}-col none"
-            if role in ("rating", "weight", "label"):
-                why = "A model would be given the answer"
-            elif role in ("user", "item", "time"):
-                why = f"Name {', '.join(TIME_PARTS)} instead" if role == "time" else "Leave it out"
-            raise InputError(f"{source}: {column!r} is the {role}, so it is no context. {why}.")
-    return kinds.choose(cells, named, FLAG, options, source)
 
 
 def with_time_parts(table: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from recolab.data.ids import id_hashes, id_keys
 from recolab.data.options import NEGATIVES
 from recolab.errors import InputError
 from recolab.files import read_json, write_json
-from recolab.vocabulary import SIDES, Array, Ints, Kind, Role, Task, Weighting
+from recolab.types import SIDES, Array, Ints, Kind, Role, Task, Weighting
 
 _TABLES = ("interactions", "users", "items", "rating_test", "user_features", "item_features")
 _FACTS = (

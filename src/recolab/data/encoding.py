@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data.vectors import principal_axes, projected
-from recolab.vocabulary import Bools, Floats, Ints, Kind
+from recolab.data.parsing.vectors import principal_axes, projected
+from recolab.types import Bools, Floats, Ints, Kind
 
 FEWEST_BINS, MOST_BINS = 4, 32
 MOST_VALUES, MOST_WORDS = 10_000, 2000  # in a column's vocabulary; the commonest are kept

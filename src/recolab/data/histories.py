@@ -9,7 +9,7 @@ import pandas as pd
 
 from recolab.data.ids import IdMap
 from recolab.kernels.grouping import by_group
-from recolab.vocabulary import Array, Bools, Floats, Ints
+from recolab.types import Array, Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

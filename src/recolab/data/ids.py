@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.errors import InputError
-from recolab.vocabulary import Array, Ints
+from recolab.types import Array, Ints
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from recolab.schema import Schema
-from recolab.vocabulary import Weighting
+from recolab.types import Weighting
 
 MAX_SET_ASIDE = 0.5
 NEGATIVES = 4

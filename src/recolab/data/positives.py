@@ -6,13 +6,13 @@ A rule is a condition such as "rating>=3" or "event=buy". With no rule, every ev
 import numpy as np
 import pandas as pd
 
-from recolab.data.columns import plain, role_of
-from recolab.data.conditions import WRITTEN, Condition
 from recolab.data.dataset import Dataset
-from recolab.data.formats.table import Table
 from recolab.data.options import EVERY_RATING, DataOptions
+from recolab.data.parsing.columns import plain, role_of
+from recolab.data.parsing.conditions import WRITTEN, Condition
+from recolab.data.parsing.table import Table
 from recolab.errors import InputError
-from recolab.vocabulary import Bools, Task
+from recolab.types import Bools, Task
 
 # Of the ratings. People rate mostly what they like, so more than this suggests a column of counts.
 MOST_BELOW_THE_MIDDLE = 0.85

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from recolab.data import values
-from recolab.data.columns import NO_COLUMN, find_column, plain
+from recolab.data.parsing import values
+from recolab.data.parsing.columns import NO_COLUMN, find_column, plain
 from recolab.errors import InputError
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 NAMES = {"propensity", "propensities", "propensityscore", "pscore", "actionprob"}
 FLAG = "--propensity-col"

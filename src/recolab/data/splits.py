@@ -8,7 +8,7 @@ from recolab.data.dataset import Dataset
 from recolab.data.ids import IdMap, id_keys
 from recolab.data.positives import with_labels
 from recolab.errors import InputError
-from recolab.vocabulary import Bools, Ints, Role, SplitName, Task
+from recolab.types import Bools, Ints, Role, SplitName, Task
 
 HELD_OUT_FRACTION = 0.1
 NEWCOMERS: dict[str, Role] = {"new-users": "user", "new-items": "item"}

@@ -13,7 +13,7 @@ import pandas as pd
 
 from recolab.data.ids import IdMap
 from recolab.metrics.estimate import Estimate
-from recolab.vocabulary import Bools, Ints
+from recolab.types import Bools, Ints
 
 MOST_GROUPS = 50
 

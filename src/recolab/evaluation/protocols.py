@@ -8,11 +8,11 @@ import pandas as pd
 
 from recolab.evaluation import segments
 from recolab.evaluation.item_groups import closed_up, item_groups, with_item_effects
-from recolab.evaluation.metric_names import DEFAULT_K, at
 from recolab.metrics import click, ranking, rating
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import DEFAULT_K, at
 from recolab.recommender import INTERVAL_LEVEL, Recommender
-from recolab.vocabulary import Array, Bools, Ints
+from recolab.types import Array, Bools, Ints
 
 SCORED_APART = ("ndcg", "recall")
 

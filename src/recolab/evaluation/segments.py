@@ -10,7 +10,7 @@ import pandas as pd
 
 from recolab.data.histories import Histories
 from recolab.metrics.estimate import Estimate
-from recolab.vocabulary import Array, Bools, Ints
+from recolab.types import Array, Bools, Ints
 
 THIRDS = (1 / 3, 2 / 3)
 

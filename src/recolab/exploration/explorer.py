@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.ids import as_ids, id_keys
-from recolab.data.requests import Context
-from recolab.data.values import parse_labels
+from recolab.data.parsing.values import parse_labels
+from recolab.data.request_features import Context
 from recolab.errors import InputError
 from recolab.exploration.estimation.tables import header_rank
 from recolab.exploration.policies import registry

@@ -11,7 +11,7 @@ from numba import prange
 
 from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import AHEAD, LANES, PARTS, dot, prefetch, row, splat, total
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 SETTLED = 1e-12  # a squared residual with nothing left to gain
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recolab.kernels.compilation import kernel
-from recolab.vocabulary import Ints
+from recolab.types import Ints
 
 
 @kernel()

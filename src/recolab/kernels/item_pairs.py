@@ -6,7 +6,7 @@ from numba import prange
 from recolab.kernels.compilation import parallel_kernel
 from recolab.kernels.products import Sparse
 from recolab.kernels.simd import PARTS
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 BAND = 32  # rows mirrored at once, so that a column's cache lines are used whole
 

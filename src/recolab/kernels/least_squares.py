@@ -13,7 +13,7 @@ from numba import prange
 
 from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import AHEAD, LANES, PARTS, dot, prefetch, row, splat
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 TILE = 8  # rows of the Gram matrix summed at once, each in a register
 GATHERED = 64  # items copied side by side at once, which fit the fastest cache

@@ -4,7 +4,7 @@ import numpy as np
 from numba import prange
 
 from recolab.kernels.compilation import parallel_kernel
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 
 @parallel_kernel()

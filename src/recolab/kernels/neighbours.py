@@ -14,7 +14,7 @@ from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.products import Sparse
 from recolab.kernels.simd import PARTS
 from recolab.kernels.top_k import best_of_row
-from recolab.vocabulary import Array, Floats, Ints
+from recolab.types import Array, Floats, Ints
 
 SCAN_SPEED = 8  # a vectorised scan of all rows passes this many in the time of one that is met
 

@@ -14,7 +14,7 @@ import numpy as np
 from numba import prange
 
 from recolab.kernels.compilation import kernel, parallel_kernel
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 TAIL = 16  # in log t; what is left out below it is 1e-7 of the chance
 

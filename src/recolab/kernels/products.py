@@ -5,7 +5,7 @@ from numba import prange
 
 from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import LANES, PARTS, dot, row
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 Sparse = tuple[Ints, Ints, Floats]  # the offsets of the rows, their columns, and the values
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from recolab.kernels.compilation import kernel
 from recolab.kernels.simd import LANES, row, splat
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 
 @kernel()

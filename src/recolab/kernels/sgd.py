@@ -11,7 +11,7 @@ from numba import prange
 from recolab.kernels.compilation import parallel_kernel
 from recolab.kernels.grouping import by_group
 from recolab.kernels.simd import AHEAD, LANES, dot, prefetch, row
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 GROUPS = 16
 

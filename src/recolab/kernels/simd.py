@@ -16,7 +16,7 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 LANES = 16
 CACHE_LINE = 64

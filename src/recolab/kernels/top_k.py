@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import LANES, lanes_above, row
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 
 @parallel_kernel()

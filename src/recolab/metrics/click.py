@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.metrics.estimate import Estimate
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 QUALITY = ("log_loss", "auc")
 SUREST = 1e-7  # no chance is taken to be nearer to 0 or 1

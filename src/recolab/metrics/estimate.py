@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recolab.vocabulary import Array, Floats, Ints
+from recolab.types import Array, Floats, Ints
 
 RESAMPLES = 1000
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recolab.vocabulary import Bools, Floats, Ints
+from recolab.types import Bools, Floats, Ints
 
 ACCURACY = ("ndcg", "recall", "precision", "hit_rate", "mrr", "map")
 

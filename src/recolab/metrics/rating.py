@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from recolab.metrics.estimate import Estimate
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 ERRORS = ("rmse", "mae")
 CALIBRATION = ("interval_coverage", "interval_width", "log_likelihood")

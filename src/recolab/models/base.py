@@ -16,7 +16,7 @@ from recolab.errors import TrainingError
 from recolab.kernels.negatives import unseen_items
 from recolab.models.config import Config, EpochConfig
 from recolab.models.queries import Queries
-from recolab.vocabulary import Array, Floats, Ints, Role, Task, Weighting
+from recolab.types import Array, Floats, Ints, Role, Task, Weighting
 
 # Losses are means over standardised targets, so a sound one is of the order of 1.
 DIVERGED_LOSS = 1e3

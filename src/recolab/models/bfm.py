@@ -27,7 +27,7 @@ from recolab.models.gibbs import Effects, Explained, as_side, design
 from recolab.models.queries import Queries
 from recolab.models.ridge import regress
 from recolab.models.windows import Draw, Windows, burn_in, side_by_side
-from recolab.vocabulary import SIDES, Array, Floats, Ints, Role
+from recolab.types import SIDES, Array, Floats, Ints, Role
 
 KEPT = ("user", "item", "day", "visit", "user_features", "item_features", "user_precision")
 

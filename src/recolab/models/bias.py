@@ -14,7 +14,7 @@ from recolab.kernels.products import residual_sums
 from recolab.models.base import Model, OnEpoch
 from recolab.models.config import Config, Span
 from recolab.models.queries import Queries
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 SWEEPS = 20
 

@@ -26,7 +26,7 @@ from recolab.models.likelihoods import Gaussian
 from recolab.models.queries import Queries
 from recolab.models.ridge import Prior, regress
 from recolab.models.windows import Draw, Windows, burn_in, side_by_side
-from recolab.vocabulary import SIDES, Array, Floats, Ints, Role
+from recolab.types import SIDES, Array, Floats, Ints, Role
 
 INITIAL_SPREAD = 0.1
 PRIOR_ROWS = 2  # the weight, as a number of rows, of the belief that the mean is 0

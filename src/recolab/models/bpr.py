@@ -15,13 +15,13 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
+from recolab.kernels.bpr import draw_negatives, fit_users, triples_epoch
 from recolab.kernels.negatives import unseen_items
 from recolab.kernels.sgd import group_of, shuffled_blocks
-from recolab.kernels.triples import draw_negatives, fit_users, triples_epoch
 from recolab.models.base import IterativeModel
 from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Side
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 NOISE_MULTIPLE = {"log": 0.05, "hinge": 0.15}
 INITIAL_SPREAD = 0.03

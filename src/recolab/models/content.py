@@ -22,7 +22,7 @@ from recolab.data.histories import Histories
 from recolab.models.base import Model, OnEpoch
 from recolab.models.config import Config, Span
 from recolab.models.queries import Queries
-from recolab.vocabulary import Array, Floats, Ints, Role
+from recolab.types import Array, Floats, Ints, Role
 
 MOST_FEATURES = 3000  # the commonest of each side
 

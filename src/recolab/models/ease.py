@@ -17,7 +17,7 @@ from recolab.memory import free_bytes
 from recolab.models.base import Model, OnEpoch, Shape
 from recolab.models.config import Around, Config
 from recolab.models.queries import Queries
-from recolab.vocabulary import Floats, Ints, Task
+from recolab.types import Floats, Ints, Task
 
 NOISE_MULTIPLE = 0.7
 FLOPS = 1e11  # of two cores, roughly

@@ -12,7 +12,7 @@ from recolab.kernels.simd import padded
 from recolab.models.base import Model
 from recolab.models.config import Config
 from recolab.models.queries import Queries
-from recolab.vocabulary import Array, Floats, Ints
+from recolab.types import Array, Floats, Ints
 
 C = TypeVar("C", bound=Config)
 

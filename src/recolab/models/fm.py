@@ -21,7 +21,7 @@ from pydantic import Field
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
-from recolab.kernels import machine
+from recolab.kernels import fm
 from recolab.kernels.simd import padded
 from recolab.models.bpr import fold_in_pairwise
 from recolab.models.config import Around, Span
@@ -29,9 +29,9 @@ from recolab.models.factors import FactorModel, Side, side_scores
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.queries import Queries
 from recolab.models.ridge import regress
-from recolab.vocabulary import SIDES, Array, Floats, Ints, Role
+from recolab.types import SIDES, Array, Floats, Ints, Role
 
-LOSSES = {"squared": machine.SQUARED, "logistic": machine.LOGISTIC, "pairwise": machine.PAIRWISE}
+LOSSES = {"squared": fm.SQUARED, "logistic": fm.LOGISTIC, "pairwise": fm.PAIRWISE}
 NOISE_MULTIPLE = {"squared": 0.35, "logistic": 0.07, "pairwise": 0.05, "click": 0.14}
 INITIAL_SPREAD = 0.03
 MOST_STEPS_AT_ONCE = 40
@@ -89,12 +89,12 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         self.codes = dict(zip(self.features.roles, codes, strict=True))
         rates, penalties = self._rates_and_penalties()
         n_slots = 2 + sum(table.n_slots for table in self.features.tables.values())
-        at_once = max(SLOTS_AT_ONCE // n_slots // machine.BATCH, 1) * machine.BATCH
+        at_once = max(SLOTS_AT_ONCE // n_slots // fm.BATCH, 1) * fm.BATCH
         for epoch in range(config.planned_epochs):
             rate = config.learning_rate * (1 - epoch / config.planned_epochs)
             loss, order = 0.0, rng.permutation(len(rows))
             for start in range(0, len(order), at_once):
-                loss += machine.machine_epoch(
+                loss += fm.machine_epoch(
                     *self._examples(order[start : start + at_once], rng),
                     LOSSES[config.loss],
                     everything.bias,
@@ -118,7 +118,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         costs = [self.feature_costs(r, self.task == "ranking") for r in self.features.roles]
         uses, paid = map(np.concatenate, zip((id_uses, id_uses), *costs, strict=True))
         # A batch's steps all start from the same scores, so a common feature would overshoot.
-        rates = 1 / (1 + uses * min(1, machine.BATCH / len(rows)) / MOST_STEPS_AT_ONCE)
+        rates = 1 / (1 + uses * min(1, fm.BATCH / len(rows)) / MOST_STEPS_AT_ONCE)
         rates[len(id_uses) :] *= FEATURE_PACE
         penalties = np.minimum(self.penalty * paid / np.maximum(uses, 1), 1 / FEATURE_PACE)
         penalties[: len(id_uses)] = self.penalty

@@ -12,7 +12,7 @@ from recolab.kernels.regression import redraw_coefficients
 from recolab.kernels.simd import padded
 from recolab.models.factors import Side, side_scores
 from recolab.models.ridge import regress
-from recolab.vocabulary import Array, Floats, Ints
+from recolab.types import Array, Floats, Ints
 
 INITIAL_SPREAD = 0.1
 # A precision's prior is as so many vectors with these squares in all. With fewer, a field that the

@@ -9,7 +9,7 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.models.base import IterativeModel
 from recolab.models.config import EpochConfig
-from recolab.vocabulary import ROLES, Floats, Ints, Role
+from recolab.types import ROLES, Floats, Ints, Role
 
 HEAVIEST_PRIOR = 30
 OWN_RIVALS = 0.8  # the share of negatives that are the user's own items, if every row is a repeat

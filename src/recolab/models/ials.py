@@ -21,7 +21,7 @@ from recolab.models.base import IterativeModel
 from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Side
 from recolab.models.ridge import regress
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 NOISE_MULTIPLE = 0.45
 INITIAL_SPREAD = 0.1

@@ -26,7 +26,7 @@ from recolab.models.base import Model, OnEpoch
 from recolab.models.bias import Bias, BiasConfig
 from recolab.models.config import Choice, Config, Search, Span
 from recolab.models.queries import Queries
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 NEIGHBOURS_AT_ONCE = 2**22
 TIE_BREAK = 1e-7

@@ -11,7 +11,7 @@ import numpy as np
 
 from recolab.errors import InputError
 from recolab.models.base import Forecast, RatingScale
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 LARGEST_EXPONENT = 30
 # These keep everything finite when every rating is the same.

@@ -24,7 +24,7 @@ from recolab.models.base import IterativeModel, RatingScale
 from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Side
 from recolab.models.ridge import regress
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 NOISE_MULTIPLE = 0.34
 INITIAL_SPREAD = 0.03

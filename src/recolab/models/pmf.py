@@ -20,7 +20,7 @@ from recolab.models.als import ALS, ALSConfig
 from recolab.models.base import Forecast
 from recolab.models.factors import Side, side_scores
 from recolab.models.likelihoods import LIKELIHOODS, Likelihood
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 FOLD_IN_STEPS = 10
 LAPLACE_DRAWS = 4

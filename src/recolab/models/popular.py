@@ -17,7 +17,7 @@ import numpy as np
 from recolab.models.base import Model, OnEpoch
 from recolab.models.config import Config
 from recolab.models.queries import Queries
-from recolab.vocabulary import Array, Floats, Ints
+from recolab.types import Array, Floats, Ints
 
 LIGHTEST_PRIOR, HEAVIEST_PRIOR = 1, 10**4
 USUAL_PAIRS = 0.9

@@ -7,7 +7,7 @@ import numpy as np
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 # Scores are made for this many users x items at a time, which bounds memory.
 BLOCK_CELLS = 2**21

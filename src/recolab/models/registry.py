@@ -8,7 +8,7 @@ from recolab.errors import InputError
 from recolab.models.base import AnyModel
 from recolab.models.config import Config
 from recolab.schema import suggest
-from recolab.vocabulary import TASKS, Task
+from recolab.types import TASKS, Task
 
 # Paths, not imports: a run's cache then depends on only the models that it trains.
 MODELS = {
@@ -33,7 +33,7 @@ MODELS = {
     "neumf": "recolab.models.neural.neumf:NeuMF",
     "caser": "recolab.models.neural.caser:Caser",
     "sasrec": "recolab.models.neural.sasrec:SASRec",
-    "blend": "recolab.models.blend:Blend",
+    "blend": "recolab.ensembles.blend:Blend",
 }
 BASELINES: dict[Task, str] = {"rating": "bias", "ranking": "popular", "click": "popular"}
 DEFAULTS: dict[Task, tuple[str, ...]] = {

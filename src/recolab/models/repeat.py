@@ -9,7 +9,7 @@ import numpy as np
 from recolab.models.config import Config
 from recolab.models.popular import Popular
 from recolab.models.queries import Queries
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 
 class Repeat(Popular):

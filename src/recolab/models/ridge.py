@@ -6,7 +6,7 @@ from recolab.data.histories import Histories
 from recolab.kernels.least_squares import solve_rows
 from recolab.kernels.simd import padded
 from recolab.models.factors import Side
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 Prior = tuple[Floats, Floats]  # a mean and a precision
 

@@ -18,7 +18,7 @@ from recolab.data.histories import Histories
 from recolab.models.base import OnEpoch, Shape
 from recolab.models.config import Choice, Config, Span
 from recolab.models.factors import FactorModel, Side
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 
 class SVDConfig(Config):

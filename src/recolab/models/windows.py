@@ -12,7 +12,7 @@ import numpy as np
 from recolab.kernels.simd import padded
 from recolab.models.config import EpochConfig
 from recolab.models.factors import Side
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 LONGEST_BURN_IN = 20
 WINDOWS, SHORTEST_WINDOW = 4, 12  # when all are full, they merge in twos

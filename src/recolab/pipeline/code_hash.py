@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[1]
 LIBRARIES = ("numpy", "pandas", "numba", "keras", "tensorflow", "great-expectations", "optuna")
 # Every file reader is reached through one of these. Models import them too, for `fit` and
 # `extend`, but a step runs them only if it is given a user's file, and then it names them.
-READERS = ("recolab.data.reading", "recolab.data.attributes")
+READERS = ("recolab.ingest.reading", "recolab.ingest.attributes")
 
 
 @cache

@@ -6,17 +6,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from recolab.data.named import NAMED
 from recolab.data.options import DataOptions
-from recolab.data.sources import source_stem
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.errors import InputError
-from recolab.evaluation.metric_names import DEFAULT_K, LARGEST_K, deciding_metric
+from recolab.ingest.named import NAMED
+from recolab.ingest.sources import source_stem
+from recolab.metrics.registry import DEFAULT_K, LARGEST_K, deciding_metric
 from recolab.models import registry
 from recolab.models.base import LARGEST_SEED
 from recolab.models.config import Config
 from recolab.schema import Schema, offering
-from recolab.vocabulary import TASKS, SplitName, Task
+from recolab.types import TASKS, SplitName, Task
 from recolab.yaml_text import MOST_BYTES, parse_yaml
 
 MOST_TRIALS, MOST_ROUNDS = 1000, 100

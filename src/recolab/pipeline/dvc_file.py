@@ -13,7 +13,7 @@ from recolab.files import write_text
 from recolab.models import registry
 from recolab.pipeline.config import PARAMS, Experiment, read_params
 from recolab.pipeline.templates import render
-from recolab.vocabulary import TASKS, Task
+from recolab.types import TASKS, Task
 from recolab.yaml_text import as_yaml, parse_yaml
 
 FORMAT = 2

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from recolab.data.named import NAMED
 from recolab.errors import InputError
 from recolab.files import listing_hash, new_folder, read_json, write_json, write_text
+from recolab.ingest.named import NAMED
 from recolab.pipeline import dvc_file
 from recolab.pipeline.code_hash import PACKAGE, code_hash
 from recolab.pipeline.config import PARAMS, Experiment, read_params
@@ -21,7 +21,7 @@ from recolab.pipeline.step import Step
 from recolab.pipeline.steps import download as download_step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.validate import gate
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 PIN, PINNED_DATA = Path("data.dvc"), Path("data")
 BUILD, COMMITTED, OUT = Path("build"), Path("reports"), Path("runs/dvc")

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recolab.data.formats.parts import files_of
-from recolab.data.named import NAMED
-from recolab.data.reading import own_path
+from recolab.ingest.formats.parts import files_of
+from recolab.ingest.named import NAMED
+from recolab.ingest.reading import own_path
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.run_folder import check_writable

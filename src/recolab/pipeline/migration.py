@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from recolab.data.columns import NO_COLUMN
 from recolab.data.options import EVERY_RATING
+from recolab.data.parsing.columns import NO_COLUMN
 
 # A model can go on without these. Ignoring a rating or a label would make positives of dislikes.
 OPTIONAL_ROLES = ("weight", "time", "basket")

@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.evaluation.tallies import pooled
-from recolab.evaluation.tuning import Trial
+from recolab.evaluation.per_user import pooled
 from recolab.files import read_json
 from recolab.metrics.estimate import Estimate
 from recolab.pipeline.config import Experiment, merged
@@ -16,6 +15,7 @@ from recolab.pipeline.rounds import Round
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.evaluate import COST, TALLIES
 from recolab.pipeline.steps.train import TUNING
+from recolab.training.tuning import Trial
 from recolab.yaml_text import as_yaml
 
 TUNED_HEADING = """\

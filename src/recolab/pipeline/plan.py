@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from recolab.errors import InputError
-from recolab.evaluation.metric_names import deciding_metric
 from recolab.files import read_json
+from recolab.metrics.registry import deciding_metric
 from recolab.models import registry
 from recolab.models.base import Shape
 from recolab.models.config import Config
@@ -24,7 +24,7 @@ from recolab.pipeline.steps.train import train
 from recolab.pipeline.steps.trial import trial
 from recolab.pipeline.steps.validate import validate
 from recolab.pipeline.workspace import cached_folder
-from recolab.vocabulary import TASKS, Task
+from recolab.types import TASKS, Task
 
 # A model that nobody named is skipped if it is estimated to take longer, or to be larger.
 LONGEST_DEFAULT_SECONDS = 1800

@@ -6,16 +6,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from recolab.data.formats.parts import files_of
-from recolab.data.sources import source_stem
 from recolab.errors import InputError, RecolabError
 from recolab.files import write_text
+from recolab.ingest.formats.parts import files_of
+from recolab.ingest.sources import source_stem
 from recolab.models import registry
 from recolab.pipeline.dvc_file import DVC_FILE, stages_for
 from recolab.pipeline.plan import Plan, side_files
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.templates import render
-from recolab.vocabulary import TASKS
+from recolab.types import TASKS
 
 LOG, TABLES = "data", "tables"
 TEMPLATES = ("README.md", "params.yaml", "prefect.toml", ".gitignore")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from recolab.errors import RecolabError
 from recolab.tracking import location
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 
 @dataclass(frozen=True, eq=False)

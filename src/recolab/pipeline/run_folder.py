@@ -22,7 +22,7 @@ from recolab.pipeline.rounds import FIRST
 from recolab.pipeline.steps.evaluate import COST
 from recolab.pipeline.steps.train import TUNING, TWIN
 from recolab.pipeline.workspace import remove_abandoned_drafts
-from recolab.vocabulary import TASKS
+from recolab.types import TASKS
 
 FORMAT = 2
 MANIFEST, TUNED = "run.json", "tuned.yaml"

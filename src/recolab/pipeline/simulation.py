@@ -10,17 +10,17 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.data.named import NAMED
 from recolab.data.options import DataOptions
-from recolab.data.reading import own_path
-from recolab.data.set_aside import inert
-from recolab.data.sources import source_stem
-from recolab.evaluation.standings import BETTER, LEVEL_WITH, WORSE
+from recolab.evaluation.significance import BETTER, LEVEL_WITH, WORSE
 from recolab.exploration.folders import Layout
 from recolab.exploration.simulator import standings, steps
 from recolab.exploration.simulator.config import BASELINE, Simulation
 from recolab.exploration.simulator.worlds import complete_ratings
 from recolab.files import read_json, write_text
+from recolab.ingest.named import NAMED
+from recolab.ingest.reading import own_path
+from recolab.ingest.set_aside import inert
+from recolab.ingest.sources import source_stem
 from recolab.models import registry
 from recolab.pipeline.lineage import SHORT_HASH, assignments, spelled
 from recolab.pipeline.step import Step

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.evaluation.metric_names import merit
-from recolab.evaluation.standings import close_calls, standings
-from recolab.evaluation.tallies import pooled
+from recolab.evaluation.per_user import pooled
+from recolab.evaluation.significance import close_calls, standings
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import merit
 from recolab.pipeline.outcome import Outcome
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.step import Step

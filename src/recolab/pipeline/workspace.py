@@ -13,18 +13,18 @@ import pandas as pd
 import psutil
 from filelock import FileLock, Timeout
 
-from recolab.data.attributes import SHOWN, Attributes
-from recolab.data.columns import COLUMN_ROLES, NO_COLUMN
 from recolab.data.context import stored_as
 from recolab.data.dataset import Dataset
-from recolab.data.kinds import flat
 from recolab.data.options import EVERY_RATING
+from recolab.data.parsing.columns import COLUMN_ROLES, NO_COLUMN
+from recolab.data.parsing.features import flat
 from recolab.data.positives import column_of
-from recolab.data.reading import Source
 from recolab.files import PARTIAL, replacing, write_text
+from recolab.ingest.attributes import SHOWN, Attributes
+from recolab.ingest.reading import Source
 from recolab.pipeline.eviction import EVICTABLE, capped
 from recolab.pipeline.step import Step
-from recolab.vocabulary import SIDES, Role
+from recolab.types import SIDES, Role
 
 
 def workspace() -> Path:

@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recolab.data.kinds import flat
-from recolab.data.set_aside import inert
+from recolab.data.parsing.features import flat
 from recolab.errors import FallbackWarning, InputError
-from recolab.evaluation.metric_names import LARGEST_K
 from recolab.files import replacing
+from recolab.ingest.set_aside import inert
+from recolab.metrics.registry import LARGEST_K
 from recolab.pipeline.steps.download import Source
 from recolab.recommender import Recommender
 

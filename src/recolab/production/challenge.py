@@ -9,9 +9,9 @@ from typing import Any
 
 from recolab.data.dataset import Dataset
 from recolab.errors import InputError
-from recolab.evaluation.metric_names import merit
 from recolab.evaluation.protocols import protocol
 from recolab.files import content_hash, read_json
+from recolab.metrics.registry import merit
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.step import Step

@@ -8,7 +8,7 @@ from recolab.production.pairs import LearnedPairs, values_of
 from recolab.production.recipe import Recipe
 from recolab.production.unseen import copies, pair_numbers, task_rows, unseen
 from recolab.recommender import Recommender
-from recolab.vocabulary import SIDES, Bools, Floats, Role
+from recolab.types import SIDES, Bools, Floats, Role
 
 FEWEST_NEW_RATERS = 30  # a few users may well be harsh, or generous
 QUANTILES = np.linspace(0.005, 0.995, 100)

@@ -11,7 +11,7 @@ from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
 from recolab.production.unseen import learned_rows, pair_numbers
 from recolab.recommender import Recommender
-from recolab.vocabulary import Floats, Ints, Task
+from recolab.types import Floats, Ints, Task
 
 
 def values_of(rows: pd.DataFrame, task: Task) -> Floats:

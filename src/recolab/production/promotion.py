@@ -10,8 +10,8 @@ import pandas as pd
 
 from recolab.earlier_results import KEPT_NAME
 from recolab.errors import InputError
-from recolab.evaluation.metric_names import CHOICES
-from recolab.evaluation.standings import BETTER
+from recolab.evaluation.significance import BETTER
+from recolab.metrics.registry import CHOICES
 from recolab.models.registry import baselines
 from recolab.pipeline.config import Experiment, read_params
 from recolab.pipeline.plan import Plan
@@ -28,7 +28,7 @@ from recolab.tracking.folders import model_folder
 from recolab.tracking.location import champion_uri
 from recolab.tracking.registry import Registry, Version, check_name
 from recolab.tracking.store import Store
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 # These do not reach a retraining, which holds rows out in a way of its own.
 COMPARISONS_OWN = {"split", "test_fraction", "tune", "repeats", "folds", "out"}

@@ -7,13 +7,13 @@ import pandas as pd
 
 from recolab.data import splits
 from recolab.data.dataset import Dataset
-from recolab.evaluation.cost import stopwatch
-from recolab.evaluation.progress import progress_bar
-from recolab.evaluation.training import Training
 from recolab.files import write_json
 from recolab.models.config import Config
 from recolab.pipeline.steps.split import given_test
-from recolab.vocabulary import Task
+from recolab.training.cost import stopwatch
+from recolab.training.progress import progress_bar
+from recolab.training.trainer import Training
+from recolab.types import Task
 
 
 def whole(validated: Path, task: Task) -> Dataset:

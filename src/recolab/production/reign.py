@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from recolab.data.named import NAMED
-from recolab.data.reading import own_path
 from recolab.errors import InputError, RecolabError
 from recolab.files import replacing
+from recolab.ingest.named import NAMED
+from recolab.ingest.reading import own_path
 from recolab.pipeline import lineage
 from recolab.pipeline.config import Experiment, merged
 from recolab.pipeline.plan import Plan

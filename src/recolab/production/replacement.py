@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recolab.data.columns import role_of
 from recolab.data.dataset import Dataset
+from recolab.data.parsing.columns import role_of
 from recolab.pipeline.plan import Plan
 from recolab.production.pairs import LearnedPairs, values_of
 from recolab.production.recipe import Recipe

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from recolab.evaluation.standings import columns, lead
+from recolab.evaluation.significance import columns, lead
 from recolab.metrics.difference import LEVEL, Difference
 from recolab.metrics.estimate import Estimate
 

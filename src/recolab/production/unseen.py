@@ -14,7 +14,7 @@ from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import PARTS
 from recolab.production.refit import whole
 from recolab.recommender import Recommender
-from recolab.vocabulary import Array, Bools, Ints
+from recolab.types import Array, Bools, Ints
 
 JUDGED_SHARE = 0.5
 FEWEST_JUDGES = 10  # users; on fewer, one's luck could pass for a clear difference

@@ -1,6 +1,6 @@
 """Warnings about a split and its results."""
 
-from recolab.evaluation.standings import BETTER
+from recolab.evaluation.significance import BETTER
 from recolab.report.section import TaskSection
 
 NOTABLE_SHARE = 0.1

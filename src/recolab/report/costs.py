@@ -3,8 +3,8 @@
 import pandas as pd
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from recolab.evaluation.metric_names import merit
-from recolab.evaluation.standings import WORSE
+from recolab.evaluation.significance import WORSE
+from recolab.metrics.registry import merit
 from recolab.report.labels import place_labels
 from recolab.report.pictures import FAINT, INK, MUTED, picture
 from recolab.report.wording import metric_title

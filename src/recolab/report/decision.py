@@ -1,7 +1,7 @@
 """The verdict on one task, in plain words. The report and the terminal both give it."""
 
-from recolab.evaluation.metric_names import merit
-from recolab.evaluation.standings import BETTER, WORSE
+from recolab.evaluation.significance import BETTER, WORSE
+from recolab.metrics.registry import merit
 from recolab.report.section import TaskSection
 from recolab.report.wording import duration, figure, listed, metric_title, short, signed
 

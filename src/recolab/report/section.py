@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.evaluation.metric_names import merit
-from recolab.evaluation.standings import WORSE
-from recolab.evaluation.tuning import Trial
+from recolab.evaluation.significance import WORSE
+from recolab.metrics.registry import merit
 from recolab.models import registry
 from recolab.report.calibration import calibration_picture
 from recolab.report.costs import cost_picture
 from recolab.report.curves import curve_picture
 from recolab.report.wording import KINDS_OF_TARGET
-from recolab.vocabulary import Task
+from recolab.training.tuning import Trial
+from recolab.types import Task
 
 
 @dataclass(frozen=True)

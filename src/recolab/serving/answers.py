@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data.columns import some_of
 from recolab.data.context import days_of
 from recolab.data.encoding import Encoded
 from recolab.data.ids import id_key
+from recolab.data.parsing.columns import some_of
 from recolab.data.positives import is_positive
-from recolab.data.requests import read_context, read_profile
+from recolab.data.request_features import read_context, read_profile
 from recolab.errors import InputError
 from recolab.exploration.policies import registry
 from recolab.exploration.policies.base import Turn, check_length
 from recolab.models.queries import Queries
-from recolab.models.scorer import LAST_PLACE, Lists
+from recolab.ranking.scorer import LAST_PLACE, Lists
 from recolab.recommender import Recommender
 from recolab.serving.messages import Predict, Recommend, Similar
 from recolab.serving.slates import Exploring
-from recolab.vocabulary import Bools, Ints
+from recolab.types import Bools, Ints
 
 Json = dict[str, Any]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, model_validator
 
-from recolab.evaluation.metric_names import DEFAULT_K, LARGEST_K
+from recolab.metrics.registry import DEFAULT_K, LARGEST_K
 
 LARGEST_BODY = 2**20  # bytes
 MOST_EVENTS = MOST_PAIRS = 10_000

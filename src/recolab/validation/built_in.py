@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from great_expectations.expectations.metadata_types import FailureSeverity
 
-from recolab.data.events import shared
-from recolab.data.meaning import Reading
-from recolab.data.rules import READABLE, Rule
-from recolab.vocabulary import Array, Bools
+from recolab.ingest.events import shared
+from recolab.ingest.inference import Reading
+from recolab.ingest.rules import READABLE, Rule
+from recolab.types import Array, Bools
 
 FEWEST_ROWS = 20
 FEWEST_USERS_FOR_A_CROWD = 30

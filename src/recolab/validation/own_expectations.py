@@ -10,12 +10,12 @@ from great_expectations.expectations.registry import (
     list_registered_expectation_implementations,
 )
 
-from recolab.data import values
-from recolab.data.columns import find_column
 from recolab.data.ids import id_keys
-from recolab.data.meaning import Reading
-from recolab.data.times import parse_bound, parse_times
+from recolab.data.parsing import values
+from recolab.data.parsing.columns import find_column
+from recolab.data.parsing.times import parse_bound, parse_times
 from recolab.errors import InputError
+from recolab.ingest.inference import Reading
 from recolab.schema import suggest
 
 Form = Literal["text", "time", "truth"]

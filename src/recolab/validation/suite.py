@@ -10,8 +10,8 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations.metadata_types import FailureSeverity
 
-from recolab.data.columns import some_of
-from recolab.data.meaning import EXAMPLES, Reading
+from recolab.data.parsing.columns import some_of
+from recolab.ingest.inference import EXAMPLES, Reading
 from recolab.validation import built_in, data_docs, own_expectations
 from recolab.validation.verdict import Check
 

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit, logit
 
 from recolab.exploration.estimation.targets import Target
-from recolab.vocabulary import Bools, Floats, Ints
+from recolab.types import Bools, Floats, Ints
 
 FOLDS = 5
 STEPS, LONGEST_STEP = 12, 1.5

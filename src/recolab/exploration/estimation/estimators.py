@@ -15,7 +15,7 @@ from scipy.special import gammaincinv
 from recolab.exploration.estimation.click_model import ClickModel
 from recolab.exploration.estimation.log import Log
 from recolab.exploration.estimation.targets import Target
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 TAIL = 0.025
 

@@ -6,15 +6,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recolab.data import kinds, propensities
-from recolab.data.columns import plain, some_of
+from recolab.data import propensities
 from recolab.data.encoding import Encoded, Encoder
-from recolab.data.formats.table import Table
 from recolab.data.ids import id_keys
-from recolab.data.meaning import LISTED_UNUSED
+from recolab.data.parsing.columns import plain, some_of
+from recolab.data.parsing.table import Table
 from recolab.errors import InputError
 from recolab.exploration.estimation.tables import Given, LogOptions, Sheet
-from recolab.vocabulary import Floats, Ints
+from recolab.ingest import feature_types
+from recolab.ingest.inference import LISTED_UNUSED
+from recolab.types import Floats, Ints
 
 CONTEXT_STARTS = ("context", "userfeature")  # as `serve` and the Open Bandit Dataset name theirs
 FEWEST_ROWS = 10
@@ -114,13 +115,13 @@ def _joined(source: Given, slates: pd.Series, items: pd.Series) -> tuple[pd.Seri
     return pd.Series(shown.isin(clicked)), list(clicked[~found].unique(level=1)), note
 
 
-def _context(sheet: Sheet, options: LogOptions) -> kinds.Chosen:
+def _context(sheet: Sheet, options: LogOptions) -> feature_types.Chosen:
     cells, named = sheet.table.cells, None
     if options.context_cols:
-        named = kinds.named_columns(options.context_cols, sheet.table.columns)
+        named = feature_types.named_columns(options.context_cols, sheet.table.columns)
     else:
         cells = cells[[name for name in sheet.others if plain(name).startswith(CONTEXT_STARTS)]]
-    chosen = kinds.choose(cells, named, "--context-cols", options.of_data, sheet.name)
+    chosen = feature_types.choose(cells, named, "--context-cols", options.of_data, sheet.name)
     for role, column in sheet.roles.items():
         if column in chosen.columns:
             raise InputError(

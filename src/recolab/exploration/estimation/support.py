@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recolab.data.columns import some_of
+from recolab.data.parsing.columns import some_of
 from recolab.data.propensities import LEAST_EFFECTIVE_SHARE, effective_size
 from recolab.exploration.estimation.estimators import Terms, variance
 from recolab.exploration.estimation.targets import Target

@@ -7,16 +7,24 @@ import numpy as np
 import pandas as pd
 from pydantic import ConfigDict, field_validator
 
-from recolab.data import propensities, values
-from recolab.data.columns import NO_COLUMN, HeaderTest, find_column, plain, plainest, some_of
-from recolab.data.formats.table import Table
-from recolab.data.headers import name_rank
+from recolab.data import propensities
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
-from recolab.data.sources import open_matching
+from recolab.data.parsing import values
+from recolab.data.parsing.columns import (
+    NO_COLUMN,
+    HeaderTest,
+    find_column,
+    plain,
+    plainest,
+    some_of,
+)
+from recolab.data.parsing.headers import name_rank
+from recolab.data.parsing.table import Table
 from recolab.errors import InputError
+from recolab.ingest.sources import open_matching
 from recolab.schema import Schema
-from recolab.vocabulary import Ints
+from recolab.types import Ints
 
 Given = str | Path | pd.DataFrame
 

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import propensities
-from recolab.data.columns import some_of
 from recolab.data.ids import IdMap
-from recolab.data.requests import read_context
+from recolab.data.parsing.columns import some_of
+from recolab.data.request_features import read_context
 from recolab.errors import InputError
 from recolab.exploration.estimation.log import Log
 from recolab.exploration.estimation.tables import Given, LogOptions, Sheet
 from recolab.exploration.policies.base import LONGEST_SLATE, AnyPolicy, Turn
 from recolab.models.queries import BLOCK_CELLS
 from recolab.recommender import Recommender
-from recolab.vocabulary import Array, Bools, Floats, Ints
+from recolab.types import Array, Bools, Floats, Ints
 
 ROUNDING = 0.01  # how far from 1 a table's probabilities may add up
 FARTHEST_SCORE = 4  # in standard deviations

@@ -13,9 +13,9 @@ from pydantic import Field
 from recolab.errors import InputError
 from recolab.exploration.policies.lotteries import Lottery, Sampler, best
 from recolab.models.queries import Queries
-from recolab.models.scorer import LAST_PLACE, Scorer
+from recolab.ranking.scorer import LAST_PLACE, Scorer
 from recolab.schema import Schema
-from recolab.vocabulary import Bools, Floats, Ints
+from recolab.types import Bools, Floats, Ints
 
 LONGEST_SLATE = 50  # softmax's chances cost the square of it
 

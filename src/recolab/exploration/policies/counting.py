@@ -9,7 +9,7 @@ from pydantic import Field
 from recolab.exploration.policies.base import Outcome, Policy, S, Settings, Turn
 from recolab.exploration.policies.lotteries import Lottery, Ranked, Sampled
 from recolab.exploration.policies.rules import DrawSettings
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 
 class Counting(Policy[S]):

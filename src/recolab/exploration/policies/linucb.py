@@ -13,7 +13,7 @@ from pydantic import Field
 
 from recolab.exploration.policies.base import Outcome, Policy, Settings, Turn
 from recolab.exploration.policies.lotteries import Lottery, Ranked
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 
 class LinUCBSettings(Settings):

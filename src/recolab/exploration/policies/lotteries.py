@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from recolab.kernels.places import place_chances
 from recolab.kernels.top_k import top_k
-from recolab.vocabulary import Bools, Floats, Ints
+from recolab.types import Bools, Floats, Ints
 
 # Draws anew the scores of these items, for each of these askers, who may repeat.
 Sampler = Callable[[Ints, Ints, Generator], Floats]

@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 from recolab.exploration.policies.base import Outcome, Policy, Settings, Turn
 from recolab.exploration.policies.lotteries import Lottery, PlackettLuce
-from recolab.vocabulary import Floats, Ints
+from recolab.types import Floats, Ints
 
 START = (3.0, 0.0)
 DAMPING = 20  # keeps the step short where there are few slates

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recolab.vocabulary import Floats
+from recolab.types import Floats
 
 WIDTH = 16
 

@@ -11,11 +11,11 @@ from numpy.random import Generator
 from recolab.data.dataset import Dataset
 from recolab.data.options import EVERY_RATING
 from recolab.errors import InputError
-from recolab.evaluation.training import Training
 from recolab.exploration.policies.base import Outcome, Turn
 from recolab.models import registry
 from recolab.models.config import Config, EpochConfig
-from recolab.vocabulary import Floats, Ints, Task
+from recolab.training.trainer import Training
+from recolab.types import Floats, Ints, Task
 
 # Far below the models' own defaults, since it is trained hundreds of times on little data.
 QUICK = {"n_factors": 7, "epochs": 20}

@@ -11,7 +11,7 @@ from recolab.exploration.policies.lotteries import best
 from recolab.exploration.policies.rules import EpsilonGreedy, EpsilonSettings
 from recolab.exploration.simulator.learner import Learner
 from recolab.exploration.simulator.worlds import World
-from recolab.vocabulary import Bools, Floats, Ints
+from recolab.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

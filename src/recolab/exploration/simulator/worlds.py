@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.random import Generator
 from scipy.special import expit
 
-from recolab.data import demo
 from recolab.data.dataset import Dataset
 from recolab.errors import InputError
 from recolab.exploration.policies.vectors import compact
-from recolab.vocabulary import Array, Bools, Floats, Ints
+from recolab.ingest import demo
+from recolab.types import Array, Bools, Floats, Ints
 
 N_GOODS, N_LATE_GOODS = 150, 50
 SLATES_IN_STORE, SLATES_OF_RATERS = 6, 2  # in a visit, at most

@@ -28,7 +28,7 @@ from recolab.models.neural.base import (
     training_seconds,
 )
 from recolab.models.queries import BLOCK_CELLS, Queries
-from recolab.vocabulary import Array, Floats, Ints, Task
+from recolab.types import Array, Floats, Ints, Task
 
 # Standardised ratings are moved up by this, so that an average one differs from none at all.
 INPUT_SHIFT = 3.0

@@ -12,7 +12,7 @@ from pydantic import Field
 from recolab.models.base import IterativeModel
 from recolab.models.config import EpochConfig
 from recolab.models.neural.backend import in_float32, load_keras
-from recolab.vocabulary import Array, Floats, Ints
+from recolab.types import Array, Floats, Ints
 
 Tensor: TypeAlias = Any
 Network: TypeAlias = Any  # a keras.Model

@@ -31,7 +31,7 @@ from recolab.models.neural.base import (
 )
 from recolab.models.neural.softmax import sampled_softmax_loss
 from recolab.models.queries import Queries
-from recolab.vocabulary import Array, Floats, Ints, Task
+from recolab.types import Array, Floats, Ints, Task
 
 DECAY, DECAY_STEPS = 0.5, 100
 

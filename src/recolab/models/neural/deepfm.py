@@ -18,7 +18,7 @@ from recolab.models.config import Around, Span
 from recolab.models.neural.base import Tensor
 from recolab.models.neural.fields import Entrance
 from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
-from recolab.vocabulary import SIDES, Role, Task
+from recolab.types import SIDES, Role, Task
 
 NOISE_MULTIPLE = {"rating": 0.42, "ranking": 0.08, "click": 0.045}
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from recolab.data.encoding import Encoder
 from recolab.models.neural.base import Batch, Tensor
-from recolab.vocabulary import Role
+from recolab.types import Role
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from recolab.models.config import Around, Span
 from recolab.models.neural.base import Tensor
 from recolab.models.neural.fields import Entrance
 from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
-from recolab.vocabulary import SIDES, Array, Role, Task
+from recolab.types import SIDES, Array, Role, Task
 
 NOISE_MULTIPLE = {"ranking": 0.07, "click": 0.07}
 

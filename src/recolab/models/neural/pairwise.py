@@ -31,7 +31,7 @@ from recolab.models.neural.base import (
 )
 from recolab.models.neural.fields import Entrance, as_table
 from recolab.models.queries import Queries
-from recolab.vocabulary import ROLES, SIDES, Array, Floats, Ints, Role, Task
+from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role, Task
 
 # Pairs scored at once, which bounds the memory of their hidden layers.
 PAIRS_AT_ONCE = 2**16

@@ -32,7 +32,7 @@ from recolab.models.neural.base import (
 )
 from recolab.models.neural.softmax import IMPOSSIBLE, sampled_softmax_loss
 from recolab.models.queries import Queries
-from recolab.vocabulary import Array, Floats, Ints, Task
+from recolab.types import Array, Floats, Ints, Task
 
 LONGEST_WINDOW = 50
 COVERED_USERS = 0.9  # by default, the window holds the whole history of this share

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from recolab.models.neural.backend import in_float32
-from recolab.vocabulary import Array, Ints
+from recolab.types import Array, Ints
 
 # The examples handed to compiled code at once. Keras's `fit` hands over one batch at a time,
 # and these networks are so small that the hand-over would take most of the time.

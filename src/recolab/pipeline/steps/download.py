@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from recolab.data.formats.parts import files_of
-from recolab.data.named import NAMED, fetch
-from recolab.data.reading import own_path
-from recolab.data.sources import source_name
 from recolab.files import content_hash, listing_hash
+from recolab.ingest.formats.parts import files_of
+from recolab.ingest.named import NAMED, fetch
+from recolab.ingest.reading import own_path
+from recolab.ingest.sources import source_name
 
 
 @dataclass(frozen=True)

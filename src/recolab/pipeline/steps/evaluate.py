@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recolab.data.kinds import flat
+from recolab.data.parsing.features import flat
 from recolab.errors import FallbackWarning
-from recolab.evaluation.cost import list_milliseconds
-from recolab.evaluation.exhibits import item_map, rating_matrix
+from recolab.evaluation.per_user import pooled, tallies
 from recolab.evaluation.protocols import protocol
-from recolab.evaluation.standings import columns, lead
-from recolab.evaluation.tallies import pooled, tallies
+from recolab.evaluation.significance import columns, lead
 from recolab.files import read_json, write_json, write_text
 from recolab.metrics.estimate import intervals
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.train import TWIN, rules_of
 from recolab.recommender import Recommender
+from recolab.training.cost import list_milliseconds
+from recolab.training.diagnostics import item_map, rating_matrix
 
 TALLIES, FIGURES, COST = "users.parquet", "figures.json", "cost.json"
 EXAMPLE_USERS = 3

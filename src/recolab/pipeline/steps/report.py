@@ -27,8 +27,8 @@ from recolab.report.section import TaskSection
 from recolab.report.titles import Titles
 from recolab.tracking.location import comparison_link
 from recolab.tracking.store import Store
+from recolab.types import Task
 from recolab.validation.verdict import Verdict
-from recolab.vocabulary import Task
 
 STANDING_COLUMNS = ("lead", "lead_low", "lead_high", "p_value", "p_holm", "standing")
 

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from recolab.errors import TrainingError
+from recolab.evaluation.per_user import tallies
 from recolab.evaluation.protocols import protocol
-from recolab.evaluation.tallies import tallies
 from recolab.models.config import Config
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.steps.evaluate import TALLIES

@@ -13,7 +13,7 @@ from recolab.data.ids import id_keys
 from recolab.data.options import EVERY_RATING
 from recolab.errors import InputError
 from recolab.files import write_json
-from recolab.vocabulary import SplitName, Task
+from recolab.types import SplitName, Task
 
 PARTS = ("train", "validation", "test")
 

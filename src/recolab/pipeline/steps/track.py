@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.evaluation.metric_names import merit
 from recolab.files import read_json
+from recolab.metrics.registry import merit
 from recolab.models import registry
 from recolab.models.neural.base import NeuralModel
 from recolab.pipeline import lineage
@@ -15,7 +15,7 @@ from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.steps.validate import DATA_DOCS
 from recolab.tracking.records import RunRecord
 from recolab.tracking.store import Store
-from recolab.vocabulary import Task
+from recolab.types import Task
 
 
 def experiment_name(plan: Plan, task: Task) -> str:

@@ -8,18 +8,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from recolab.data.dataset import Dataset
-from recolab.evaluation.cost import stopwatch
-from recolab.evaluation.progress import progress_bar
 from recolab.evaluation.protocols import Rules
-from recolab.evaluation.training import Training
-from recolab.evaluation.tuning import Trial, best_of
 from recolab.files import read_json, write_json
 from recolab.models import registry
 from recolab.models.config import Config
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.steps.split import Parts
 from recolab.recommender import Recommender
-from recolab.vocabulary import Task
+from recolab.training.cost import stopwatch
+from recolab.training.progress import progress_bar
+from recolab.training.trainer import Training
+from recolab.training.tuning import Trial, best_of
+from recolab.types import Task
 
 TWIN, TRIAL, TUNING = "without_features", "trial.json", "tuning.json"
 

@@ -4,15 +4,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from recolab.data.dataset import Dataset
-from recolab.evaluation.progress import progress_bar
-from recolab.evaluation.training import Selection, Training, Watch
-from recolab.evaluation.tuning import next_trial
 from recolab.files import write_json
 from recolab.models import registry
 from recolab.models.config import Config
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.train import TRIAL, load_trials, rules_of
-from recolab.vocabulary import Task
+from recolab.training.progress import progress_bar
+from recolab.training.trainer import Selection, Training, Watch
+from recolab.training.tuning import next_trial
+from recolab.types import Task
 
 
 def trial(

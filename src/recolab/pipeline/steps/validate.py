@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recolab.data.attributes import with_attributes
 from recolab.data.dataset import Dataset
 from recolab.data.ids import id_keys
-from recolab.data.meaning import Reading
 from recolab.data.options import DataOptions
-from recolab.data.reading import read_named, read_path
 from recolab.errors import InputError
 from recolab.files import read_json, write_json, write_text
+from recolab.ingest.attributes import with_attributes
+from recolab.ingest.inference import Reading
+from recolab.ingest.reading import read_named, read_path
 from recolab.pipeline.steps.download import Source
 from recolab.validation.verdict import Check, Verdict
 

@@ -1,0 +1,1 @@
+"""Parsing headers and cells, for logs and for requests alike. Nothing here opens a file."""

@@ -1,0 +1,70 @@
+"""Parsing a column as one type of feature: numbers, dates, vectors or text."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from recolab.data.encoding import Field
+from recolab.data.ids import id_keys
+from recolab.data.options import DataOptions
+from recolab.data.parsing import values
+from recolab.data.parsing.times import parse_times
+from recolab.data.parsing.vectors import holds_vectors, parse_vectors
+from recolab.errors import InputError
+from recolab.types import Kind
+
+UNIT = r"^[$€£¥] ?|(?<=\d) ?([$€£¥%]|[A-Za-z]{1,3})$"
+
+
+def flat(column: pd.Series) -> pd.Series:
+    """Leave no mix of types, and write each list as Action|Comedy, unless the lists are vectors."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    column = column.infer_objects()
+    is_vectors = column.dtype == object and holds_vectors(column)
+    return parse_vectors(column) if is_vectors else as_text(column)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    if column.dtype != object:
+        return column
+    is_list = pd.api.types.is_list_like
+    return id_keys(column.map(lambda v: "|".join(map(str, v)) if is_list(v) else v).astype("str"))
+
+
+def parsed(column: pd.Series, kind: Kind, options: DataOptions, source: str) -> pd.Series:
+    """Return numbers, times, vectors or text, with a null for what is missing or cannot be read."""
+    if kind == "vector":
+        return parse_vectors(column)
+    column = values.plain_cells(as_text(column))
+    if kind == "number":
+        if not is_numeric_dtype(column):
+            column = (
+                column.astype("str")
+                .str.strip()
+                .str.normalize("NFKC")
+                .str.replace(UNIT, "", regex=True)
+            )
+        return _fuller(lambda mark: values.parse_numbers(column, mark, source), options.decimal)
+    if kind == "date":
+        return _fuller(lambda form: parse_times(column, form, source)[0], options.time_format)
+    return id_keys(column)
+
+
+def parsed_later(column: pd.Series, known: Field, source: str) -> pd.Series:
+    """Parse a column that a trained model is given. Training's options settle only a doubt."""
+    try:
+        return parsed(column, known.kind, DataOptions(), source)
+    except InputError:
+        return parsed(column, known.kind, DataOptions.check(known.written_as, source), source)
+
+
+def _fuller(parse: Callable[[str | None], pd.Series], option: str | None) -> pd.Series:
+    """An option describes the log, so it gives way where a table is plainly written otherwise."""
+    told = parse(option)
+    if option and told.isna().any():
+        with suppress(InputError):
+            return max(told, parse(None), key=pd.Series.count)
+    return told

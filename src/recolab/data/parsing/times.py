@@ -1,0 +1,92 @@
+"""Turning a column of dates or counts into times in UTC. What cannot be read is null."""
+
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+
+from recolab.data.ids import id_keys
+from recolab.data.parsing.dates import read_as, read_dates
+from recolab.errors import InputError
+
+# A count of that size, in that unit, falls before the year 5200.
+EPOCH_UNITS: tuple[tuple[float, float, Any, str], ...] = (
+    (0, 1e11, "s", "seconds"),
+    (1e11, 1e14, "ms", "milliseconds"),
+    (1e14, 1e17, "us", "microseconds"),
+    (1e17, float("inf"), "ns", "nanoseconds"),
+)
+# A spreadsheet's day numbers for 1954 to 2119. As seconds, all would fall on 1 January 1970.
+SPREADSHEET_DAYS = (20_000, 80_000)
+DIGIT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+def parse_times(column: pd.Series, time_format: str | None, source: str) -> tuple[pd.Series, str]:
+    """Return the times, and a phrase that says how they were read."""
+    column = column.infer_objects()
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    if is_datetime64_any_dtype(column) or column.isna().all():
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None), ""
+    if not time_format and _counts(_sample(column)).notna().mean() > 0.5:
+        return _from_counts(_counts(column), source)
+    return read_dates(column if column.dtype == "str" else id_keys(column), time_format, source)
+
+
+def parse_bound(text: str) -> pd.Timestamp:
+    """Read an ISO date or time, so that it can be compared with what `parse_times` gives."""
+    return pd.to_datetime(text, format="ISO8601", utc=True).tz_localize(None)
+
+
+def _counts(column: pd.Series) -> pd.Series:
+    if is_numeric_dtype(column):
+        return column
+    text = column.astype("str")
+    digits = text.str.isdecimal() & text.str.isascii() & (text.str.len() < 19)
+    if (digits | text.isna()).all():  # Arrow's cast is fifty times as quick as to_numeric
+        return text.astype("int64[pyarrow]").astype("Int64")
+    return pd.to_numeric(
+        text.str.replace(",", "."), errors="coerce", dtype_backend="numpy_nullable"
+    )
+
+
+def _from_counts(counts: pd.Series, source: str) -> tuple[pd.Series, str]:
+    """The form is that of nearly all the values, so that one stray cannot change it."""
+    sample = _sample(counts)
+    for length, time_format in DIGIT_FORMATS.items():
+        if (
+            _nearly_all((sample // 10 ** (length - 4)).between(1900, 2100))
+            and read_as(id_keys(sample), time_format).notna().mean() > 0.5
+        ):
+            return read_as(id_keys(counts), time_format), f"as {time_format}"
+    if _nearly_all(sample.between(10**6, 32 * 10**6) & (sample % 10**4).between(1900, 2100)):
+        raise InputError(
+            f"{source}: a time such as {sample.iloc[0]:08.0f} may have the day or the month first. "
+            "Pass --time-format '%d%m%Y' or --time-format '%m%d%Y'."
+        )
+    if _nearly_all(sample.between(*SPREADSHEET_DAYS)):
+        days = counts.astype("float64").where(lambda day: day.between(*SPREADSHEET_DAYS))
+        times = pd.to_datetime(days, unit="D", origin="1899-12-30")
+        return times.dt.round("ms"), "as a spreadsheet's day numbers"
+    return _from_epoch(counts)
+
+
+def _from_epoch(counts: pd.Series) -> tuple[pd.Series, str]:
+    """Each value's size tells its unit, since a system may change units within one log."""
+    sizes, found = counts.abs(), {}
+    for low, high, unit, name in EPOCH_UNITS:
+        if (own := sizes.between(low, high, "left").fillna(False)).any():
+            found[name] = pd.to_datetime(
+                counts if own.all() else counts[own], unit=unit, errors="coerce"
+            )
+    parts = list(found.values())
+    times = pd.concat([part.dt.as_unit("us") for part in parts]) if len(parts) > 1 else parts[0]
+    return times.reindex(counts.index), f"as {' or '.join(found)} since 1970"
+
+
+def _sample(column: pd.Series) -> pd.Series:
+    return column.iloc[:: max(1, len(column) // 1000)].dropna()
+
+
+def _nearly_all(holds: pd.Series) -> bool:
+    return bool(holds.mean() >= 0.9)

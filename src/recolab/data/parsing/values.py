@@ -1,0 +1,159 @@
+"""Turning a column as it was written into ids, numbers or labels. What cannot be read is null."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import (
+    infer_dtype,
+    is_bool_dtype,
+    is_float_dtype,
+    is_integer_dtype,
+    is_list_like,
+    is_numeric_dtype,
+)
+
+from recolab.data.ids import PLAIN_INTEGER, decoded, id_keys
+from recolab.data.parsing.columns import some_of
+from recolab.errors import InputError
+
+TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
+# These stand in place of a number or a time.
+NO_VALUE = r"(?i)|-|#?n/?a|nan|nat|null|none|\\N|0[0:. -]*"  # zeros are a database's "no date"
+GROUPED = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"
+SPREADSHEET_DIGITS = 15  # it keeps no more of a number
+
+
+def by_distinct(column: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """`parse` of each distinct value once: a log repeats its ids, ratings and dates."""
+    codes, distinct = pd.factorize(column)
+    parsed = parse(pd.Series(distinct))
+    return pd.Series(parsed.array.take(codes, allow_fill=True), column.index)
+
+
+def plain_cells(column: pd.Series) -> pd.Series:
+    """A typed source's column as one of numbers, times or text, with a null for blank text."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    if column.dtype == object:
+        if (nested := column.map(is_list_like)).any():
+            raise InputError(holds_lists(column.name, column[nested].iloc[0]))
+        if infer_dtype(column) == "bytes":
+            column = by_distinct(column, lambda cells: cells.map(decoded)).rename(str(column.name))
+        blank = column.map(lambda cell: isinstance(cell, str) and not cell.strip())
+        return column.mask(blank.astype(bool), None)
+    return column.mask(column.str.strip() == "") if column.dtype in ("str", "string") else column
+
+
+def holds_lists(header: object, example: object) -> str:
+    return (
+        f"The column {header!r} holds lists, such as {example!s:.60}. "
+        "Give each value a row of its own, as DataFrame.explode does."
+    )
+
+
+def is_missing(column: pd.Series, parsed: pd.Series) -> pd.Series:
+    """Which of the values that could not be parsed say that there is none."""
+    missing = parsed.isna()
+    unparsed = column[missing]
+    missing[missing] = (unparsed.isna() | unparsed.astype("str").str.fullmatch(NO_VALUE)).array
+    return missing
+
+
+def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
+    """Integers where that loses nothing, otherwise text. A `typed` source's text stays text."""
+
+    def parse(distinct: pd.Series) -> pd.Series:
+        distinct = distinct.infer_objects()
+        _refuse_rounded(distinct, str(column.name))
+        keys = id_keys(distinct)
+        if typed and not (is_float_dtype(distinct) or is_integer_dtype(distinct)):
+            return keys
+        whole = keys.str.fullmatch(PLAIN_INTEGER.pattern).all()
+        fits = whole and all(abs(int(key)) < 2**63 for key in keys[keys.str.len() > 18])
+        return keys.astype("int64") if fits else keys
+
+    if column.dtype == "int64":
+        if column.max() >= 10**SPREADSHEET_DIGITS:
+            _refuse_rounded(column.drop_duplicates(), str(column.name))
+        return column
+    return by_distinct(column, parse)
+
+
+def _refuse_rounded(ids: pd.Series, header: str) -> None:
+    """Refuse ids that have lost their last digits, because different ids may now be one."""
+    if is_float_dtype(ids):
+        numbers = np.abs(ids.to_numpy())
+        digits = np.finfo(numbers.dtype).precision
+        too_long = (float(f"{n:.{digits}g}") != float(str(n)) for n in numbers[numbers % 1 > 0])
+        if (np.spacing(numbers) > 1).any() or any(too_long):
+            raise InputError(
+                f"The column {header!r} holds ids as {numbers.dtype}, which rounds a long id and "
+                "so merges it with others. Load them as text or as Int64, or pass the file's path."
+            )
+        return
+    text = ids.astype("str")
+    if (text := text[text.str.contains(r"[eE]\+|^\d{16}")]).empty:
+        return
+    powers = text[text.str.fullmatch(r"(?i)\d([.,]\d+e\+\d\d?|e\+[1-9]\d)")]
+    parts = powers.str.extract(r"(?i)(\d*)e\+(\d+)$")
+    rounded = list(powers[parts[0].str.len() < parts[1].astype(int)])
+    rounded += [n for n in text[text.str.fullmatch(r"\d{16,19}\.0+")] if float(n) > 2**53]
+    long = text[text.str.fullmatch(rf"[1-9]\d{{{SPREADSHEET_DIGITS},}}")]
+    cut = long.str[SPREADSHEET_DIGITS:].str.fullmatch("0+").all()
+    if cut and long.str[SPREADSHEET_DIGITS - 1].nunique() > 5:  # and so not merely round numbers
+        rounded += list(long)
+    if rounded:
+        raise InputError(
+            f"The column {header!r} holds ids that a spreadsheet or a float has rounded, which "
+            f"merges different ids: {some_of(rounded, 5)}. Export them again as text, or remove "
+            "their rows."
+        )
+
+
+def parse_numbers(column: pd.Series, decimal: str | None, source: str) -> pd.Series:
+    def parse(distinct: pd.Series) -> pd.Series:
+        text = distinct.astype("str").str.normalize("NFKC").str.replace("−", "-")
+        text = text.str.replace(r"[ '](\d{3})", r"\1", regex=True)
+        if (decimal or _decimal_mark(text, f"{source}, column {column.name!r}")) == ",":
+            text = text.str.translate(str.maketrans(",.", ".,"))
+        text = text.mask(text.str.fullmatch(GROUPED), text.str.replace(",", ""))
+        return pd.Series(pd.to_numeric(text, errors="coerce"), dtype="float64")
+
+    numbers = column.astype("float64") if is_numeric_dtype(column) else by_distinct(column, parse)
+    return numbers.where(np.isfinite(numbers))
+
+
+def _decimal_mark(text: pd.Series, source: str) -> str:
+    """4,5 can only be a decimal, and 1,234.5 or 1,234,567 only thousands. 1,234 may be either,
+    and so may 1.234.
+    """
+    with_comma = text[text.str.fullmatch(r"[+-]?[\d.]*,[\d,.]+")]
+    if not with_comma.str.fullmatch(GROUPED).all():
+        points = text.str.fullmatch(r"[+-]?\d*\.(\d{1,2}|\d{4,})")
+        return "." if points.sum() > len(with_comma) else ","
+    if with_comma.empty:
+        # Written with three decimals, every number would have its point.
+        with_point = text[text.str.contains(".", regex=False)]
+        grouped = with_point.str.replace(".", ",").str.fullmatch(GROUPED)
+        if with_point.empty or not grouped.all() or not text.str.isdecimal().any():
+            return "."
+        doubtful, mark, other = with_point.iloc[0], ".", ","
+    elif text.str.contains(r"\.|,\d+,").any():
+        return "."
+    else:
+        doubtful, mark, other = with_comma.iloc[0], ",", "."
+    raise InputError(
+        f"{source}: the {mark!r} of {doubtful!r} may mark decimals or thousands. "
+        f"Pass --decimal {mark} for decimals, or --decimal {other} for thousands."
+    )
+
+
+def parse_labels(column: pd.Series, source: str) -> pd.Series:
+    def parse(distinct: pd.Series) -> pd.Series:
+        if not is_bool_dtype(distinct):
+            distinct = distinct.astype("str").str.lower().replace(TRUTH)
+        numbers = parse_numbers(distinct.rename(str(column.name)), None, source)
+        return numbers.where(numbers.isin([0, 1])).astype("Int8")
+
+    return by_distinct(column, parse)

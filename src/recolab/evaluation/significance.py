@@ -1,0 +1,66 @@
+"""Each model against the one that validation chose, on the test rows."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recolab.metrics.difference import LEVEL, Difference, difference, holm
+from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import merit
+from recolab.types import Task
+
+CHOSEN, BETTER, LEVEL_WITH, WORSE = "chosen", "better", "no clear difference", "worse"
+# A lead is beyond the luck of a seed if it exceeds both this many half-widths of its interval and
+# this share of the chosen model's score.
+SEED_HALF_WIDTHS = 2
+SEED_SHARES: dict[Task, float] = {"rating": 0.02, "ranking": 0.15, "click": 0.02}
+
+
+def lead(own: Estimate, other: Estimate, metric: str) -> Difference:
+    """Above 0 is better, whichever way the metric runs."""
+    found = difference(own, other)
+    return found if merit(metric, 1) > 0 else -found
+
+
+def columns(name: str, found: Difference) -> dict[str, float]:
+    return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
+
+
+def standings(
+    estimates: list[Estimate], metric: str, close: Collection[int] = ()
+) -> list[dict[str, Any]]:
+    """Return the leaderboard's columns for each model. The chosen one is first.
+
+    Its further seeds count only against the models at the places in `close`: the spread of so few
+    is too uncertain to hold against a large lead.
+    """
+    chosen, *others = estimates
+    plain = replace(chosen, other_seeds=())
+    leads = [
+        lead(other, chosen if place in close else plain, metric)
+        for place, other in enumerate(others, start=1)
+    ]
+    rows = [columns("lead", Difference(0, 0, 0, 1)) | _tested(np.nan, np.nan, CHOSEN)]
+    for found, p in zip(leads, holm([found.p for found in leads]), strict=True):
+        standing = LEVEL_WITH if p >= LEVEL else BETTER if found.value > 0 else WORSE
+        rows.append(columns("lead", found) | _tested(found.p, p, standing))
+    return rows
+
+
+def close_calls(estimates: list[Estimate], metric: str, task: Task) -> list[int]:
+    """Return the places of the models that differ clearly from the first, but by so little that
+    the luck of a seed might explain it.
+    """
+    least = SEED_SHARES[task] * abs(estimates[0].value)
+    return [
+        place
+        for place, row in enumerate(standings(estimates, metric))
+        if row["standing"] in (BETTER, WORSE)
+        and abs(row["lead"]) < max(least, SEED_HALF_WIDTHS * (row["lead_high"] - row["lead"]))
+    ]
+
+
+def _tested(p: float, corrected: float, standing: str) -> dict[str, Any]:
+    return {"p_value": p, "p_holm": corrected, "standing": standing}

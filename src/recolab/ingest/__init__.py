@@ -1,0 +1,1 @@
+"""Reading files, downloads and DataFrames into a `Dataset`."""

@@ -1,0 +1,76 @@
+"""What the rows of a log say about each other: orders, copies and returns."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from recolab.data.parsing.columns import plain, some_of
+from recolab.data.parsing.table import Table
+from recolab.types import Array, Bools, Floats, Ints
+
+OF_ONE_LINE = ("item", "rating", "weight", "label", "title")
+ROW_NUMBERS = ("column1", "unnamed0", "index")  # how a saved DataFrame's index comes back
+
+
+def with_whole_orders(table: Table, roles: dict[str, str]) -> Table:
+    """Copy to every line of an order the columns that are filled on its first line only.
+
+    An order is a run of lines with one basket or, if there are no baskets, one user and time.
+    """
+    keys = [roles.get(role) for role in (["basket"] if "basket" in roles else ["user", "time"])]
+    own = [roles.get(role) for role in OF_ONE_LINE]
+    cells = table.cells
+    partial = [c for c in table.columns if c not in (*keys, *own) and cells[c].hasnans]
+    if None in keys or not partial:
+        return table
+    continues = np.ones(len(cells), bool)
+    for key in keys:
+        continues &= (cells[key] == cells[key].shift()).to_numpy(bool, na_value=False)
+    opens = ~continues & np.roll(continues, -1)
+    firsts = np.flatnonzero(~continues)[np.cumsum(~continues) - 1]
+    filled = {
+        column: cells[column].take(firsts).set_axis(cells.index)
+        for column in partial
+        if cells[column][opens].count() > 1 and not cells[column][continues].count()
+    }
+    if not filled:
+        return table
+    note = f"These describe a whole order from its first line: {some_of(map(repr, filled))}."
+    return replace(table, cells=cells.assign(**filled), notes=(*table.notes, note))
+
+
+def exact_copies(cells: pd.DataFrame, pairs: Ints, times: pd.Series) -> Bools:
+    """Find the rows with a time that equal an earlier row in every column."""
+    copies = shared(event_keys(pairs, times)) & times.notna().to_numpy()
+    if copies.any():  # only the rows that share a user, item and time need to be compared whole
+        columns = [column for column in cells.columns if plain(column) not in ROW_NUMBERS]
+        copies[copies.copy()] = cells.loc[copies, columns].astype("str").duplicated()
+    return copies
+
+
+def event_keys(pairs: Ints, times: pd.Series) -> Array:
+    """Return a number that is the same for rows with the same user, item and time."""
+    return np.asarray(pd.util.hash_array(pairs) + times.to_numpy().view(np.uint64))
+
+
+def shared(keys: Array) -> Bools:
+    """Find the keys that occur more than once. On millions of rows, sorting beats hashing."""
+    ordered = np.sort(keys)
+    return np.asarray(pd.Index(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]]))
+
+
+def after_returns(pairs: Ints, quantities: Floats, times: Array) -> Floats:
+    """Return what is left of each purchase. A return has a negative quantity, and is left as 0.
+
+    A return cancels the latest purchases of its user and item that are not later than it.
+    """
+    left = np.maximum(quantities, 0)
+    rows = np.flatnonzero(pd.Index(pairs).isin(pairs[quantities < 0]))
+    rows = rows[np.lexsort((quantities[rows] < 0, times[rows], pairs[rows]))]
+    # Purchases pile up and returns take from the top, so what is left of a purchase is how far
+    # the pile stays, from then on, above the height that it had before.
+    height = pd.Series(quantities[rows]).groupby(pairs[rows]).cumsum()
+    lowest = height[::-1].groupby(pairs[rows][::-1]).cummin()[::-1]
+    left[rows] = np.clip((lowest - height + quantities[rows]).round(9), 0, left[rows])
+    return left

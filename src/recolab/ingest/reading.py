@@ -1,0 +1,92 @@
+"""From a dataset's name, a path or a DataFrame to a `Dataset`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recolab.data.dataset import Dataset
+from recolab.data.options import DataOptions
+from recolab.data.parsing.columns import COLUMN_ROLES
+from recolab.data.parsing.table import Table
+from recolab.errors import InputError
+from recolab.ingest.attributes import Attributes, with_attributes, with_table
+from recolab.ingest.formats.parts import is_pattern
+from recolab.ingest.inference import Reading, interpret
+from recolab.ingest.named import NAMED, OWN_COPY, fetch
+from recolab.ingest.sources import open_log
+from recolab.types import SIDES
+
+Source = Attributes | Dataset
+
+
+def read(
+    source: Source, users: Attributes | None = None, items: Attributes | None = None, **options: Any
+) -> Dataset:
+    """Read a dataset's name, a DataFrame, or the path of a file, a folder or a pattern of parts.
+
+    `users` and `items` are tables of attributes; `options` are the data options.
+    """
+    checked = DataOptions.check(options, "read")
+    if not isinstance(source, Source):
+        raise InputError(f"Data is a name, a path or a DataFrame, not a {type(source).__name__}.")
+    if isinstance(source, Dataset):
+        if options:
+            raise InputError("Data options apply to a name, a path or a DataFrame, not a Dataset.")
+        dataset = source
+    elif isinstance(source, pd.DataFrame):
+        dataset = interpret(Table.of_frame(source, "the DataFrame"), checked).checked()
+    elif isinstance(source, str) and source in NAMED:
+        dataset = read_named(source, fetch(source), checked).checked()
+    else:
+        dataset = read_path(own_path(source), checked).checked()
+    return with_attributes(dataset, users, items, checked)
+
+
+def own_path(source: str | Path) -> Path:
+    """The user's own file, folder or pattern."""
+    if (path := Path(source).expanduser()).exists() or is_pattern(path):
+        return path
+    if str(source) in OWN_COPY:
+        raise InputError(
+            f"{source} cannot be downloaded. Pass your own copy: {OWN_COPY[str(source)]}."
+        )
+    if path.suffix:
+        raise InputError(f"{source} is missing. Check its spelling, and the working directory.")
+    raise InputError(f"{source} is neither a file nor a dataset's name ({', '.join(NAMED)}).")
+
+
+def read_path(path: Path, options: DataOptions) -> Reading:
+    log, catalogue = open_log(path, options)
+    reading = interpret(log, options)
+    if catalogue is None:
+        return reading
+    return replace(reading, dataset=with_table(reading.dataset, "item", catalogue, options))
+
+
+def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
+    named = NAMED[name]
+    tables = named.read(folder)
+    implied = {
+        "rating_range": named.rating_range,
+        "order": "file" if named.file_order else None,
+        "positive": named.positive,
+    }
+    table = replace(Table.of_frame(tables.pop("interactions"), name), implied=implied)
+    reading = interpret(table, options)
+    rows = reading.dataset.interactions
+    others = table.cells.drop(columns=[*COLUMN_ROLES, *rows.columns], errors="ignore")
+    if (test := tables.get("rating_test")) is not None:
+        tables["rating_test"] = read(test, exclude_items=options.exclude_items).interactions
+    dataset = replace(
+        reading.dataset,
+        interactions=rows.join(others),
+        attribute_tables={
+            r: tables[f"{r}s"].set_index(r).rename_axis(None) for r in SIDES if f"{r}s" in tables
+        },
+        simulated=named.simulated,
+        notes=(named.credit, *reading.choices),
+        **tables,  # type: ignore[arg-type]
+    )
+    return replace(reading, dataset=dataset)

@@ -1,0 +1,91 @@
+"""What a trained model is given later: a history, a context, or newcomers' attributes."""
+
+import re
+import warnings
+from typing import Any
+
+import pandas as pd
+
+from recolab.data import positives
+from recolab.data.catalogue import Catalogue
+from recolab.data.dataset import without_returned
+from recolab.data.ids import as_ids, id_keys
+from recolab.data.options import DataOptions
+from recolab.data.parsing.columns import NO_COLUMN, plain, plainest, role_of, some_of
+from recolab.data.parsing.headers import hint_rank
+from recolab.data.parsing.table import Table
+from recolab.data.parsing.values import parse_ids, plain_cells
+from recolab.data.request_features import known_columns
+from recolab.errors import FallbackWarning, InputError
+from recolab.ingest import attributes
+from recolab.ingest.reading import read
+from recolab.types import Role
+
+ANONYMOUS = "(new user)"
+# A history is too short to show its scale: its ratings may all be the same, or all be low.
+ANY_SCALE = (-1e30, 1e30)
+ON_AMOUNTS = re.compile(r"(rating|weight)[<>=!]+[-+\d., ]+")  # such a rule needs parsed numbers
+
+
+def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd.DataFrame]:
+    """Return who is asking, and their rows, oldest first.
+
+    Each row has a label, which is 1 if both its own and the model's rule make it a positive.
+    """
+    if not isinstance(history, pd.DataFrame):
+        raise InputError('A history is a DataFrame, as in pd.DataFrame({"item": [1, 2]}).')
+    if history.empty:
+        return as_ids(ANONYMOUS), pd.DataFrame(columns=["user", "item", "label"], dtype=float)
+    headers = list(map(str, history.columns))
+    users, items, times = (
+        plainest(headers, role) or plainest(headers, role, hint_rank)
+        for role in ("user", "item", "time")
+    )
+    if not items:
+        raise InputError("A history needs a column named item.")
+    if not users:
+        history, users = history.assign(user=ANONYMOUS), ["user"]
+    # Whoever asks gets a list, even a "guest" or one whose rows are all set aside.
+    askers, asking = pd.factorize(parse_ids(plain_cells(history[users[0]]), typed=True))
+    history = history.assign(**{users[0]: pd.Series(askers + 1, history.index).where(askers >= 0)})
+
+    is_on_amounts = bool(ON_AMOUNTS.fullmatch(rule or ""))
+    if not is_on_amounts and (judged := positives.column_of(rule, history)):
+        labels = positives.is_positive(rule, history)
+        if role_of(judged) in ("rating", "weight", "label"):  # in name only
+            history = history.drop(columns=judged)
+        if "label" not in map(role_of, history.columns):
+            history = history.assign(label=labels)
+    options: dict[str, Any] = {"time_col": None if times else NO_COLUMN, "rating_range": ANY_SCALE}
+    rows = without_returned(read(history, order="file", max_set_aside=1, **options).in_order(0))
+    positive = positives.is_positive(rule if is_on_amounts else None, rows)
+    return pd.Series(asking), rows.assign(
+        user=asking[rows["user"].to_numpy() - 1], label=positive & (rows.get("label", 1) == 1)
+    )
+
+
+def read_arrivals(
+    source: attributes.Attributes, role: Role, catalogue: Catalogue
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The columns that the model knows, by id, and any titles."""
+    encoder = catalogue.features.encoders[role]
+    table = attributes.open_table(source, role, catalogue.id_headers.get(role), DataOptions())
+    known = set(id_keys(catalogue.ids[role].ids.to_series()))
+    own = attributes.by_id(table, _id_column(table, role, catalogue), known, encoder.kinds)
+    found, doubts = known_columns(own, encoder, table.name)
+    if absent := [name for name in encoder.kinds if name not in found]:
+        doubts.append(f"The model's columns of {role}s that were not given: {some_of(absent)}.")
+    for doubt in doubts:
+        warnings.warn(doubt, FallbackWarning, stacklevel=3)
+    titles = own.rename(columns=attributes.shown_names(own)).get("title", pd.Series()).dropna()
+    return found, dict(zip(id_keys(titles.index.to_series()), titles.astype(str), strict=True))
+
+
+def _id_column(table: Table, role: Role, catalogue: Catalogue) -> str:
+    """No log is at hand to match ids against, so it goes by its header."""
+    first, features = plain(catalogue.id_headers.get(role, role)), catalogue.features.encoders[role]
+    free = [c for c in table.columns if plain(c) not in map(plain, features.kinds)]
+    if not (named := [column for column in free if attributes.names_ids(column, role, first)]):
+        raise InputError(f"{table.name} has no column of {role} ids. Give it the header {role}.")
+    # Beside product_id, product is its name, and a bare "id" may only count rows.
+    return min(named, key=lambda c: (plain(c) != first, plain(c) == "id", plain(c)[-2:] != "id"))

@@ -1,0 +1,183 @@
+"""From a path to one table: which of its files and sheets hold the log, and in what format."""
+
+import re
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from recolab.data.options import DataOptions
+from recolab.data.parsing.columns import HeaderTest, log_header_test, names_a_log, plain, some_of
+from recolab.data.parsing.table import Table, joined
+from recolab.errors import InputError
+from recolab.ingest.formats import delimited, records, workbook
+from recolab.ingest.formats.parts import DECOMPRESSORS, Part, is_pattern, matches, parts_of, root_of
+from recolab.ingest.layouts import book_crossing, jester, netflix
+
+# In a folder, these are not data.
+DOCUMENT_SUFFIXES = (
+    ".md",
+    ".pdf",
+    ".html",
+    ".png",
+    ".jpg",
+    ".py",
+    ".ipynb",
+    ".dvc",
+    ".yaml",
+    ".sh",
+)
+DOCUMENT_NAMES = ("readme", "license", "licence")
+LISTED_FILES = 4
+# Research datasets keep a table of who trusts whom beside the ratings, in the same shape.
+SOCIAL = re.compile(r"(?i)trust|friend|follow|social|link")
+FEW_ROWS = 10  # in which a column may be constant by chance
+
+
+def source_name(path: Path) -> str:
+    return root_of(path).resolve().name if not path.is_file() else path.name
+
+
+def source_stem(path: Path) -> str:
+    """orders.csv.gz as orders."""
+    name = PurePosixPath(source_name(path))
+    return PurePosixPath(name.stem).stem if name.suffix.lower() in DECOMPRESSORS else name.stem
+
+
+def open_log(path: Path, options: DataOptions) -> tuple[Table, Table | None]:
+    """The log, and the items' table if its layout keeps one beside it."""
+    name, parts = source_name(path), parts_of(path)
+    catalogues = [_catalogue(part) for part in parts] if len(parts) > 1 else [None]
+    others = [part for part, table in zip(parts, catalogues, strict=True) if table is None]
+    tables = [
+        table
+        for part in _worth_reading(others, options, name)
+        for table in _log_tables(part, options)
+        if _is_chosen(table.name, options) or _is_chosen(part.name, options)
+    ]
+    if not tables:
+        raise InputError(f"--part {options.part} matches no file or sheet of {name}.")
+    kept = _without_side_tables(tables, options)
+    if not (options.part or is_pattern(path)):
+        _refuse_unlike_parts(kept, name)
+    log = replace(kept[0], name=name) if len(kept) == 1 else joined(kept, name)
+
+    read, notes = [table.name.removeprefix(f"{name}/") for table in kept], []
+    if len(read) > 1 or not name.startswith(read[0]):
+        notes.append(f"Its rows are from {some_of(read, LISTED_FILES)}.")
+    unread = [table.name for table in tables if table not in kept]
+    unread += [p.name for p in others if not any(t.name.startswith(p.name) for t in tables)]
+    if unread:
+        notes.append(f"Passed over, as no part of the log: {some_of(unread, LISTED_FILES)}.")
+    return replace(log, notes=(*notes, *log.notes)), next(filter(None, catalogues), None)
+
+
+def open_matching(path: Path, columns: list[HeaderTest], options: DataOptions) -> Table:
+    """The files and sheets that have a column for each of these tests, as one table."""
+    name = source_name(path)
+    tables = [
+        table
+        for part in _worth_reading(parts_of(path), options, name)
+        for table in _tables(part, options, lambda cell: any(test(cell) for test in columns))
+        if _is_chosen(table.name, options) or _is_chosen(part.name, options)
+    ]
+    if not tables:
+        raise InputError(f"--part {options.part} matches no file or sheet of {name}.")
+    found = [sum(any(map(test, t.columns)) for test in columns) for t in tables]
+    kept = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
+    table = replace(kept[0], name=name) if len(kept) == 1 else joined(kept, name)
+    origin = f"The rows of {name} are from {some_of((t.name for t in kept), LISTED_FILES)}."
+    return replace(table, notes=(origin,) * (len(tables) > 1))
+
+
+def open_attributes(path: Path, is_header: HeaderTest, options: DataOptions) -> Table:
+    first, *more = parts_of(path)
+    if table := _catalogue(first):
+        return table
+    how = DataOptions(encoding=options.encoding)  # the log's other options are not this file's
+    tables = [
+        max(_tables(part, how, is_header), key=lambda sheet: any(map(is_header, sheet.columns)))
+        for part in (first, *more)
+    ]
+    return joined(tables, source_name(path)) if more else replace(tables[0], name=source_name(path))
+
+
+def _catalogue(part: Part) -> Table | None:
+    layouts = (layout for layout in (netflix, book_crossing) if layout.holds_items(part))
+    return next((layout.read_items(part) for layout in layouts), None)
+
+
+def _is_chosen(name: str, options: DataOptions) -> bool:
+    return options.part is None or matches(name, options.part)
+
+
+def _worth_reading(parts: list[Part], options: DataOptions, name: str) -> list[Part]:
+    if len(parts) == 1:
+        return parts
+    if options.part:  # which may name a sheet
+        return [p for p in parts if _is_chosen(p.name, options)] or [
+            p for p in parts if p.suffix in workbook.SUFFIXES
+        ]
+    data = [
+        part
+        for part in parts
+        if part.content
+        and part.suffix not in DOCUMENT_SUFFIXES
+        and not part.file_name.startswith(DOCUMENT_NAMES)
+    ]
+    if not data:
+        raise InputError(f"{name} holds no table: {some_of(p.name for p in parts)}.")
+    return list(filter(netflix.holds_ratings, data)) or data
+
+
+def _log_tables(part: Part, options: DataOptions) -> list[Table]:
+    for layout in (netflix, jester):
+        if layout.holds_ratings(part):
+            return [layout.read_ratings(part)]
+    tables = _tables(part, options, log_header_test(options))
+    # Spark and Hive keep a column in the folders' names, as in day=2024-05-01/part-0.parquet.
+    folders = (step.partition("=") for step in PurePosixPath(part.name).parent.parts)
+    keys = {key: value for key, equals, value in folders if equals and key not in tables[0].columns}
+    return [book_crossing.recognised(replace(t, cells=t.cells.assign(**keys))) for t in tables]
+
+
+def _tables(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Table]:
+    if part.suffix in records.PARQUET_SUFFIXES:
+        return [records.read_parquet(part)]
+    if part.suffix in workbook.SUFFIXES:
+        return workbook.read(part, options, is_header)
+    if part.suffix in records.JSON_SUFFIXES or part.content.startswith(b'{"'):
+        return [records.read_json(part, options)]
+    return [delimited.read(part, options, is_header)]
+
+
+def _refuse_unlike_parts(tables: list[Table], name: str) -> None:
+    """With no header to say what a file holds, its folder, name and values must all fit."""
+    if len(tables) == 1 or all(table.has_header for table in tables):
+        return
+    looks: dict[tuple[str, bool, bool], Table] = {}
+    for table in {re.sub(r"\d+", "", PurePosixPath(t.name).name): t for t in tables}.values():
+        folder = re.sub(r"\d+|=[^/]*", "", str(PurePosixPath(table.name).parent))
+        is_constant = table.cells.iloc[:, 2:3].nunique().sum() == 1 and len(table.cells) >= FEW_ROWS
+        looks.setdefault((folder, bool(SOCIAL.search(table.name)), is_constant), table)
+    if len(looks) > 1:
+        largest = max(tables, key=lambda table: (not SOCIAL.search(table.name), len(table.cells)))
+        pattern = re.sub(r"\d+", "*", largest.name)
+        raise InputError(
+            f"{name}: {some_of(table.name for table in looks.values())} may hold different things, "
+            f"and no header says what. Choose the log's files, as in --part '{pattern}', or join "
+            "them all with --part '*'."
+        )
+
+
+def _without_side_tables(tables: list[Table], options: DataOptions) -> list[Table]:
+    """A table that names no user and item, and is unlike one that does, is something else."""
+    log = max(tables, key=lambda table: (names_a_log(table.columns, options), len(table.cells)))
+    names = set(map(plain, log.columns))
+
+    def is_alike(table: Table) -> bool:
+        if not (table.has_header and log.has_header):
+            return len(table.columns) == len(log.columns) or not (
+                table.has_header or table.form == workbook.FORM
+            )
+        return 2 * len(names & set(map(plain, table.columns))) > len(names)
+
+    return [table for table in tables if names_a_log(table.columns, options) or is_alike(table)]

@@ -1,0 +1,1 @@
+"""From a request to its lists: candidates, seen items, top-k and the fallback."""

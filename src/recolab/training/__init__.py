@@ -1,0 +1,1 @@
+"""Hold-outs, early stopping and hyperparameter tuning, for any model."""

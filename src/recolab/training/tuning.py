@@ -1,0 +1,139 @@
+"""One trial of a search for settings, on validation rows, given the trials before it.
+
+A trial depends on nothing but those and the seed. So a search that is stopped and taken up again,
+or extended, is the search that would have run in one go.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recolab.errors import RecolabError
+from recolab.metrics.registry import merit
+from recolab.models.base import AnyModel
+from recolab.models.config import Around, Choice, Config, Search
+from recolab.training.cost import stopwatch
+from recolab.training.trainer import Selection, Watch
+
+if TYPE_CHECKING:
+    from optuna.distributions import BaseDistribution
+    from optuna.trial import FrozenTrial
+
+    Ranges = Mapping[str, BaseDistribution]
+
+RANDOM_TRIALS = 5  # before the sampler learns from the results
+UNPRUNED_TRIALS = 3
+DIGITS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: dict[str, Any]  # those that it changed: none in the first, which is the defaults
+    state: str  # complete, pruned or failed
+    seconds: float = 0
+    selection: Selection = field(default_factory=Selection)
+    reason: str = ""  # for a failure
+
+    @classmethod
+    def of(cls, saved: Mapping[str, Any]) -> "Trial":
+        return cls(**{**saved, "selection": Selection(**saved["selection"])})
+
+    def merit(self, metric: str) -> float:
+        return merit(metric, self.selection.validation[metric])
+
+
+def best_of(trials: Sequence[Trial], metric: str) -> int | None:
+    """The number of the best complete trial. A tie goes to the earlier."""
+    complete = [number for number, trial in enumerate(trials) if trial.state == "complete"]
+    return max(complete, key=lambda number: trials[number].merit(metric), default=None)
+
+
+def next_trial(
+    model: AnyModel,
+    search: Search,
+    earlier: Sequence[Trial],
+    metric: str,
+    select: Callable[[Config, Watch], Selection],
+) -> Trial:
+    """`model` is untrained, and has the settings that the search starts from."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    config, ranges = model.config, _ranges(model, search)
+    seed = int(np.random.SeedSequence([model.seed, len(earlier)]).generate_state(1)[0])
+    study = optuna.create_study(
+        direction="maximize",
+        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS),
+        # As in early stopping, the first epochs can be a plateau.
+        pruner=optuna.pruners.MedianPruner(UNPRUNED_TRIALS, getattr(config, "patience", 0)),
+    )
+    defaults = _defaults(model, search)
+    study.add_trials([_as_optunas(trial, defaults, ranges, metric) for trial in earlier])
+    asked = study.ask(dict(ranges))
+    settings = {name: _rounded(value) for name, value in asked.params.items()} if earlier else {}
+    if same := next((trial for trial in earlier if trial.settings == settings), None):
+        return Trial(settings, same.state, 0, same.selection, same.reason)
+    state = "complete"
+
+    def watch(epoch: int, score: float) -> bool:
+        nonlocal state
+        asked.report(merit(metric, score), epoch)
+        state = "pruned" if asked.should_prune() else state
+        return state == "complete"
+
+    with stopwatch() as elapsed:
+        try:
+            selection = select(config.model_copy(update=settings), watch)
+        except RecolabError as error:
+            return Trial(settings, "failed", round(elapsed(), 2), reason=str(error))
+        return Trial(settings, state, round(elapsed(), 2), selection)
+
+
+def _ranges(model: AnyModel, search: Search) -> "Ranges":
+    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+    ranges: dict[str, BaseDistribution] = {}
+    for name, among in search.items():
+        if isinstance(among, Choice):
+            ranges[name] = CategoricalDistribution(among.values)
+        elif isinstance(among, Around):
+            low, high = model.penalty / among.factor, model.penalty * among.factor
+            ranges[name] = FloatDistribution(_rounded(low), _rounded(high), log=True)
+        elif isinstance(among.low, int) and isinstance(among.high, int):
+            ranges[name] = IntDistribution(among.low, among.high, log=True)
+        else:
+            ranges[name] = FloatDistribution(among.low, among.high, log=among.low > 0)
+    return ranges
+
+
+def _defaults(model: AnyModel, search: Search) -> dict[str, Any]:
+    """Those that can be named, so that the sampler learns from the first trial too."""
+    values = {
+        name: model.penalty if isinstance(among, Around) else getattr(model.config, name)
+        for name, among in search.items()
+    }
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _as_optunas(
+    trial: Trial, defaults: dict[str, Any], ranges: "Ranges", metric: str
+) -> "FrozenTrial":
+    from optuna.trial import TrialState, create_trial
+
+    settings, failed = trial.settings or defaults, trial.state == "failed"
+    scores = {int(p["epoch"]): p[f"validation_{metric}"] for p in trial.selection.curve}
+    return create_trial(
+        # To the sampler a failure is the worst of results, or it would keep trying the like.
+        state=TrialState.COMPLETE if trial.state == "complete" else TrialState.PRUNED,
+        value=None if failed else trial.merit(metric),
+        params=settings,
+        distributions={name: ranges[name] for name in settings},
+        intermediate_values={epoch: merit(metric, score) for epoch, score in scores.items()},
+    )
+
+
+def _rounded(value: Any) -> Any:
+    """So that what is pasted is both short and what was tried."""
+    return float(f"{value:.{DIGITS}g}") if isinstance(value, float) else value
