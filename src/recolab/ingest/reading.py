@@ -18,18 +18,21 @@ from recolab.ingest.named import NAMED, OWN_COPY, fetch
 from recolab.ingest.sources import open_log
 from recolab.types import SIDES
 
-Source = Attributes | Dataset
+DataSource = Attributes | Dataset
 
 
 def read(
-    source: Source, users: Attributes | None = None, items: Attributes | None = None, **options: Any
+    source: DataSource,
+    users: Attributes | None = None,
+    items: Attributes | None = None,
+    **options: Any,
 ) -> Dataset:
     """Read a dataset's name, a DataFrame, or the path of a file, a folder or a pattern of parts.
 
     `users` and `items` are tables of attributes; `options` are the data options.
     """
     checked = DataOptions.check(options, "read")
-    if not isinstance(source, Source):
+    if not isinstance(source, DataSource):
         raise InputError(f"Data is a name, a path or a DataFrame, not a {type(source).__name__}.")
     if isinstance(source, Dataset):
         if options:

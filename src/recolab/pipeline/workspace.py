@@ -21,7 +21,7 @@ from recolab.data.parsing.features import flat
 from recolab.data.positives import column_of
 from recolab.files import PARTIAL, replacing, write_text
 from recolab.ingest.attributes import SHOWN, Attributes
-from recolab.ingest.reading import Source
+from recolab.ingest.reading import DataSource
 from recolab.pipeline.eviction import EVICTABLE, capped
 from recolab.pipeline.step import Step
 from recolab.types import SIDES, Role
@@ -89,7 +89,7 @@ def pin_frames(files: Iterable[str | Path | None]) -> None:
             mark.unlink()
 
 
-def source_options(source: Source) -> dict[str, Any]:
+def source_options(source: DataSource) -> dict[str, Any]:
     """The part of an experiment's config that says where its data is."""
     if not isinstance(source, Dataset):
         return {"dataset": as_file(source, "dataframe")}

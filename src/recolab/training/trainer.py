@@ -17,7 +17,7 @@ from recolab.data.options import DataOptions
 from recolab.data.propensities import check_weighable, inverse_propensities
 from recolab.errors import InputError, TrainingError
 from recolab.evaluation.protocols import Rules, protocol
-from recolab.ingest.reading import Source, read
+from recolab.ingest.reading import DataSource, read
 from recolab.metrics.registry import deciding_metric, merit
 from recolab.models import registry
 from recolab.models.base import LARGEST_SEED, MOST_VALIDATION_USERS, OnEpoch, Shape
@@ -179,7 +179,7 @@ class Training:
 
 def fit(
     name: str,
-    data: Source,
+    data: DataSource,
     task: Task | None = None,
     seed: int = 0,
     *,
