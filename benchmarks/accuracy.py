@@ -12,10 +12,11 @@ import pandas as pd
 
 import recolab
 from recolab.data.splits import default_split, hold_out
-from recolab.evaluation.protocols import protocol
+from recolab.evaluation.protocol import Protocol
 from recolab.metrics.rating import CALIBRATION
 from recolab.metrics.registry import deciding_metric
 from recolab.models.registry import MODELS, model_class
+from recolab.training.answers import evaluation_of, result_of
 from recolab.types import Task
 
 FOLD_ROWS = 20_000
@@ -44,20 +45,19 @@ def main() -> None:
         described = replace(recolab.read(arguments.dataset), interactions=train)
         for name in arguments.models or MODELS:
             model = model_class(name)
-            unlike_the_rest = model.needs_seen or model.needs_attributes
-            unlike_the_rest |= task == "ranking" and model.needs_ratings
+            unlike_the_rest = model.traits.needs_seen or model.traits.needs_attributes
+            unlike_the_rest |= task == "ranking" and model.traits.needs_ratings
             if task not in model.configs or unlike_the_rest:
                 continue
             data = described if task == "rating" and name in WITH_ATTRIBUTES else bare
             started, scores = time.perf_counter(), []
             for seed in range(arguments.seeds):
-                judgement = protocol(recolab.fit(name, data, task, seed), test).judge()
-                scores.append(judgement.estimates[metric].value)
+                trained = recolab.fit(name, data, task, seed)
+                result = result_of(trained, evaluation_of(test, Protocol(task)), train)
+                scores.append(result.estimates[metric].value)
             seconds = (time.perf_counter() - started) / arguments.seeds
             figures = [f"{metric} {np.mean(scores):.4f} ({min(scores):.4f} to {max(scores):.4f})"]
-            figures += [
-                f"{n} {judgement.figures[n]:.3f}" for n in CALIBRATION if n in judgement.figures
-            ]
+            figures += [f"{n} {result.figures[n]:.3f}" for n in CALIBRATION if n in result.figures]
             print(f"{name:9}{seconds:6.1f} s ", *figures, flush=True)
 
 

@@ -14,7 +14,8 @@ import numpy as np
 
 import recolab
 from recolab.data.splits import hold_out
-from recolab.evaluation.protocols import protocol
+from recolab.evaluation.protocol import Protocol
+from recolab.training.answers import estimates, evaluation_of
 
 
 def main() -> None:
@@ -32,7 +33,7 @@ def main() -> None:
     for name in parser.parse_args().models.split(","):
         started = time.perf_counter()
         model = recolab.fit(name, replace(data, interactions=train), "click")
-        scores = protocol(model, test).estimates()
+        scores = estimates(model, evaluation_of(test, Protocol("click")))
         figures = (f"{metric} {estimate.value:.4f}" for metric, estimate in scores.items())
         print(f"{name:9}{time.perf_counter() - started:6.1f} s ", *figures, flush=True)
 

@@ -15,8 +15,9 @@ import pandas as pd
 import recolab
 from recolab.data.dataset import Dataset
 from recolab.data.splits import hold_out
-from recolab.evaluation.protocols import Rules, protocol
+from recolab.evaluation.protocol import Protocol
 from recolab.metrics.ranking import accuracy
+from recolab.training.answers import evaluation_of, result_of
 
 K, HELD_OUT, YEAR_BINS = 10, 0.2, 10
 PENALTIES = (1, 10, 100)
@@ -50,15 +51,17 @@ def main() -> None:
     parser.add_argument("--models", default="popular,content,fm,deepfm,neumf")
     parser.add_argument("--splits", type=int, default=4)
     arguments = parser.parse_args()
-    data, rules = recolab.read("ml-100k"), Rules(K, new_items=arguments.split == "new-items")
+    data, protocol = recolab.read("ml-100k"), Protocol("ranking", k=K, split=arguments.split)
     table = []
     for seed in range(arguments.splits):
         rng = np.random.default_rng([seed, 1])
         train, test = hold_out(data.interactions, arguments.split, "ranking", rng, HELD_OUT)
-        widths, scores = [], {"ridge": ridge(data, train, test)} if rules.new_items else {}
+        widths, scores = [], {"ridge": ridge(data, train, test)} if protocol.new_items else {}
         for name in arguments.models.split(","):
             model = recolab.fit(name, replace(data, interactions=train), "ranking", seed)
-            estimate = protocol(model, test, rules).judge().estimates[f"ndcg_at_{K}"]
+            estimate = result_of(model, evaluation_of(test, protocol), train).estimates[
+                f"ndcg_at_{K}"
+            ]
             scores[name] = estimate.value
             widths.append(f"{name} {np.ptp(estimate.interval(seed)):.3f}")
         table.append(scores)

@@ -8,18 +8,19 @@ import numpy as np
 
 import recolab
 from recolab.data import splits
-from recolab.evaluation.protocols import Rules, protocol
-from recolab.evaluation.significance import LEVEL_WITH, close_calls, standings
+from recolab.evaluation.protocol import Protocol
+from recolab.evaluation.significance import LEVEL_WITH, close_calls, significance_tests
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import deciding_metric
 from recolab.models import registry
+from recolab.training.answers import estimates, evaluation_of
 from recolab.training.trainer import Training
 from recolab.types import Task
 
 MODELS: dict[str, Task] = {"bpmf": "rating", "mf": "rating", "ials": "ranking", "bpr": "ranking"}
 
 
-def estimates(name: str, task: Task, n_seeds: int) -> list[Estimate]:
+def over_seeds(name: str, task: Task, n_seeds: int) -> list[Estimate]:
     data, metric, found = recolab.read("demo"), deciding_metric(task), []
     rows = data.rows_for(task, seed=0)
     split = splits.default_split(task, data, rows)
@@ -27,10 +28,12 @@ def estimates(name: str, task: Task, n_seeds: int) -> list[Estimate]:
     train, validation = splits.hold_out(known, split, task, np.random.default_rng(0))
     train, validation, test = splits.labelled([train, validation, test], data, task, split, 0)
     (known,) = splits.labelled([known], data, task, split, 0)
+    protocol, config = Protocol(task), registry.configure(name, task, {})
+    evaluation = evaluation_of(splits.targets(test, known, task, False), protocol)
     for seed in range(n_seeds):
-        training = Training(name, task, registry.configure(name, task, {}), data, seed)
-        model = training.fit(known, training.select(train, validation, metric, Rules()).epochs)
-        estimate = protocol(model, splits.targets(test, known, task, False)).estimates()[metric]
+        training = Training(name, config, data, protocol, seed)
+        model = training.fit(known, training.select(training.held(train, validation)).epochs)
+        estimate = estimates(model, evaluation)[metric]
         found.append(replace(estimate, by_seed=(estimate.value,)))
     return found
 
@@ -40,15 +43,15 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=16)
     n_seeds, rng = parser.parse_args().seeds, np.random.default_rng(0)
     for name, task in MODELS.items():
-        trained, metric, alarms = estimates(name, task, n_seeds), deciding_metric(task), []
+        trained, metric, alarms = over_seeds(name, task, n_seeds), deciding_metric(task), []
         for first, second in combinations(range(n_seeds), 2):
             pair = [trained[first], trained[second]]
-            alone = last = standings(pair, metric)[1]
+            alone = last = significance_tests(pair, metric)[1]
             if close := close_calls(pair, metric, task):
                 spare = [e.value for n, e in enumerate(trained) if n not in (first, second)]
                 more = rng.choice(spare, (2, 2), replace=False)
                 pair = [replace(e, other_seeds=tuple(m)) for e, m in zip(pair, more, strict=True)]
-                last = standings(pair, metric, close)[1]
+                last = significance_tests(pair, metric, close)[1]
             alarms.append([row["standing"] != LEVEL_WITH for row in (alone, last)])
         one, three = np.sum(alarms, axis=0)
         print(f"{name:6}of {len(alarms)} pairs: {one} with one seed, {three} with more", flush=True)

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 import recolab
+from recolab.evaluation.protocol import Protocol
+from recolab.training.answers import evaluation_of, result_of
 
 REPOSITORY = Path(__file__).parents[1]
 
@@ -67,6 +69,10 @@ def planted_orders(n_customers=60, n_items=40, seed=0):
             rows += [(*order, f"S{item}", rng.integers(1, 12)) for item in chosen]
             rows.append((*order, "POST", 1))
     return pd.DataFrame(rows, columns=["Invoice", "Customer ID", "InvoiceDate", "SKU", "Quantity"])
+
+
+def evaluated(model, train, test, **protocol):
+    return result_of(model, evaluation_of(test, Protocol(model.task, **protocol)), train)
 
 
 def read_text(text, encoding="utf-8", **options):

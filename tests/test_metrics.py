@@ -1,13 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 import pytrec_eval
 from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score, root_mean_squared_error
 
 import recolab
-from planted import frame
-from recolab.evaluation.protocols import Rules, protocol
+from planted import evaluated, frame
+from recolab.evaluation.protocol import Protocol
 from recolab.metrics import click, ranking, rating
 from recolab.metrics.estimate import Estimate
+from recolab.training.answers import evaluation_of
 
 
 def test_a_list_worked_by_hand():
@@ -51,10 +53,14 @@ def test_rating_errors_equal_scikit_learns():
     assert errors["mae"].value == pytest.approx(mean_absolute_error(truth, predictions))
 
 
-def test_coverage_and_novelty():
-    lists = np.array([[0, 1], [0, -1]])
-    assert ranking.coverage(lists, n_items=4) == 0.5
-    assert ranking.novelty(lists, np.array([0.5, 0.125, 1, 1])) == pytest.approx((1 + 3 + 1) / 3)
+def test_coverage_and_novelty_of_lists_that_no_model_made():
+    train = frame(*((user, "a") for user in range(4)), (4, "b"), *((u, "c") for u in (5, 6, 7)))
+    evaluation = evaluation_of(frame((0, "b"), (5, "a")), Protocol("ranking", k=2))
+    lists = pd.DataFrame({"item": list("aba"), "rank": [1, 2, 1], "fallback": False}, [0, 0, 1])
+    result = evaluation.result(lists, train, n_items=4)
+    assert result.figures["coverage_at_2"] == 0.5
+    assert result.figures["novelty_at_2"] == pytest.approx((1 + 3 + 1) / 3)
+    assert result.estimates["mrr_at_2"].value == 0.75
 
 
 def test_an_interval_is_as_wide_as_the_standard_error_says():
@@ -65,8 +71,8 @@ def test_an_interval_is_as_wide_as_the_standard_error_says():
 
 
 def hit_rate(train, test, k=10):
-    judgement = protocol(recolab.fit("popular", train), test, Rules(k)).judge()
-    return judgement.estimates[f"hit_rate_at_{k}"].value
+    result = evaluated(recolab.fit("popular", train), train, test, k=k)
+    return result.estimates[f"hit_rate_at_{k}"].value
 
 
 def test_a_user_with_an_empty_list_still_counts():
@@ -120,14 +126,14 @@ def test_calibration_bins_keep_equal_chances_together():
 def test_popularity_bias_is_the_share_of_places_that_the_head_takes():
     train = frame(*((user, item) for user in range(3) for item in "abc"[: user + 1]), (3, "d"))
     test = frame((0, "b"), (0, "c"), (3, "a"), (3, "new"))
-    figures = protocol(recolab.fit("popular", train), test, Rules(k=1)).judge().figures
+    figures = evaluated(recolab.fit("popular", train), train, test, k=1).figures
     assert (figures["head_share_at_1"], figures["target_head_share"]) == (0.5, 0.25)
 
 
 def test_segments_score_each_bands_targets_alone():
     train = frame(*((user, item) for user in range(3) for item in "abc"[: user + 1]), (3, "d"))
     test = frame((0, "b"), (0, "c"), (2, "new"), ("stranger", "a"))
-    table = protocol(recolab.fit("popular", train), test, Rules(k=1)).judge().tables["segments"]
+    table = evaluated(recolab.fit("popular", train), train, test, k=1).tables["segments"]
     assert table[["by", "band", "users", "recall_at_1"]].to_numpy().tolist() == [
         ["history", "0", 1, 1],
         ["history", "1", 1, 0.5],

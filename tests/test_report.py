@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recolab.evaluation.significance import standings
+from recolab.evaluation.significance import significance_tests
 from recolab.metrics.estimate import Estimate
 from recolab.report.cautions import cautions
 from recolab.report.decision import decision
@@ -26,7 +26,7 @@ def section(**scores):
         Estimate.mean_of(score + noise - noise.mean(), np.arange(700))
         for score, noise in zip(scores.values(), noises, strict=True)
     ]
-    board = pd.DataFrame(standings(estimates, "ndcg_at_10"))
+    board = pd.DataFrame(significance_tests(estimates, "ndcg_at_10"))
     board = board.assign(model=scores.keys(), ndcg_at_10=scores.values(), fallback_share=0)
     board = board.assign(
         ndcg_at_10_low=board["ndcg_at_10"] - 0.02, ndcg_at_10_high=board["ndcg_at_10"] + 0.02

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from recolab.evaluation.item_groups import closed_up, item_groups, with_item_effects
-from recolab.evaluation.per_user import pooled, tallies
-from recolab.evaluation.significance import close_calls, standings
+from recolab.evaluation.per_user import per_user_table, pooled
+from recolab.evaluation.significance import close_calls, significance_tests
 from recolab.metrics import click, ranking, rating
 from recolab.metrics.difference import difference, holm
 from recolab.metrics.estimate import Estimate
@@ -63,7 +63,9 @@ def test_two_equal_models_are_called_different_5_times_in_100(measure):
 
 def test_holm_keeps_that_rate_among_nine_equal_models():
     rng = np.random.default_rng(0)
-    boards = [pd.DataFrame(standings([ndcg(rng) for _ in range(9)], "ndcg")) for _ in range(400)]
+    boards = [
+        pd.DataFrame(significance_tests([ndcg(rng) for _ in range(9)], "ndcg")) for _ in range(400)
+    ]
     assert np.mean([board["standing"].isin(["better", "worse"]).any() for board in boards]) < 0.06
     assert np.mean([(board["p_value"] < 0.05).any() for board in boards]) > 0.15
 
@@ -91,11 +93,11 @@ def test_more_seeds_of_a_close_call_stop_a_lucky_seed_and_still_find_a_real_gap(
         models = [Estimate.mean_of(own[0] + rng.normal(0, 0.03, 2000), users) for own in figures]
         models = [replace(model, by_seed=(model.value,)) for model in models]
         close = close_calls(models, "rmse", "rating")
-        first = standings(models, "rmse")[1]
+        first = significance_tests(models, "rmse")[1]
         models = [
             replace(m, other_seeds=tuple(f[1:])) for m, f in zip(models, figures, strict=True)
         ]
-        last = standings(models, "rmse", close)[1] if close else first
+        last = significance_tests(models, "rmse", close)[1] if close else first
         assert last["lead"] == first["lead"]
         return [row["standing"] != "no clear difference" for row in (first, last)]
 
@@ -117,7 +119,7 @@ def test_where_items_are_drawn_the_interval_covers_the_truth_only_with_their_eff
 
         plain = mean(groups >= 0)
         full = with_item_effects(plain, groups, lambda group, mean=mean: mean(groups != group))
-        stored = pooled(tallies(full, pd.RangeIndex(100), 0))
+        stored = pooled(per_user_table(full, pd.RangeIndex(100), 0))
         ends = [each["mean"].interval(seed) for each in (plain, stored)]
         covered.append([low <= 0 <= high for low, high in ends])
     by_users, by_both = np.mean(covered, axis=0)
@@ -158,7 +160,7 @@ def test_holm_by_hand():
 def test_a_small_steady_lead_is_clear_whichever_way_the_metric_runs(metric, words):
     values, users = np.random.default_rng(0).random(100), np.arange(100)
     estimates = [Estimate.mean_of(values + shift, users) for shift in (0, 0.01, -0.01, 0)]
-    board = pd.DataFrame(standings(estimates, metric))
+    board = pd.DataFrame(significance_tests(estimates, metric))
     assert list(board["standing"]) == ["chosen", *words, "no clear difference"]
     assert board.loc[board["standing"] == "better", "lead_low"].item() == pytest.approx(0.01, 1e-3)
 
@@ -171,7 +173,7 @@ def test_one_user_proves_nothing():
 def test_folds_add_up_by_user_and_seeds_are_kept_apart():
     def fold(ids, errors, seed):
         users, ids = pd.factorize(pd.Series(ids))
-        return tallies(rating.errors(np.array(errors), 0, users), ids, seed)
+        return per_user_table(rating.errors(np.array(errors), 0, users), ids, seed)
 
     tables = [fold(["a", "b"], [1, 2], 0), fold(["c", "a"], [2, 3], 0), fold(["a"], [4], 1)]
     estimate = pooled(pd.concat(tables))["rmse"]

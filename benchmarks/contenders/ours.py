@@ -11,7 +11,9 @@ from harness import Data, timed
 
 import recolab
 from recolab.data.dataset import Dataset
+from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
+from recolab.models.iterative import fit_with
 from recolab.recommender import Recommender
 from recolab.training.trainer import Training
 
@@ -62,14 +64,15 @@ def two_epochs(name: str, data: Data, settings: Settings) -> Recommender:
     """Times each; the first compiles the network."""
     config = registry.configure(name, "ranking", settings | {"epochs": 2})
     dataset = read(data)
-    model = Training(name, "ranking", config, dataset, seed=0).untrained(dataset.interactions)
+    training = Training(name, config, dataset, Protocol("ranking"), seed=0)
+    model = Recommender.of(training.untrained(dataset.interactions))
     ends = [time.perf_counter()]
 
     def on_epoch(epoch: int, loss: float) -> bool:
         ends.append(time.perf_counter())
         return True
 
-    model.model.fit(on_epoch)
+    fit_with(model.model, on_epoch)
     harness.readings += list(np.diff(ends))[bool(harness.readings) :]
     return model
 

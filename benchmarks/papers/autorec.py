@@ -8,7 +8,8 @@ from reproduction import SEED, Stage, reproduce
 
 import recolab
 from recolab.data.splits import hold_out
-from recolab.evaluation.protocols import protocol
+from recolab.evaluation.protocol import Protocol
+from recolab.training.answers import estimates, evaluation_of
 
 
 def stage_of(validating: bool) -> Stage:
@@ -16,7 +17,8 @@ def stage_of(validating: bool) -> Stage:
     train, held = hold_out(rows, "random", "rating", np.random.default_rng([SEED, 1]))
     if validating:
         train, held = hold_out(train, "random", "rating", np.random.default_rng(SEED))
-    return Stage("rating", train, lambda model: {"rmse": protocol(model, held).estimates()["rmse"]})
+    evaluation = evaluation_of(held, Protocol("rating"))
+    return Stage("rating", train, lambda model: {"rmse": estimates(model, evaluation)["rmse"]})
 
 
 if __name__ == "__main__":

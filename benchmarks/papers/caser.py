@@ -12,7 +12,7 @@ from reproduction import Scores, Stage, authors_file, reproduce
 
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.ranking import accuracy
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 
 ADDRESS = "https://raw.githubusercontent.com/graytowne/caser_pytorch/master/datasets/ml1m/"
 K = 10
@@ -29,7 +29,7 @@ def stage_of(validating: bool) -> Stage:
     return Stage("ranking", train, partial(_judge, held))
 
 
-def _judge(held: pd.DataFrame, model: Recommender) -> Scores:
+def _judge(held: pd.DataFrame, model: TrainedModel) -> Scores:
     """A film that training never met is a miss."""
     users, items = model.numbered(held)
     asking, rows = np.unique(users, return_inverse=True)

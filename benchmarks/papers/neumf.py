@@ -15,7 +15,7 @@ from recolab.data.histories import Histories
 from recolab.data.splits import hold_out
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.ranking import accuracy
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 from recolab.types import Ints
 
 ADDRESS = "https://raw.githubusercontent.com/hexiangnan/neural_collaborative_filtering/master/Data/"
@@ -44,7 +44,7 @@ def _unseen(rows: pd.DataFrame) -> Ints:
     return np.argsort(draws + seen.dense(seen.ratings, 0))[:, :NEGATIVES]
 
 
-def _judge(candidates: Ints, model: Recommender) -> Scores:
+def _judge(candidates: Ints, model: TrainedModel) -> Scores:
     """A row of candidates for each user, in order, with the target first."""
     users = np.arange(len(candidates))
     pairs = pd.DataFrame({"user": users.repeat(1 + NEGATIVES), "item": candidates.ravel()})

@@ -12,11 +12,13 @@ from zipfile import ZipFile
 import pandas as pd
 
 import recolab
+from recolab.evaluation.protocol import Protocol
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
 from recolab.models import registry
 from recolab.models.config import EpochConfig
-from recolab.recommender import Recommender
+from recolab.models.iterative import fit_with
+from recolab.ranking.trained import TrainedModel
 from recolab.training.trainer import Training
 from recolab.types import Task
 from recolab.yaml_text import parse_yaml
@@ -33,7 +35,7 @@ class Stage:
 
     task: Task
     rows: pd.DataFrame
-    judge: Callable[[Recommender], Scores]
+    judge: Callable[[TrainedModel], Scores]
 
 
 def authors_file(archive: str, address: str, name: str, separator: str) -> pd.DataFrame:
@@ -79,7 +81,7 @@ def _run(
         settings.pop("epochs", None)
     config = registry.configure(model, stage.task, settings)
     dataset = recolab.read(stage.rows, order="file", positive="all")
-    recommender = Training(model, stage.task, config, dataset, SEED).untrained(stage.rows)
+    recommender = Training(model, config, dataset, Protocol(stage.task), SEED).untrained(stage.rows)
     if not (validating and isinstance(config, EpochConfig)):
         recommender.model.fit()
         return stage.judge(recommender), settings.get("epochs")
@@ -87,11 +89,11 @@ def _run(
 
     def best() -> int:
         name = next(iter(curve[0]))
-        return 1 + max(range(len(curve)), key=lambda at: merit(name, curve[at][name].value))
+        return 1 + max(range(len(curve)), key=lambda at: signed_score(name, curve[at][name].value))
 
     def on_epoch(epoch: int, loss: float) -> bool:
         curve.append(stage.judge(recommender))
         return config.goes_on(epoch, best())
 
-    recommender.model.fit(on_epoch)
+    fit_with(recommender.model, on_epoch)
     return curve[best() - 1], best()

@@ -8,8 +8,8 @@ from recolab.errors import FallbackWarning, InputError, RecolabError, TrainingEr
 
 if TYPE_CHECKING:
     from recolab.api import compare, estimate, load, policy, simulate
+    from recolab.fitting import fit
     from recolab.ingest.reading import read
-    from recolab.training.trainer import fit
 
 __all__ = [
     "FallbackWarning",
@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `import recolab` and `recolab --help` are instant.
-_HOMES = {"read": "ingest.reading", "fit": "training.trainer"}
+_HOMES = {"read": "ingest.reading", "fit": "fitting"}
 _HOMES |= dict.fromkeys(("load", "compare", "policy", "simulate", "estimate"), "api")
 
 environment.set_defaults()

@@ -9,7 +9,6 @@ import pandas as pd
 from recolab.data.dataset import Dataset
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
-from recolab.ingest.reading import DataSource
 from recolab.recommender import Recommender
 from recolab.tracking.folders import model_folder
 from recolab.tracking.location import is_model_uri
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from recolab.exploration.estimation.appraisal import Appraisal
     from recolab.exploration.estimation.tables import Given
     from recolab.exploration.explorer import Explorer
+    from recolab.ingest.reading import DataSource
     from recolab.pipeline.result import Result
     from recolab.pipeline.simulation import Simulated
 
@@ -30,7 +30,7 @@ def load(model: str | Path) -> Recommender:
 
 
 def compare(
-    source: DataSource = "demo",
+    source: "DataSource" = "demo",
     models: Sequence[str] | None = None,
     task: Task | None = None,
     **options: Any,
@@ -67,7 +67,7 @@ def policy(name: str, model: Recommender, seed: int = 0, **settings: Any) -> "Ex
     return Explorer(name, model, seed, **settings)
 
 
-def simulate(dataset: DataSource = "demo", **options: Any) -> "Simulated":
+def simulate(dataset: "DataSource" = "demo", **options: Any) -> "Simulated":
     """Run the Prefect flow of the feedback loop. `options` are the flags of `recolab simulate`."""
     from recolab.exploration.simulator.config import Simulation
     from recolab.flows.local import locally

@@ -22,6 +22,14 @@ class InputError(RecolabError, ValueError):
     exit_status = 2
 
 
+class FieldError(InputError):
+    """One field of a request is not usable."""
+
+    def __init__(self, problem: str, field: str = "body") -> None:
+        super().__init__(problem)
+        self.field = field
+
+
 class DownloadError(RecolabError):
     """A dataset could not be fetched; trying again may help."""
 
@@ -32,6 +40,14 @@ class TrainingError(RecolabError):
 
 class FallbackWarning(UserWarning):
     """Some predictions came from the fallback, not from the model."""
+
+
+@contextmanager
+def about_field(field: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise FieldError(str(error), field) from None
 
 
 @contextmanager

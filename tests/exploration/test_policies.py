@@ -4,7 +4,7 @@ import pytest
 
 import recolab
 from planted import REPOSITORY
-from recolab.exploration.policies.base import Outcome, Turn
+from recolab.exploration.policies.base import Feedback, Turn
 from recolab.exploration.policies.registry import POLICIES, configure
 from recolab.exploration.policies.vectors import compact
 from recolab.exploration.simulator.config import Simulation
@@ -43,7 +43,7 @@ def test_every_policy_gives_unseen_items_once_each_with_their_chances(name, mode
 
 @pytest.mark.parametrize("name", ["popular", "item-knn", "ease", "mf", "bpr", "neumf"])
 def test_any_model_can_be_wrapped_and_greedy_is_its_own_list(name, log):
-    settings = {"epochs": 2} if registry.model_class(name).draws_lots else {}
+    settings = {"epochs": 2} if registry.traits(name).stochastic else {}
     model, users = recolab.fit(name, log, "ranking", **settings), ["u5", "nobody", "u7"]
     lists = model.recommend(users, k=5)
     greedy = recolab.policy("greedy", model).choose(users, k=5)
@@ -69,7 +69,7 @@ def test_the_posterior_is_centred_on_the_prediction_and_is_wider_for_a_stranger(
     # The sweeps themselves measured the same spread, by another way.
     own = model.model
     swept = own.user_variance[3] + own.item_variance.mean() - own.noise
-    assert known.var(axis=0).mean() == pytest.approx(swept * own.scale.spread**2, rel=0.5)
+    assert known.var(axis=0).mean() == pytest.approx(swept * own.data.scale.spread**2, rel=0.5)
 
 
 def test_a_bpmf_that_was_saved_without_its_noise_can_be_sampled():
@@ -123,7 +123,7 @@ def test_linucb_has_the_bound_of_its_ridge_regression():
     vectors, slates = rng.normal(size=(9, 3)), rng.integers(9, size=(30, 2))
     users, clicks = np.arange(30) % 2, rng.random((30, 2)) < 0.4
     policy = made("linucb", vectors, optimism=0.7, regularization=2)
-    policy.learn([Outcome(users, slates, clicks, np.ones(2))])
+    policy.learn([Feedback(users, slates, clicks, np.ones(2))])
     inputs = np.column_stack([np.ones(9), vectors])
 
     def ridge(rows, centre):

@@ -3,12 +3,10 @@ import pandas as pd
 import pytest
 
 import recolab
-from recolab.data.histories import Histories
-from recolab.ensembles.stacking import held_out
 
 
 def weights(blend):
-    return dict(zip(blend.model.team, blend.model.weights, strict=True))
+    return dict(zip(blend.model.members, blend.model.weights, strict=True))
 
 
 def test_a_rating_is_the_weighted_sum_of_members_fitted_on_all_rows(log):
@@ -18,7 +16,7 @@ def test_a_rating_is_the_weighted_sum_of_members_fitted_on_all_rows(log):
     parts = []
     for name, weight in weights(blend).items():
         alone = recolab.fit(name, log)
-        parts.append(weight * alone.model.score_items(alone.scorer.queries(users[:1]))[0, items])
+        parts.append(weight * alone.model.score(alone.scorer.queries(users[:1]))[0, items])
     expected = np.clip(sum(parts) + blend.model.offset, 1, 5)
     np.testing.assert_allclose(blend.predict(pairs), expected, atol=1e-4)
     assert weights(blend)["item-knn"] > 0.8 > 0.2 > weights(blend)["bias"]
@@ -65,13 +63,3 @@ def test_a_usual_member_that_does_not_suit_is_left_out_and_a_named_one_is_refuse
 def test_bad_members_are_named(log, settings, message):
     with pytest.raises(recolab.InputError, match=message):
         recolab.fit("blend", log, **settings)
-
-
-@pytest.mark.parametrize("task", ["rating", "ranking"])
-def test_the_inner_hold_out_leaves_every_user_and_item_a_row(task):
-    rng = np.random.default_rng(0)
-    users, items = (pd.factorize(rng.integers(300, size=700))[0] for _ in range(2))
-    data = Histories.group(users, items, np.ones(700), users.max() + 1, items.max() + 1)
-    kept = data.where(~held_out(data, task, False, rng))
-    assert len(kept) < 670
-    assert kept.lengths.min() == kept.by_item.lengths.min() == 1

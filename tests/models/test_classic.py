@@ -10,9 +10,10 @@ from scipy import stats
 from scipy.special import expit
 
 import recolab
-from planted import REPOSITORY, frame
-from recolab.evaluation.protocols import protocol
+from planted import REPOSITORY, evaluated, frame
+from recolab.evaluation.protocol import Protocol
 from recolab.models.bpmf import draw_prior
+from recolab.training.answers import answers, evaluation_of
 
 
 def matrix_of(model):
@@ -23,7 +24,7 @@ def matrix_of(model):
 
 def all_scores(recommender):
     everyone = recommender.scorer.queries(np.arange(len(recommender.users), dtype=np.int32))
-    return recommender.model.score_items(everyone)
+    return recommender.model.score(everyone)
 
 
 def noisy_low_rank(draw, n_users=400, n_items=150, seed=0):
@@ -179,14 +180,15 @@ def test_gaussian_intervals_cover_and_are_near_the_true_noise(name):
 def test_a_count_likelihood_is_its_law_and_beats_the_others_on_its_own_data(likelihood, draw, law):
     train, test = noisy_low_rank(draw)
 
-    def judged(kind):
-        return protocol(recolab.fit("pmf", train, n_factors=4, likelihood=kind), test).judge()
-
-    own = judged(likelihood)
-    table, truth = own.predictions, law(own.predictions["prediction"].astype(float))
+    other = "binomial" if likelihood == "poisson" else "poisson"
+    models = [
+        recolab.fit("pmf", train, n_factors=4, likelihood=kind) for kind in (likelihood, other)
+    ]
+    own, rival = (evaluated(model, train, test) for model in models)
+    table = answers(models[0], evaluation_of(test, Protocol("rating")))
+    truth = law(table["prediction"].astype(float))
     assert_allclose(table["log_likelihood"], truth.logpmf(test["rating"]), atol=1e-3)
     assert own.figures["interval_coverage"] >= 0.9
-    rival = judged("binomial" if likelihood == "poisson" else "poisson")
     assert own.figures["log_likelihood"] > rival.figures["log_likelihood"]
 
 
@@ -271,7 +273,7 @@ def test_bpmfs_windows_give_the_mean_of_its_draws():
         d["user_factors"] @ d["item_factors"].T + d["user_bias"][:, None] + d["item_bias"]
         for d in draws
     ]
-    gap = all_scores(model) - model.model.scale.rating(np.mean(scores, axis=0))
+    gap = all_scores(model) - model.model.data.scale.rating(np.mean(scores, axis=0))
     assert np.abs(gap).mean() < 0.01
 
 

@@ -14,7 +14,7 @@ LEARNERS = [
     (name, task)
     for name in registry.MODELS
     for task in registry.model_class(name).configs
-    if registry.model_class(name).learns_from
+    if registry.traits(name).learns_from
 ]
 # One of each club, in the clubs' order, and one of each that only the tables have.
 USERS, ITEMS = ["u0", "u1", "u2", "u3"], [160, 175, 190, 205]

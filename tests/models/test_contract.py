@@ -6,10 +6,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import recolab
-from planted import frame, planted_tables
+from planted import evaluated, frame, planted_tables
 from recolab.data.splits import default_split, hold_out, labelled
-from recolab.evaluation.protocols import protocol
 from recolab.models import registry
+from recolab.models.abilities import pair_scores
 
 EVERY = [(name, task) for name in registry.MODELS for task in registry.model_class(name).configs]
 
@@ -35,7 +35,7 @@ def fit(name, task, rows, **settings):
 
 
 def described(name, rows):
-    if not registry.model_class(name).needs_attributes:
+    if not registry.traits(name).needs_attributes:
         return rows
     items = planted_tables(items=rows["item"].unique())["items"]
     return recolab.read(rows, items=items[["item", "shelf"]].assign(odd=items["item"] % 2))
@@ -55,9 +55,9 @@ def trained(request, log):
 def test_block_scores_equal_pair_scores(trained):
     recommender = trained[0]
     queries = recommender.scorer.queries(np.array([5, 0, 17], np.int32))
-    block = recommender.model.score_items(queries)
+    block = recommender.model.score(queries)
     rows, items = (axis.ravel() for axis in np.indices(block.shape))
-    pairs = recommender.model.score_pairs(queries, rows, items)
+    pairs = pair_scores(recommender.model, queries, rows, items)
     np.testing.assert_allclose(block.ravel(), pairs, atol=1e-4)
 
 
@@ -93,7 +93,7 @@ def test_saving_round_trips(trained):
 
 def test_a_new_user_gets_what_the_model_declares(trained):
     recommender = trained[0]
-    personal = recommender.task in recommender.model.serves_histories
+    personal = recommender.task in recommender.model.traits.serves_histories
     lists = recommender.recommend(history=pd.DataFrame({"item": range(101, 106)}), k=3)
     assert list(lists["fallback"]) == [not personal] * 3
     assert list(lists["item"].between(101, 105)) == [recommender.name == "repeat"] * 3
@@ -106,7 +106,7 @@ def test_a_new_user_gets_what_the_model_declares(trained):
 
 def test_a_known_users_history_is_folded_in_under_another_name(trained):
     recommender, train, _ = trained
-    if recommender.task not in recommender.model.serves_histories:
+    if recommender.task not in recommender.model.traits.serves_histories:
         pytest.skip("it cannot")
     users = [f"u{number}" for number in range(20)]
     history = train[train["user"].isin(users)].assign(user=lambda rows: "new " + rows["user"])
@@ -135,7 +135,7 @@ def test_it_finds_the_planted_clubs(trained):
     if recommender.name in (*registry.BASELINES.values(), "repeat"):
         pytest.skip("a baseline")
     ours, baseline = (
-        protocol(model, test).judge().estimates
+        evaluated(model, train, test).estimates
         for model in (recommender, recolab.fit(registry.BASELINES[task], train, task=task))
     )
     if task == "rating":

@@ -8,7 +8,9 @@ from sklearn.linear_model import Ridge
 
 import recolab
 from planted import planted_tables
+from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
+from recolab.ranking.request import Request
 from recolab.training.trainer import Training
 
 USER, HOUR = 3, {"hour": 15}
@@ -29,8 +31,8 @@ def dense(encoded, n_codes):
 
 def inputs(recommender):
     """A query, and the dense features of its user, of every item and of its context."""
-    features = recommender.model.features
-    query = recommender.scorer.queries(np.array([USER]), recommender.context(HOUR, 1))
+    features = recommender.model.data.features
+    query = Request([recommender.users.ids[USER]], context=HOUR).queries(recommender)[0]
     rows = {"user": query.attributes, "item": features.tables["item"], "context": query.context}
     return query, {role: dense(rows[role], features.encoders[role].n_codes) for role in rows}
 
@@ -45,13 +47,13 @@ def test_fm_sums_over_every_pair_of_features(data):
     parts = (np.eye(120)[USER], np.eye(63, 60), x["user"], x["item"], x["context"])
     rows = np.hstack([np.broadcast_to(part, (63, part.shape[-1])) for part in parts])
     crosses = np.einsum("nj,jl,nl->n", rows, np.triu(factors @ factors.T, 1), rows)
-    expected = expit(logit(recommender.model.click_rate) + rows @ weights + crosses)
-    np.testing.assert_allclose(recommender.model.score_items(query)[0], expected, atol=1e-5)
+    expected = expit(logit(recommender.model.data.click_rate) + rows @ weights + crosses)
+    np.testing.assert_allclose(recommender.model.score(query)[0], expected, atol=1e-5)
 
 
 def test_deepfm_shares_each_fields_vector_between_its_halves(data):
     config = registry.configure("deepfm", "ranking", {"n_factors": 5})
-    training = Training("deepfm", "ranking", config, data, seed=0)
+    training = Training("deepfm", config, data, Protocol("ranking"), seed=0)
     recommender = training.untrained(data.rows_for("ranking", seed=0))
     model, rng = recommender.model, np.random.default_rng(0)
     w = {name: rng.normal(0, 0.3, array.shape) for name, array in model.arrays().items()}
@@ -63,7 +65,9 @@ def test_deepfm_shares_each_fields_vector_between_its_halves(data):
         linear = linear + ids @ w[f"{role}_weight.embeddings"]
         hidden = hidden + vectors[-1] @ w[f"mlp_from_{role}.kernel"]
     for role, rows in x.items():
-        ends = np.cumsum([field.n_codes for field in model.features.encoders[role].fields])[:-1]
+        ends = np.cumsum([field.n_codes for field in model.data.features.encoders[role].fields])[
+            :-1
+        ]
         tables = np.split(w[f"{role}_features.embeddings"][:, :-1], ends)
         fields = [a @ b for a, b in zip(np.split(rows, ends, axis=1), tables, strict=True)]
         vectors += fields
@@ -72,9 +76,7 @@ def test_deepfm_shares_each_fields_vector_between_its_halves(data):
     crosses = sum((a * b).sum(axis=1) for n, a in enumerate(vectors) for b in vectors[:n])
     hidden = np.maximum(np.maximum(hidden, 0) @ w["mlp_2.kernel"] + w["mlp_2.bias"], 0)
     deep = hidden @ w["mlp_output.kernel"] + w["mlp_output.bias"]
-    np.testing.assert_allclose(
-        model.score_items(query)[0], (linear + deep)[:, 0] + crosses, atol=1e-4
-    )
+    np.testing.assert_allclose(model.score(query)[0], (linear + deep)[:, 0] + crosses, atol=1e-4)
 
 
 def test_a_network_learns_the_same_from_a_whole_table_as_from_its_rows(data, monkeypatch):
@@ -92,12 +94,12 @@ def test_a_network_learns_the_same_from_a_whole_table_as_from_its_rows(data, mon
 
 def test_content_is_ridge_regression(data):
     recommender = recolab.fit("content", data, regularization=2)
-    model, features = recommender.model, recommender.model.features
+    model, features = recommender.model, recommender.model.data.features
     users, items = (
         dense(features.tables[role], features.encoders[role].n_codes) for role in ("user", "item")
     )
     seen = model.data.dense(np.ones(len(model.data)), 0)
-    known, new = model.score_items(recommender.scorer.queries(np.array([USER, 121])))
+    known, new = model.score(recommender.scorer.queries(np.array([USER, 121])))
     np.testing.assert_allclose(
         known, Ridge(2).fit(items[:60], seen[USER]).predict(items), atol=1e-4
     )

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import recolab
 from recolab.data.splits import hold_out
+from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
 from recolab.training.trainer import Training
 
@@ -22,7 +23,9 @@ def dense(weights, name, x):
 def with_random_weights(name, task, log, **settings):
     config = registry.configure(name, task, settings)
     data = recolab.read(log)
-    recommender = Training(name, task, config, data, seed=0).untrained(data.rows_for(task, 0))
+    recommender = Training(name, config, data, Protocol(task), seed=0).untrained(
+        data.rows_for(task, 0)
+    )
     model, rng = recommender.model, np.random.default_rng(0)
     weights = {key: rng.normal(0, 0.3, value.shape) for key, value in model.arrays().items()}
     model.restore(weights)
@@ -45,7 +48,7 @@ def test_deepfm(log):
     user, items = w["user.embeddings"][3], w["item.embeddings"]
     machine = w["user_weight.embeddings"][3] + w["item_weight.embeddings"][:, 0] + items @ user
     expected = machine + perceptron(w, user, items)
-    np.testing.assert_allclose(model.score_items(query)[0], expected, atol=1e-4)
+    np.testing.assert_allclose(model.score(query)[0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("halves", ["both", "gmf", "mlp"])
@@ -57,7 +60,7 @@ def test_neumf_and_its_loss(log, halves):
         logits += dense(w, "gmf_output", products)[:, 0]
     if halves != "gmf":
         logits += perceptron(w, w["mlp_user.embeddings"][3], w["mlp_item.embeddings"])
-    np.testing.assert_allclose(model.score_items(query)[0], logits, atol=1e-4)
+    np.testing.assert_allclose(model.score(query)[0], logits, atol=1e-4)
     loss = model.loss({"users": tf.constant([[3]]), "items": tf.constant([[7, 8, -1]])})
     assert float(loss) == pytest.approx(softplus(-logits[7]) + softplus(logits[8]), rel=1e-4)
 
@@ -74,12 +77,12 @@ def test_pretrained_neumf_starts_as_the_mean_of_its_halves(log):
     model, _, query = with_random_weights("neumf", "ranking", log, pretrain_epochs=1)
     model.pretrain()
     gmf, mlp = (
-        recolab.fit(
-            "neumf", recolab.read(log, positive="all"), halves=half, epochs=1
-        ).model.score_items(query)
+        recolab.fit("neumf", recolab.read(log, positive="all"), halves=half, epochs=1).model.score(
+            query
+        )
         for half in ("gmf", "mlp")
     )
-    np.testing.assert_allclose(model.score_items(query), (gmf + mlp) / 2, atol=1e-4)
+    np.testing.assert_allclose(model.score(query), (gmf + mlp) / 2, atol=1e-4)
 
 
 @pytest.mark.parametrize("orientation", ["item", "user"])
@@ -95,7 +98,7 @@ def test_autorec_counts_a_zero_rating_and_ignores_missing_ones(log, orientation)
 
     assert sum(array.size for array in w.values()) == 2 * y.shape[1] * 7 + y.shape[1] + 7
     row = output[:, 3] if orientation == "item" else output[3]
-    np.testing.assert_allclose(model.score_items(query)[0], row * spread + mean, atol=1e-4)
+    np.testing.assert_allclose(model.score(query)[0], row * spread + mean, atol=1e-4)
     loss = model.loss(model.examples(np.arange(len(y)), np.random.default_rng(0)))
     assert float(loss) * len(log) == pytest.approx(np.nansum((output - y) ** 2), rel=1e-4)
     squares = (w["encoder.kernel"] ** 2).sum() + (w["decoder.kernel"] ** 2).sum()
@@ -126,19 +129,17 @@ def test_caser_and_its_losses(log, settings):
     settings |= {"n_factors": 6, "n_targets": 2, "dropout": 0, "user_dropout": 0}
     model, w, query = with_random_weights("caser", "ranking", log, **settings)
     history = query.histories.items
-    np.testing.assert_allclose(
-        model.score_items(query)[0], caser_logits(w, history[-5:], 3), atol=1e-4
-    )
+    np.testing.assert_allclose(model.score(query)[0], caser_logits(w, history[-5:], 3), atol=1e-4)
 
     batch = model.examples(model.data.offsets[3:4] + 2, np.random.default_rng(0))
     assert batch["window"].tolist() == [[-1, -1, -1, *history[:2]]]
     assert batch["targets"].tolist() == [list(history[2:4])]
     logits = caser_logits(w, batch["window"][0], 3)
     wanted = logits[history[2:4]]
-    if "negatives" in batch:
+    if model.config.loss == "binary":
         expected = softplus(-wanted) + softplus(logits[batch["negatives"][0]])
-    elif "rivals" in batch:
-        expected = np.logaddexp(wanted, logits[batch["rivals"][0]]) - wanted
+    elif "negatives" in batch:
+        expected = np.logaddexp(wanted, logits[batch["negatives"][0]]) - wanted
     else:
         expected = np.log(np.exp(logits).sum()) - wanted
     assert float(model.loss(batch)) == pytest.approx(expected.mean(), rel=1e-4)
@@ -206,7 +207,7 @@ def test_sasrec_and_its_loss(log):
     model, w, query = with_random_weights("sasrec", "ranking", log, **settings)
     history = query.histories.items
     logits = sasrec_logits(w, history, n_heads=2)
-    np.testing.assert_allclose(model.score_items(query)[0], logits[-1], atol=1e-4)
+    np.testing.assert_allclose(model.score(query)[0], logits[-1], atol=1e-4)
     losses = [
         np.logaddexp.reduce(np.delete(logits[at], history[: at + 1])) - logits[at, history[at + 1]]
         for at in range(len(history) - 1)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import recolab
+from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
 from recolab.training.trainer import Training
 
@@ -75,4 +76,4 @@ def test_a_held_out_row_needs_its_propensity_too(ratings):
     rows.loc[0, "propensity"] = np.nan
     config = registry.configure("mf", "rating", {"propensity_weights": True})
     with pytest.raises(recolab.InputError, match="nan for item"):
-        Training("mf", "rating", config, recolab.read(rows), 0, False).fit(rows[1:], 1)
+        Training("mf", config, recolab.read(rows), Protocol("rating"), seed=0).fit(rows[1:], 1)

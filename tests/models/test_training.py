@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import recolab
-from planted import frame, planted_log
+from planted import evaluated, frame, planted_log
 from recolab.data.splits import hold_out
-from recolab.evaluation.protocols import Rules, protocol
+from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
 from recolab.training.trainer import Training
 
@@ -22,15 +22,19 @@ def test_the_refit_replays_the_schedule_to_the_best_epoch(log, name, task, metri
     data = recolab.read(log)
     train, validation = hold_out(data.rows_for(task, 0), "random", task, np.random.default_rng(0))
     settings = {"learning_rate": 0.05, "patience": 2, "regularization": 0}
-    training = Training(name, task, registry.configure(name, task, settings), data, seed=0)
+    config, protocol = (
+        registry.configure(name, task, settings),
+        Protocol(task, wanted_metric=metric),
+    )
+    training = Training(name, config, data, protocol, seed=0)
 
-    selection = training.select(train, validation, metric, Rules())
+    selection = training.select(training.held(train, validation))
 
     curve = [point[f"validation_{metric}"] for point in selection.curve]
     assert curve[selection.epochs - 1] == (min if task == "rating" else max)(curve)
     assert len(curve) == max(selection.epochs, 2) + 2
     replayed = training.fit(train, selection.epochs)
-    score = protocol(replayed, validation).judge().estimates[metric].value
+    score = evaluated(replayed, train, validation).estimates[metric].value
     assert score == selection.validation[metric]
 
 
@@ -59,8 +63,8 @@ def test_caser_finds_no_order_in_a_file_sorted_by_id():
     rows = frame(*((u, i, 3, 0) for u in range(400) for i in sorted(rng.permutation(100)[:20])))
     rows = recolab.read(rows).rows_for("ranking", seed=0)
     train, test = hold_out(rows, "last", "ranking", rng)
-    judgement = protocol(recolab.fit("caser", train, epochs=8), test).judge()
-    assert judgement.estimates["hit_rate_at_10"].value == pytest.approx(10 / 81, abs=0.05)
+    result = evaluated(recolab.fit("caser", train, epochs=8), train, test)
+    assert result.estimates["hit_rate_at_10"].value == pytest.approx(10 / 81, abs=0.05)
 
 
 KERNEL_MODELS = ["user-knn", "item-knn", "mf", "als", "pmf", "bpmf", "bpr", "ials", "fm"]

@@ -3,6 +3,7 @@ import pytest
 
 import recolab
 from recolab.data.splits import labelled
+from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
 from recolab.models.config import Around, Choice
 from recolab.training.trainer import Selection, Training
@@ -14,7 +15,7 @@ EVERY = [(name, task) for name in registry.MODELS for task in registry.model_cla
 def untrained(name, task, log):
     data, config = recolab.read(log), registry.configure(name, task, {})
     (rows,) = labelled([data.rows_for(task, 0)], data, task, "random", seed=0)
-    return Training(name, task, config, data, seed=0).untrained(rows).model
+    return Training(name, config, data, Protocol(task), seed=0).untrained(rows).model
 
 
 def search(model, select, count, free=None):

@@ -13,7 +13,7 @@ import recolab
 from commands import run, trained
 from planted import REPOSITORY
 from recolab.models import registry
-from recolab.pipeline.code_hash import PACKAGE, READERS, code_hash, source_files
+from recolab.pipeline.code_hash import PACKAGE, code_hash, source_files
 from recolab.pipeline.config import Experiment, read_params
 from recolab.pipeline.dvc_file import stages_for
 from recolab.pipeline.inspection import inspected
@@ -177,7 +177,7 @@ def test_a_step_runs_no_code_that_its_key_leaves_out(log):
     data = {"items": "items.csv", "context_cols": ["hour"]}
     options = {"dataset": "log.csv", "data": data, "settings": {"fm": {"max_epochs": 2}}}
     plan, _ = inspected(Experiment.check(options, "test"))
-    readers = source_files(*READERS)
+    unkeyed = {PACKAGE / "pipeline" / name for name in ("workspace.py", "code_hash.py")}
     for entry in (Entry("rating", "fm"), Entry("ranking", "content")):
         for step in (plan.split(entry.task), plan.train(entry), plan.evaluate(entry)):
             called = set()
@@ -187,8 +187,9 @@ def test_a_step_runs_no_code_that_its_key_leaves_out(log):
             finally:
                 sys.setprofile(None)
             ran = {Path(code.co_filename) for code in called}
-            assert ran & readers
-            assert ran & readers <= source_files(*step.modules)
+            ran = {file for file in ran if file.is_relative_to(PACKAGE)}
+            runner = {PACKAGE / "pipeline" / name for name in ("step.py", "checksums.py")}
+            assert ran - runner - source_files(*step.modules) <= unkeyed
 
 
 def test_a_steps_key_covers_the_code_that_it_runs_and_no_other_models():
@@ -198,9 +199,8 @@ def test_a_steps_key_covers_the_code_that_it_runs_and_no_other_models():
     caser = files("recolab.pipeline.steps.train", "recolab.models.neural.caser")
     assert {"models/neural/trainer.py", "kernels/negatives.py", "metrics/ranking.py"} < caser
     assert not {"models/mf.py", "models/neural/neumf.py", "report/page.py"} & caser
-    readers = {"data/formats/delimited.py", "data/layouts/jester.py", "data/meaning.py"}
-    assert not readers & caser
-    assert readers < files(*READERS)
+    assert not any(name.startswith("ingest/") for name in caser)
+    assert "ingest/layouts/jester.py" in files("recolab.pipeline.steps.validate")
     blend = registry.modules("blend", registry.configure("blend", "rating", {"members": "mf"}))
     assert "kernels/sgd.py" in files(*blend)
     assert not any(name.startswith("models") for name in files("recolab.pipeline.steps.split"))

@@ -133,7 +133,8 @@ def test_no_request_is_a_server_error(client, bodies):
 def test_a_body_past_the_limit_is_refused_whether_or_not_it_states_its_length(client):
     body = json.dumps({"user": "u" * LARGEST_BODY}).encode()
     for content in (body, iter([body[:9], body[9:]])):
-        assert client.post("/recommend", content=content, headers=JSON).status_code == 413
+        reply = client.post("/recommend", content=content, headers=JSON)
+        assert (reply.status_code, reply.json()["field"]) == (413, "body")
 
 
 def test_the_page_of_docs_needs_no_other_host(client):

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -40,50 +40,51 @@ def recommend(
     ] = None,
     items: Items = None,
     candidates: Annotated[str | None, Option(help="List only these item ids, as in a,b,c.")] = None,
+    exclude: Annotated[str | None, Option(help="Never list these item ids, as in a,b,c.")] = None,
     k: Length = 10,
 ) -> None:
     """Print one user's best items: unseen ones, unless the model was trained with --allow-seen."""
     if (user is None) == (history is None) and (user is not None or not attribute):
         raise InputError("Pass either --user ID or --history a,b,c, or only --attribute age=30.")
-    import pandas as pd
-
     from recolab.api import load
     from recolab.data.ids import as_ids
-    from recolab.data.request_features import refuse_unknown
-    from recolab.ingest.requests import ANONYMOUS
+    from recolab.ranking.lists import top_lists
+    from recolab.ranking.request import Events, Request
 
-    who, profile = ANONYMOUS if user is None else user, assignments(attribute, "--attribute")
-    options: dict[str, Any] = {
-        "k": k,
-        "candidates": candidates and _ids(candidates),
-        "context": assignments(context, "--context"),
-        "titles": True,
-    }
+    request = Request(
+        [user],
+        Events.chosen(_ids(history)) if history else None,
+        assignments(attribute, "--attribute"),
+        assignments(context, "--context"),
+        _ids(candidates) if candidates else None,
+        _ids(exclude) if exclude else None,
+    )
     with _noting_fallbacks() as notes:
         recommender = load(model).extend(users, items)
-        if profile:
-            if encoder := recommender.catalogue.features.encoders["user"]:
-                refuse_unknown(profile, encoder, "user")
-            recommender = recommender.extend(users=pd.DataFrame([{"user_id": who} | profile]))
-        if past := _ids(history or ""):
-            table = recommender.recommend(history=pd.DataFrame({"item": past}), **options)
-        else:
-            table = recommender.recommend([who], **options)
-    name, scorer, number = recommender.name, recommender.scorer, recommender.users.find(as_ids(who))
-    strange = ~scorer.can_score("item", recommender.items.find(table["item"]))
-    if table["fallback"][~strange].any():
-        if history is not None and recommender.task not in recommender.model.serves_histories:
+    name, scorer, number = recommender.name, recommender.scorer, recommender.users.find([user])
+    queries, doubts = request.queries(recommender)
+    notes += doubts
+    table = recommender.listing(as_ids([user]), top_lists(scorer, queries, k), titles=True)
+    unscored = ~scorer.can_score("item", recommender.items.find(table["item"]))
+    if table["fallback"][~unscored].any():
+        if history is not None and not scorer.serves_history:
             cause = "cannot use a new user's history"
         elif history is not None or scorer.can_score("user", number)[0]:
             cause = "knows nothing that goes with this history"
-        elif scorer.queries(number).disliked:
-            cause = f"knows only of items that user {who} rated low"
+        elif scorer.queries(number).excluded:
+            cause = f"knows only of items that user {user} rated low"
+        elif number[0] < 0 and not attribute:
+            cause = f"has not seen user {user}"
         else:
-            cause = f"has not seen user {who}" if number[0] < 0 else _why_not(recommender, "user")
+            cause = _why_not(recommender, "user")
         notes.append(f"{name} {cause}, {POPULAR}")
-    if strange.any():
+    if unscored.any():
         notes.append(f"{name} {_why_not(recommender, 'item')}, so it lists such items last.")
-    empty = "No candidate is left." if candidates else "This user has already seen every item."
+    empty = (
+        "No candidate is left."
+        if candidates or exclude
+        else "This user has already seen every item."
+    )
     _show(recommender, table, empty, notes)
 
 
@@ -133,7 +134,7 @@ def _noting_fallbacks() -> Iterator[list[str]]:
 def _why_not(recommender: "Recommender", role: Role) -> str:
     if role in recommender.features:
         return f"cannot score {role}s with no attribute that it knows"
-    if role in recommender.model.learns_from:
+    if role in recommender.model.traits.learns_from:
         return f"was trained without attributes of {role}s"
     return f"cannot score a new {role} from attributes"
 

@@ -7,21 +7,24 @@ import textwrap
 def models() -> None:
     """List each model's tasks, abilities and parameters."""
     from recolab.models import registry
+    from recolab.models.abilities import Forecasts
 
     for name in registry.MODELS:
         model = registry.model_class(name)
         print(f"{name}: {model.__doc__}")
-        served = " and ".join(task for task in model.configs if task in model.serves_histories)
+        served = " and ".join(
+            task for task in model.configs if task in model.traits.serves_histories
+        )
         abilities = {
-            "needs ratings, and ranks by predicted rating": model.needs_ratings,
-            "needs times or --order file": model.needs_order,
-            "needs --allow-seen, and then always runs": model.needs_seen,
-            "needs attributes": model.needs_attributes,
-            "serves new users and items from their attributes": bool(model.learns_from),
-            "takes context": "context" in model.learns_from,
-            "uses weights in ranking": model.uses_weights,
+            "needs ratings, and ranks by predicted rating": model.traits.needs_ratings,
+            "needs times or --order file": model.traits.needs_order,
+            "needs --allow-seen, and then always runs": model.traits.needs_seen,
+            "needs attributes": model.traits.needs_attributes,
+            "serves new users and items from their attributes": bool(model.traits.learns_from),
+            "takes context": "context" in model.traits.learns_from,
+            "uses weights in ranking": model.traits.uses_weights,
             f"serves a new user's history in {served}": bool(served),
-            "gives predictive intervals": model.forecasts,
+            "gives predictive intervals": issubclass(model, Forecasts),
         }
         lines = {"tasks": ", ".join(model.configs)}
         lines["notes"] = "; ".join(text for text, holds in abilities.items() if holds)

@@ -95,6 +95,10 @@ class Catalogue:
             self, ids=self.ids | {role: ids}, features=self.features.having(role, encoded)
         )
 
+    def with_ids(self, role: Role, ids: pd.Series) -> "Catalogue":
+        """Add the new ones among these ids, with no attributes."""
+        return self.extended(role, pd.DataFrame(index=pd.Index(ids.drop_duplicates())))
+
     def saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """As JSON and arrays."""
         features, arrays = self.features, dict[str, Array]()

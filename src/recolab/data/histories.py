@@ -1,14 +1,16 @@
 """Interactions as a model sees them: integers, grouped by user."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recolab.data.ids import IdMap
 from recolab.kernels.grouping import by_group
+from recolab.kernels.negatives import unseen_items
 from recolab.types import Array, Bools, Floats, Ints
 
 
@@ -26,9 +28,8 @@ class Histories:
     n_items: int
     weights: Floats | None = None
 
-    @classmethod
+    @staticmethod
     def group(
-        cls,
         users: Ints,
         items: Ints,
         ratings: Floats,
@@ -40,11 +41,11 @@ class Histories:
         order, offsets = by_group(np.array(users, np.int32), n_users)
         items, ratings = np.asarray(items, np.int32), np.asarray(ratings, np.float32)
         weights = None if weights is None else np.asarray(weights, np.float32).take(order)
-        return cls(offsets, items.take(order), ratings.take(order), n_items, weights)
+        return Histories(offsets, items.take(order), ratings.take(order), n_items, weights)
 
     @classmethod
     def of_pairs(cls, rows: pd.DataFrame, users: IdMap, items: IdMap) -> "Histories":
-        """Of the rows whose user and item are both in the maps, with no ratings."""
+        """Group the rows whose user and item are both in the maps. Their ratings are 0."""
         pairs = np.array([users.find(rows["user"]), items.find(rows["item"])])
         own, theirs = pairs[:, (pairs >= 0).all(axis=0)]
         return cls.group(own, theirs, np.zeros(len(own)), len(users), len(items))
@@ -62,9 +63,13 @@ class Histories:
         return cls(offsets, items, ratings, n_items, arrays.get(f"{prefix}weights"))
 
     def arrays(self, prefix: str = "") -> dict[str, Array]:
-        """As they are saved."""
+        """Return the arrays under the names that a saved model gives them."""
         names = ("offsets", "items", "ratings", "weights")
         return {prefix + n: array for n in names if (array := getattr(self, n)) is not None}
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Histories)}
 
     def __len__(self) -> int:
         return len(self.items)
@@ -84,7 +89,7 @@ class Histories:
 
     @property
     def sparse(self) -> tuple[Ints, Ints, Floats]:
-        """As the kernels take it."""
+        """The offsets, items and ratings, which is how the kernels take a sparse matrix."""
         return self.offsets, self.items, self.ratings
 
     @cached_property
@@ -126,16 +131,21 @@ class Histories:
         return Histories(offsets, self.items[rows], self.ratings[rows], self.n_items, weights)
 
     def where(self, kept: Bools) -> "Histories":
-        """With only these rows."""
+        """Keep only these rows."""
         offsets = np.concatenate([[0], np.cumsum(kept)])[self.offsets]
         weights = None if self.weights is None else self.weights[kept]
         return Histories(offsets, self.items[kept], self.ratings[kept], self.n_items, weights)
 
     def among(self, n_items: int) -> "Histories":
-        """In a catalogue of the first `n_items`."""
+        """Keep only the rows of the first `n_items` items."""
         if n_items == self.n_items:
             return self
         return replace(self.where(self.items < n_items), n_items=n_items)
+
+    def sample_unseen(self, users: Ints, count: int, rng: np.random.Generator) -> Ints:
+        """Sample `count` negatives for each user, or -1 for a user who has seen every item."""
+        seen, draws = self.distinct, rng.random((len(users), count))
+        return unseen_items(seen.offsets, seen.items, seen.n_items, users, draws)
 
     def windows(self, users: Ints, starts: Ints, width: int) -> Ints:
         """The items of `width` rows from each start; -1 where a row is not that user's."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -88,10 +89,17 @@ class IdMap:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def find(self, ids: pd.Series) -> Ints:
-        """The number of each id, or -1 for one that is not in the map."""
-        codes, keys = _distinct_keys(ids)
-        return self._keys.get_indexer(pd.Index(keys, dtype=object)).astype(np.int32)[codes]
+    def find(self, ids: pd.Series | list[Any]) -> Ints:
+        """Return the number of each id, or -1 for one that is not in the map."""
+        if isinstance(ids, list):  # for one request's few ids, pandas would triple its time
+            keys = (None if value is None else id_key(value) for value in ids)
+            return np.array([self._numbers.get(key, -1) for key in keys], np.int32)
+        codes, distinct = _distinct_keys(ids)
+        return self._keys.get_indexer(pd.Index(distinct, dtype=object)).astype(np.int32)[codes]
+
+    @cached_property
+    def _numbers(self) -> dict[str | None, int]:
+        return {key: number for number, key in enumerate(self._keys)}
 
     def spell(self, ids: pd.Series) -> pd.Series:
         """Known ids as they were first given, and the others as they are."""

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from recolab.data.clicks import with_negatives
 from recolab.data.dataset import Dataset
+from recolab.data.histories import Histories
 from recolab.data.ids import IdMap, id_keys
 from recolab.data.positives import with_labels
 from recolab.errors import InputError
 from recolab.types import Bools, Ints, Role, SplitName, Task
 
 HELD_OUT_FRACTION = 0.1
-NEWCOMERS: dict[str, Role] = {"new-users": "user", "new-items": "item"}
+COLD_SPLITS: dict[str, Role] = {"new-users": "user", "new-items": "item"}
 MOSTLY = 0.5
 # Of users. With fewer who have a basket each for training, validation and test, it is no default.
 FEWEST_WITH_THREE_BASKETS = 0.02
@@ -35,7 +35,7 @@ def has_baskets(dataset: Dataset) -> bool:
 
 
 def check_split(split: SplitName, dataset: Dataset) -> None:
-    if split not in ("random", "kfold", *NEWCOMERS) and not dataset.has_order:
+    if split not in ("random", "kfold", *COLD_SPLITS) and not dataset.has_order:
         raise InputError(
             f"The {split!r} split needs times, and this data has none. Name the column with "
             "--time-col, vouch for the file's order with --order file, or use --split random."
@@ -57,8 +57,8 @@ def hold_out(
     """
     if split == "kfold":  # within a fold, validation is cut at random
         split = "random"
-    if split in NEWCOMERS:
-        ids, numbers = IdMap.of(rows[NEWCOMERS[split]])
+    if split in COLD_SPLITS:
+        ids, numbers = IdMap.of(rows[COLD_SPLITS[split]])
         held = (rng.permutation(len(ids)) < max(round(fraction * len(ids)), 1))[numbers]
         return rows[~held], rows[held]
     by_basket = split == "last-basket" or (split != "last" and "basket" in rows)
@@ -117,6 +117,18 @@ def labelled(
             with_negatives(rows, chosen, items, dataset.negatives, rng) if drawn else rows
         )
     return filled
+
+
+def with_negatives(
+    rows: pd.DataFrame, chosen: pd.DataFrame, items: pd.Series, count: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Follow each row with `count` sampled negatives: `items` that its user lacks in `chosen`."""
+    users, pool = IdMap.of(rows["user"])[0], IdMap.of(items)[0]
+    seen = Histories.of_pairs(chosen, users, pool)
+    drawn = seen.sample_unseen(users.find(rows["user"]), count, rng)
+    sources, _ = np.nonzero(drawn >= 0)
+    negatives = rows.iloc[sources].assign(item=pool.ids[drawn[drawn >= 0]], label=np.int8(0))
+    return pd.concat([rows, negatives]).sort_index(kind="stable")
 
 
 def _baskets(rows: pd.DataFrame) -> Ints:

@@ -1,32 +1,34 @@
-"""A weighted sum of other models, with the weights learned on an inner hold-out of its own.
+"""An ensemble: a weighted sum of other models, with weights that are learned by stacking.
 
-    rating    a + Σ w_m ŷ_m,  by least squares with no weight below 0
-    ranking   Σ w_m z_m,  where z is a member's scores for one user, standardised over the items;
-              the weights, none below 0, make the held-out item likeliest under a softmax
+    rating    a + Σ w_m ŷ_m
+    ranking   Σ w_m z_m,  where z is a member's scores for one user, standardised over the items
 
-Each member trains twice: without the hold-out, which also chooses its epoch, and then on all rows.
-A member that knows nothing of a user or an item leaves its weight to the others.
+Each member trains twice: without a hold-out, which chooses its epoch and its weight, and then on
+all rows. A member that cannot score a user or an item leaves its weight to the others.
 """
 
 import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
-from recolab.data.catalogue import Features
-from recolab.data.encoding import Encoded
 from recolab.ensembles.member import Member
-from recolab.ensembles.stacking import HeldItems, HeldRatings, held_out
 from recolab.errors import InputError
-from recolab.models import registry
-from recolab.models.base import AnyModel, Model, OnEpoch, Shape
+from recolab.models import abilities, registry
+from recolab.models.abilities import Cost, Shape
+from recolab.models.base import Model, Traits
 from recolab.models.config import Config
+from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
-from recolab.types import ROLES, SIDES, Array, Bools, Floats, Ints, Role, Task
+from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role, Task
+
+if TYPE_CHECKING:
+    from recolab.training.trainer import Training
 
 LEAST_WEIGHT = 1e-4  # so that a member still answers where no other can
 USUAL_MEMBERS: dict[Task, tuple[str, ...]] = {
@@ -49,7 +51,7 @@ class BlendConfig(Config):
 
     @cached_property
     def member_configs(self) -> dict[str, Config]:
-        """Of those that do the task."""
+        """The config of each member that does the task."""
         able = (name for name in self.members if self.task in registry.model_class(name).configs)
         return {n: registry.configure(n, self.task, self.member_settings.get(n, {})) for n in able}
 
@@ -57,8 +59,8 @@ class BlendConfig(Config):
     def _members_can_be_blended(self) -> Self:
         if "blend" in self.members or "blend" in self.member_settings:
             raise ValueError("blend cannot be a member of itself.")
-        if strangers := sorted(set(self.member_settings) - {*self.member_configs, *self.members}):
-            raise ValueError(f"member_settings has {strangers[0]}, which is not in members.")
+        if unknown := sorted(set(self.member_settings) - {*self.member_configs, *self.members}):
+            raise ValueError(f"member_settings has {unknown[0]}, which is not in members.")
         return self
 
 
@@ -69,115 +71,101 @@ class BlendRankingConfig(BlendConfig):
 
 
 class Blend(Model[BlendConfig]):
-    """A weighted sum of other models."""
+    """An ensemble: a weighted sum of other models."""
 
     configs = {"rating": BlendConfig, "ranking": BlendRankingConfig}
+    traits = Traits(
+        uses_weights=True, uses_days=True, learns_from=SIDES, serves_histories=("rating", "ranking")
+    )
     learned = ("weights", "offset")
-    learns_from = SIDES
-    uses_weights = uses_days = draws_lots = True
-    serves_histories = ("rating", "ranking")
 
     @classmethod
-    def members(cls, config: BlendConfig) -> tuple[str, ...]:
-        return config.members
-
-    @classmethod
-    def feature_roles(cls, config: BlendConfig) -> tuple[Role, ...]:
-        taken = {role for kind, own in _kinds(config) for role in kind.feature_roles(own)}
-        return tuple(role for role in ROLES if role in taken)
+    def traits_with(cls, config: BlendConfig) -> Traits:
+        configs = config.member_configs.items()
+        own = [abilities.traits_of(registry.model_class(name), each) for name, each in configs]
+        return replace(
+            cls.traits,
+            learns_from=tuple(role for role in ROLES if any(role in t.learns_from for t in own)),
+            serves_histories=tuple(task for t in own for task in t.serves_histories),
+            members=config.members,
+        )
 
     @cached_property
-    def team(self) -> dict[str, Member]:
-        configs = self.config.member_configs
-        return {name: self._member(name, own) for name, own in configs.items() if self._takes(name)}
+    def members(self) -> dict[str, Member]:
+        configs = self.config.member_configs.items()
+        return {name: Member(name, own, self) for name, own in configs if self._suits(name)}
 
-    @property
-    def serves_history(self) -> bool:
-        return any(member.model.serves_history for member in self.team.values())
-
-    def uses_ids(self, role: Role) -> bool:
-        return any(member.model.uses_ids(role) for member in self.team.values())
-
-    def fit(self, on_epoch: OnEpoch | None = None) -> None:
-        configs = {name: member.model.config for name, member in self.team.items()}
-        epochs: dict[str, int | None] = dict.fromkeys(configs)
-        weights: Floats = np.zeros(len(configs))
-        self.offset: Floats = np.zeros(())
-        rng = np.random.default_rng([self.seed, 3])
-        if (held := held_out(self.data, self.task, self.has_order, rng)).any():
-            judge = (HeldRatings if self.task == "rating" else HeldItems)(self, held, rng)
-            trials = {name: self._member(name, own, ~held) for name, own in configs.items()}
-            epochs = {name: trial.fit_to(judge.merit) for name, trial in trials.items()}
-            weights, self.offset = judge.weights(list(trials.values()))
-        self.weights = np.maximum(weights, LEAST_WEIGHT) if weights.any() else _even(len(weights))
-        for name, member in self.team.items():
-            member.fit_for(epochs[name])
-
-    def _takes(self, name: str) -> bool:
-        """The usual members are those that suit the data. Any others are refused if they do not."""
-        has_ratings = not np.isnan(self.data.ratings).all()
-        facts = has_ratings, self.has_order, bool(self.features.roles)
+    def _suits(self, name: str) -> bool:
+        """A default member that does not suit the data is left out, and a named one is refused."""
+        data = self.data
+        facts = not np.isnan(data.ratings).all(), data.has_order, bool(data.features.roles)
         # The rule on seen items is not a model's to know. Without them, `repeat` is `popular`.
-        reason = registry.obstacle(name, self.task, *facts, allow_seen=True)
+        reason = registry.skip_reason(name, self.task, *facts, allow_seen=True)
         if reason and self.config.members != USUAL_MEMBERS[self.task]:
             raise InputError(f"{name} cannot be a member of this blend: {reason}.")
         return not reason
 
-    def _member(self, name: str, config: Config, kept: Bools | None = None) -> Member:
-        kind = registry.model_class(name)
-        data = self.data if kept is None else self.data.where(kept)
-        if not kind.uses_weights:
-            data = replace(data, weights=None)
-        model = kind(config, self.task, data, self.seed)
-        model.weighting, model.skipped, model.days = self.weighting, self.skipped, self.days
-        model.has_context, model.has_order = self.has_context, self.has_order
-        model.features = features = self.features.only(kind.feature_roles(config))
-        if kept is not None:
-            model.days = self.days[kept]
-            if features.encoders["context"]:
-                context: Encoded = features.tables["context"].take(np.flatnonzero(kept))
-                model.features = features.having("context", context)
-        return Member(model)
+    def uses_ids(self, role: Role) -> bool:
+        return any(abilities.uses_ids(member.model, role) for member in self.members.values())
 
-    def with_features(self, features: Features) -> Self:
-        blend = super().with_features(features)
-        blend.team = {name: member.with_features(features) for name, member in self.team.items()}
-        return blend
+    def fit(self) -> None:
+        """With nothing to hold out, the members run all their epochs and weigh the same."""
+        self.weigh(np.zeros(len(self.members)))
+        for member in self.members.values():
+            member.model.fit()
 
-    def score_items(self, queries: Queries) -> Floats:
-        return self._mixed([m.items(queries)[:, : self.n_items] for m in self.team.values()])
+    def fit_members(self, training: "Training", rows: pd.DataFrame) -> None:
+        from recolab.ensembles.stacking import stack  # which a served blend does not need
+
+        if (held := training.hold_out(rows)) is None:
+            self.fit()
+            return
+        epochs, weights, offset = stack(training, held)
+        self.weigh(weights, offset)
+        for name, member in self.members.items():
+            fit_with(member.model, training.until(epochs[name]))
+
+    def weigh(self, weights: Floats, offset: float = 0) -> None:
+        even = np.full(len(weights), 1 / len(weights))
+        self.weights = np.maximum(weights, LEAST_WEIGHT) if weights.any() else even
+        self.offset = np.array(offset, float)
+
+    def score(self, queries: Queries) -> Floats:
+        n_items = self.data.n_scored_items
+        return self._mixed([m.block(queries)[:, :n_items] for m in self.members.values()])
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task == "ranking":
-            return super().score_pairs(queries, rows, items)
-        return self._mixed([member.pairs(queries, rows, items) for member in self.team.values()])
+            return abilities.pairs_from_blocks(self, queries, rows, items)
+        return self._mixed([member.pairs(queries, rows, items) for member in self.members.values()])
 
-    def _mixed(self, opinions: list[Floats]) -> Floats:
-        """NaN is a member's having none."""
-        total, voiced = np.zeros((2, *opinions[0].shape), np.float32)
-        for weight, opinion in zip(self.weights.tolist(), opinions, strict=True):
-            has_one = ~np.isnan(opinion)
-            total += weight * np.where(has_one, opinion, 0)
-            voiced += weight * has_one
-        total *= float(self.weights.sum()) / np.maximum(voiced, LEAST_WEIGHT)
+    def _mixed(self, scores: list[Floats]) -> Floats:
+        """Add up the members' scores. A member returns NaN for what it cannot score."""
+        total, present = np.zeros((2, *scores[0].shape), np.float32)
+        for weight, own in zip(self.weights.tolist(), scores, strict=True):
+            has_one = ~np.isnan(own)
+            total += weight * np.where(has_one, own, 0)
+            present += weight * has_one
+        total *= float(self.weights.sum()) / np.maximum(present, LEAST_WEIGHT)
         if self.task == "ranking":
             return np.asarray(total)
-        return np.where(voiced > 0, total + float(self.offset), np.float32(self.scale.mean))
+        return np.where(present > 0, total + float(self.offset), np.float32(self.data.scale.mean))
 
     def similarities(self, items: Ints) -> Floats | None:
-        """For each item, those of the weightiest member that has any."""
-        members, scores = list(self.team.values()), None
+        """Each item takes the similarities of the heaviest member that has any for it."""
+        members, scores = list(self.members.values()), None
         for member in (members[at] for at in np.argsort(self.weights)):
             rows = np.flatnonzero(member.scorer.can_score("item", items))
-            if (alike := member.model.similarities(items[rows])) is not None:
-                scores = np.full((len(items), self.n_items), -np.inf) if scores is None else scores
+            if (alike := abilities.similarities(member.model, items[rows])) is not None:
+                if scores is None:
+                    scores = np.full((len(items), self.data.n_scored_items), -np.inf)
                 scores[rows] = -np.inf
                 scores[rows, : alike.shape[1]] = alike
         return scores
 
     def arrays(self) -> dict[str, Array]:
-        """With the members' whole settings, so that a later default cannot change a saved one."""
-        models = {name: member.model for name, member in self.team.items()}
+        """The members' whole settings are saved too, so that a later default cannot change them."""
+        models = {name: member.model for name, member in self.members.items()}
         settings = {name: model.config.model_dump(mode="json") for name, model in models.items()}
         learned = {
             f"{n}/{key}": a for n, model in models.items() for key, a in model.arrays().items()
@@ -186,30 +174,20 @@ class Blend(Model[BlendConfig]):
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         super().restore(arrays)
-        self.team = {}
+        self.members = {}
         for name, settings in json.loads(str(arrays["members"])).items():
-            self.team[name] = self._member(name, registry.configure(name, self.task, settings))
+            self.members[name] = Member(name, registry.configure(name, self.task, settings), self)
             own = {k.partition("/")[2]: a for k, a in arrays.items() if k.startswith(f"{name}/")}
-            self.team[name].model.restore(own)
+            self.members[name].model.restore(own)
 
     @classmethod
-    def obstacle(cls, config: BlendConfig, shape: Shape) -> str | None:
+    def cost(cls, config: BlendConfig, task: Task, shape: Shape) -> Cost:
         if unable := [name for name in config.members if name not in config.member_configs]:
-            return f"its member {unable[0]} does not do {config.task}"
-        reasons = (kind.obstacle(own, shape) for kind, own in _kinds(config))
-        found = (
-            (name, why) for name, why in zip(config.member_configs, reasons, strict=True) if why
-        )
-        return next((f"of its member {name}, {why}" for name, why in found), None)
-
-    @classmethod
-    def estimate_seconds(cls, config: BlendConfig, task: Task, shape: Shape) -> float:
-        return 2 * sum(kind.estimate_seconds(own, task, shape) for kind, own in _kinds(config))
-
-
-def _kinds(config: BlendConfig) -> list[tuple[type[AnyModel], Config]]:
-    return [(registry.model_class(name), own) for name, own in config.member_configs.items()]
-
-
-def _even(count: int) -> Floats:
-    return np.full(count, 1 / count)
+            return Cost(skip_reason=f"its member {unable[0]} does not do {task}")
+        seconds = 0.0
+        for name, own in config.member_configs.items():
+            cost = abilities.cost_of(registry.model_class(name), own, task, shape)
+            if cost.skip_reason:
+                return Cost(skip_reason=f"of its member {name}, {cost.skip_reason}")
+            seconds += 2 * cost.seconds
+        return Cost(seconds)

@@ -1,1 +1,1 @@
-"""Training and judging models through the contract alone."""
+"""Scoring lists and predictions against held-out rows. Nothing here sees a model."""

@@ -8,7 +8,7 @@ import pandas as pd
 from recolab.metrics.estimate import Estimate
 
 
-def tallies(estimates: dict[str, Estimate], ids: pd.Index, seed: int) -> pd.DataFrame:
+def per_user_table(estimates: dict[str, Estimate], ids: pd.Index, seed: int) -> pd.DataFrame:
     """`ids` has the users that the estimates number, and `seed` is the model's."""
     tables = (
         pd.DataFrame({"user": ids[e.users], "total": e.totals, "count": e.counts}).assign(

@@ -9,49 +9,50 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.histories import Histories
+from recolab.data.ids import IdMap
 from recolab.metrics.estimate import Estimate
 from recolab.types import Array, Bools, Ints
 
 THIRDS = (1 / 3, 2 / 3)
 
 
-def by_history(trained: Ints, asking: Ints) -> dict[str, Bools]:
-    """Users with no rows, and each third of the others. Both arrays count a user's rows."""
-    return _bands(asking, np.quantile(trained[trained > 0], THIRDS, method="lower"), trained.max())
+class Counts:
+    """Each user's number of training rows, and each item's audience: its number of users."""
 
+    def __init__(self, rows: pd.DataFrame) -> None:
+        (self.users, users), (self.items, items) = IdMap.of(rows["user"]), IdMap.of(rows["item"])
+        data = Histories.group(users, items, np.zeros(len(rows)), len(self.users), len(self.items))
+        self.by_user, self.by_item = data.lengths, data.by_item.lengths
+        # The tail, the middle and the head each have a third of the training pairs.
+        self.cuts = np.quantile(self.by_item, THIRDS, weights=self.by_item, method="inverted_cdf")
 
-def by_popularity(trained: Ints, wanted: Ints) -> dict[str, Bools]:
-    """Items with no users, and the tail, the middle and the head, which each have a third of the
-    training pairs. Both arrays count an item's users.
-    """
-    return _bands(wanted, _popularity_cuts(trained), trained.max())
+    def lengths(self, users: pd.Series) -> Ints:
+        return np.append(self.by_user, 0)[self.users.find(users)]
 
+    def audiences(self, items: pd.Series) -> Ints:
+        return np.append(self.by_item, 0)[self.items.find(items)]
 
-def head(audiences: Ints) -> Bools:
-    """Which items are in the highest band."""
-    lowest = min(_popularity_cuts(audiences)[-1] + 1, audiences.max())
-    return np.asarray(audiences >= lowest)
+    def head_share(self, audiences: Ints) -> float:
+        """Return the share of these audiences that are in the most popular band."""
+        lowest = min(self.cuts[-1] + 1, self.by_item.max())
+        return float((audiences >= lowest).sum() / max(len(audiences), 1))
 
 
 def table(
-    data: Histories, users: Ints, items: Ints, measure: Callable[[Bools], dict[str, Estimate]]
+    counts: Counts, rows: pd.DataFrame, measure: Callable[[Bools], dict[str, Estimate]]
 ) -> pd.DataFrame:
-    """The figures of each band of some held-out pairs, in which -1 is not in training."""
-    audiences = data.by_item.lengths
+    """Return the metrics in each band of the held-out rows. Cold users and items are band 0."""
+    thirds = np.quantile(counts.by_user, THIRDS, method="lower")
     bands = {
-        "history": by_history(data.lengths, np.append(data.lengths, 0)[users]),
-        "popularity": by_popularity(audiences, np.append(audiences, 0)[items]),
+        "history": _bands(counts.lengths(rows["user"]), thirds, counts.by_user.max()),
+        "popularity": _bands(counts.audiences(rows["item"]), counts.cuts, counts.by_item.max()),
     }
-    measured = ((by, band, measure(rows)) for by in bands for band, rows in bands[by].items())
+    measured = ((by, band, measure(own)) for by in bands for band, own in bands[by].items())
     return pd.DataFrame(
         {"by": by, "band": band, "users": len(next(iter(estimates.values())).users)}
         | {name: estimate.value for name, estimate in estimates.items()}
         for by, band, estimates in measured
     )
-
-
-def _popularity_cuts(audiences: Ints) -> Array:
-    return np.quantile(audiences, THIRDS, weights=audiences, method="inverted_cdf")
 
 
 def _bands(counts: Ints, cuts: Array, most: int) -> dict[str, Bools]:

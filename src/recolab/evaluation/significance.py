@@ -8,7 +8,7 @@ import numpy as np
 
 from recolab.metrics.difference import LEVEL, Difference, difference, holm
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
 from recolab.types import Task
 
 CHOSEN, BETTER, LEVEL_WITH, WORSE = "chosen", "better", "no clear difference", "worse"
@@ -21,14 +21,14 @@ SEED_SHARES: dict[Task, float] = {"rating": 0.02, "ranking": 0.15, "click": 0.02
 def lead(own: Estimate, other: Estimate, metric: str) -> Difference:
     """Above 0 is better, whichever way the metric runs."""
     found = difference(own, other)
-    return found if merit(metric, 1) > 0 else -found
+    return found if signed_score(metric, 1) > 0 else -found
 
 
 def columns(name: str, found: Difference) -> dict[str, float]:
     return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
 
 
-def standings(
+def significance_tests(
     estimates: list[Estimate], metric: str, close: Collection[int] = ()
 ) -> list[dict[str, Any]]:
     """Return the leaderboard's columns for each model. The chosen one is first.
@@ -56,7 +56,7 @@ def close_calls(estimates: list[Estimate], metric: str, task: Task) -> list[int]
     least = SEED_SHARES[task] * abs(estimates[0].value)
     return [
         place
-        for place, row in enumerate(standings(estimates, metric))
+        for place, row in enumerate(significance_tests(estimates, metric))
         if row["standing"] in (BETTER, WORSE)
         and abs(row["lead"]) < max(least, SEED_HALF_WIDTHS * (row["lead_high"] - row["lead"]))
     ]

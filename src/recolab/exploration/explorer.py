@@ -11,8 +11,9 @@ from recolab.data.request_features import Context
 from recolab.errors import InputError
 from recolab.exploration.estimation.tables import header_rank
 from recolab.exploration.policies import registry
-from recolab.exploration.policies.base import Outcome, Turn, check_length
-from recolab.recommender import Ids, Recommender
+from recolab.exploration.policies.base import Feedback, Turn, check_length
+from recolab.ranking.request import ItemSets, Request
+from recolab.recommender import Ids, Recommender, warn
 
 
 class Explorer:
@@ -27,7 +28,7 @@ class Explorer:
         self._policy = registry.around(model, name, settings)
         self._rng = np.random.default_rng(seed)
         self._visitors: dict[str, int] = {}  # so that strangers are told apart too
-        self._awaited: list[Outcome] = []
+        self._awaited: list[Feedback] = []
         self._n_slates = 0
 
     def __repr__(self) -> str:
@@ -37,24 +38,25 @@ class Explorer:
         self,
         users: Ids,
         k: int = 10,
-        candidates: Ids | None = None,
+        candidates: ItemSets | None = None,
         *,
         context: Context | None = None,
     ) -> pd.DataFrame:
         """A slate for each user: slate, user, position (from 1), item and propensity."""
         check_length(k)
         model, asking = self.model, as_ids(users)
-        encoded = model.context({} if context is None else context, len(asking))
-        queries = model.scorer.queries(model.users.find(asking), encoded)
-        allowed = None if candidates is None else model.among(as_ids(candidates))
+        queries, notes = Request(asking, context=context, candidates=candidates).queries(model)
+        warn(notes)
         keys = id_keys(asking)
         visitors = np.array([self._visitors.setdefault(key, len(self._visitors)) for key in keys])
         slates, chances = np.empty((len(asking), k), np.int32), np.empty((len(asking), k))
         for rows, block in queries.blocks():
-            turn, _ = Turn.of(model.scorer, visitors[rows], block, allowed)
+            turn, _ = Turn.of(model.scorer, visitors[rows], block)
             slates[rows], chances[rows] = self._policy.choose(turn, k, self._rng)
         if self._policy.learns and len(slates):
-            self._awaited.append(Outcome(visitors, slates, np.zeros_like(slates, bool), np.ones(k)))
+            self._awaited.append(
+                Feedback(visitors, slates, np.zeros_like(slates, bool), np.ones(k))
+            )
         askers, places = np.nonzero(slates >= 0)
         first, self._n_slates = self._n_slates + 1, self._n_slates + len(slates)
         return pd.DataFrame(

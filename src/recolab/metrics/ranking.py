@@ -26,17 +26,6 @@ def accuracy(hits: Bools, n_relevant: Ints, k: int) -> dict[str, Floats]:
     }
 
 
-def coverage(lists: Ints, n_items: int) -> float:
-    """The share of the catalogue that is in at least one list."""
-    return len(np.unique(lists[lists >= 0])) / n_items
-
-
-def novelty(lists: Ints, audience: Floats) -> float:
-    """The mean of -log2 of the share of users who have met a listed item, in bits."""
-    listed = lists[lists >= 0]
-    return float(-np.log2(audience[listed]).mean()) if len(listed) else 0.0
-
-
-def head_share(items: Ints, head: Bools) -> float:
-    """The share of these items that are among the best known. -1 is not."""
-    return float(head[items[items >= 0]].sum() / max(len(items), 1))
+def novelty(shares: Floats) -> float:
+    """Return the mean of -log2 of the share of users who have each listed item, in bits."""
+    return float(-np.log2(shares).mean()) if len(shares) else 0.0

@@ -31,6 +31,6 @@ def deciding_metric(task: Task, wanted: str | None = None, k: int = DEFAULT_K) -
     return at(name, k) if task == "ranking" else name
 
 
-def merit(metric: str, value: float) -> float:
-    """A number that is higher for a better value."""
+def signed_score(metric: str, value: float) -> float:
+    """Return the value with the sign that makes higher better."""
     return -value if metric in (*ERRORS, "log_loss") else value

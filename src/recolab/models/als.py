@@ -16,10 +16,14 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
-from recolab.models.base import IterativeModel
+from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
-from recolab.models.factors import FactorModel, Side, side_scores
+from recolab.models.factors import FactorModel, Factors, side_scores
+from recolab.models.iterative import IterativeModel
 from recolab.models.ridge import regress
+from recolab.models.scaling import (
+    penalty_per_row,
+)
 from recolab.types import Floats
 
 NOISE_MULTIPLE = 0.48
@@ -48,34 +52,34 @@ class ALS(FactorModel[A], IterativeModel[A]):
     """Matrix factorisation with biases, by alternating least squares."""
 
     configs = {"rating": ALSConfig, "ranking": ALSConfig}
-    needs_ratings = True
+    traits = Traits(needs_ratings=True, serves_histories=("rating", "ranking"))
 
     @property
     def penalty(self) -> float:
-        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE)
+        return penalty_per_row(self.config.regularization, NOISE_MULTIPLE, self.data)
 
     def train(self) -> Iterator[float]:
         cells, by_item, width = self.data.distinct, self.data.by_item, self.config.n_factors
         rng = np.random.default_rng(self.seed)
-        self.users = Side.random(cells.n_users, width, INITIAL_SPREAD, rng)
-        self.items = Side.zeros(cells.n_items, width)
+        self.users = Factors.random(cells.n_users, width, INITIAL_SPREAD, rng)
+        self.items = Factors.zeros(cells.n_items, width)
         for _ in range(self.config.planned_epochs):
             self.items = self.step(by_item, self.items, self.users, by_item)
             self.users = self.step(cells, self.users, self.items, cells)
             yield self.squared_error()
 
-    def fold_in(self, cells: Histories) -> Side:
-        start = Side.zeros(cells.n_users, self.config.n_factors)
+    def fold_in(self, cells: Histories) -> Factors:
+        start = Factors.zeros(cells.n_users, self.config.n_factors)
         return self.step(cells, start, self.items, self.data.distinct)
 
     def step(
         self,
         cells: Histories,
-        own: Side,
-        others: Side,
+        own: Factors,
+        others: Factors,
         peers: Histories,
         noise: Floats | None = None,
-    ) -> Side:
+    ) -> Factors:
         """`own` improved on these cells. `peers` are the training cells of the same side."""
         config, power = self.config, self.config.frequency_scaling
         ridges = self.penalty * len(peers) * cells.lengths**power / (peers.lengths**power).sum()
@@ -92,12 +96,12 @@ class ALS(FactorModel[A], IterativeModel[A]):
         )
 
     def working_targets(
-        self, cells: Histories, own: Side, others: Side
+        self, cells: Histories, own: Factors, others: Factors
     ) -> tuple[Floats, Floats | float]:
         """What a step regresses on, and with what weights."""
-        return self.scale.standardise(cells.ratings), 1
+        return self.data.scale.standardise(cells.ratings), 1
 
     def squared_error(self) -> float:
         cells = self.data.distinct
         means = self.output(side_scores(self.users, self.items, cells.users, cells.items))
-        return float(np.mean(np.square((cells.ratings - means) / self.scale.spread)))
+        return float(np.mean(np.square((cells.ratings - means) / self.data.scale.spread)))

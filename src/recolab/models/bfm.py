@@ -20,10 +20,11 @@ from pydantic import Field
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
-from recolab.models.base import IterativeModel
+from recolab.models.base import Traits
 from recolab.models.config import EpochConfig, Span
-from recolab.models.factors import FactorModel, Side, side_scores
+from recolab.models.factors import FactorModel, Factors, side_scores
 from recolab.models.gibbs import Effects, Explained, as_side, design
+from recolab.models.iterative import IterativeModel
 from recolab.models.queries import Queries
 from recolab.models.ridge import regress
 from recolab.models.windows import Draw, Windows, burn_in, side_by_side
@@ -44,14 +45,18 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
     """Bayesian factorisation that also learns from who rated what, the day, and attributes."""
 
     configs = {"rating": BFMConfig, "ranking": BFMConfig}
-    needs_ratings = True
-    uses_days = True
-    learns_from = SIDES
+    traits = Traits(
+        needs_ratings=True,
+        uses_days=True,
+        learns_from=SIDES,
+        serves_histories=("rating", "ranking"),
+    )
     derived = ("catalogue",)
 
     def train(self) -> Iterator[float]:
         # A visit is one user's day. Each is a (user, day) pair, and they are sorted.
-        pairs = np.column_stack([self.data.users, self.days])
+        times = np.zeros(len(self.data), int) if self.data.times is None else self.data.times
+        pairs = np.column_stack([self.data.users, times.astype("datetime64[D]").astype(np.int64)])
         self.visits, of_rows = np.unique(pairs, axis=0, return_inverse=True)
         for sweep, (draw, loss) in zip(
             range(self.config.planned_epochs), self._chain(of_rows), strict=False
@@ -65,7 +70,7 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
     def _chain(self, visits: Ints) -> Iterator[tuple[Draw, float]]:
         """Each sweep's draw, and its mean squared error. `visits` has each row's."""
         data, width, rng = self.data, self.config.n_factors, np.random.default_rng(self.seed)
-        ratings, precision = self.scale.standardise(data.ratings), 1.0
+        ratings, precision = self.data.scale.standardise(data.ratings), 1.0
         # Which of each field's vectors a visit takes.
         members = {"user": self.visits[:, 0]}
         if len(self.known_days) > 1:
@@ -110,11 +115,11 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
 
     def _field_sizes(self, role: Role) -> list[int]:
         others = self.data.n_items if role == "user" else self.data.n_users
-        return [others, *(field.n_codes for field in self.features.encoders[role].fields)]
+        return [others, *(field.n_codes for field in self.data.features.encoders[role].fields)]
 
     def _design(self, role: Role, cells: Histories) -> Histories:
-        attributes = self.features.tables[role].take(np.arange(cells.n_users))
-        return design(cells, attributes, self.features.encoders[role].n_codes)
+        attributes = self.data.features.tables[role].take(np.arange(cells.n_users))
+        return design(cells, attributes, self.data.features.encoders[role].n_codes)
 
     @cached_property
     def means(self) -> Draw:
@@ -124,25 +129,25 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
         return kept | {"shares": windows.shares}
 
     @cached_property
-    def catalogue(self) -> Side:
+    def catalogue(self) -> Factors:
         return self._joined(self._item_vectors, weighted=False)
 
     @property
     def _item_vectors(self) -> Floats:
-        new = np.arange(self.data.n_items, self.n_items)
+        new = np.arange(self.data.n_items, self.data.n_scored_items)
         unrated = Histories.empty(len(new), self.data.n_users)
-        expected = self._expected("item", unrated, self.features.tables["item"].take(new))
+        expected = self._expected("item", unrated, self.data.features.tables["item"].take(new))
         return np.concatenate([self.means["item"], expected], axis=1)
 
     def _expected(self, role: Role, cells: Histories, attributes: Encoded) -> Floats:
         """In each window, the vectors that these rows and attributes lead one to expect."""
         from scipy.sparse import csr_array
 
-        inputs = design(cells, attributes, self.features.encoders[role].n_codes)
+        inputs = design(cells, attributes, self.data.features.encoders[role].n_codes)
         matrix = csr_array(inputs.sparse[::-1], shape=(inputs.n_users, inputs.n_items))
         return np.array([matrix @ table for table in self.means[f"{role}_features"]])
 
-    def asking(self, queries: Queries) -> Side:
+    def asking(self, queries: Queries) -> Factors:
         vectors = self.means["user"][:, queries.users]
         if "day" in self.means:
             vectors += self._on_their_days(queries)
@@ -165,7 +170,7 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
         )
 
     def _folded(self, cells: Histories, attributes: Encoded) -> Floats:
-        width, ratings = self.config.n_factors, self.scale.standardise(cells.ratings)
+        width, ratings = self.config.n_factors, self.data.scale.standardise(cells.ratings)
         vectors = self._expected("user", cells.among(self.data.n_items), attributes)
         for own, offered, precision in zip(
             vectors, self._item_vectors, self.means["user_precision"], strict=True
@@ -180,12 +185,12 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
             own[:, width] += rest.bias
         return vectors
 
-    def fold_in(self, cells: Histories) -> Side:
+    def fold_in(self, cells: Histories) -> Factors:
         return self._joined(self._folded(cells, Encoded.blank(cells.n_users)), weighted=True)
 
-    def _joined(self, vectors: Floats, weighted: bool) -> Side:
+    def _joined(self, vectors: Floats, weighted: bool) -> Factors:
         width = self.config.n_factors
-        windows = [Side(table, table[:, width]) for table in vectors]
+        windows = [Factors(table, table[:, width]) for table in vectors]
         return side_by_side(windows, self.means["shares"], width, weighted)
 
     def arrays(self) -> dict[str, Array]:

@@ -11,7 +11,8 @@ from pydantic import Field
 
 from recolab.data.histories import Histories
 from recolab.kernels.products import residual_sums
-from recolab.models.base import Model, OnEpoch
+from recolab.models.abilities import block_from_pairs
+from recolab.models.base import Model, Traits
 from recolab.models.config import Config, Span
 from recolab.models.queries import Queries
 from recolab.types import Floats, Ints
@@ -30,9 +31,9 @@ class Bias(Model[BiasConfig]):
 
     configs = {"rating": BiasConfig, "ranking": BiasConfig}
     learned = ("item_bias",)
-    needs_ratings = True
+    traits = Traits(needs_ratings=True, stochastic=False)
 
-    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+    def fit(self) -> None:
         cells, by_item = self.data.distinct, self.data.by_item
         user_bias = np.zeros(cells.n_users, np.float32)
         for _ in range(SWEEPS):
@@ -44,13 +45,16 @@ class Bias(Model[BiasConfig]):
         return self._damped_means(cells, self.item_bias)
 
     def _damped_means(self, cells: Histories, others: Floats) -> Floats:
-        totals = residual_sums(cells.sparse, others) - self.scale.mean * cells.lengths
+        totals = residual_sums(cells.sparse, others) - self.data.scale.mean * cells.lengths
         weights = np.maximum(cells.lengths, 1) + self.config.regularization
         return (totals / weights).astype(np.float32)
 
     def expected(self, user_bias: Floats, items: Ints) -> Floats:
         item_bias: Floats = np.where(items >= 0, self.item_bias[items], 0)
-        return self.scale.mean + user_bias + item_bias
+        return self.data.scale.mean + user_bias + item_bias
+
+    def score(self, queries: Queries) -> Floats:
+        return block_from_pairs(self, queries)
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         return self.expected(self.fold_in(queries.histories.distinct)[rows], items)

@@ -19,9 +19,11 @@ from recolab.data.histories import Histories
 from recolab.kernels.least_squares import gram_of
 from recolab.kernels.products import block_scores
 from recolab.kernels.simd import padded
-from recolab.models.base import Forecast, IterativeModel
+from recolab.models.abilities import Forecast
+from recolab.models.base import Traits
 from recolab.models.config import EpochConfig, Span
-from recolab.models.factors import FactorModel, Side, side_scores
+from recolab.models.factors import FactorModel, Factors, side_scores
+from recolab.models.iterative import IterativeModel
 from recolab.models.likelihoods import Gaussian
 from recolab.models.queries import Queries
 from recolab.models.ridge import Prior, regress
@@ -56,8 +58,7 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
 
     configs = {"rating": BPMFConfig, "ranking": BPMFConfig}
     learned = (*VARIANCES, "noise", "shares", "prior_means", "prior_precisions")
-    needs_ratings = True
-    forecasts = has_posterior = True
+    traits = Traits(needs_ratings=True, serves_histories=("rating", "ranking"))
     derived = ("users", "items", "shares")
 
     def train(self) -> Iterator[float]:
@@ -68,7 +69,7 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
                 self._windows = Windows()
                 self._moments = np.zeros((2, len(cells)), np.float32)
             self._windows.add(draw)
-            users, items = (Side(draw[f"{r}_factors"], draw[f"{r}_bias"]) for r in SIDES)
+            users, items = (Factors(draw[f"{r}_factors"], draw[f"{r}_bias"]) for r in SIDES)
             scores = side_scores(users, items, cells.users, self._probes)
             self._moments[0] += scores
             self._moments[1] += np.square(scores, out=scores)
@@ -78,14 +79,14 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
         """Each sweep's draw, and its mean squared error."""
         cells, by_item, width = self.data.distinct, self.data.by_item, self.config.n_factors
         rng, precision = np.random.default_rng(self.seed), 1.0
-        ratings, item_ratings = (self.scale.standardise(c.ratings) for c in (cells, by_item))
+        ratings, item_ratings = (self.data.scale.standardise(c.ratings) for c in (cells, by_item))
         users, items = (
-            Side.random(c.n_users, width, INITIAL_SPREAD, rng) for c in (cells, by_item)
+            Factors.random(c.n_users, width, INITIAL_SPREAD, rng) for c in (cells, by_item)
         )
 
         def redraw(
-            cells: Histories, ratings: Floats, own: Side, others: Side
-        ) -> tuple[Side, Prior]:
+            cells: Histories, ratings: Floats, own: Factors, others: Factors
+        ) -> tuple[Factors, Prior]:
             prior = draw_prior(np.column_stack([own.factors[:, :width], own.bias]), rng)
             noise = rng.standard_normal((cells.n_users, width + 1), np.float32)
             return regress(
@@ -107,15 +108,15 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
         return self._windows.shares
 
     @cached_property
-    def users(self) -> Side:  # type: ignore[override]
+    def users(self) -> Factors:  # type: ignore[override]
         return self._mean("user")
 
     @cached_property
-    def items(self) -> Side:  # type: ignore[override]
+    def items(self) -> Factors:  # type: ignore[override]
         return self._mean("item")
 
-    def _mean(self, role: Role) -> Side:
-        means = map(Side, *(self._windows.means(f"{role}_{part}") for part in Side._fields))
+    def _mean(self, role: Role) -> Factors:
+        means = map(Factors, *(self._windows.means(f"{role}_{part}") for part in Factors._fields))
         return side_by_side(list(means), self.shares, self.config.n_factors, role == "user")
 
     def finish(self) -> None:
@@ -136,7 +137,7 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
     def forecast(self, users: Ints, items: Ints) -> Forecast:
         variances = self.user_variance[users] + self.item_variance[items]
         scores = side_scores(self.users, self.items, users, items)
-        return Gaussian(self.data.ratings, self.scale).forecast(scores, variances)
+        return Gaussian(self.data.ratings, self.data.scale).forecast(scores, variances)
 
     def draw_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
         """A user is drawn as in one more sweep. An item adds the variance that it had in them."""
@@ -149,17 +150,17 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
         doubts = np.sqrt(np.maximum(self.item_variance[items] - self.noise / 2, 0))
         return self.output(scores + doubts * rng.standard_normal(scores.shape, np.float32))
 
-    def fold_in(self, cells: Histories) -> Side:
+    def fold_in(self, cells: Histories) -> Factors:
         windows = [self._solved(cells, window) for window in range(len(self.shares))]
         return side_by_side(windows, self.shares, self.config.n_factors, weighted=True)
 
-    def _solved(self, cells: Histories, window: int, noise: Floats | None = None) -> Side:
+    def _solved(self, cells: Histories, window: int, noise: Floats | None = None) -> Factors:
         prior = self.prior_means[window], self.prior_precisions[window]
-        ratings, items = self.scale.standardise(cells.ratings), self._items_in(window)
+        ratings, items = self.data.scale.standardise(cells.ratings), self._items_in(window)
         return regress(cells, ratings, items, self.config.n_factors, prior=prior, noise=noise)
 
-    def _items_in(self, window: int) -> Side:
-        return Side(self.items.factors[:, window * self.config.n_factors :], self.items.bias)
+    def _items_in(self, window: int) -> Factors:
+        return Factors(self.items.factors[:, window * self.config.n_factors :], self.items.bias)
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         # Some saved models lack the noise. Half of it is the floor of each variance.

@@ -18,9 +18,13 @@ from recolab.data.histories import Histories
 from recolab.kernels.bpr import draw_negatives, fit_users, triples_epoch
 from recolab.kernels.negatives import unseen_items
 from recolab.kernels.sgd import group_of, shuffled_blocks
-from recolab.models.base import IterativeModel
+from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
-from recolab.models.factors import FactorModel, Side
+from recolab.models.factors import FactorModel, Factors
+from recolab.models.iterative import IterativeModel
+from recolab.models.scaling import (
+    penalty_per_row,
+)
 from recolab.types import Floats
 
 NOISE_MULTIPLE = {"log": 0.05, "hinge": 0.15}
@@ -51,10 +55,13 @@ class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):
     """Pairwise ranking, with the log or the hinge loss."""
 
     configs = {"ranking": BPRConfig}
+    traits = Traits(serves_histories=("ranking",))
 
     @property
     def penalty(self) -> float:
-        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.config.loss])
+        return penalty_per_row(
+            self.config.regularization, NOISE_MULTIPLE[self.config.loss], self.data
+        )
 
     @property
     def margin(self) -> float:
@@ -63,8 +70,8 @@ class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):
 
     def train(self) -> Iterator[float]:
         config, cells, rng = self.config, self.data.distinct, np.random.default_rng(self.seed)
-        self.users = Side.random(cells.n_users, config.n_factors, INITIAL_SPREAD, rng)
-        self.items = Side.random(cells.n_items, config.n_factors, INITIAL_SPREAD, rng)
+        self.users = Factors.random(cells.n_users, config.n_factors, INITIAL_SPREAD, rng)
+        self.items = Factors.random(cells.n_items, config.n_factors, INITIAL_SPREAD, rng)
         n_workers = MOST_WORKERS
         while n_workers > 1 and n_workers * ITEMS_FOR_A_WORKER > cells.n_items:
             n_workers //= 2
@@ -79,7 +86,7 @@ class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):
             -(-np.arange(n + 1) * count // n)
             for count, n in ((cells.n_users, n_workers), (cells.n_items, n_groups))
         ]
-        skipped = self.skipped.distinct
+        skipped = (self.data.skipped or Histories.empty(cells.n_users, cells.n_items)).distinct
         for epoch in range(config.planned_epochs):
             draw_negatives(
                 cells.offsets,
@@ -107,19 +114,19 @@ class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):
                 np.float32(self.margin),
             )
 
-    def fold_in(self, cells: Histories) -> Side:
+    def fold_in(self, cells: Histories) -> Factors:
         return fold_in_pairwise(cells, self.items, self.penalty, self.margin)
 
 
 def fold_in_pairwise(
-    cells: Histories, items: Side, penalty: float, margin: float = 0, usual: Floats | None = None
-) -> Side:
+    cells: Histories, items: Factors, penalty: float, margin: float = 0, usual: Floats | None = None
+) -> Factors:
     """The penalty pulls each user's factors towards `usual`, or else 0."""
     # Everyone gets the same draws, so that a list does not depend on who else is asking.
     draws = np.tile(np.random.default_rng(0).random(FOLD_IN_STEPS), (cells.n_users, 1))
     everyone = np.arange(cells.n_users, dtype=np.int32)
     negatives = unseen_items(cells.offsets, cells.items, cells.n_items, everyone, draws)
-    users = Side.zeros(cells.n_users, items.factors.shape[1])
+    users = Factors.zeros(cells.n_users, items.factors.shape[1])
     if usual is not None:
         users.factors[:] = usual
     settings = np.array([FOLD_IN_RATE, penalty, margin], np.float32)

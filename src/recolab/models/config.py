@@ -8,6 +8,9 @@ from pydantic import Field
 
 from recolab.schema import Schema
 
+LARGEST_SEED = 2**32 - 1
+MOST_VALIDATION_USERS = 5000  # so that scoring after every epoch stays quick
+
 
 @dataclass(frozen=True)
 class Span:

@@ -19,10 +19,10 @@ from scipy.sparse import csr_array
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
-from recolab.models.base import Model, OnEpoch
+from recolab.models.base import Model, Traits
 from recolab.models.config import Config, Span
 from recolab.models.queries import Queries
-from recolab.types import Array, Floats, Ints, Role
+from recolab.types import SIDES, Array, Floats, Ints, Role
 
 MOST_FEATURES = 3000  # the commonest of each side
 
@@ -57,37 +57,38 @@ class Content(Model[ContentConfig]):
     """Ridge regression on the attributes of items and users."""
 
     configs = {"ranking": ContentConfig}
-    needs_attributes = True
-    learns_from = ("user", "item")
-    serves_histories = ("ranking",)
-    derived = ("_catalogue",)
+    traits = Traits(
+        needs_attributes=True, learns_from=SIDES, serves_histories=("ranking",), stochastic=False
+    )
 
-    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+    def fit(self) -> None:
         self.ridges = {
             role: Ridge.fit(
                 self._trained(role),
-                self.features.encoders[role].n_codes,
+                self.data.features.encoders[role].n_codes,
                 self.config.regularization,
             )
-            for role in self.learns_from
+            for role in SIDES
         }
 
     def uses_ids(self, role: Role) -> bool:
-        return bool(self.features.encoders["item"]) == (role == "user")
+        return bool(self.data.features.encoders["item"]) == (role == "user")
 
-    def score_items(self, queries: Queries) -> Floats:
-        if not self.features.encoders["item"]:
+    def score(self, queries: Queries) -> Floats:
+        if not self.data.features.encoders["item"]:
             return self._predicted_rows(queries.attributes)
         scores = self._fitted(_ones(queries.histories.distinct))
         if len(new := np.flatnonzero(queries.histories.lengths == 0)):
             rows = self._predicted_rows(queries.attributes.take(new))
-            scores[new] = self._fitted(np.pad(rows, ((0, 0), (0, self.n_items - rows.shape[1]))))
+            scores[new] = self._fitted(
+                np.pad(rows, ((0, 0), (0, self.data.n_scored_items - rows.shape[1])))
+            )
             scores[new, : self.data.n_items] = rows
         return scores
 
     def similarities(self, items: Ints) -> Floats | None:
         """The cosine of the items' features."""
-        if not self.features.encoders["item"]:
+        if not self.data.features.encoders["item"]:
             return None
         lengths = np.sqrt(np.maximum(self._catalogue.power(2).sum(axis=1), 1e-9))
         products = (self._catalogue[items] @ self._catalogue.T).toarray()
@@ -109,7 +110,7 @@ class Content(Model[ContentConfig]):
 
     @cached_property
     def _catalogue(self) -> csr_array:
-        return _design(self.features.tables["item"], self.ridges["item"].columns)
+        return _design(self.data.features.tables["item"], self.ridges["item"].columns)
 
     @cached_property
     def _audiences(self) -> tuple[csr_array, Floats]:
@@ -119,7 +120,7 @@ class Content(Model[ContentConfig]):
 
     def _trained(self, role: Role) -> Encoded:
         count = self.data.n_users if role == "user" else self.data.n_items
-        return self.features.tables[role].take(np.arange(count))
+        return self.data.features.tables[role].take(np.arange(count))
 
     def arrays(self) -> dict[str, Array]:
         parts = ((role, vars(ridge)) for role, ridge in self.ridges.items())
@@ -128,7 +129,7 @@ class Content(Model[ContentConfig]):
     def restore(self, arrays: Mapping[str, Array]) -> None:
         self.ridges = {
             role: Ridge(*(arrays[f"{role}_{name}"] for name in Ridge.__annotations__))
-            for role in self.learns_from
+            for role in SIDES
         }
 
 

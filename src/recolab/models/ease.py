@@ -14,9 +14,13 @@ from recolab.errors import TrainingError
 from recolab.kernels.item_pairs import co_occurrences, inverse_to_weights
 from recolab.kernels.products import sum_rows
 from recolab.memory import free_bytes
-from recolab.models.base import Model, OnEpoch, Shape
+from recolab.models.abilities import Cost, Shape
+from recolab.models.base import Model, Traits
 from recolab.models.config import Around, Config
 from recolab.models.queries import Queries
+from recolab.models.scaling import (
+    noise_level,
+)
 from recolab.types import Floats, Ints, Task
 
 NOISE_MULTIPLE = 0.7
@@ -35,19 +39,20 @@ class EASE(Model[EASEConfig]):
 
     configs = {"ranking": EASEConfig}
     learned = ("weights",)
-    uses_weights = True
-    serves_histories = ("ranking",)
+    traits = Traits(uses_weights=True, serves_histories=("ranking",), stochastic=False)
 
     @property
     def penalty(self) -> float:
         """By default, a multiple of the largest eigenvalue that XᵀX would have from noise alone."""
-        return self.config.regularization or NOISE_MULTIPLE * self.noise_level() ** 2
+        return self.config.regularization or NOISE_MULTIPLE * noise_level(self.data) ** 2
 
-    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+    def fit(self) -> None:
         from scipy.linalg.lapack import spotrf, spotri
 
         cells, by_item = self.data.distinct, self.data.by_item
-        gram = co_occurrences(*((c.offsets, c.items, self.strengths(c)) for c in (by_item, cells)))
+        gram = co_occurrences(
+            *((c.offsets, c.items, self.data.strengths(c)) for c in (by_item, cells))
+        )
         gram.flat[:: len(gram) + 1] += self.penalty
         # LAPACK sees the transpose, and works in place: there is only ever one such matrix.
         factor, failed = spotrf(gram.T, overwrite_a=True, clean=False)
@@ -56,28 +61,22 @@ class EASE(Model[EASEConfig]):
         self.weights = spotri(factor, overwrite_c=True)[0].T
         inverse_to_weights(self.weights)
 
-    def score_items(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Floats:
         cells = queries.histories.distinct
-        return sum_rows((cells.offsets, cells.items, self.strengths(cells)), self.weights)
+        return sum_rows((cells.offsets, cells.items, self.data.strengths(cells)), self.weights)
 
     def similarities(self, items: Ints) -> Floats:
         return np.array(self.weights[items])
 
     @classmethod
-    def obstacle(cls, config: EASEConfig, shape: Shape) -> str | None:
-        needed, free = cls.estimate_bytes(config, shape) / 1e9, free_bytes() / 1e9
+    def cost(cls, config: EASEConfig, task: Task, shape: Shape) -> Cost:
+        cost = Cost(shape.n_items**3 / FLOPS, 4 * shape.n_items**2)
+        needed, free = cost.bytes / 1e9, free_bytes() / 1e9
         if needed <= (config.max_gigabytes or free):
-            return None
+            return cost
         size = f"{needed:,.1f}" if needed > 1 else f"{needed:.2g}"
         limit = f"only {free:,.1f} GB is free"
         if config.max_gigabytes:
             limit = f"max_gigabytes is {config.max_gigabytes:g}"
-        return f"it needs {size} GB for {shape.n_items:,} items, and {limit}; ials needs far less"
-
-    @classmethod
-    def estimate_seconds(cls, config: EASEConfig, task: Task, shape: Shape) -> float:
-        return shape.n_items**3 / FLOPS
-
-    @classmethod
-    def estimate_bytes(cls, config: EASEConfig, shape: Shape) -> float:
-        return 4 * shape.n_items**2
+        reason = f"it needs {size} GB for {shape.n_items:,} items, and {limit}; ials needs far less"
+        return Cost(skip_reason=reason)

@@ -12,62 +12,66 @@ from recolab.kernels.simd import padded
 from recolab.models.base import Model
 from recolab.models.config import Config
 from recolab.models.queries import Queries
+from recolab.models.scaling import (
+    output,
+)
 from recolab.types import Array, Floats, Ints
 
 C = TypeVar("C", bound=Config)
 
 
-class Side(NamedTuple):
+class Factors(NamedTuple):
     """The users' parameters, or the items'. The factors are `padded`."""
 
     factors: Floats
     bias: Floats
 
     @classmethod
-    def random(cls, count: int, width: int, spread: float, rng: np.random.Generator) -> "Side":
+    def random(cls, count: int, width: int, spread: float, rng: np.random.Generator) -> "Factors":
         factors = padded(spread * rng.standard_normal((count, width), np.float32))
         return cls(factors, np.zeros(count, np.float32))
 
     @classmethod
-    def zeros(cls, count: int, width: int) -> "Side":
+    def zeros(cls, count: int, width: int) -> "Factors":
         return cls.unbiased(np.zeros((count, width), np.float32))
 
     @classmethod
-    def unbiased(cls, factors: Floats) -> "Side":
+    def unbiased(cls, factors: Floats) -> "Factors":
         return cls(padded(factors), np.zeros(len(factors), np.float32))
 
-    def take(self, rows: Ints) -> "Side":
-        return Side(self.factors[rows], self.bias[rows])
+    def take(self, rows: Ints) -> "Factors":
+        return Factors(self.factors[rows], self.bias[rows])
 
 
-def side_scores(own: Side, others: Side, rows: Ints, columns: Ints) -> Floats:
+def side_scores(own: Factors, others: Factors, rows: Ints, columns: Ints) -> Floats:
     return pair_scores(*own, *others, np.asarray(rows, np.int32), np.asarray(columns, np.int32))
 
 
 class FactorModel(Model[C]):
     """Set `users` and `items` in training, and write `fold_in`."""
 
-    serves_histories = ("rating", "ranking")
-    queries_at_once = 128  # each block reads all the items' factors
-    users: Side
-    items: Side
+    users: Factors
+    items: Factors
 
     @abstractmethod
-    def fold_in(self, cells: Histories) -> Side:
+    def fold_in(self, cells: Histories) -> Factors:
         """The parameters of users with these distinct cells, with the items held still."""
 
     @property
-    def catalogue(self) -> Side:
+    def catalogue(self) -> Factors:
         """Every item that it scores."""
         return self.items
 
-    def score_items(self, queries: Queries) -> Floats:
+    def output(self, scores: Floats) -> Floats:
+        return output(self, scores)
+
+    def score(self, queries: Queries) -> Floats:
         return self.output(block_scores(*self.asking(queries), *self.catalogue))
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         return self.output(side_scores(self.asking(queries), self.catalogue, rows, items))
 
-    def asking(self, queries: Queries) -> Side:
+    def asking(self, queries: Queries) -> Factors:
         users = self.users.take(queries.users)
         if len(rows := self.with_new_history(queries)):
             users.factors[rows], users.bias[rows] = self.fold_in(
@@ -97,6 +101,6 @@ class FactorModel(Model[C]):
     def restore(self, arrays: Mapping[str, Array]) -> None:
         super().restore(arrays)
         self.users, self.items = (
-            Side(padded(arrays[f"{role}_factors"]), arrays[f"{role}_bias"])
+            Factors(padded(arrays[f"{role}_factors"]), arrays[f"{role}_bias"])
             for role in ("user", "item")
         )

@@ -23,13 +23,17 @@ from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.kernels import fm
 from recolab.kernels.simd import padded
+from recolab.models.base import Traits
 from recolab.models.bpr import fold_in_pairwise
 from recolab.models.config import Around, Span
-from recolab.models.factors import FactorModel, Side, side_scores
+from recolab.models.factors import FactorModel, Factors, side_scores
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.queries import Queries
 from recolab.models.ridge import regress
-from recolab.types import SIDES, Array, Floats, Ints, Role
+from recolab.models.scaling import (
+    intercept,
+)
+from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role
 
 LOSSES = {"squared": fm.SQUARED, "logistic": fm.LOGISTIC, "pairwise": fm.PAIRWISE}
 NOISE_MULTIPLE = {"squared": 0.35, "logistic": 0.07, "pairwise": 0.05, "click": 0.14}
@@ -73,22 +77,25 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
     """Every pair of features interacts through their factors."""
 
     configs = {"rating": FMRatingConfig, "ranking": FMRankingConfig, "click": FMClickConfig}
+    traits = Traits(learns_from=ROLES, serves_histories=("rating", "ranking"))
     derived = ("catalogue",)
-    codes: dict[Role, Side]  # the parameters of each role's features; `users` and `items` are ids'
+    codes: dict[
+        Role, Factors
+    ]  # the parameters of each role's features; `users` and `items` are ids'
 
     @property
     def penalty(self) -> float:
         multiple = NOISE_MULTIPLE["click" if self.task == "click" else self.config.loss]
-        return self.penalty_per_row(self.config.regularization, multiple)
+        return self.penalty_for(self.config.regularization, multiple)
 
     def train(self) -> Iterator[float]:
         config, rows, rng = self.config, self.rows, np.random.default_rng(self.seed)
         *ends, total = self._ends
-        everything = Side.random(total, config.n_factors, INITIAL_SPREAD, rng)
-        self.users, self.items, *codes = map(Side, *(np.split(a, ends) for a in everything))
-        self.codes = dict(zip(self.features.roles, codes, strict=True))
+        everything = Factors.random(total, config.n_factors, INITIAL_SPREAD, rng)
+        self.users, self.items, *codes = map(Factors, *(np.split(a, ends) for a in everything))
+        self.codes = dict(zip(self.data.features.roles, codes, strict=True))
         rates, penalties = self._rates_and_penalties()
-        n_slots = 2 + sum(table.n_slots for table in self.features.tables.values())
+        n_slots = 2 + sum(table.n_slots for table in self.data.features.tables.values())
         at_once = max(SLOTS_AT_ONCE // n_slots // fm.BATCH, 1) * fm.BATCH
         for epoch in range(config.planned_epochs):
             rate = config.learning_rate * (1 - epoch / config.planned_epochs)
@@ -101,21 +108,21 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
                     everything.factors,
                     (rate * rates).astype(np.float32),
                     penalties,
-                    float(self.intercept),
+                    float(intercept(self)),
                 )
             yield loss / len(rows)
 
     @property
     def _ends(self) -> list[int]:
         """In the one numbering of features: of the users' ids, the items', and each role's."""
-        sizes = (self.features.encoders[role].n_codes for role in self.features.roles)
+        sizes = (self.data.features.encoders[role].n_codes for role in self.data.features.roles)
         return list(accumulate([self.data.n_users, self.data.n_items, *sizes]))
 
     def _rates_and_penalties(self) -> tuple[Floats, Floats]:
         """Of each feature, for one use."""
         rows = self.rows
         id_uses = np.concatenate([rows.lengths, np.bincount(rows.items)])
-        costs = [self.feature_costs(r, self.task == "ranking") for r in self.features.roles]
+        costs = [self.feature_costs(r, self.task == "ranking") for r in self.data.features.roles]
         uses, paid = map(np.concatenate, zip((id_uses, id_uses), *costs, strict=True))
         # A batch's steps all start from the same scores, so a common feature would overshoot.
         rates = 1 / (1 + uses * min(1, fm.BATCH / len(rows)) / MOST_STEPS_AT_ONCE)
@@ -129,11 +136,11 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         rows = self.rows
         users, items = rows.users[numbers], rows.items[numbers]
         if self.task == "rating":
-            targets = self.scale.standardise(rows.ratings[numbers])
+            targets = self.data.scale.standardise(rows.ratings[numbers])
         elif self.task == "click":
             targets = 2 * rows.ratings[numbers] - 1
         else:
-            pairs = np.column_stack([items, self.rivals(numbers, 1, rng)])
+            pairs = np.column_stack([items, self.negatives(numbers, 1, rng)])
             drawn = pairs[:, 1] >= 0
             numbers, users = numbers[drawn].repeat(2), users[drawn].repeat(2)
             items = pairs[drawn].ravel()
@@ -147,49 +154,53 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
                 shown[:, column] = (rng.random(len(users) // together) >= share).repeat(together)
         codes, values = [np.column_stack([users, rows.n_users + items])], [shown]
         places = {"user": users, "item": items, "context": numbers}
-        for role, first in zip(self.features.roles, self._ends[1:], strict=False):
-            table = self.features.tables[role]
+        for role, first in zip(self.data.features.roles, self._ends[1:], strict=False):
+            table = self.data.features.tables[role]
             codes.append(first + table.codes.take(places[role], axis=0))
             values.append(table.values.take(places[role], axis=0))
         return np.hstack(codes), np.hstack(values), targets
 
     @cached_property
-    def catalogue(self) -> Side:
+    def catalogue(self) -> Factors:
         if "item" not in self.codes:
             return self.items
-        numbers = np.arange(self.n_items)
+        numbers = np.arange(self.data.n_scored_items)
         own = self._ids("item", self.items, np.where(numbers < self.data.n_items, numbers, -1))
-        return self._with(own, "item", self.features.tables["item"])
+        return self._with(own, "item", self.data.features.tables["item"])
 
-    def asking(self, queries: Queries) -> Side:
+    def asking(self, queries: Queries) -> Factors:
         users = self._with(self._ids("user", self.users, queries.users), "user", queries.attributes)
         rows = self.with_new_history(queries)
         if self.task != "click" and self.uses_ids("user") and len(rows):
             new = queries.take(rows)
-            usual = self._with(Side.zeros(len(new), self.config.n_factors), "user", new.attributes)
+            usual = self._with(
+                Factors.zeros(len(new), self.config.n_factors), "user", new.attributes
+            )
             users.factors[rows], users.bias[rows] = self.fold_in(new.histories.distinct, usual)
         return self._with(users, "context", queries.context)
 
-    def fold_in(self, cells: Histories, usual: Side | None = None) -> Side:
+    def fold_in(self, cells: Histories, usual: Factors | None = None) -> Factors:
         """`usual` is what the users' attributes lead one to expect."""
-        usual = usual or Side.zeros(cells.n_users, self.config.n_factors)
+        usual = usual or Factors.zeros(cells.n_users, self.config.n_factors)
         if self.task == "ranking":  # a user is in both rows, and so pays twice
             return fold_in_pairwise(cells, self.catalogue, 2 * self.penalty, usual=usual.factors)
         expected = side_scores(usual, self.catalogue, cells.users, cells.items)
-        rest = self.scale.standardise(cells.ratings) - expected + self.catalogue.bias[cells.items]
+        rest = (
+            self.data.scale.standardise(cells.ratings) - expected + self.catalogue.bias[cells.items]
+        )
         ridges = self.penalty * cells.lengths
         own = regress(cells, rest, self.catalogue, self.config.n_factors, ridges=ridges)
-        return Side(usual.factors + own.factors, usual.bias + own.bias)
+        return Factors(usual.factors + own.factors, usual.bias + own.bias)
 
-    def _ids(self, role: Role, parameters: Side, numbers: Ints) -> Side:
+    def _ids(self, role: Role, parameters: Factors, numbers: Ints) -> Factors:
         return _scaled(parameters.take(numbers), (numbers >= 0) & self.uses_ids(role))
 
-    def _with(self, side: Side, role: Role, features: Encoded) -> Side:
+    def _with(self, side: Factors, role: Role, features: Encoded) -> Factors:
         """Each row's group of features, grown by these."""
         for codes, values in zip(features.codes.T, features.values.T, strict=True):
             more = _scaled(self.codes[role].take(codes), values)
             crosses = np.vecdot(side.factors, more.factors)
-            side = Side(side.factors + more.factors, side.bias + more.bias + crosses)
+            side = Factors(side.factors + more.factors, side.bias + more.bias + crosses)
         return side
 
     def arrays(self) -> dict[str, Array]:
@@ -202,10 +213,10 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
     def restore(self, arrays: Mapping[str, Array]) -> None:
         super().restore(arrays)
         self.codes = {
-            role: Side(padded(arrays[f"{role}_feature_factors"]), arrays[f"{role}_feature_bias"])
-            for role in self.features.roles
+            role: Factors(padded(arrays[f"{role}_feature_factors"]), arrays[f"{role}_feature_bias"])
+            for role in self.data.features.roles
         }
 
 
-def _scaled(side: Side, values: Array) -> Side:
-    return Side(side.factors * values[:, None], side.bias * values)
+def _scaled(side: Factors, values: Array) -> Factors:
+    return Factors(side.factors * values[:, None], side.bias * values)

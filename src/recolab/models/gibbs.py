@@ -10,7 +10,7 @@ from recolab.data.histories import Histories
 from recolab.kernels.grouping import by_group
 from recolab.kernels.regression import redraw_coefficients
 from recolab.kernels.simd import padded
-from recolab.models.factors import Side, side_scores
+from recolab.models.factors import Factors, side_scores
 from recolab.models.ridge import regress
 from recolab.types import Array, Floats, Ints
 
@@ -20,8 +20,8 @@ INITIAL_SPREAD = 0.1
 PRIOR_VECTORS, PRIOR_SQUARES = 4, 0.05
 
 
-def as_side(vectors: Floats, width: int) -> Side:
-    return Side(padded(vectors[:, :width]), np.array(vectors[:, width], np.float32))
+def as_side(vectors: Floats, width: int) -> Factors:
+    return Factors(padded(vectors[:, :width]), np.array(vectors[:, width], np.float32))
 
 
 def draw_precision(vectors: Floats, rng: np.random.Generator) -> Floats:

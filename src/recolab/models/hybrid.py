@@ -1,18 +1,25 @@
 """What the models that learn from both ids and features share."""
 
 import math
+from dataclasses import replace
 from typing import Literal, TypeVar
 
 import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
-from recolab.models.base import IterativeModel
+from recolab.models.base import Traits
 from recolab.models.config import EpochConfig
+from recolab.models.iterative import IterativeModel
+from recolab.models.scaling import (
+    noise_penalty,
+)
 from recolab.types import ROLES, Floats, Ints, Role
 
 HEAVIEST_PRIOR = 30
-OWN_RIVALS = 0.8  # the share of negatives that are the user's own items, if every row is a repeat
+OWN_NEGATIVES = (
+    0.8  # the share of negatives that are the user's own items, if every row is a repeat
+)
 
 
 class HybridConfig(EpochConfig):
@@ -26,31 +33,34 @@ H = TypeVar("H", bound=HybridConfig)
 
 
 class HybridModel(IterativeModel[H]):
-    learns_from = ROLES
+    traits = Traits(learns_from=ROLES)
 
     @classmethod
-    def feature_roles(cls, config: H) -> tuple[Role, ...]:
-        return () if config.inputs == "ids" else cls.learns_from
+    def traits_with(cls, config: H) -> Traits:
+        return replace(cls.traits, learns_from=()) if config.inputs == "ids" else cls.traits
 
     @property
     def rows(self) -> Histories:
         """What it learns from. A pair comes once, unless its rows differ by label or context."""
-        return self.data if self.task == "click" or self.has_context else self.data.distinct
+        return self.data if self.task == "click" or self.data.has_context else self.data.distinct
 
-    def noise_penalty(self) -> float:
-        """Labels are less noisy the rarer one of them is, and a pair pays once however often it
-        comes.
+    def penalty_for(self, regularization: float | None, noise_multiple: float) -> float:
+        """Return the penalty per row, which by default follows the noise in the data.
+
+        Labels are less noisy the rarer one of them is. A pair pays once, however often it comes.
         """
-        noise = (
-            2 * math.sqrt(self.click_rate * (1 - self.click_rate)) if self.task == "click" else 1
-        )
-        return noise * super().noise_penalty() * len(self.data.distinct) / len(self.rows)
+        if regularization is not None:
+            return regularization
+        data, noise = self.data, 1.0
+        if self.task == "click":
+            noise = 2 * math.sqrt(data.click_rate * (1 - data.click_rate))
+        return noise_multiple * (noise * noise_penalty(data) * len(data.distinct) / len(self.rows))
 
     def count(self, role: Role) -> int:
         """Of the users or items that are in training, or of the contexts."""
         return {"user": self.data.n_users, "item": self.data.n_items}.get(role, len(self.rows))
 
-    def rivals(self, numbers: Ints, count: int, rng: np.random.Generator) -> Ints:
+    def negatives(self, numbers: Ints, count: int, rng: np.random.Generator) -> Ints:
         """Negatives for these rows.
 
         Where people return to their items, the context tells which of them is wanted now. Only
@@ -58,8 +68,8 @@ class HybridModel(IterativeModel[H]):
         """
         rows, cells = self.rows, self.data.distinct
         users = rows.users[numbers]
-        unseen = self.negatives(users, count, rng)
-        if not (share := OWN_RIVALS * (1 - len(cells) / len(rows))):
+        unseen = self.data.sample_unseen(users, count, rng)
+        if not (share := OWN_NEGATIVES * (1 - len(cells) / len(rows))):
             return unseen
         places = rng.integers(cells.offsets[users], cells.offsets[users + 1], (count, len(users)))
         own = cells.items[places.T]
@@ -69,7 +79,7 @@ class HybridModel(IterativeModel[H]):
     def hidden_share(self, role: Role) -> float:
         """Of this side's ids, in training. With all of them hidden, scoring has none either."""
         share = 1 if self.config.inputs == "features" else self.config.id_dropout
-        return share if self.features.encoders[role] else 0
+        return share if self.data.features.encoders[role] else 0
 
     def uses_ids(self, role: Role) -> bool:
         return self.hidden_share(role) < 1
@@ -84,10 +94,10 @@ class HybridModel(IterativeModel[H]):
         if role != "context":
             times = np.bincount(rows.users if role == "user" else rows.items).astype(float)
             times += n_negatives * len(rows) / count * (role == "item")
-        table = self.features.tables[role].take(np.arange(count))
+        table = self.data.features.tables[role].take(np.arange(count))
         squares = np.square(table.values) * times[:, None]
         uses = np.bincount(
-            table.codes.ravel(), squares.ravel(), self.features.encoders[role].n_codes
+            table.codes.ravel(), squares.ravel(), self.data.features.encoders[role].n_codes
         )
         typical = times.sum() / (rows.n_items if role == "item" else rows.n_users)
         if (prior := self.config.feature_prior) is None:

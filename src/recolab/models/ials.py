@@ -17,10 +17,14 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.least_squares import gram_of
-from recolab.models.base import IterativeModel
+from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
-from recolab.models.factors import FactorModel, Side
+from recolab.models.factors import FactorModel, Factors
+from recolab.models.iterative import IterativeModel
 from recolab.models.ridge import regress
+from recolab.models.scaling import (
+    noise_level,
+)
 from recolab.types import Floats
 
 NOISE_MULTIPLE = 0.45
@@ -47,18 +51,18 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
     """Weighted least squares over all cells, for implicit feedback."""
 
     configs = {"ranking": IALSConfig}
-    uses_weights = True
+    traits = Traits(uses_weights=True, serves_histories=("ranking",))
 
     def train(self) -> Iterator[float]:
         config, cells, rng = self.config, self.data.distinct, np.random.default_rng(self.seed)
         spread = INITIAL_SPREAD / config.n_factors**0.5
-        self.users = Side.random(cells.n_users, config.n_factors, spread, rng)
-        self.items = Side.random(cells.n_items, config.n_factors, spread, rng)
+        self.users = Factors.random(cells.n_users, config.n_factors, spread, rng)
+        self.items = Factors.random(cells.n_items, config.n_factors, spread, rng)
         for _ in range(config.planned_epochs):
             self._improve(self.data.by_item, self.items, self.users)
             yield 1 + self._improve(cells, self.users, self.items) / len(cells)
 
-    def fold_in(self, cells: Histories) -> Side:
+    def fold_in(self, cells: Histories) -> Factors:
         width = self.config.n_factors
         precision = np.pad(self._gram(self.items)[:width, :width], (0, 1))
         return regress(
@@ -66,17 +70,17 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
             np.ones(len(cells), np.float32),
             self.items,
             width,
-            weights=self.strengths(cells),
+            weights=self.data.strengths(cells),
             ridges=self._ridges(cells),
             prior=(np.zeros(width + 1), precision),
             biases=False,
         )
 
-    def _improve(self, cells: Histories, own: Side, others: Side) -> float:
+    def _improve(self, cells: Histories, own: Factors, others: Factors) -> float:
         losses = improve_rows(
             cells.offsets,
             cells.items,
-            self.strengths(cells),
+            self.data.strengths(cells),
             others.factors,
             self._gram(others),
             self._ridges(cells),
@@ -85,7 +89,7 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
         )
         return float(losses.sum())
 
-    def _gram(self, side: Side) -> Floats:
+    def _gram(self, side: Factors) -> Floats:
         gram: Floats = gram_of(side.factors)
         gram *= self.config.unobserved_weight
         return gram
@@ -104,5 +108,7 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
         root = math.sqrt(cells.n_users * cells.n_items)
         typical_weight = len(cells) / root + config.unobserved_weight * root
         return (
-            NOISE_MULTIPLE * self.noise_level() / math.pow(typical_weight, config.frequency_scaling)
+            NOISE_MULTIPLE
+            * noise_level(self.data)
+            / math.pow(typical_weight, config.frequency_scaling)
         )

@@ -22,7 +22,8 @@ from recolab.data.histories import Histories
 from recolab.kernels.grouping import by_group
 from recolab.kernels.neighbours import nearest, weighted_averages
 from recolab.kernels.products import sparse_product
-from recolab.models.base import Model, OnEpoch
+from recolab.models.abilities import block_from_pairs, pairs_from_blocks
+from recolab.models.base import Model, Traits
 from recolab.models.bias import Bias, BiasConfig
 from recolab.models.config import Choice, Config, Search, Span
 from recolab.models.queries import Queries
@@ -59,8 +60,7 @@ class KNNRatingConfig(KNNConfig):
 
 class Neighbourhood(Model[KNNConfig]):
     configs = {"rating": KNNRatingConfig, "ranking": KNNConfig}
-    uses_weights = True
-    serves_histories = ("rating", "ranking")
+    traits = Traits(uses_weights=True, serves_histories=("rating", "ranking"), stochastic=False)
 
     @cached_property
     def baseline(self) -> Bias:
@@ -71,7 +71,7 @@ class Neighbourhood(Model[KNNConfig]):
     def values(self, cells: Histories) -> Histories:
         """What is compared and averaged: residuals, or in ranking the weights."""
         if self.task == "ranking":
-            return replace(cells, ratings=self.strengths(cells))
+            return replace(cells, ratings=self.data.strengths(cells))
         expected = self.baseline.expected(self.baseline.fold_in(cells)[cells.users], cells.items)
         return replace(cells, ratings=cells.ratings - expected)
 
@@ -140,7 +140,7 @@ class Neighbourhood(Model[KNNConfig]):
 class UserKNN(Neighbourhood):
     """What the most similar users rated, or chose."""
 
-    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+    def fit(self) -> None:
         """The training rows are the whole model."""
 
     @cached_property
@@ -151,14 +151,14 @@ class UserKNN(Neighbourhood):
         own = self.values(queries.histories.distinct)
         return self.neighbours(own, queries.users, self.by_item, self._norms)
 
-    def score_items(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Floats:
         if self.task == "rating":
-            return super().score_items(queries)
+            return block_from_pairs(self, queries)
         return self.sums(self._neighbours(queries), self.by_user)
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task == "ranking":
-            return super().score_pairs(queries, rows, items)
+            return pairs_from_blocks(self, queries, rows, items)
         residuals = self.averages(self._neighbours(queries), rows, self.by_item, items)
         return self.baseline.score_pairs(queries, rows, items) + residuals
 
@@ -169,7 +169,7 @@ class ItemKNN(Neighbourhood):
     configs = {"rating": KNNRatingConfig, "ranking": ItemRankingConfig}
     learned = ("offsets", "others", "weights")
 
-    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+    def fit(self) -> None:
         items = np.arange(self.data.n_items)
         graph = self.neighbours(self.by_item, items, self.by_user, _norms(self.by_item))
         self.offsets, self.others, self.weights = graph.sparse
@@ -178,15 +178,15 @@ class ItemKNN(Neighbourhood):
     def graph(self) -> Histories:
         return Histories(self.offsets, self.others, self.weights, self.data.n_items)
 
-    def score_items(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Floats:
         if self.task == "rating":
-            return super().score_items(queries)
+            return block_from_pairs(self, queries)
         own = self.values(queries.histories.distinct)
         return self.sums(own, self.graph.by_item)
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task == "ranking":
-            return super().score_pairs(queries, rows, items)
+            return pairs_from_blocks(self, queries, rows, items)
         residuals = self.averages(self.graph, items, self.values(queries.histories.distinct), rows)
         return self.baseline.score_pairs(queries, rows, items) + residuals
 

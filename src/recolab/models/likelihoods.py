@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from recolab.data.training_data import RatingScale
 from recolab.errors import InputError
-from recolab.models.base import Forecast, RatingScale
+from recolab.models.abilities import Forecast
 from recolab.types import Floats
 
 LARGEST_EXPONENT = 30

@@ -12,6 +12,7 @@ rather than with a longer step, which could overshoot.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
 
@@ -19,11 +20,16 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
+from recolab.data.training_data import RatingScale
 from recolab.kernels.sgd import GROUPS, group_of, sgd_epoch, shuffled_blocks
-from recolab.models.base import IterativeModel, RatingScale
+from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
-from recolab.models.factors import FactorModel, Side
+from recolab.models.factors import FactorModel, Factors
+from recolab.models.iterative import IterativeModel
 from recolab.models.ridge import regress
+from recolab.models.scaling import (
+    penalty_per_row,
+)
 from recolab.types import Floats, Ints
 
 NOISE_MULTIPLE = 0.34
@@ -50,28 +56,31 @@ class MatrixFactorisation(FactorModel[MFConfig], IterativeModel[MFConfig]):
     """Matrix factorisation with biases, by SGD."""
 
     configs = {"rating": MFConfig, "ranking": MFConfig}
-    needs_ratings = True
+    traits = Traits(needs_ratings=True, serves_histories=("rating", "ranking"))
 
     @classmethod
-    def weighs_by_propensity(cls, config: MFConfig) -> bool:
-        return config.propensity_weights
+    def traits_with(cls, config: MFConfig) -> Traits:
+        return replace(cls.traits, uses_propensities=config.propensity_weights)
 
     @property
     def penalty(self) -> float:
-        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE)
+        return penalty_per_row(self.config.regularization, NOISE_MULTIPLE, self.data)
 
     @cached_property
     def scale(self) -> RatingScale:
-        cells, plain = self.data.distinct, super().scale
+        cells, plain = self.data.distinct, self.data.scale
         if cells.weights is None:
             return plain
         return RatingScale(float(np.average(cells.ratings, weights=cells.weights)), plain.spread)
 
+    def output(self, scores: Floats) -> Floats:
+        return self.scale.rating(scores)
+
     def train(self) -> Iterator[float]:
         config, cells = self.config, self.data.distinct
         rng = np.random.default_rng(self.seed)
-        self.users = Side.random(cells.n_users, config.n_factors, INITIAL_SPREAD, rng)
-        self.items = Side.random(cells.n_items, config.n_factors, INITIAL_SPREAD, rng)
+        self.users = Factors.random(cells.n_users, config.n_factors, INITIAL_SPREAD, rng)
+        self.items = Factors.random(cells.n_items, config.n_factors, INITIAL_SPREAD, rng)
         for epoch, visits in zip(range(config.planned_epochs), self._visits(rng), strict=False):
             rate = np.float32(config.learning_rate * (1 - epoch / config.planned_epochs))
             yield sgd_epoch(
@@ -103,7 +112,7 @@ class MatrixFactorisation(FactorModel[MFConfig], IterativeModel[MFConfig]):
             rows = np.arange(len(cells)).repeat(counts)
             yield shuffled(cells.users[rows], cells.items[rows], cells.ratings[rows])
 
-    def fold_in(self, cells: Histories) -> Side:
+    def fold_in(self, cells: Histories) -> Factors:
         weights = cells.weights
         counts = np.bincount(cells.users, weights, cells.n_users)
         return regress(

@@ -16,9 +16,9 @@ from typing import Literal
 import numpy as np
 
 from recolab.data.histories import Histories
+from recolab.models.abilities import Forecast
 from recolab.models.als import ALS, ALSConfig
-from recolab.models.base import Forecast
-from recolab.models.factors import Side, side_scores
+from recolab.models.factors import Factors, side_scores
 from recolab.models.likelihoods import LIKELIHOODS, Likelihood
 from recolab.types import Floats, Ints
 
@@ -36,24 +36,23 @@ class PMF(ALS[PMFConfig]):
 
     configs = {"rating": PMFConfig, "ranking": PMFConfig}
     learned = ("user_variance", "item_variance")  # each with half of the noise
-    forecasts = True
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return LIKELIHOODS[self.config.likelihood](self.data.distinct.ratings, self.scale)
+        return LIKELIHOODS[self.config.likelihood](self.data.distinct.ratings, self.data.scale)
 
     def output(self, scores: Floats) -> Floats:
         return self.likelihood.mean(scores)
 
     def working_targets(
-        self, cells: Histories, own: Side, others: Side
+        self, cells: Histories, own: Factors, others: Factors
     ) -> tuple[Floats, Floats | float]:
         scores = side_scores(own, others, cells.users, cells.items)
         slopes, curvatures = self.likelihood.newton(cells.ratings, scores)
         return scores + slopes / curvatures, curvatures
 
-    def fold_in(self, cells: Histories) -> Side:
-        users = Side.zeros(cells.n_users, self.config.n_factors)
+    def fold_in(self, cells: Histories) -> Factors:
+        users = Factors.zeros(cells.n_users, self.config.n_factors)
         for _ in range(FOLD_IN_STEPS):
             users = self.step(cells, users, self.items, self.data.distinct)
         return users
@@ -73,7 +72,7 @@ class PMF(ALS[PMFConfig]):
         )
 
     def _leverages(
-        self, cells: Histories, own: Side, others: Side, rng: np.random.Generator
+        self, cells: Histories, own: Factors, others: Factors, rng: np.random.Generator
     ) -> tuple[float, Floats]:
         """The variance that one side's parameters give a score, in units of the noise.
 

@@ -14,7 +14,8 @@ from functools import cached_property
 
 import numpy as np
 
-from recolab.models.base import Model, OnEpoch
+from recolab.models.abilities import pairs_from_blocks
+from recolab.models.base import Model, Traits
 from recolab.models.config import Config
 from recolab.models.queries import Queries
 from recolab.types import Array, Floats, Ints
@@ -27,9 +28,10 @@ class Popular(Model[Config]):
     """Counts of users, or smoothed click rates: the baseline of ranking and click."""
 
     configs = {"ranking": Config, "click": Config}
+    traits = Traits(stochastic=False)
     learned = ("counts",)
 
-    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+    def fit(self) -> None:
         data = self.data
         if self.task != "click":
             self.counts: Array = data.by_item.lengths
@@ -48,12 +50,12 @@ class Popular(Model[Config]):
         if self.task == "click":
             self.clicks = arrays["clicks"]
 
-    def score_items(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Floats:
         return np.tile(self._scores(), (len(queries), 1))
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task != "click":
-            return super().score_pairs(queries, rows, items)
+            return pairs_from_blocks(self, queries, rows, items)
         return np.where(items >= 0, self._scores()[items], self.click_rate)
 
     @cached_property

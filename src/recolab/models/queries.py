@@ -1,13 +1,13 @@
-"""What a model is asked with."""
+"""The input of `Model.score`: a batch of requests, in numbers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
-from recolab.types import Floats, Ints
+from recolab.types import Bools, Floats, Ints
 
 # Scores are made for this many users x items at a time, which bounds memory.
 BLOCK_CELLS = 2**21
@@ -15,25 +15,37 @@ BLOCK_CELLS = 2**21
 
 @dataclass(frozen=True)
 class Queries:
-    """Who is asking: each one's user number (-1 if new), history, attributes, context and day."""
+    """Query n is row n of each field."""
 
-    users: Ints
+    users: Ints  # -1 for a user who has no training row
     histories: Histories
     attributes: Encoded
     context: Encoded
     days: Floats  # since 1970; NaN where no time is given
-    disliked: Histories | None = None  # items that are in no history, and yet have been seen
+    # The rest say what a list may hold. They are applied after scoring, so a model can ignore them.
+    allowed: Bools | None = None  # for each item, in all the queries
+    candidates: Histories | None = None
+    excluded: Histories | None = None
 
     def __len__(self) -> int:
         return len(self.users)
 
     def take(self, rows: Ints) -> "Queries":
         parts = self.histories.take(rows), self.attributes.take(rows), self.context.take(rows)
-        disliked = None if self.disliked is None else self.disliked.take(rows)
-        return Queries(self.users[rows], *parts, self.days[rows], disliked)
+        sets = (None if own is None else own.take(rows) for own in (self.candidates, self.excluded))
+        return Queries(self.users[rows], *parts, self.days[rows], self.allowed, *sets)
+
+    def excluding(self, rows: Ints, items: Ints) -> "Queries":
+        """Also keep `items[n]` out of the list of query `rows[n]`."""
+        if (earlier := self.excluded) is not None:
+            rows, items = np.append(earlier.users, rows), np.append(earlier.items, items)
+        return replace(self, excluded=self.item_sets(rows, items))
+
+    def item_sets(self, rows: Ints, items: Ints) -> Histories:
+        return Histories.group(rows, items, np.zeros(len(rows)), len(self), self.histories.n_items)
 
     def blocks(self, wanted: int = 1) -> Iterator[tuple[Ints, "Queries"]]:
-        """Runs of rows, each small enough to score against the whole catalogue.
+        """Yield runs of rows, each small enough to score against the whole catalogue.
 
         To hold `wanted` rows, a run may have up to four times the usual cells.
         """

@@ -5,7 +5,8 @@ from importlib import import_module
 from typing import Any, cast
 
 from recolab.errors import InputError
-from recolab.models.base import AnyModel
+from recolab.models.abilities import LoadsLibraries, traits_of
+from recolab.models.base import AnyModel, Traits
 from recolab.models.config import Config
 from recolab.schema import suggest
 from recolab.types import TASKS, Task
@@ -57,18 +58,26 @@ def model_class(name: str) -> type[AnyModel]:
     return cast("type[AnyModel]", getattr(import_module(module), attribute))
 
 
+def traits(name: str) -> Traits:
+    return model_class(name).traits
+
+
 def modules(name: str, config: Config) -> tuple[str, ...]:
-    """Those that are found by name when the model trains."""
-    return tuple(
-        model_class(each).__module__ for each in (name, *model_class(name).members(config))
-    )
+    """Return the modules that are found by name when the model trains."""
+    members = traits_of(model_class(name), config).members
+    return tuple(model_class(each).__module__ for each in (name, *members))
+
+
+def load_libraries(name: str) -> None:
+    if issubclass(model := model_class(name), LoadsLibraries):
+        model.load_libraries()
 
 
 def configure(name: str, task: Task, settings: Mapping[str, Any]) -> Config:
     return model_class(name).configs[task].check(settings, name)
 
 
-def obstacle(
+def skip_reason(
     name: str,
     task: Task,
     has_ratings: bool,
@@ -76,18 +85,18 @@ def obstacle(
     has_attributes: bool,
     allow_seen: bool,
 ) -> str | None:
-    """Why a model cannot run on this task and data, if it cannot."""
+    """Return why a model cannot run on this task and data, or None if it can."""
     model = model_class(name)
     if task not in TASKS:
         raise InputError(f"There is no task {task!r}. {suggest(task, list(TASKS))}")
     if task not in model.configs:
         return f"it does {' and '.join(model.configs)} only"
-    if (model.needs_ratings or task == "rating") and not has_ratings:
+    if (model.traits.needs_ratings or task == "rating") and not has_ratings:
         return "it needs ratings, and this data has none (see --rating-col)"
-    if model.needs_order and not has_order:
+    if model.traits.needs_order and not has_order:
         return "it needs the order of events, and this data has no times (see --order file)"
-    if model.needs_attributes and not has_attributes:
+    if model.traits.needs_attributes and not has_attributes:
         return "it needs attributes, and this data has none (see --items and --users)"
-    if model.needs_seen and not allow_seen:
+    if model.traits.needs_seen and not allow_seen:
         return "it lists items that a user already has (see --allow-seen)"
     return None

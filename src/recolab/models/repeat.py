@@ -6,6 +6,7 @@ items may be recommended. Any history will do.
 
 import numpy as np
 
+from recolab.models.base import Traits
 from recolab.models.config import Config
 from recolab.models.popular import Popular
 from recolab.models.queries import Queries
@@ -16,10 +17,9 @@ class Repeat(Popular):
     """The user's own items by frequency, then the popular ones."""
 
     configs = {"ranking": Config}
-    needs_seen = True
-    serves_histories = ("ranking",)
+    traits = Traits(needs_seen=True, serves_histories=("ranking",), stochastic=False)
 
-    def score_items(self, queries: Queries) -> Floats:
-        scores = super().score_items(queries) / np.float32(self.counts.max() + 1)
+    def score(self, queries: Queries) -> Floats:
+        scores = super().score(queries) / np.float32(self.counts.max() + 1)
         np.add.at(scores, (queries.histories.users, queries.histories.items), 1)
         return scores

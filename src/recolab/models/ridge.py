@@ -5,7 +5,7 @@ import numpy as np
 from recolab.data.histories import Histories
 from recolab.kernels.least_squares import solve_rows
 from recolab.kernels.simd import padded
-from recolab.models.factors import Side
+from recolab.models.factors import Factors
 from recolab.types import Floats
 
 Prior = tuple[Floats, Floats]  # a mean and a precision
@@ -14,7 +14,7 @@ Prior = tuple[Floats, Floats]  # a mean and a precision
 def regress(
     cells: Histories,
     targets: Floats,
-    others: Side,
+    others: Factors,
     n_factors: int,
     *,
     weights: Floats | float = 1,
@@ -22,7 +22,7 @@ def regress(
     prior: Prior | None = None,
     noise: Floats | None = None,
     biases: bool = True,
-) -> Side:
+) -> Factors:
     """Minimise Σ weight (target - score)² + ridge ‖x‖² for each row's x = [factors, bias].
 
     A `prior` of a mean m and a precision Λ adds (x - m)ᵀΛ(x - m). With standard normal `noise`, the
@@ -45,4 +45,4 @@ def regress(
         np.full(cells.n_users, ridges, np.float32),
         solutions,
     )
-    return Side(padded(solutions[:, :n_factors]), solutions[:, n_factors] * np.float32(biases))
+    return Factors(padded(solutions[:, :n_factors]), solutions[:, n_factors] * np.float32(biases))

@@ -15,10 +15,14 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recolab.data.histories import Histories
-from recolab.models.base import OnEpoch, Shape
+from recolab.models.abilities import Cost, Shape
+from recolab.models.base import Traits
 from recolab.models.config import Choice, Config, Span
-from recolab.models.factors import FactorModel, Side
-from recolab.types import Floats
+from recolab.models.factors import FactorModel, Factors
+from recolab.models.scaling import (
+    noise_penalty,
+)
+from recolab.types import Floats, Task
 
 
 class SVDConfig(Config):
@@ -38,9 +42,9 @@ class SVD(FactorModel[SVDConfig]):
     """Truncated SVD of the matrix with its missing cells filled."""
 
     configs = {"rating": SVDConfig, "ranking": SVDRankingConfig}
-    uses_weights = True
+    traits = Traits(uses_weights=True, serves_histories=("rating", "ranking"), stochastic=False)
 
-    def fit(self, on_epoch: OnEpoch | None = None) -> None:
+    def fit(self) -> None:
         from scipy.sparse.linalg import aslinearoperator, svds
 
         cells = self.data.distinct
@@ -54,12 +58,12 @@ class SVD(FactorModel[SVDConfig]):
             directions = svds(filled, rank, tol=1e-3, rng=self.seed)[2]
         else:  # ARPACK refuses a matrix of zeros
             directions = np.zeros((rank, cells.n_items))
-        self.items = Side.unbiased(directions.T)
+        self.items = Factors.unbiased(directions.T)
         self.users = self.fold_in(cells)
 
-    def fold_in(self, cells: Histories) -> Side:
+    def fold_in(self, cells: Histories) -> Factors:
         sparse, left, right = self._filled(cells)
-        return Side.unbiased(sparse @ self.items.factors + left @ (right @ self.items.factors))
+        return Factors.unbiased(sparse @ self.items.factors + left @ (right @ self.items.factors))
 
     def output(self, scores: Floats) -> Floats:
         return scores
@@ -67,7 +71,7 @@ class SVD(FactorModel[SVDConfig]):
     def _default_rank(self, shorter: int) -> int:
         """About as many directions as stand above the noise, which falls with the density."""
         multiple = 3 if self.task == "rating" else 5
-        return min(shorter, max(2, round(multiple / self.noise_penalty())))
+        return min(shorter, max(2, round(multiple / noise_penalty(self.data))))
 
     def _filled(self, cells: Histories) -> tuple[csr_array, Floats, Floats]:
         """The filled matrix as sparse + left @ right."""
@@ -77,22 +81,22 @@ class SVD(FactorModel[SVDConfig]):
             case "zero":
                 left *= 0
             case "mean":
-                left *= self.scale.mean
+                left *= self.data.scale.mean
             case "user-mean":
                 left = _means(cells)
             case "item-mean":
                 right = _means(self.data.by_item)
-        observed = cells.ratings if self.task == "rating" else self.strengths(cells)
+        observed = cells.ratings if self.task == "rating" else self.data.strengths(cells)
         values = observed - left[cells.users] * right[cells.items]
         sparse = csr_array((values, cells.items, cells.offsets), (cells.n_users, cells.n_items))
         return sparse, left[:, None], right[None]
 
     @classmethod
-    def obstacle(cls, config: SVDConfig, shape: Shape) -> str | None:
+    def cost(cls, config: SVDConfig, task: Task, shape: Shape) -> Cost:
         if (config.n_factors or 0) <= (most := min(shape.n_users, shape.n_items)):
-            return None
+            return Cost()
         size = f"{shape.n_users:,} users x {shape.n_items:,} items"
-        return f"a matrix of {size} allows an n_factors of at most {most:,}"
+        return Cost(skip_reason=f"a matrix of {size} allows an n_factors of at most {most:,}")
 
 
 def _means(cells: Histories) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from recolab.kernels.simd import padded
 from recolab.models.config import EpochConfig
-from recolab.models.factors import Side
+from recolab.models.factors import Factors
 from recolab.types import Floats
 
 LONGEST_BURN_IN = 20
@@ -49,12 +49,12 @@ class Windows:
         return np.array([window[name] / float(window["sweeps"]) for window in self.sums])
 
 
-def side_by_side(windows: Sequence[Side], shares: Floats, width: int, weighted: bool) -> Side:
+def side_by_side(windows: Sequence[Factors], shares: Floats, width: int, weighted: bool) -> Factors:
     """With one side's factors `weighted`, a score is the mean of the windows' scores."""
     parts = list(zip(shares.tolist(), windows, strict=True))
     factors = [(share if weighted else 1) * side.factors[:, :width] for share, side in parts]
     bias = sum(share * side.bias for share, side in parts)
-    return Side(padded(np.hstack(factors)), np.asarray(bias, np.float32))
+    return Factors(padded(np.hstack(factors)), np.asarray(bias, np.float32))
 
 
 def _plus(one: Draw, other: Draw) -> Draw:

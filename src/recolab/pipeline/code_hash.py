@@ -9,9 +9,6 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 # Libraries whose releases can change a result.
 LIBRARIES = ("numpy", "pandas", "numba", "keras", "tensorflow", "great-expectations", "optuna")
-# Every file reader is reached through one of these. Models import them too, for `fit` and
-# `extend`, but a step runs them only if it is given a user's file, and then it names them.
-READERS = ("recolab.ingest.reading", "recolab.ingest.attributes")
 
 
 @cache
@@ -23,7 +20,7 @@ def code_hash(*modules: str) -> str:
 
 
 def source_files(*modules: str) -> set[Path]:
-    """These modules' files, and every file of recolab that they import, but for READERS."""
+    """Return these modules' files, and every file of recolab that they import."""
     files: set[Path] = set()
     pending = list(modules)
     while pending:
@@ -31,19 +28,26 @@ def source_files(*modules: str) -> set[Path]:
         file = PACKAGE.joinpath(*parts).with_suffix(".py")
         if package == "recolab" and file.is_file() and file not in files:
             files.add(file)
-            pending += (name for name in _imports(file) if name not in READERS)
+            pending += _imports(file)
     return files
 
 
 @cache
 def _imports(file: Path) -> list[str]:
     names = []
-    for node in ast.walk(ast.parse(file.read_bytes())):
+    tree = ast.parse(file.read_bytes())
+    # What is imported only for type annotations never runs.
+    tree.body = [node for node in tree.body if not _is_for_types(node)]
+    for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):  # each name may be a module
             names += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
     return names
+
+
+def _is_for_types(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
 
 
 @cache

@@ -13,8 +13,7 @@ from recolab.ingest.named import NAMED
 from recolab.ingest.sources import source_stem
 from recolab.metrics.registry import DEFAULT_K, LARGEST_K, deciding_metric
 from recolab.models import registry
-from recolab.models.base import LARGEST_SEED
-from recolab.models.config import Config
+from recolab.models.config import LARGEST_SEED, Config
 from recolab.schema import Schema, offering
 from recolab.types import TASKS, SplitName, Task
 from recolab.yaml_text import MOST_BYTES, parse_yaml

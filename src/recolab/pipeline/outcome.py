@@ -13,7 +13,7 @@ from recolab.pipeline.config import Experiment, merged
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.rounds import Round
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps.evaluate import COST, TALLIES
+from recolab.pipeline.steps.evaluate import COST, PER_USER
 from recolab.pipeline.steps.train import TUNING
 from recolab.training.tuning import Trial
 from recolab.yaml_text import as_yaml
@@ -42,7 +42,7 @@ class Outcome:
     @cached_property
     def estimate(self) -> Estimate:
         metric = self.plan.metric(self.entry.task)
-        rows = pd.read_parquet(self.overall.folder / TALLIES, filters=[("metric", "==", metric)])
+        rows = pd.read_parquet(self.overall.folder / PER_USER, filters=[("metric", "==", metric)])
         return pooled(rows)[metric]
 
     @cached_property

@@ -10,7 +10,7 @@ from recolab.errors import InputError
 from recolab.files import read_json
 from recolab.metrics.registry import deciding_metric
 from recolab.models import registry
-from recolab.models.base import Shape
+from recolab.models.abilities import Shape, cost_of
 from recolab.models.config import Config
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.rounds import FIRST, Round
@@ -95,7 +95,7 @@ class Plan:
 
     def rounds(self, entry: Entry) -> list[Round]:
         """A model that draws no lots would only repeat itself."""
-        repeats = self.experiment.repeats if registry.model_class(entry.model).draws_lots else 1
+        repeats = self.experiment.repeats if registry.traits(entry.model).stochastic else 1
         return [Round(fold, repeat) for fold in self.folds for repeat in range(1, repeats + 1)]
 
     def trials(self, entry: Entry, fold: int = 1) -> list[Step]:
@@ -130,7 +130,7 @@ class Plan:
 
         Both drivers keep them in the cache. With `repeats`, the rounds already have several seeds.
         """
-        if self.experiment.repeats > 1 or not registry.model_class(entry.model).draws_lots:
+        if self.experiment.repeats > 1 or not registry.traits(entry.model).stochastic:
             return []
         steps = []
         for fold in self.folds:
@@ -151,7 +151,6 @@ class Plan:
             "task": entry.task,
             "model": entry.model,
             "config": config,
-            "allow_seen": self.allows_seen(entry.task),
             "metric": self.metric(entry.task),
             "k": self._k(entry.task),
             "seed": round.seed(self.experiment.seed),
@@ -237,12 +236,12 @@ class Plan:
             named = experiment.named_models(task)
             for name in registry.DEFAULTS[task] if named is None else named:
                 model = registry.model_class(name)
-                if named is None and model.needs_attributes and not facts["has_attributes"]:
+                if named is None and model.traits.needs_attributes and not facts["has_attributes"]:
                     continue
                 if paired or task in model.configs:
                     entry = Entry(task, name)
                     has = facts["has_ratings"], facts["has_order"], facts["has_attributes"]
-                    reason = registry.obstacle(name, task, *has, experiment.allow_seen)
+                    reason = registry.skip_reason(name, task, *has, experiment.allow_seen)
                     wanted[entry] = reason or self._too_large(entry, named is not None)
         return wanted
 
@@ -252,11 +251,11 @@ class Plan:
         described = facts["n_described_items"], facts["has_attributes"] or facts["has_context"]
         shape = Shape(facts["n_users"], facts["n_items"], n_rows, *described)
         config = self.experiment.model_settings(entry.model, entry.task)
-        model = registry.model_class(entry.model)
-        if reason := model.obstacle(config, shape):
+        cost = cost_of(registry.model_class(entry.model), config, entry.task, shape)
+        if reason := cost.skip_reason:
             return reason
-        if (size := model.estimate_bytes(config, shape)) > LARGEST_DEFAULT_BYTES:
-            reason = f"it needs {size / 1e9:,.1f} GB"
-        if (seconds := model.estimate_seconds(config, entry.task, shape)) > LONGEST_DEFAULT_SECONDS:
-            reason = f"it may take {seconds / 3600:.1f} hours on two cores"
+        if cost.bytes > LARGEST_DEFAULT_BYTES:
+            reason = f"it needs {cost.bytes / 1e9:,.1f} GB"
+        if cost.seconds > LONGEST_DEFAULT_SECONDS:
+            reason = f"it may take {cost.seconds / 3600:.1f} hours on two cores"
         return f"{reason}; name it in --models to run it" if reason and not named else None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from recolab.models.base import LARGEST_SEED
+from recolab.models.config import LARGEST_SEED
 
 
 class Round(NamedTuple):

@@ -20,7 +20,7 @@ from recolab.pipeline.outcome import Outcome, tuned_yaml
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.rounds import FIRST
 from recolab.pipeline.steps.evaluate import COST
-from recolab.pipeline.steps.train import TUNING, TWIN
+from recolab.pipeline.steps.train import ABLATION, TUNING
 from recolab.pipeline.workspace import remove_abandoned_drafts
 from recolab.types import TASKS
 
@@ -160,7 +160,12 @@ def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
         paths = [trained / "training.json", evaluated / "predictions.parquet"]
         paths += [trained / TUNING] * (round.repeat == 1)
         if round == FIRST:
-            paths += [trained / "model", trained / TWIN, evaluated / COST, *evaluated.glob("*.csv")]
+            paths += [
+                trained / "model",
+                trained / ABLATION,
+                evaluated / COST,
+                *evaluated.glob("*.csv"),
+            ]
             evaluated = plan.evaluations(entry)[-1].folder
         folders[f"{entry}/{round.name}"] = [*filter(Path.exists, paths), evaluated / "metrics.json"]
     return {name.rstrip("/"): paths for name, paths in folders.items()}

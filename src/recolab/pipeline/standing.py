@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from recolab.evaluation.per_user import pooled
-from recolab.evaluation.significance import close_calls, standings
+from recolab.evaluation.significance import close_calls, significance_tests
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
 from recolab.pipeline.outcome import Outcome
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps.evaluate import TALLIES
+from recolab.pipeline.steps.evaluate import PER_USER
 
 
 def ranked(plan: Plan, entries: Iterable[Entry]) -> list[Outcome]:
@@ -21,7 +21,7 @@ def ranked(plan: Plan, entries: Iterable[Entry]) -> list[Outcome]:
 
     def score(outcome: Outcome) -> float:
         metric = plan.metric(outcome.entry.task)
-        return merit(metric, outcome.metrics[f"validation_{metric}"])
+        return signed_score(metric, outcome.metrics[f"validation_{metric}"])
 
     return sorted((Outcome(plan, entry) for entry in entries), key=score, reverse=True)
 
@@ -45,11 +45,11 @@ def tested(plan: Plan, outcomes: list[Outcome]) -> list[dict[str, Any]]:
     close = close_calls(estimates, metric := plan.metric(task), task)
     for at in (0, *close) if close else ():
         estimates[at] = _with_seeds(estimates[at], plan.reseeds(outcomes[at].entry), metric)
-    return standings(estimates, metric, close)
+    return significance_tests(estimates, metric, close)
 
 
 def _with_seeds(estimate: Estimate, steps: list[Step], metric: str) -> Estimate:
-    files = [file for step in steps if (file := step.folder / TALLIES).exists()]
+    files = [file for step in steps if (file := step.folder / PER_USER).exists()]
     if not files:
         return estimate
     others = pooled(pd.concat(map(pd.read_parquet, files)))[metric]

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from recolab.pipeline.checksums import CHECKSUMS, checksummed_folder, digest_of, is_intact
-from recolab.pipeline.code_hash import READERS, code_hash
+from recolab.pipeline.code_hash import code_hash
 from recolab.pipeline.steps.download import Source
 
 
@@ -58,7 +58,7 @@ class Step:
 
     @property
     def modules(self) -> tuple[str, ...]:
-        return self.function.__module__, *self.more_code, *(READERS if self.sources else ())
+        return self.function.__module__, *self.more_code
 
     @property
     def sources(self) -> list[Source]:

@@ -9,15 +9,14 @@ from typing import Any
 
 from recolab.data.dataset import Dataset
 from recolab.errors import InputError
-from recolab.evaluation.protocols import protocol
 from recolab.files import content_hash, read_json
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
-from recolab.pipeline.steps.train import rules_of
+from recolab.pipeline.steps.train import protocol_of
 from recolab.production.changes import changes, other_columns
 from recolab.production.contender import Contender
 from recolab.production.recipe import Recipe
@@ -25,9 +24,10 @@ from recolab.production.refit import whole
 from recolab.production.ruling import Ruling, Side, rule
 from recolab.production.unseen import FEWEST_JUDGES, split_unseen
 from recolab.production.withdrawal import withdrawn_share
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 from recolab.tracking.folders import model_folder
 from recolab.tracking.registry import Version
+from recolab.training.answers import estimates, evaluation_of
 from recolab.validation.drift import Limits, hold_to
 
 FEWEST_HITS = 25  # a score times its users; below this, luck alone may halve it
@@ -54,8 +54,8 @@ class Challenge:
     withdrawn: list[Version]  # the versions that were rolled back
 
     @cached_property
-    def champion(self) -> Recommender:
-        return Recommender.load(self.saved)
+    def champion(self) -> TrainedModel:
+        return TrainedModel.load(self.saved)
 
     @cached_property
     def holder(self) -> Contender:
@@ -84,7 +84,7 @@ class Challenge:
         """Once the refit is trained. Rows of noise would pass the test, being judged by noise."""
         before, now = self.recipe.validation, self.validation_score(self.holder)
         if before and before * self.plan.summary["n_users"] >= FEWEST_HITS:
-            decline = max(0, merit(self.metric, before - now) / before)
+            decline = max(0, signed_score(self.metric, before - now) / before)
             hold_to(limits, self.plan.label, {"decline": decline})
 
     def untested_refit(self) -> Contender:
@@ -108,7 +108,7 @@ class Challenge:
         recipe = Recipe.of(version)
         try:
             with model_folder(version.uri) as folder:
-                model = Recommender.load(folder)
+                model = TrainedModel.load(folder)
         except InputError:
             raise InputError(
                 f"Version {version.number} was rolled back and cannot be opened, so its rows may "
@@ -166,24 +166,20 @@ class Challenge:
         the test rows, so many rivals are no likelier to win by luck than one.
         """
         best = max(
-            [self.holder, *rivals], key=lambda c: merit(self.metric, self.validation_score(c))
+            [self.holder, *rivals],
+            key=lambda c: signed_score(self.metric, self.validation_score(c)),
         )
         sides: dict[Side, Contender] = {"refit": self.holder}
         if best is not self.holder:
             sides["rival"] = best
-        models: dict[Side, Recommender] = {"champion": self.champion}
+        models: dict[Side, TrainedModel] = {"champion": self.champion}
         for side, contender in sides.items():
-            models[side] = Recommender.load(self.training(contender).folder / "model")
-        parts, rules = (
-            Parts.load(self.split.folder),
-            rules_of(self.split.folder, self.plan.experiment.k),
-        )
-        rows = parts.targets(self.champion.task, self.champion.allow_seen)
-        estimates = {
-            side: protocol(model, rows, rules).estimates()[self.metric]
-            for side, model in models.items()
-        }
-        ruling = rule(estimates, self.metric, self.label(best))
+            models[side] = TrainedModel.load(self.training(contender).folder / "model")
+        task, folder = self.champion.task, self.split.folder
+        rows = Parts.load(folder).targets(task, self.champion.allow_seen)
+        test = evaluation_of(rows, protocol_of(folder, task, self.metric, self.plan.experiment.k))
+        scores = {side: estimates(model, test)[self.metric] for side, model in models.items()}
+        ruling = rule(scores, self.metric, self.label(best))
         winner = sides.get(ruling.winner, self.holder)
         epochs, score = self._selection(winner)["epochs"], self.validation_score(winner)
         return ruling, replace(winner, epochs=epochs, validation=score)

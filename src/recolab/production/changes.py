@@ -7,14 +7,14 @@ from recolab.data.dataset import Dataset
 from recolab.production.pairs import LearnedPairs, values_of
 from recolab.production.recipe import Recipe
 from recolab.production.unseen import copies, pair_numbers, task_rows, unseen
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 from recolab.types import SIDES, Bools, Floats, Role
 
 FEWEST_NEW_RATERS = 30  # a few users may well be harsh, or generous
 QUANTILES = np.linspace(0.005, 0.995, 100)
 
 
-def other_columns(dataset: Dataset, champion: Recommender, columns: list[str]) -> list[str]:
+def other_columns(dataset: Dataset, champion: TrainedModel, columns: list[str]) -> list[str]:
     """Roles are found by their headers, so a renamed one would silently change what a row means."""
     now = set(dataset.interactions.columns)
     lost = [name for name in columns if name not in now] + [
@@ -26,7 +26,9 @@ def other_columns(dataset: Dataset, champion: Recommender, columns: list[str]) -
     return [f"it lacks {name}" for name in lost] + [f"it has {n}" for n in sorted(now - {*columns})]
 
 
-def changes(dataset: Dataset, champion: Recommender, recipe: Recipe, seed: int) -> dict[str, float]:
+def changes(
+    dataset: Dataset, champion: TrainedModel, recipe: Recipe, seed: int
+) -> dict[str, float]:
     rows, pairs = task_rows(champion, dataset, seed), LearnedPairs.of(champion, dataset)
     learned, values = pairs.rows, values_of(rows, champion.task)
     new = unseen(rows, champion, learned, recipe.last_time)
@@ -51,7 +53,7 @@ def changes(dataset: Dataset, champion: Recommender, recipe: Recipe, seed: int) 
     return found
 
 
-def _are_new(low: pd.DataFrame, champion: Recommender, recipe: Recipe) -> Bools:
+def _are_new(low: pd.DataFrame, champion: TrainedModel, recipe: Recipe) -> Bools:
     """Tell which low ratings came after the champion, by their times or by what it has barred."""
     users, items = champion.numbered(low)
     new: Bools = users < 0
@@ -89,7 +91,7 @@ def _losses(
     }
 
 
-def _changed(role: Role, table: pd.DataFrame, champion: Recommender) -> float:
+def _changed(role: Role, table: pd.DataFrame, champion: TrainedModel) -> float:
     """Of the attributes that the champion knows, the share that it would now read otherwise."""
     features, ids = champion.catalogue.features, champion.catalogue.ids[role]
     encoder, before = features.encoders[role], features.tables[role]

@@ -32,13 +32,20 @@ class Contender:
         return cls(Entry(facts["task"], facts["name"]), config, facts["provenance"]["epochs"])
 
     def refit(self, plan: Plan) -> Step:
+        task, experiment = self.entry.task, plan.experiment
         arguments = {
             "validated": plan.validate,
-            "task": self.entry.task,
             "model": self.entry.model,
             "config": self.config,
-            "allow_seen": plan.allows_seen(self.entry.task),
-            "seed": plan.experiment.seed,
+            "protocol": {  # an ensemble cuts and scores its hold-out as the comparison did
+                "task": task,
+                "allow_seen": plan.allows_seen(task),
+                "k": experiment.k,
+                "wanted_metric": experiment.metric,
+                "split": experiment.split,
+                "fraction": experiment.test_fraction,
+            },
+            "seed": experiment.seed,
             "epochs": self.epochs,
         }
         code = registry.modules(self.entry.model, self.config)

@@ -10,7 +10,7 @@ import pandas as pd
 from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
 from recolab.production.unseen import learned_rows, pair_numbers
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 from recolab.types import Floats, Ints, Task
 
 
@@ -24,11 +24,11 @@ def values_of(rows: pd.DataFrame, task: Task) -> Floats:
 class LearnedPairs:
     """A pair's place is its index in `counts` and `values`. Any other pair has the place -1."""
 
-    model: Recommender
+    model: TrainedModel
     rows: Histories
 
     @classmethod
-    def of(cls, model: Recommender, dataset: Dataset) -> Self:
+    def of(cls, model: TrainedModel, dataset: Dataset) -> Self:
         return cls(model, learned_rows(model, dataset))
 
     @cached_property

@@ -22,7 +22,7 @@ from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.production.contender import Contender
 from recolab.production.recipe import Recipe
 from recolab.production.replacement import mismatch
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 from recolab.schema import suggest
 from recolab.tracking.folders import model_folder
 from recolab.tracking.location import champion_uri
@@ -51,7 +51,7 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
         name = check_name(name or f"{stem or 'data'}-{task}")
         models = Registry(Store())
         saved = run / task / model / "model"
-        Recommender.load(saved)  # says so if it is damaged, or from a newer recolab
+        TrainedModel.load(saved)  # says so if it is damaged, or from a newer recolab
         _check_task(champion := models.aliased(name), task)
 
         plan, contender = _plan(experiment, manifest, run), Contender.of(saved)
@@ -157,7 +157,7 @@ def _check_replaceable(champion: Version, plan: Plan) -> None:
     try:
         recipe = Recipe.of(champion)
         with model_folder(champion.uri) as folder:
-            model = Recommender.load(folder)
+            model = TrainedModel.load(folder)
     except InputError as error:
         problem: str | None = str(error)
     else:

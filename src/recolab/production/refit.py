@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from recolab.data import splits
 from recolab.data.dataset import Dataset
+from recolab.evaluation.protocol import Protocol
 from recolab.files import write_json
 from recolab.models.config import Config
 from recolab.pipeline.steps.split import given_test
@@ -34,17 +36,18 @@ def whole(validated: Path, task: Task) -> Dataset:
 def refit(
     out: Path,
     validated: Path,
-    task: Task,
     model: str,
     config: Config,
-    allow_seen: bool,
+    protocol: dict[str, Any],
     seed: int,
     epochs: int | None,
 ) -> None:
+    task = protocol["task"]
     dataset = whole(validated, task)
+    rules = Protocol(**protocol, context=dataset.context_columns, seed=seed)
     (rows,) = splits.labelled([dataset.rows_for(task, seed)], dataset, task, "random", seed)
     with progress_bar(f"{model} on all rows") as progress, stopwatch() as elapsed:
-        training = Training(model, task, config, dataset, seed, allow_seen, progress)
+        training = Training(model, config, dataset, rules, seed, progress)
         recommender, seconds = training.fit(rows, epochs), round(elapsed(), 2)
     recommender.save(out / "model")
     times = dataset.interactions.get("time")

@@ -9,14 +9,14 @@ from recolab.production.pairs import LearnedPairs, values_of
 from recolab.production.recipe import Recipe
 from recolab.production.refit import whole
 from recolab.production.unseen import task_rows
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 
 ROLES = ("rating", "weight", "label", "time", "basket")  # which a log may have or lack
 # Of the champion's pairs, beyond those that chance would give; and of the shared pairs' ratings.
 FEWEST_SHARED, MOST_ALTERED = 0.5, 0.3
 
 
-def mismatch(plan: Plan, champion: Recommender, recipe: Recipe) -> str | None:
+def mismatch(plan: Plan, champion: TrainedModel, recipe: Recipe) -> str | None:
     """Say how a run's data differs from the champion's, unless both are versions of one log.
 
     The rows decide, since two logs may share a path, and one log may have moved.

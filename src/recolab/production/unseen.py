@@ -10,28 +10,29 @@ from recolab.data import positives, splits
 from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
 from recolab.files import write_json
+from recolab.models.scaling import uses_ratings
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import PARTS
 from recolab.production.refit import whole
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 from recolab.types import Array, Bools, Ints
 
 JUDGED_SHARE = 0.5
 FEWEST_JUDGES = 10  # users; on fewer, one's luck could pass for a clear difference
 
 
-def learned_rows(champion: Recommender, dataset: Dataset) -> Histories:
+def learned_rows(champion: TrainedModel, dataset: Dataset) -> Histories:
     """Without the negatives that training made up."""
     data = champion.model.data
     drawn = champion.task == "click" and dataset.draws_negatives
     return data.where(data.ratings > 0) if drawn else data
 
 
-def task_rows(champion: Recommender, dataset: Dataset, seed: int) -> pd.DataFrame:
+def task_rows(champion: TrainedModel, dataset: Dataset, seed: int) -> pd.DataFrame:
     """Return the rows that a model like the champion would learn from, with their labels."""
     task = champion.task
     (rows,) = positives.with_labels([dataset.rows_for(task, seed)], dataset, task)
-    return positives.liked(rows) if task == "ranking" and not champion.model.uses_ratings else rows
+    return positives.liked(rows) if task == "ranking" and not uses_ratings(champion.model) else rows
 
 
 def pair_numbers(users: Ints, items: Ints, data: Histories) -> Ints:
@@ -41,7 +42,7 @@ def pair_numbers(users: Ints, items: Ints, data: Histories) -> Ints:
 
 
 def unseen(
-    rows: pd.DataFrame, champion: Recommender, learned: Histories, last_time: datetime | None
+    rows: pd.DataFrame, champion: TrainedModel, learned: Histories, last_time: datetime | None
 ) -> Bools:
     """Each pair's rows beyond as many as the champion had of it, and all that are later than its
     last. A second rating of one pair is not among them, as the first gives it away.
@@ -53,7 +54,7 @@ def unseen(
 
 
 def copies(
-    rows: pd.DataFrame, champion: Recommender, learned: Histories, last_time: datetime | None
+    rows: pd.DataFrame, champion: TrainedModel, learned: Histories, last_time: datetime | None
 ) -> Bools:
     """Find old events that are logged once more, under another row id or order number, say.
 
@@ -66,7 +67,7 @@ def copies(
     return found
 
 
-def _surplus(rows: pd.DataFrame, champion: Recommender, learned: Histories) -> Bools:
+def _surplus(rows: pd.DataFrame, champion: TrainedModel, learned: Histories) -> Bools:
     pairs = pair_numbers(*champion.numbered(rows), learned)
     had = pd.Series(pair_numbers(learned.users, learned.items, learned)).value_counts(sort=False)
     earlier = pd.Series(pairs).groupby(pairs, sort=False).cumcount().to_numpy()
@@ -78,7 +79,7 @@ def split_unseen(
     out: Path, validated: Path, champion: Source, last_time: datetime | None, seed: int
 ) -> None:
     """Half of the unseen rows are the test. Challengers learn from all the others."""
-    recommender = Recommender.load(champion.path)
+    recommender = TrainedModel.load(champion.path)
     task, rng = recommender.task, np.random.default_rng(seed)
     dataset = whole(validated, task)
     rows = task_rows(recommender, dataset, seed)
@@ -98,7 +99,8 @@ def split_unseen(
     for part, table in zip(PARTS, parts, strict=True):
         table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
     scored = splits.targets(test, known, task, recommender.allow_seen)
-    facts = {"name": name, "seed": seed, "context": dataset.context_columns}
+    facts: dict[str, object] = {"name": name, "seed": seed, "context": dataset.context_columns}
+    facts |= {"fraction": splits.HELD_OUT_FRACTION, "allow_seen": recommender.allow_seen}
     counts = {"new_rows": len(fresh), "users_evaluated": scored["user"].nunique()}
     counts |= {"rows": len(rows), "dominated": _few_dominate(fresh["user"], learned)}
     write_json(out / "split.json", facts | counts)

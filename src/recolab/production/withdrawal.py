@@ -6,11 +6,11 @@ from recolab.data.dataset import Dataset
 from recolab.production.pairs import LearnedPairs, values_of
 from recolab.production.recipe import Recipe
 from recolab.production.unseen import task_rows
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 
 
 def withdrawn_share(
-    dataset: Dataset, champion: Recommender, withdrawn: Recommender, recipe: Recipe
+    dataset: Dataset, champion: TrainedModel, withdrawn: TrainedModel, recipe: Recipe
 ) -> float | None:
     """Return the share of the withdrawn version's own rows that the data still has, if it had any.
 

@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from recolab.evaluation.significance import WORSE
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
 from recolab.report.labels import place_labels
 from recolab.report.pictures import FAINT, INK, MUTED, picture
 from recolab.report.wording import metric_title
@@ -23,7 +23,7 @@ def cost_picture(
         axes.scatter(costs, scores, 22, colours, zorder=4)
         axes.set(xscale="log", xlim=(min(costs) / 3.5, max(costs) * 3.5), xlabel=unit)
         axes.set(ylabel=f"test {metric_title(metric)}", ymargin=0.12)
-        axes.yaxis.set_inverted(merit(metric, 1) < 0)
+        axes.yaxis.set_inverted(signed_score(metric, 1) < 0)
         axes.xaxis.set_major_locator(
             LogLocator(subs=(1, 3) if max(costs) < 100 * min(costs) else (1,))
         )

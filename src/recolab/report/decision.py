@@ -1,7 +1,7 @@
 """The verdict on one task, in plain words. The report and the terminal both give it."""
 
 from recolab.evaluation.significance import BETTER, WORSE
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
 from recolab.report.section import TaskSection
 from recolab.report.wording import duration, figure, listed, metric_title, short, signed
 
@@ -40,7 +40,7 @@ def _rivals(section: TaskSection) -> str:
         return ""
     rivals, rows, metric = section.contenders[1:], section.rows, section.metric
     text = f"{listed(rivals)}." if rivals else "No other model."
-    leader = max(rows, key=lambda model: merit(metric, rows[model][metric]))
+    leader = max(rows, key=lambda model: signed_score(metric, rows[model][metric]))
     if leader != section.chosen:
         how = "clearly" if rows[leader]["standing"] == BETTER else "within the noise"
         text += f" {leader} leads on the test rows, {how}; the test never chooses."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.evaluation.significance import WORSE
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
 from recolab.models import registry
 from recolab.report.calibration import calibration_picture
 from recolab.report.costs import cost_picture
@@ -55,10 +55,10 @@ class TaskSection:
     def place(self, value: float) -> float:
         """Where a figure is drawn, from 0 to 100. The better is to the right."""
         ends = self.leaderboard[[f"{self.metric}_low", f"{self.metric}_high", self.metric]]
-        merits = merit(self.metric, 1) * ends.to_numpy()
-        if not (width := np.ptp(merits)) > 0:
+        signed_scores = signed_score(self.metric, 1) * ends.to_numpy()
+        if not (width := np.ptp(signed_scores)) > 0:
             return 50
-        return float(100 * (merit(self.metric, value) - merits.min()) / width)
+        return float(100 * (signed_score(self.metric, value) - signed_scores.min()) / width)
 
     @property
     def metrics(self) -> list[str]:
@@ -103,8 +103,8 @@ class TaskSection:
         return scores.T, bands[self.chosen]["users"]
 
     def is_best(self, score: float, scores: pd.Series) -> bool:
-        merits = merit(self.metric, 1) * scores
-        return bool(merits.min() < merit(self.metric, score) == merits.max())
+        signed_scores = signed_score(self.metric, 1) * scores
+        return bool(signed_scores.min() < signed_score(self.metric, score) == signed_scores.max())
 
     @property
     def calibrations(self) -> dict[str, str]:
@@ -114,7 +114,7 @@ class TaskSection:
         return {model: calibration_picture(model, bins[model], top) for model in self.rows}
 
     def ranks_by_rating(self, model: str) -> bool:
-        return self.task == "ranking" and registry.model_class(model).needs_ratings
+        return self.task == "ranking" and registry.traits(model).needs_ratings
 
     @property
     def pictures(self) -> dict[str, str]:

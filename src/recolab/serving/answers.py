@@ -1,106 +1,90 @@
 """One model's replies. A known user's list touches no DataFrame, which would triple its time."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recolab.data.context import days_of
-from recolab.data.encoding import Encoded
 from recolab.data.ids import id_key
-from recolab.data.parsing.columns import some_of
 from recolab.data.positives import is_positive
-from recolab.data.request_features import read_context, read_profile
-from recolab.errors import InputError
+from recolab.data.request_features import read_context
+from recolab.errors import about_field
 from recolab.exploration.policies import registry
 from recolab.exploration.policies.base import Turn, check_length
 from recolab.models.queries import Queries
-from recolab.ranking.scorer import LAST_PLACE, Lists
-from recolab.recommender import Recommender
-from recolab.serving.messages import Predict, Recommend, Similar
+from recolab.ranking.lists import Lists, similar_lists, top_lists
+from recolab.ranking.request import Events, Request
+from recolab.ranking.scorer import LAST_PLACE
+from recolab.ranking.trained import TrainedModel
+from recolab.serving.messages import Event, Predict, Recommend, Similar
 from recolab.serving.slates import Exploring
-from recolab.types import Bools, Ints
 
 Json = dict[str, Any]
 
 
-class FieldError(InputError):
-    def __init__(self, field: str, problem: str) -> None:
-        super().__init__(f"{field}: {problem}")
-        self.field = field
-
-
-@contextmanager
-def _about(field: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise FieldError(field, str(error)) from None
-
-
 class Answers:
-    def __init__(self, recommender: Recommender, source: str, exploring: Exploring | None) -> None:
-        self.recommender, self.scorer, self.source = recommender, recommender.scorer, source
+    def __init__(self, trained: TrainedModel, source: str, exploring: Exploring | None) -> None:
+        self.trained, self.scorer, self.source = trained, trained.scorer, source
         self.exploring, self.rng = exploring, np.random.default_rng()
         if exploring:
-            self.policy = registry.around(recommender, exploring.rule, exploring.settings)
-        self.encoders = recommender.catalogue.features.encoders
-        self.item_ids = recommender.items.ids.tolist()
-        self.items = {id_key(item): n for n, item in enumerate(self.item_ids)}
-        self.users = {id_key(user): n for n, user in enumerate(recommender.users.ids.tolist())}
+            self.policy = registry.around(trained, exploring.rule, exploring.settings)
+        self.item_ids = trained.items.ids.tolist()
 
     def warm_up(self) -> None:
         """Compile and cache what a first request would, and prove that the model answers."""
-        user, item = self.recommender.users.ids[:1].tolist()[0], self.item_ids[0]
+        user, item = self.trained.users.ids[:1].tolist()[0], self.item_ids[0]
         requests: list[Json] = [{"user": user}, {"history": [item]}, {"history": []}]
         for asking in requests:
             self.recommend(Recommend.model_validate(asking))
         self.predict(Predict.model_validate({"pairs": [{"user": user, "item": item}]}))
         self.similar(Similar(item=item))
 
-    def recommend(self, request: Recommend) -> Json:
-        notes: list[str] = []
-        queries = self._asking(request, notes)
-        if request.attributes:
-            with _about("attributes"):
-                profile, doubts = read_profile(
-                    request.attributes, queries.attributes, self.encoders["user"]
-                )
-            queries = replace(queries, attributes=profile)
-            notes += doubts
-        if (context := self._context(request.context, 1, notes)) is not None:
-            queries = replace(queries, context=context)
-        allowed = self._allowed(request, notes)
+    def recommend(self, body: Recommend) -> Json:
+        events = self._events(body.history) if body.history else None
+        sets = body.candidates, body.exclude
+        request = Request([body.user], events, body.attributes, body.context, *sets)
+        queries, notes = request.queries(self.trained)
+        if events and not self.scorer.serves_history:
+            notes.insert(0, f"{self.trained.name} does not adapt to a history.")
         if self.exploring:
-            return self._slate(queries, request.k, allowed, notes)
-        return self._listing(self.scorer.lists(queries, request.k, allowed), notes)
+            return self._slate(queries, body.k, notes)
+        return self._listing(top_lists(self.scorer, queries, body.k), notes)
 
-    def _slate(self, queries: Queries, k: int, allowed: Bools | None, notes: list[str]) -> Json:
-        with _about("k"):
+    def _events(self, history: list[Event]) -> Events:
+        events = Events.chosen([event.item for event in history])
+        ratings, weights = np.array([(event.rating, event.weight) for event in history], float).T
+        if (np.isnan(ratings) & np.isnan(weights)).all():
+            return events
+        amounts = pd.DataFrame({"rating": ratings, "weight": weights})
+        positive = is_positive(self.trained.rule.positive, amounts) | (
+            self.trained.task == "rating"
+        )
+        return replace(events, ratings=ratings, weights=weights, positive=positive)
+
+    def _slate(self, queries: Queries, k: int, notes: list[str]) -> Json:
+        with about_field("k"):
             check_length(k)
-        turn, fallback = Turn.of(self.scorer, queries.users, queries, allowed)
-        slates, chances = self.policy.choose(turn, k, self.rng)
+        turn, fallback = Turn.of(self.scorer, queries.users, queries)
+        slates, probabilities = self.policy.choose(turn, k, self.rng)
         reply = self._listing(Lists(slates, turn.scores[:, slates[0]], fallback), notes)
-        for listed, chance in zip(reply["items"], chances[0].tolist(), strict=False):
-            listed["propensity"] = chance
+        for listed, probability in zip(reply["items"], probabilities[0].tolist(), strict=False):
+            listed["propensity"] = probability
         return reply
 
-    def similar(self, request: Similar) -> Json:
-        return self._listing(self.scorer.similar(self._numbers([request.item]), request.k), [])
+    def similar(self, body: Similar) -> Json:
+        items = self.trained.items.find([body.item])
+        return self._listing(similar_lists(self.scorer, items, body.k), [])
 
-    def predict(self, request: Predict) -> Json:
-        notes: list[str] = []
-        pairs = request.pairs
-        users = np.array([self.users.get(id_key(pair.user), -1) for pair in pairs], np.int32)
-        items = self._numbers([pair.item for pair in pairs])
-        context, days = self._context(request.context, len(pairs), notes), None
-        if self.recommender.model.uses_days and request.context:
-            with _about("context"):
-                day = days_of(pd.DataFrame([request.context]))
-            days = None if day is None else day.repeat(len(pairs))
+    def predict(self, body: Predict) -> Json:
+        trained, pairs, given = self.trained, body.pairs, body.context or {}
+        users = trained.users.find([pair.user for pair in pairs])
+        items = trained.items.find([pair.item for pair in pairs])
+        with about_field("context"):
+            encoder = trained.catalogue.features.encoders["context"]
+            context, notes = read_context(given, len(pairs), encoder)
+            day = trained.days(pd.DataFrame([given])) if given else None
+        days = None if day is None else day.repeat(len(pairs))
         scores = self.scorer.pairs(users, items, context, days)
         predictions = [
             dict(pair) | {"prediction": _score(score), "fallback": not answered}
@@ -110,49 +94,8 @@ class Answers:
         ]
         return {"predictions": predictions, "model": self.source, "notes": notes}
 
-    def _asking(self, request: Recommend, notes: list[str]) -> Queries:
-        number = -1 if request.user is None else self.users.get(id_key(request.user), -1)
-        queries = self.scorer.queries(np.array([number], np.int32))
-        if not (events := request.history):
-            return queries
-        if not self.recommender.model.serves_history:
-            notes.append(f"{self.recommender.name} does not adapt to a history.")
-        items = self._known([event.item for event in events], "history", notes)
-        ratings, weights = np.array([(e.rating, e.weight) for e in events], float).T
-        positive = np.ones(len(events), bool)
-        if not (np.isnan(ratings) & np.isnan(weights)).all():
-            amounts = pd.DataFrame({"rating": ratings, "weight": weights})
-            positive = is_positive(self.recommender.rule.positive, amounts)
-        askers = np.zeros(len(events), int)
-        return self.scorer.continued(queries, askers, items, ratings, weights, positive)
-
-    def _context(self, given: Json | None, n_rows: int, notes: list[str]) -> Encoded | None:
-        with _about("context"):
-            encoded, doubts = read_context(given or {}, n_rows, self.encoders["context"])
-        notes += doubts
-        return encoded
-
-    def _allowed(self, request: Recommend, notes: list[str]) -> Bools | None:
-        if request.candidates is None and not request.exclude:
-            return None
-        allowed = np.full(len(self.item_ids) + 1, request.candidates is None)  # the last is for -1
-        allowed[self._known(request.candidates or [], "candidates", notes)] = True
-        allowed[self._numbers(request.exclude or [])] = False
-        return allowed[:-1]
-
-    def _numbers(self, items: list[Any]) -> Ints:
-        return np.array([self.items.get(id_key(item), -1) for item in items], np.int32)
-
-    def _known(self, items: list[Any], field: str, notes: list[str]) -> Ints:
-        numbers = self._numbers(items)
-        if unknown := [str(item) for item, n in zip(items, numbers, strict=True) if n < 0]:
-            notes.append(
-                f"Left out of {field}, as the model has not seen them: {some_of(unknown)}."
-            )
-        return numbers
-
     def _listing(self, lists: Lists, notes: list[str]) -> Json:
-        fallback, titles, items = bool(lists.fallback[0]), self.recommender.titles, []
+        fallback, titles, items = bool(lists.fallback[0]), self.trained.titles, []
         for number, score in zip(lists.items[0].tolist(), lists.scores[0].tolist(), strict=True):
             if number >= 0:
                 item, value = self.item_ids[number], _score(score)

@@ -12,10 +12,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from recolab.errors import FieldError
 from recolab.serving import messages
-from recolab.serving.answers import FieldError, Json
+from recolab.serving.answers import Json
 from recolab.serving.current import Current
 from recolab.serving.messages import LARGEST_BODY, Listing, Predictions, Refusal
 
@@ -38,7 +40,7 @@ def create_app(current: Current, refresh: float) -> FastAPI:
     app = FastAPIOffline(
         title="recolab", version=version("recolab"), redoc_url=None, lifespan=following
     )
-    app.add_middleware(BodyLimit)
+    app.add_middleware(_body_limit)
     for kind in (RequestValidationError, FieldError, HTTPException):
         app.add_exception_handler(kind, _refuse)
 
@@ -69,7 +71,7 @@ def create_app(current: Current, refresh: float) -> FastAPI:
     @app.get("/health")
     async def health() -> Response:
         """What is being served. The status is `ok`, `stale` or `not logging`, and notes say why."""
-        model = current.answers.recommender
+        model = current.answers.trained
         facts = {"model": current.answers.source, "name": model.name, "task": model.task}
         sizes = {"users": len(model.users), "items": len(model.items)}
         notes = model.provenance.notes + ([current.problem] if current.problem else [])
@@ -97,24 +99,15 @@ async def _has_gone(connection: Request) -> bool:
     return await connection.is_disconnected()
 
 
-class BodyLimit:
-    """Counts bytes as they come, since a request need not state its length."""
+def _body_limit(app: ASGIApp) -> ASGIApp:
+    """Starlette refuses a stated length in plain text. Counted bytes get our JSON refusal."""
+    limited = RequestBodyLimitMiddleware(app, LARGEST_BODY)
 
-    def __init__(self, app: ASGIApp) -> None:
-        self.app = app
+    async def counting(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [pair for pair in scope.get("headers", ()) if pair[0] != b"content-length"]
+        await limited({**scope, "headers": headers}, receive, send)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        size = 0
-
-        async def counted() -> Message:
-            nonlocal size
-            message = await receive()
-            size += len(message.get("body", b""))
-            if size > LARGEST_BODY:
-                raise HTTPException(413, f"It is over the limit of {LARGEST_BODY:,} bytes.")
-            return message
-
-        await self.app(scope, counted, send)
+    return counting
 
 
 async def _refuse(request: Request, error: Any) -> Response:
@@ -125,19 +118,20 @@ async def _refuse(request: Request, error: Any) -> Response:
     elif isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers
         problem = f"It takes {headers['Allow']}." if status == 405 and headers else error.detail
-        error = FieldError("body" if status in (400, 413) else "path", problem)
-    return _json({"field": error.field, "error": str(error)}, status, headers)
+        problem = f"It is over the limit of {LARGEST_BODY:,} bytes." if status == 413 else problem
+        error = FieldError(problem, "body" if status in (400, 413) else "path")
+    return _json({"field": error.field, "error": f"{error.field}: {error}"}, status, headers)
 
 
 def _first_problem(problem: Json) -> FieldError:
     if problem["type"] == "json_invalid":
-        return FieldError("body", f"{problem['ctx']['error']}. {JSON_CURE}")
+        return FieldError(f"{problem['ctx']['error']}. {JSON_CURE}", "body")
     field = ".".join(map(str, problem["loc"][1:])) or "body"
     if field == "body" and problem["type"] != "value_error":
-        return FieldError(field, JSON_CURE)
+        return FieldError(JSON_CURE, field)
     if problem["type"] == "extra_forbidden":
-        return FieldError(field, "There is no such field. /docs lists them.")
-    return FieldError(field, problem["msg"].removeprefix("Value error, ") + ".")
+        return FieldError("There is no such field. /docs lists them.", field)
+    return FieldError(problem["msg"].removeprefix("Value error, ") + ".", field)
 
 
 def _json(content: Json, status: int = 200, headers: Any = None) -> Response:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 from recolab.redaction import redact, redact_url
 from recolab.serving.answers import Answers
 from recolab.serving.slates import Exploring
@@ -34,7 +34,7 @@ class Current:
                 if redact_url(source) != self.answers.source:
                     answers = await asyncio.to_thread(_opened, source, self.exploring)
                     self.answers = answers
-                    log.info(printable(f"Now serving {answers.source}: {answers.recommender.name}"))
+                    log.info(printable(f"Now serving {answers.source}: {answers.trained.name}"))
                 self.problem = None
             except Exception as error:  # whatever is wrong with the next model, this one goes on
                 if (problem := redact(str(error))) != self.problem:
@@ -47,8 +47,7 @@ class Current:
 
 def _opened(source: str, exploring: Exploring | None) -> Answers:
     with model_folder(source) as folder:
-        recommender = Recommender.load(folder)
-    recommender.model.load_libraries()
-    answers = Answers(recommender, redact_url(source), exploring)
+        trained = TrainedModel.load(folder)
+    answers = Answers(trained, redact_url(source), exploring)
     answers.warm_up()
     return answers

@@ -33,11 +33,11 @@ Cell = Annotated[Any, PlainValidator(_cell, str | float | bool | list[str] | Non
 Length = Annotated[int, Field(ge=1, le=LARGEST_K, description="The length of the list.")]
 
 
-class Request(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class Event(Request):
+class Event(Body):
     """An item that the user chose. A bare id will do."""
 
     item: Id
@@ -50,7 +50,7 @@ class Event(Request):
         return given if isinstance(given, dict) else {"item": given}
 
 
-class Recommend(Request):
+class Recommend(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"user": 1, "k": 10}]})
 
     user: Id | None = None
@@ -66,23 +66,25 @@ class Recommend(Request):
     @model_validator(mode="after")
     def _someone_asks(self) -> Self:
         if self.user is None and self.history is None and self.attributes is None:
-            raise ValueError("Give user, history or attributes; an empty history is a stranger's")
+            raise ValueError(
+                "Give user, history or attributes; an empty history is an unknown user's"
+            )
         return self
 
 
-class Pair(Request):
+class Pair(Body):
     user: Id
     item: Id
 
 
-class Predict(Request):
+class Predict(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"pairs": [{"user": 1, "item": 1}]}]})
 
     pairs: list[Pair] = Field(min_length=1, max_length=MOST_PAIRS)
     context: dict[str, Cell] | None = Field(None, description="One for all the pairs.")
 
 
-class Similar(Request):
+class Similar(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"item": 1, "k": 10}]})
 
     item: Id
@@ -94,7 +96,9 @@ class Listed(BaseModel):
     score: float | None = Field(description="Null for an item of which the model knows nothing.")
     fallback: bool
     title: str | None = Field(None, description="Only if the data had titles.")
-    propensity: float | None = Field(None, description="If exploring: its chance of this place.")
+    propensity: float | None = Field(
+        None, description="If exploring: its probability of this place."
+    )
 
 
 class Reply(BaseModel):

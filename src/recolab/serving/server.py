@@ -24,15 +24,15 @@ def run_server(
         raise InputError(f"Cannot listen on {host}:{port} ({error}). Pass --port.") from None
     # A reply is written in two parts, and the second would wait 40 ms for the first's receipt.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    recommender = current.answers.recommender
+    trained = current.answers.trained
     lines = [
-        *(f"Note: {note}" for note in recommender.provenance.notes),
+        *(f"Note: {note}" for note in trained.provenance.notes),
         *(
             [f"Slates are chosen by {exploring.rule}, and logged to {exploring.path}."]
             if exploring
             else []
         ),
-        f"Serving {current.answers.source} ({recommender.name}, for {recommender.task}). "
+        f"Serving {current.answers.source} ({trained.name}, for {trained.task}). "
         f"Try it at http://{host}:{port}/docs",
     ]
     print(printable("\n".join(lines)), file=sys.stderr, flush=True)

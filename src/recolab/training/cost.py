@@ -8,7 +8,8 @@ from statistics import median
 import numpy as np
 
 from recolab.metrics.registry import DEFAULT_K
-from recolab.recommender import Recommender
+from recolab.ranking.lists import top_lists
+from recolab.ranking.trained import TrainedModel
 
 REQUESTS = 15
 
@@ -23,11 +24,11 @@ def stopwatch() -> Iterator[Callable[[], float]]:
         yield lambda: time.perf_counter() - started - (compiling.duration if compiling.done else 0)
 
 
-def list_milliseconds(recommender: Recommender) -> float:
+def list_milliseconds(trained: TrainedModel) -> float:
     """The median time of one known user's top 10. The first request, which may compile, is one."""
-    scorer, times = recommender.scorer, []
+    scorer, times = trained.scorer, []
     for user in np.linspace(0, scorer.data.n_users - 1, REQUESTS, dtype=np.int32):
         started = time.perf_counter()
-        scorer.lists(scorer.queries(np.array([user])), DEFAULT_K)
+        top_lists(scorer, scorer.queries(np.array([user])), DEFAULT_K)
         times.append(1000 * (time.perf_counter() - started))
     return median(times)

@@ -6,12 +6,13 @@ or extended, is the search that would have run in one go.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from recolab.errors import RecolabError
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
+from recolab.models.abilities import HasPenalty
 from recolab.models.base import AnyModel
 from recolab.models.config import Around, Choice, Config, Search
 from recolab.training.cost import stopwatch
@@ -40,14 +41,14 @@ class Trial:
     def of(cls, saved: Mapping[str, Any]) -> "Trial":
         return cls(**{**saved, "selection": Selection(**saved["selection"])})
 
-    def merit(self, metric: str) -> float:
-        return merit(metric, self.selection.validation[metric])
+    def score(self, metric: str) -> float:
+        return signed_score(metric, self.selection.validation[metric])
 
 
 def best_of(trials: Sequence[Trial], metric: str) -> int | None:
     """The number of the best complete trial. A tie goes to the earlier."""
     complete = [number for number, trial in enumerate(trials) if trial.state == "complete"]
-    return max(complete, key=lambda number: trials[number].merit(metric), default=None)
+    return max(complete, key=lambda number: trials[number].score(metric), default=None)
 
 
 def next_trial(
@@ -79,7 +80,7 @@ def next_trial(
 
     def watch(epoch: int, score: float) -> bool:
         nonlocal state
-        asked.report(merit(metric, score), epoch)
+        asked.report(signed_score(metric, score), epoch)
         state = "pruned" if asked.should_prune() else state
         return state == "complete"
 
@@ -99,7 +100,7 @@ def _ranges(model: AnyModel, search: Search) -> "Ranges":
         if isinstance(among, Choice):
             ranges[name] = CategoricalDistribution(among.values)
         elif isinstance(among, Around):
-            low, high = model.penalty / among.factor, model.penalty * among.factor
+            low, high = _penalty(model) / among.factor, _penalty(model) * among.factor
             ranges[name] = FloatDistribution(_rounded(low), _rounded(high), log=True)
         elif isinstance(among.low, int) and isinstance(among.high, int):
             ranges[name] = IntDistribution(among.low, among.high, log=True)
@@ -108,10 +109,14 @@ def _ranges(model: AnyModel, search: Search) -> "Ranges":
     return ranges
 
 
+def _penalty(model: AnyModel) -> float:
+    return cast("HasPenalty", model).penalty
+
+
 def _defaults(model: AnyModel, search: Search) -> dict[str, Any]:
     """Those that can be named, so that the sampler learns from the first trial too."""
     values = {
-        name: model.penalty if isinstance(among, Around) else getattr(model.config, name)
+        name: _penalty(model) if isinstance(among, Around) else getattr(model.config, name)
         for name, among in search.items()
     }
     return {name: value for name, value in values.items() if value is not None}
@@ -127,10 +132,10 @@ def _as_optunas(
     return create_trial(
         # To the sampler a failure is the worst of results, or it would keep trying the like.
         state=TrialState.COMPLETE if trial.state == "complete" else TrialState.PRUNED,
-        value=None if failed else trial.merit(metric),
+        value=None if failed else trial.score(metric),
         params=settings,
         distributions={name: ranges[name] for name in settings},
-        intermediate_values={epoch: merit(metric, score) for epoch, score in scores.items()},
+        intermediate_values={epoch: signed_score(metric, score) for epoch, score in scores.items()},
     )
 
 

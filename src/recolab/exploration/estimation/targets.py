@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from recolab.exploration.estimation.log import Log
 from recolab.exploration.estimation.tables import Given, LogOptions, Sheet
 from recolab.exploration.policies.base import LONGEST_SLATE, AnyPolicy, Turn
 from recolab.models.queries import BLOCK_CELLS
-from recolab.recommender import Recommender
+from recolab.ranking.trained import TrainedModel
 from recolab.types import Array, Bools, Floats, Ints
 
 ROUNDING = 0.01  # how far from 1 a table's probabilities may add up
@@ -93,7 +94,7 @@ class Fixed(Target):
 class Modelled(Target):
     """A trained model with a rule, which answers each row's user as `serve` would."""
 
-    def __init__(self, log: Log, model: Recommender, rule: AnyPolicy, logged_items: bool) -> None:
+    def __init__(self, log: Log, model: TrainedModel, rule: AnyPolicy, logged_items: bool) -> None:
         super().__init__(log, model.items)
         if (length := log.places.max() + 1) > LONGEST_SLATE:
             raise InputError(f"The log has {length} positions, and the limit is {LONGEST_SLATE}.")
@@ -149,7 +150,8 @@ class Modelled(Target):
             rows, leads = order[bounds[0] : bounds[-1]], order[bounds[:-1]]
             context = None if self.context is None else self.context.take(leads)
             queries = self.model.scorer.queries(self.users[leads], context)
-            turn, fallback = Turn.of(self.model.scorer, self.users[leads], queries, self.allowed)
+            queries = replace(queries, allowed=self.allowed)
+            turn, fallback = Turn.of(self.model.scorer, self.users[leads], queries)
             yield rows, askers[rows] - first, turn, fallback
 
     def blocks(self, rng: np.random.Generator) -> Iterator[Block]:

@@ -12,7 +12,9 @@ from pydantic import Field
 
 from recolab.errors import InputError
 from recolab.exploration.policies.lotteries import Lottery, Sampler, best
+from recolab.models.abilities import HasPosterior
 from recolab.models.queries import Queries
+from recolab.ranking.lists import every_score
 from recolab.ranking.scorer import LAST_PLACE, Scorer
 from recolab.schema import Schema
 from recolab.types import Bools, Floats, Ints
@@ -34,16 +36,16 @@ class Turn:
     posterior: Sampler | None = None  # if the model that gave the scores has one
 
     @classmethod
-    def of(
-        cls, scorer: Scorer, users: Ints, queries: Queries, allowed: Bools | None = None
-    ) -> tuple["Turn", Bools]:
-        """And for whom the scores are the fallback's."""
-        scores, fallback = scorer.every_score(queries, allowed)
+    def of(cls, scorer: Scorer, users: Ints, queries: Queries) -> tuple["Turn", Bools]:
+        """Return the turn, and which users' scores are the fallback's."""
+        scores, fallback = every_score(scorer, queries)
 
         def posterior(askers: Ints, items: Ints, rng: Generator) -> Floats:
             return scorer.drawn_scores(queries.take(askers), items, rng)
 
-        return cls(users, scores, posterior if scorer.model.has_posterior else None), fallback
+        return cls(
+            users, scores, posterior if isinstance(scorer.model, HasPosterior) else None
+        ), fallback
 
     @cached_property
     def allowed(self) -> Bools:
@@ -71,7 +73,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Feedback:
     """What came of one turn."""
 
     users: Ints
@@ -127,7 +129,7 @@ class Policy(ABC, Generic[S]):
     def shown(self, turn: Turn, slates: Ints) -> None:
         """These slates have gone out, and their outcome is to come."""
 
-    def learn(self, outcomes: Sequence[Outcome]) -> None:
+    def learn(self, outcomes: Sequence[Feedback]) -> None:
         """From every turn since the last call, in order. A user's turns among them are a visit."""
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from recolab.exploration.policies.base import Outcome, Policy, S, Settings, Turn
+from recolab.exploration.policies.base import Feedback, Policy, S, Settings, Turn
 from recolab.exploration.policies.lotteries import Lottery, Ranked, Sampled
 from recolab.exploration.policies.rules import DrawSettings
 from recolab.types import Floats, Ints
@@ -20,7 +20,7 @@ class Counting(Policy[S]):
         super().__init__(settings, vectors)
         self.clicks, self.views = np.zeros((2, len(vectors)))
 
-    def learn(self, outcomes: Sequence[Outcome]) -> None:
+    def learn(self, outcomes: Sequence[Feedback]) -> None:
         for _, items, clicks, attention in (outcome.rows for outcome in outcomes):
             np.add.at(self.clicks, items, clicks)
             np.add.at(self.views, items, attention)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from recolab.exploration.policies.base import Outcome, Policy, Settings, Turn
+from recolab.exploration.policies.base import Feedback, Policy, Settings, Turn
 from recolab.exploration.policies.lotteries import Lottery, Ranked
 from recolab.types import Floats
 
@@ -44,7 +44,7 @@ class LinUCB(Policy[LinUCBSettings]):
         doubts = np.sqrt(np.einsum("uid,id->ui", spread, self.inputs))
         return Ranked(turn.only(means + self.settings.optimism * doubts))
 
-    def learn(self, outcomes: Sequence[Outcome]) -> None:
+    def learn(self, outcomes: Sequence[Feedback]) -> None:
         for outcome in outcomes:
             inputs = self.inputs[outcome.slates] * (outcome.slates >= 0)[:, :, None]
             rows = np.dstack([inputs * outcome.attention[:, None], outcome.clicks])

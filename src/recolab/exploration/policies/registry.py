@@ -12,7 +12,8 @@ from recolab.exploration.policies.counting import UCB, Thompson
 from recolab.exploration.policies.linucb import LinUCB
 from recolab.exploration.policies.reinforce import Reinforce
 from recolab.exploration.policies.vectors import compact
-from recolab.recommender import Recommender
+from recolab.models.abilities import HasItemVectors, HasPosterior
+from recolab.ranking.trained import TrainedModel
 from recolab.schema import suggest
 
 POLICIES: dict[str, type[AnyPolicy]] = {
@@ -38,14 +39,15 @@ def configure(name: str, settings: Mapping[str, Any]) -> Settings:
     return policy_class(name).schema.check(settings, name)
 
 
-def around(model: Recommender, name: str, settings: Mapping[str, Any]) -> AnyPolicy:
+def around(model: TrainedModel, name: str, settings: Mapping[str, Any]) -> AnyPolicy:
     """A policy over this model's catalogue."""
     kind, vectors = policy_class(name), np.zeros((len(model.items), 0))
-    if kind.needs_posterior and not model.model.has_posterior:
+    if kind.needs_posterior and not isinstance(model.model, HasPosterior):
         raise InputError(f"{name} needs a bpmf model, and this is {model.name}.")
     if kind.needs_vectors:
-        if (own := model.model.item_vectors()) is None:
+        if not isinstance(model.model, HasItemVectors):
             raise InputError(f"{name} needs a model with item vectors, such as ials or mf.")
+        own = model.model.item_vectors()
         vectors = np.pad(compact(own), ((0, len(vectors) - len(own)), (0, 0)))
     return kind(configure(name, settings), vectors)
 

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
-from recolab.exploration.policies.base import Outcome, Policy, Settings, Turn
+from recolab.exploration.policies.base import Feedback, Policy, Settings, Turn
 from recolab.exploration.policies.lotteries import Lottery, PlackettLuce
 from recolab.types import Floats, Ints
 
@@ -70,7 +70,7 @@ class Reinforce(Policy[ReinforceSettings]):
         for user, likeness in zip(users, (shown @ self.vectors.T).max(axis=1), strict=True):
             self.likeness[user] = np.maximum(likeness, self.likeness.get(user, 0))
 
-    def learn(self, outcomes: Sequence[Outcome]) -> None:
+    def learn(self, outcomes: Sequence[Feedback]) -> None:
         steps, self.steps, self.lengths, self.likeness = self.steps, [], Counter(), {}
         if not steps:  # the slates were not its own
             return

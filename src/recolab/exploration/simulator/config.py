@@ -9,8 +9,7 @@ from recolab.errors import InputError
 from recolab.exploration.policies import registry
 from recolab.exploration.policies.base import Settings
 from recolab.exploration.simulator import learner
-from recolab.models.base import LARGEST_SEED
-from recolab.models.config import Config
+from recolab.models.config import LARGEST_SEED, Config
 from recolab.models.registry import MODELS
 from recolab.schema import Schema, offering
 

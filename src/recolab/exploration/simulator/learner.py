@@ -11,8 +11,10 @@ from numpy.random import Generator
 from recolab.data.dataset import Dataset
 from recolab.data.options import EVERY_RATING
 from recolab.errors import InputError
-from recolab.exploration.policies.base import Outcome, Turn
+from recolab.evaluation.protocol import Protocol
+from recolab.exploration.policies.base import Feedback, Turn
 from recolab.models import registry
+from recolab.models.abilities import traits_of
 from recolab.models.config import Config, EpochConfig
 from recolab.training.trainer import Training
 from recolab.types import Floats, Ints, Task
@@ -28,12 +30,12 @@ def task_of(model: str) -> Task:
 
 def configure(model: str, settings: Mapping[str, Any]) -> Config:
     task = task_of(model)
-    if registry.obstacle(model, task, True, False, False, True):
+    if registry.skip_reason(model, task, True, False, False, True):
         raise InputError(f"{model} needs attributes or an order of events, which the loop lacks.")
     known = registry.model_class(model).configs[task].model_fields
     quick = {name: value for name, value in QUICK.items() if name in known}
     config = registry.configure(model, task, {**quick, **settings})
-    if registry.model_class(model).weighs_by_propensity(config):
+    if traits_of(registry.model_class(model), config).uses_propensities:
         raise InputError(f"{model} cannot weigh by propensity here: it learns from pooled clicks.")
     return config
 
@@ -45,7 +47,7 @@ class Learner:
         self.model, self.config = model, config
         self.clicks, self.views = np.zeros((2, n_users, n_items))
 
-    def retrain(self, outcomes: Sequence[Outcome], seed: int) -> Turn:
+    def retrain(self, outcomes: Sequence[Feedback], seed: int) -> Turn:
         """Returns a turn for every user, with nothing barred."""
         for users, items, clicks, attention in (outcome.rows for outcome in outcomes):
             np.add.at(self.clicks, (users, items), clicks)
@@ -54,7 +56,8 @@ class Learner:
         if (rows := self._rows()).empty:
             return Turn(everyone, np.zeros(self.views.shape, np.float32))
         dataset = Dataset(rows, positive=EVERY_RATING)
-        training = Training(self.model, task_of(self.model), self.config, dataset, seed, True)
+        protocol = Protocol(task_of(self.model), allow_seen=True)
+        training = Training(self.model, self.config, dataset, protocol, seed)
         epochs = self.config.planned_epochs if isinstance(self.config, EpochConfig) else None
         recommender = training.fit(rows, epochs).knowing("item", pd.Series(everything))
         columns = recommender.items.find(pd.Series(everything))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from recolab.exploration.policies.base import AnyPolicy, Outcome, Turn
+from recolab.exploration.policies.base import AnyPolicy, Feedback, Turn
 from recolab.exploration.policies.lotteries import best
 from recolab.exploration.policies.rules import EpsilonGreedy, EpsilonSettings
 from recolab.exploration.simulator.learner import Learner
@@ -18,7 +18,7 @@ from recolab.types import Bools, Floats, Ints
 class Showing:
     """One turn as the world saw it."""
 
-    outcome: Outcome
+    outcome: Feedback
     regrets: Floats  # each user's expected clicks, short of those of the best slate on offer
     propensities: Floats | None
     clicks_on_list: int  # that were on the list that the model would itself have given
@@ -69,7 +69,7 @@ def _visits(
         clicks = rng.random(worth.shape) < worth
         ideal, own = best(turn.only(world.appeal[users]), k), best(turn.scores, k)
         yield Showing(
-            Outcome(users, slates, clicks, world.attention(k)),
+            Feedback(users, slates, clicks, world.attention(k)),
             (world.worth(users, ideal) - worth).sum(axis=1),
             propensities,
             int((clicks & _among(slates, own)).sum()),

@@ -16,7 +16,8 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
-from recolab.models.base import Shape
+from recolab.models.abilities import Cost, Shape
+from recolab.models.base import Traits
 from recolab.models.config import Span
 from recolab.models.neural.base import (
     Batch,
@@ -28,6 +29,9 @@ from recolab.models.neural.base import (
     training_seconds,
 )
 from recolab.models.queries import BLOCK_CELLS, Queries
+from recolab.models.scaling import (
+    output,
+)
 from recolab.types import Array, Floats, Ints, Task
 
 # Standardised ratings are moved up by this, so that an average one differs from none at all.
@@ -64,7 +68,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
     """An autoencoder over an item's ratings or a user's history."""
 
     configs = {"rating": AutoRecConfig, "ranking": AutoRecRankingConfig}
-    serves_histories = ("ranking",)
+    traits = Traits(serves_histories=("ranking",))
     derived = ("_item_codes",)
 
     @cached_property
@@ -101,7 +105,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
 
     def _values(self, vectors: Histories) -> Floats:
         if self.task == "rating":
-            return self.scale.standardise(vectors.ratings)
+            return self.data.scale.standardise(vectors.ratings)
         return np.ones(len(vectors), np.float32)
 
     def _inputs(self, vectors: Histories, weights: Floats | float = 1) -> Floats:
@@ -116,7 +120,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
         cells_per_vector = len(self.vectors) / self.n_examples
         return ops.mean(ops.sum(ops.square(observed_errors), axis=1)) / cells_per_vector
 
-    def score_items(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Floats:
         weights, biases = self.network.get_layer("decoder").get_weights()
         if self.config.orientation == "user":
             scores: Floats = (
@@ -124,7 +128,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
             )
         else:
             scores = (self._item_codes @ weights[:, queries.users] + biases[queries.users]).T
-        return self.output(scores)
+        return output(self, scores)
 
     def item_vectors(self) -> Floats:
         if self.config.orientation == "item":
@@ -144,9 +148,9 @@ class AutoRec(NeuralModel[AutoRecConfig]):
         return compiled(lambda vectors: self.network(vectors)["code"])
 
     @classmethod
-    def estimate_seconds(cls, config: AutoRecConfig, task: Task, shape: Shape) -> float:
+    def cost(cls, config: AutoRecConfig, task: Task, shape: Shape) -> Cost:
         count, length = shape.n_users, shape.n_items
         if config.orientation == "item":
             count, length = length, count
         weights = 2 * length * config.n_factors
-        return training_seconds(config, count, weights, weights)
+        return Cost(training_seconds(config, count, weights, weights))

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 from pydantic import Field
 
-from recolab.models.base import IterativeModel
 from recolab.models.config import EpochConfig
+from recolab.models.iterative import IterativeModel
 from recolab.models.neural.backend import in_float32, load_keras
 from recolab.types import Array, Floats, Ints
 

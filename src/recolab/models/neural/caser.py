@@ -17,7 +17,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from recolab.models.base import Shape
+from recolab.models.abilities import Cost, Shape
+from recolab.models.base import Traits
 from recolab.models.config import Span
 from recolab.models.neural.base import (
     Batch,
@@ -71,8 +72,7 @@ class Caser(NeuralModel[CaserConfig]):
     """Convolutions over the last few items, to predict the next."""
 
     configs = {"ranking": CaserConfig}
-    needs_order = True
-    serves_histories = ("ranking",)
+    traits = Traits(needs_order=True, serves_histories=("ranking",))
 
     def build(self) -> Network:
         import keras
@@ -115,10 +115,12 @@ class Caser(NeuralModel[CaserConfig]):
             "targets": self.data.windows(users, numbers, config.n_targets),
         }
         if config.loss == "binary":
-            batch["negatives"] = self.negatives(users, config.n_targets * config.n_negatives, rng)
+            batch["negatives"] = self.data.sample_unseen(
+                users, config.n_targets * config.n_negatives, rng
+            )
         elif self._samples_softmax:
             # One uniform draw for each example; the whole batch shares them.
-            batch["rivals"] = rng.integers(self.data.n_items, size=len(users), dtype=np.int32)
+            batch["negatives"] = rng.integers(self.data.n_items, size=len(users), dtype=np.int32)
         return batch
 
     def loss(self, batch: Batch) -> Tensor:
@@ -134,9 +136,9 @@ class Caser(NeuralModel[CaserConfig]):
             losses = sampled_binary_loss(ops.ravel(positive), negative, drawn)
             losses = ops.reshape(losses, ops.shape(targets))
         elif self._samples_softmax:
-            vectors, biases = self._output_rows(batch["rivals"])
+            vectors, biases = self._output_rows(batch["negatives"])
             logits = state @ ops.transpose(vectors) + biases
-            losses = sampled_softmax_loss(positive, targets, logits, batch["rivals"])
+            losses = sampled_softmax_loss(positive, targets, logits, batch["negatives"])
         else:
             losses = ops.logsumexp(outputs["logits"], axis=1, keepdims=True) - positive
         real = ops.cast(targets >= 0, "float32")  # near a history's end there are fewer than T
@@ -154,7 +156,7 @@ class Caser(NeuralModel[CaserConfig]):
         vectors, biases = self._output_rows(items)
         return ops.sum(state[:, None] * vectors, axis=-1) + biases
 
-    def score_items(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Floats:
         histories, length = queries.histories, self.config.window
         window = histories.windows(np.arange(len(queries)), histories.offsets[1:] - length, length)
         return self._logits(window, queries.users.astype(np.int32))
@@ -164,10 +166,10 @@ class Caser(NeuralModel[CaserConfig]):
         return compiled(lambda window, users: self.network([window, users])["logits"])
 
     @classmethod
-    def estimate_seconds(cls, config: CaserConfig, task: Task, shape: Shape) -> float:
+    def cost(cls, config: CaserConfig, task: Task, shape: Shape) -> Cost:
         full = config.loss == "softmax" and shape.n_items <= config.full_softmax_items
         products = (
             2 * config.n_factors * (shape.n_items if full else config.batch_for(shape.n_rows))
         )
         weights = config.n_factors * (shape.n_users + 3 * shape.n_items)
-        return training_seconds(config, shape.n_rows, products, weights)
+        return Cost(training_seconds(config, shape.n_rows, products, weights))

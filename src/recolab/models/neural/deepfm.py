@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from recolab.models.base import Shape
+from recolab.models.abilities import Cost, Shape
 from recolab.models.config import Around, Span
 from recolab.models.neural.base import Tensor
-from recolab.models.neural.fields import Entrance
+from recolab.models.neural.fields import FeatureInputs
 from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
 from recolab.types import SIDES, Role, Task
 
@@ -76,32 +76,32 @@ class DeepFM(PairModel[DeepFMConfig]):
 
     @property
     def penalty(self) -> float:
-        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.task])
+        return self.penalty_for(self.config.regularization, NOISE_MULTIPLE[self.task])
 
-    def wire(self, entrances: dict[Role, Entrance]) -> Wiring:
+    def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring:
         width = self.config.n_factors
         ids = {
             role: Group(
-                self.id_vectors(entrances[role], role, width),
-                self.id_vectors(entrances[role], f"{role}_weight", 1),
+                self.id_vectors(inputs_by_role[role], role, width),
+                self.id_vectors(inputs_by_role[role], f"{role}_weight", 1),
             )
             for role in SIDES
         }
         groups, first_layers = {}, {}
-        for role, entrance in entrances.items():
+        for role, inputs in inputs_by_role.items():
             members = [ids[role]] if role in ids else []
             # A feature's last number is its w.
-            if (fields := self.field_vectors(entrance, role, width + 1)) is not None:
+            if (fields := self.field_vectors(inputs, role, width + 1)) is not None:
                 fields, weights = fields[..., :-1], fields[..., -1:]
-                members.append(Group(*map(entrance.for_pairs, Group.of(fields, weights))))
+                members.append(Group(*map(inputs.for_pairs, Group.of(fields, weights))))
             groups[role] = reduce(Group.joined, members)
             own = ids[role].vector if role in ids else None
-            first_layers[role] = self.first_layer(entrance, own, fields)
+            first_layers[role] = self.first_layer(inputs, own, fields)
         item, item_layer = groups.pop("item"), first_layers.pop("item")
         machine = reduce(Group.joined, groups.values()).joined(item).score[..., 0]
         score = machine + self.tower(added(first_layers.values()) + item_layer)
         return Wiring(score, [*item, item_layer], [item.vector])
 
     @classmethod
-    def estimate_seconds(cls, config: DeepFMConfig, task: Task, shape: Shape) -> float:
-        return pair_seconds(config, task, shape, config.n_factors)
+    def cost(cls, config: DeepFMConfig, task: Task, shape: Shape) -> Cost:
+        return Cost(pair_seconds(config, task, shape, config.n_factors))

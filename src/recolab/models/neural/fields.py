@@ -15,7 +15,7 @@ from recolab.types import Role
 
 
 @dataclass(frozen=True)
-class Entrance:
+class FeatureInputs:
     """The symbolic inputs of one role."""
 
     role: Role
@@ -23,7 +23,7 @@ class Entrance:
     inputs: Batch
 
     @classmethod
-    def of(cls, role: Role, encoder: Encoder) -> "Entrance":
+    def of(cls, role: Role, encoder: Encoder) -> "FeatureInputs":
         import keras
 
         types = {} if role == "context" else {"ids": "int32"}

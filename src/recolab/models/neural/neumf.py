@@ -17,10 +17,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from recolab.models.base import Shape
+from recolab.models.abilities import Cost, Shape
 from recolab.models.config import Around, Span
 from recolab.models.neural.base import Tensor
-from recolab.models.neural.fields import Entrance
+from recolab.models.neural.fields import FeatureInputs
 from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
 from recolab.types import SIDES, Array, Role, Task
 
@@ -51,18 +51,20 @@ class NeuMF(PairModel[NeuMFConfig]):
 
     @property
     def penalty(self) -> float:
-        return self.penalty_per_row(self.config.regularization, NOISE_MULTIPLE[self.task])
+        return self.penalty_for(self.config.regularization, NOISE_MULTIPLE[self.task])
 
-    def wire(self, entrances: dict[Role, Entrance]) -> Wiring:
+    def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring:
         import keras
 
         config, logits, item_part, likeness = self.config, [], [], []
 
-        def embed(half: str, width: int) -> list[tuple[Entrance, Tensor | None, Tensor | None]]:
-            ids = {r: self.id_vectors(entrances[r], f"{half}_{r}", width) for r in SIDES}
+        def embed(
+            half: str, width: int
+        ) -> list[tuple[FeatureInputs, Tensor | None, Tensor | None]]:
+            ids = {r: self.id_vectors(inputs_by_role[r], f"{half}_{r}", width) for r in SIDES}
             roles = [
-                (entrance, ids.get(role), self.field_vectors(entrance, f"{half}_{role}", width))
-                for role, entrance in entrances.items()
+                (inputs, ids.get(role), self.field_vectors(inputs, f"{half}_{role}", width))
+                for role, inputs in inputs_by_role.items()
             ]
             likeness.append(_summed(*roles[1]))
             return roles
@@ -89,18 +91,17 @@ class NeuMF(PairModel[NeuMFConfig]):
         for half in ("gmf", "mlp"):
             alone = {"halves": half, "epochs": self.config.pretrain_epochs}
             model = NeuMF(self.config.model_copy(update=alone), self.task, self.data, self.seed)
-            model.features, model.has_context = self.features, self.has_context
             model.fit()
             weights |= model.arrays()
         self.restore({name: w / 2 if "_output." in name else w for name, w in weights.items()})
 
     @classmethod
-    def estimate_seconds(cls, config: NeuMFConfig, task: Task, shape: Shape) -> float:
-        return pair_seconds(config, task, shape, config.n_factors + config.mlp_factors)
+    def cost(cls, config: NeuMFConfig, task: Task, shape: Shape) -> Cost:
+        return Cost(pair_seconds(config, task, shape, config.n_factors + config.mlp_factors))
 
 
-def _summed(entrance: Entrance, ids: Tensor | None, fields: Tensor | None) -> Tensor:
+def _summed(inputs: FeatureInputs, ids: Tensor | None, fields: Tensor | None) -> Tensor:
     from keras import ops
 
-    described = [] if fields is None else [entrance.for_pairs(ops.sum(fields, axis=1))]
+    described = [] if fields is None else [inputs.for_pairs(ops.sum(fields, axis=1))]
     return added(described if ids is None else [ids, *described])

@@ -16,7 +16,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from recolab.data.encoding import Encoded
-from recolab.models.base import MOST_VALIDATION_USERS, Shape
+from recolab.models.abilities import Shape
+from recolab.models.config import MOST_VALIDATION_USERS
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.neural.base import (
     PRODUCTS_PER_SECOND,
@@ -29,8 +30,13 @@ from recolab.models.neural.base import (
     sampled_binary_loss,
     training_seconds,
 )
-from recolab.models.neural.fields import Entrance, as_table
+from recolab.models.neural.fields import FeatureInputs, as_table
 from recolab.models.queries import Queries
+from recolab.models.scaling import (
+    intercept,
+    output,
+    uses_ratings,
+)
 from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role, Task
 
 # Pairs scored at once, which bounds the memory of their hidden layers.
@@ -64,7 +70,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
     derived = ("_catalogue", "_item_vectors")
 
     @abstractmethod
-    def wire(self, entrances: dict[Role, Entrance]) -> Wiring: ...
+    def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring: ...
 
     @property
     @abstractmethod
@@ -74,47 +80,51 @@ class PairModel(NeuralModel[P], HybridModel[P]):
     def build(self) -> Network:
         import keras
 
-        roles = dict.fromkeys([*SIDES, *self.features.roles])
-        entrances = {role: Entrance.of(role, self.features.encoders[role]) for role in roles}
-        score, item_part, likeness = self.wire(entrances)
-        item = entrances.pop("item").inputs
-        asking = {name: tensor for e in entrances.values() for name, tensor in e.inputs.items()}
+        roles = dict.fromkeys([*SIDES, *self.data.features.roles])
+        inputs_by_role = {
+            role: FeatureInputs.of(role, self.data.features.encoders[role]) for role in roles
+        }
+        score, item_part, likeness = self.wire(inputs_by_role)
+        item = inputs_by_role.pop("item").inputs
+        asking = {
+            name: tensor for e in inputs_by_role.values() for name, tensor in e.inputs.items()
+        }
         self._item_half = keras.Model(item, item_part)
         self._other_half = keras.Model([asking, item_part], score)
         self._likeness = keras.Model(item, likeness)
         return keras.Model(asking | item, score)
 
-    def id_vectors(self, entrance: Entrance, name: str, width: int) -> Tensor:
-        return entrance.id_vectors(
-            self.embedding(name, self.count(entrance.role), width, self.penalty)
-        )
+    def id_vectors(self, inputs: FeatureInputs, name: str, width: int) -> Tensor:
+        return inputs.id_vectors(self.embedding(name, self.count(inputs.role), width, self.penalty))
 
-    def field_vectors(self, entrance: Entrance, name: str, width: int) -> Tensor | None:
+    def field_vectors(self, inputs: FeatureInputs, name: str, width: int) -> Tensor | None:
         from keras import ops
 
-        if not entrance.encoder:
+        if not inputs.encoder:
             return None
 
         def penalty(vectors: Tensor) -> Tensor:
-            paid = self.feature_costs(entrance.role, self._n_negatives)[1][:, None]
+            paid = self.feature_costs(inputs.role, self._n_negatives)[1][:, None]
             prices = (self.penalty * paid / self.n_examples).astype(np.float32)
             return ops.sum(ops.square(vectors) * prices)
 
-        name, n_codes = f"{name}_features", entrance.encoder.n_codes
-        return entrance.field_vectors(
+        name, n_codes = f"{name}_features", inputs.encoder.n_codes
+        return inputs.field_vectors(
             self.embedding(name, n_codes, width, embeddings_regularizer=penalty)
         )
 
-    def first_layer(self, entrance: Entrance, ids: Tensor | None, fields: Tensor | None) -> Tensor:
+    def first_layer(
+        self, inputs: FeatureInputs, ids: Tensor | None, fields: Tensor | None
+    ) -> Tensor:
         """One role's term of W [user, item, context]. The terms are far fewer than the pairs."""
         import keras
 
-        name, width, terms = f"mlp_from_{entrance.role}", self.config.layers[0], []
+        name, width, terms = f"mlp_from_{inputs.role}", self.config.layers[0], []
         if ids is not None:
-            terms.append(self.dense(name, width, use_bias=entrance.role == "user")(ids))
+            terms.append(self.dense(name, width, use_bias=inputs.role == "user")(ids))
         if fields is not None:
             layer = self.dense(f"{name}_features", width, use_bias=False)
-            terms.append(entrance.for_pairs(layer(keras.layers.Flatten()(fields))))
+            terms.append(inputs.for_pairs(layer(keras.layers.Flatten()(fields))))
         return added(terms)
 
     def tower(self, first_layer: Tensor) -> Tensor:
@@ -142,18 +152,20 @@ class PairModel(NeuralModel[P], HybridModel[P]):
             "items": rows.items[numbers, None],
         }
         if self.task == "ranking":
-            negatives = self.rivals(numbers, self.config.n_negatives, rng)
+            negatives = self.negatives(numbers, self.config.n_negatives, rng)
             batch["items"] = np.hstack([batch["items"], negatives])
         else:
             targets = rows.ratings[numbers, None]
-            batch["targets"] = self.scale.standardise(targets) if self.uses_ratings else targets
-        for role in self.features.roles:
+            batch["targets"] = (
+                self.data.scale.standardise(targets) if uses_ratings(self) else targets
+            )
+        for role in self.data.features.roles:
             places = batch.get(f"{role}s", numbers[:, None])
             if role in SIDES:
                 shown = rng.random(places.shape) >= self.hidden_share(role)
                 batch[f"{role}_shown"] = shown.astype(np.float32)
             if not self._is_taken_whole(role):
-                batch |= _named(role, self.features.tables[role].take(places))
+                batch |= _named(role, self.data.features.tables[role].take(places))
         return batch
 
     def _is_taken_whole(self, role: Role) -> bool:
@@ -167,9 +179,11 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
         inputs = {f"{role}_ids": ops.maximum(batch[f"{role}s"], 0) for role in SIDES}
         inputs |= {name: tensor for name, tensor in batch.items() if name.endswith("_shown")}
-        for role in self.features.roles:
+        for role in self.data.features.roles:
             if self._is_taken_whole(role):
-                table = _named(role, self.features.tables[role].take(np.arange(self.count(role))))
+                table = _named(
+                    role, self.data.features.tables[role].take(np.arange(self.count(role)))
+                )
                 inputs |= {name: ops.convert_to_tensor(array) for name, array in table.items()}
                 inputs[f"{role}_rows"] = inputs[f"{role}_ids"]
             else:
@@ -178,7 +192,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         if self.task == "rating":
             return ops.mean(ops.square(scores - batch["targets"]))
         if self.task == "click":
-            return ops.mean(ops.softplus((1 - 2 * batch["targets"]) * (scores + self.intercept)))
+            return ops.mean(ops.softplus((1 - 2 * batch["targets"]) * (scores + intercept(self))))
         drawn = batch["items"][:, 1:] >= 0
         return ops.mean(sampled_binary_loss(scores[:, 0], scores[:, 1:], drawn))
 
@@ -187,32 +201,32 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         for part in _runs(len(rows), PAIRS_AT_ONCE):
             inputs = {name: array[rows[part]] for name, array in asking.items()}
             scores.append(self._scores(inputs, self._catalogue[items[part], None])[:, 0])
-        return self.output(np.concatenate(scores))
+        return output(self, np.concatenate(scores))
 
-    def score_items(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Floats:
         from keras import ops
 
         asking, catalogue = self._asking(queries), ops.convert_to_tensor(self._catalogue[None])
-        size = max(1, PAIRS_AT_ONCE >> self.n_items.bit_length())  # a power of two
+        size = max(1, PAIRS_AT_ONCE >> self.data.n_scored_items.bit_length())  # a power of two
         scores = [
             self._scores({name: array[part] for name, array in asking.items()}, shared=(catalogue,))
             for part in _runs(len(queries), size)
         ]
-        return self.output(np.concatenate(scores))
+        return output(self, np.concatenate(scores))
 
     def item_vectors(self) -> Floats:
         return self._item_vectors
 
     def _asking(self, queries: Queries) -> dict[str, Array]:
         inputs = self._feed("user", queries.users, queries.attributes)
-        if self.features.encoders["context"]:
+        if self.data.features.encoders["context"]:
             inputs |= _named("context", queries.context.take(np.arange(len(queries))[:, None]))
         return inputs
 
     def _feed(self, role: Role, numbers: Ints, features: Encoded) -> dict[str, Array]:
         """Of users or items that are to be scored, a row each. -1 is a new one."""
         inputs: dict[str, Array] = {f"{role}_ids": np.maximum(numbers, 0, dtype=np.int32)[:, None]}
-        if self.features.encoders[role]:
+        if self.data.features.encoders[role]:
             shown = (numbers[:, None] >= 0) & self.uses_ids(role)
             inputs[f"{role}_shown"] = shown.astype(np.float32)
             inputs |= _named(role, features.take(np.arange(len(numbers))[:, None]))
@@ -226,14 +240,16 @@ class PairModel(NeuralModel[P], HybridModel[P]):
     @cached_property
     def _item_vectors(self) -> Floats:
         vectors = self._of_every_item(_side_by_side(self._likeness))
-        if self.features.encoders["item"]:  # what all items' features share says nothing of any
+        if self.data.features.encoders[
+            "item"
+        ]:  # what all items' features share says nothing of any
             vectors -= vectors.mean(axis=0)
         return vectors
 
     def _of_every_item(self, function: Callable[..., Floats]) -> Floats:
-        numbers, table = np.arange(self.n_items), self.features.tables["item"]
+        numbers, table = np.arange(self.data.n_scored_items), self.data.features.tables["item"]
         trained = np.where(numbers < self.data.n_items, numbers, -1)
-        runs = _runs(self.n_items, ITEMS_AT_ONCE)
+        runs = _runs(self.data.n_scored_items, ITEMS_AT_ONCE)
         return np.concatenate(
             [function(self._feed("item", trained[run], table.take(numbers[run]))) for run in runs]
         )

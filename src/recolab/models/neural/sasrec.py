@@ -19,7 +19,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from recolab.models.base import Shape
+from recolab.models.abilities import Cost, Shape
+from recolab.models.base import Traits
 from recolab.models.config import Choice, Span
 from recolab.models.neural.base import (
     Batch,
@@ -71,8 +72,7 @@ class SASRec(NeuralModel[SASRecConfig]):
     """Self-attention over the history, to predict the next item."""
 
     configs = {"ranking": SASRecConfig}
-    needs_order = True
-    serves_histories = ("ranking",)
+    traits = Traits(needs_order=True, serves_histories=("ranking",))
 
     @cached_property
     def window(self) -> int:
@@ -125,7 +125,9 @@ class SASRec(NeuralModel[SASRecConfig]):
             "items": data.windows(users, starts, length + self.config.n_targets)
         }
         if data.n_items > self.config.full_softmax_items:
-            batch["rivals"] = rng.integers(data.n_items, size=(len(users), length), dtype=np.int32)
+            batch["negatives"] = rng.integers(
+                data.n_items, size=(len(users), length), dtype=np.int32
+            )
         elif len(data.distinct) == len(data):
             # Where nobody returns to an item, one that the user has is no rival of the next.
             own = data.take(users)
@@ -145,10 +147,10 @@ class SASRec(NeuralModel[SASRecConfig]):
         states = self.network(window, training=True)
         wanted = ops.take(vectors, ops.maximum(targets, 0), axis=0)
         positive = ops.sum(states[:, :, None] * wanted, axis=-1)
-        if "rivals" in batch:
-            rivals = ops.ravel(batch["rivals"])
-            logits = states @ ops.transpose(ops.take(vectors, rivals, axis=0))
-            losses = sampled_softmax_loss(positive, targets, logits, rivals)
+        if "negatives" in batch:
+            negatives = ops.ravel(batch["negatives"])
+            logits = states @ ops.transpose(ops.take(vectors, negatives, axis=0))
+            losses = sampled_softmax_loss(positive, targets, logits, negatives)
         else:
             logits = states @ ops.transpose(vectors)
             if "met_at" in batch:
@@ -159,7 +161,7 @@ class SASRec(NeuralModel[SASRecConfig]):
         count = ops.maximum(ops.sum(ops.cast(real, "float32")), 1)
         return ops.sum(ops.where(real, losses, 0)) / count
 
-    def score_items(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Floats:
         histories = queries.histories
         starts = histories.offsets[1:] - self.window
         return self._logits(histories.windows(np.arange(len(queries)), starts, self.window))
@@ -175,10 +177,10 @@ class SASRec(NeuralModel[SASRecConfig]):
         return compiled(lambda window: self.network(window)[:, -1] @ ops.transpose(self._vectors))
 
     @classmethod
-    def estimate_seconds(cls, config: SASRecConfig, task: Task, shape: Shape) -> float:
+    def cost(cls, config: SASRecConfig, task: Task, shape: Shape) -> Cost:
         length, width = config.window or LONGEST_WINDOW, config.n_factors
         n_windows = shape.n_rows // length + 1
         full = shape.n_items <= config.full_softmax_items
-        rivals = shape.n_items if full else length * config.batch_for(n_windows)
-        products = length * width * (rivals + config.n_blocks * (6 * width + 2 * length))
-        return training_seconds(config, n_windows, products, width * shape.n_items)
+        negatives = shape.n_items if full else length * config.batch_for(n_windows)
+        products = length * width * (negatives + config.n_blocks * (6 * width + 2 * length))
+        return Cost(training_seconds(config, n_windows, products, width * shape.n_items))

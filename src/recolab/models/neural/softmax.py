@@ -6,11 +6,11 @@ IMPOSSIBLE = -1e9  # a logit that softmax turns into 0
 
 
 def sampled_softmax_loss(
-    positive: Tensor, targets: Tensor, rival_logits: Tensor, rivals: Tensor
+    positive: Tensor, targets: Tensor, negative_logits: Tensor, negatives: Tensor
 ) -> Tensor:
-    """Of each row's targets, against `rivals` that the whole batch shares."""
+    """Of each row's targets, against `negatives` that the whole batch shares."""
     from keras import ops
 
-    is_target = ops.any(targets[..., None] == rivals, axis=-2)
-    rest = ops.logsumexp(ops.where(is_target, IMPOSSIBLE, rival_logits), axis=-1, keepdims=True)
+    is_target = ops.any(targets[..., None] == negatives, axis=-2)
+    rest = ops.logsumexp(ops.where(is_target, IMPOSSIBLE, negative_logits), axis=-1, keepdims=True)
     return ops.softplus(rest - positive)

@@ -8,14 +8,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from recolab.errors import TrainingError
-from recolab.evaluation.per_user import tallies
-from recolab.evaluation.protocols import protocol
+from recolab.evaluation.per_user import per_user_table
 from recolab.models.config import Config
 from recolab.models.hybrid import HybridConfig
-from recolab.pipeline.steps.evaluate import TALLIES
+from recolab.pipeline.steps.evaluate import PER_USER
 from recolab.pipeline.steps.split import Parts
-from recolab.pipeline.steps.train import rules_of, train
-from recolab.recommender import Recommender
+from recolab.pipeline.steps.train import protocol_of, train
+from recolab.ranking.trained import TrainedModel
+from recolab.training.answers import estimates, evaluation_of
 
 
 def reseed(out: Path, split: Path, config: Config, metric: str, k: int, **others: Any) -> None:
@@ -28,8 +28,9 @@ def reseed(out: Path, split: Path, config: Config, metric: str, k: int, **others
             train(trained, split=split, config=config, metric=metric, k=k, is_repeat=True, **others)
         except TrainingError:  # the seed has no score, and the first seed's model still stands
             return
-        recommender = Recommender.load(trained / "model")
+        recommender = TrainedModel.load(trained / "model")
     rows = Parts.load(split).targets(recommender.task, recommender.allow_seen)
-    judge = protocol(recommender, rows, rules_of(split, k))
-    table = tallies({metric: judge.estimates()[metric]}, judge.user_ids, recommender.model.seed)
-    table.to_parquet(out / TALLIES, index=False)
+    evaluation = evaluation_of(rows, protocol_of(split, recommender.task, metric, k))
+    estimate = estimates(recommender, evaluation)[metric]
+    table = per_user_table({metric: estimate}, evaluation.user_ids, recommender.model.seed)
+    table.to_parquet(out / PER_USER, index=False)

@@ -99,6 +99,7 @@ def split(
         table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
     facts: dict[str, Any] = {
         "name": name,
+        "fraction": fraction,
         "seed": seed,
         "given_test": bool(given),
         "allow_seen": allow_seen,

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recolab.files import read_json
-from recolab.metrics.registry import merit
+from recolab.metrics.registry import signed_score
 from recolab.models import registry
 from recolab.models.neural.base import NeuralModel
 from recolab.pipeline import lineage
@@ -68,7 +68,9 @@ def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, sto
     # Data Docs are the comparison's too, as new expectations make no new run.
     pages = [report, *plan.validate.folder.glob(f"*{DATA_DOCS}")]
     store.mark(experiment, lineage.key_on(plan, _circumstances(plan, task)["setup"]), marks, pages)
-    store.save_leaderboard_view(experiment, [f"validation_{metric}", metric], merit(metric, 1) < 0)
+    store.save_leaderboard_view(
+        experiment, [f"validation_{metric}", metric], signed_score(metric, 1) < 0
+    )
 
 
 def _track_trials(outcome: Outcome, tuned: RunRecord, shared: dict[str, Any], store: Store) -> None:

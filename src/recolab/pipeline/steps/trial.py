@@ -8,7 +8,7 @@ from recolab.files import write_json
 from recolab.models import registry
 from recolab.models.config import Config
 from recolab.pipeline.steps.split import Parts
-from recolab.pipeline.steps.train import TRIAL, load_trials, rules_of
+from recolab.pipeline.steps.train import TRIAL, load_trials, protocol_of
 from recolab.training.progress import progress_bar
 from recolab.training.trainer import Selection, Training, Watch
 from recolab.training.tuning import next_trial
@@ -22,7 +22,6 @@ def trial(
     task: Task,
     model: str,
     config: Config,
-    allow_seen: bool,
     metric: str,
     k: int,
     seed: int,
@@ -30,13 +29,14 @@ def trial(
     earlier: list[Path],
 ) -> None:
     parts, dataset = Parts.load(split), Dataset.load(validated / "dataset")
-    registry.model_class(model).load_libraries()
+    registry.load_libraries(model)
     with progress_bar(f"{task}/{model} trial {len(earlier) + 1}") as progress:
-        training = Training(model, task, config, dataset, seed, allow_seen, progress)
+        protocol = protocol_of(split, task, metric, k)
+        training = Training(model, config, dataset, protocol, seed, progress)
+        held = training.held(parts.train, parts.validation)
 
         def select(config: Config, watch: Watch) -> Selection:
-            rows = parts.train, parts.validation
-            return replace(training, config=config).select(*rows, metric, rules_of(split, k), watch)
+            return replace(training, config=config).select(held, watch)
 
         search = {name: config.search[name] for name in free}
         untrained = training.untrained(parts.train).model

@@ -1,0 +1,87 @@
+"""Everything that a model is trained on, in one frozen object."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from recolab.data.catalogue import Features
+from recolab.data.histories import Histories
+from recolab.types import Array, Bools, Floats, Ints, Weighting
+
+
+@dataclass(frozen=True)
+class RatingScale:
+    """Models learn standardised ratings, so that their defaults suit any scale."""
+
+    mean: float
+    spread: float
+
+    def standardise(self, ratings: Floats) -> Floats:
+        centred = ratings - self.mean
+        centred /= self.spread
+        return centred
+
+    def rating(self, standardised: Floats) -> Floats:
+        ratings = standardised * self.spread
+        ratings += self.mean
+        return ratings
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingData(Histories):
+    """The training rows, grouped by user, with their features.
+
+    A saved model keeps the rows, the features and the weighting. The other fields are there only
+    while a model trains.
+    """
+
+    features: Features
+    weighting: Weighting = "log"
+    times: Array | None = None  # each row's datetime64, if the log has times
+    baskets: Ints | None = None  # each row's order number, or -1, if the log has an order column
+    skipped: Histories | None = None  # items that a user was shown and did not choose, or rated low
+    has_order: bool = False  # whether each history is in the true order of events
+    has_context: bool = False  # whether the log has a context, even if this model takes none
+
+    def where(self, kept: Bools) -> "TrainingData":
+        """Keep only these rows. Users and items keep their numbers."""
+        rows, features = super().where(kept), self.features
+        if len(context := features.tables["context"]):
+            features = features.having("context", context.take(np.flatnonzero(kept)))
+        times, baskets = (None if a is None else a[kept] for a in (self.times, self.baskets))
+        return replace(self, **rows.fields, features=features, times=times, baskets=baskets)
+
+    @property
+    def n_scored_items(self) -> int:
+        """How many items a model scores. With item features, that includes the cold ones."""
+        return len(self.features.tables["item"]) if self.features.encoders["item"] else self.n_items
+
+    @cached_property
+    def scale(self) -> RatingScale:
+        ratings = self.distinct.ratings
+        return RatingScale(float(ratings.mean(dtype=np.float64)), float(ratings.std()) or 1)
+
+    @cached_property
+    def click_rate(self) -> float:
+        """The smoothed share of clicks. In the click task, a row's rating is its label."""
+        return (float(self.ratings.sum(dtype=np.float64)) + 0.5) / (len(self) + 1)
+
+    def strengths(self, cells: Histories) -> Floats:
+        """Return how much each distinct cell counts. The mean in training is 1.
+
+        Half is for being chosen at all, as in Hu et al. 2008: a list is scored by which items it
+        holds, and without that half a model learns only what is chosen heavily.
+        """
+        if cells.weights is None or self.weighting == "binary":
+            return np.ones(len(cells), np.float32)
+        return (1 + self._damped(cells.weights) / self._mean_strength) / 2
+
+    @cached_property
+    def _mean_strength(self) -> np.float32:
+        weights = cast("Floats", self.distinct.weights)
+        return np.float32(self._damped(weights).mean(dtype=np.float64))
+
+    def _damped(self, weights: Floats) -> Floats:
+        return np.log1p(weights) if self.weighting == "log" else weights

@@ -1,0 +1,166 @@
+"""The optional methods of a model. It has an ability if it defines that ability's method.
+
+The functions here call such a method, or do without it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from recolab.models.base import AnyModel, Traits
+from recolab.models.config import Config
+from recolab.models.queries import Queries
+from recolab.types import Floats, Ints, Role, Task
+
+if TYPE_CHECKING:
+    from recolab.training.trainer import Training
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A predictive distribution for each of some ratings."""
+
+    quantile: Callable[[float], Floats]
+    log_likelihood: Callable[[Floats], Floats]
+
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How large the data is."""
+
+    n_users: int
+    n_items: int
+    n_rows: int
+    n_described_items: int = 0  # in the items' table, with or without a row
+    has_features: bool = False
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A rough estimate of what one training takes on two cores."""
+
+    seconds: float = 0
+    bytes: float = 0
+    skip_reason: str | None = None  # why the model cannot run on data of this size
+
+
+@runtime_checkable
+class ScoresPairs(Protocol):
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        """Return the score of `items[n]` for query `rows[n]`, without scoring every item."""
+
+
+@runtime_checkable
+class Forecasts(Protocol):
+    def forecast(self, users: Ints, items: Ints) -> Forecast:
+        """Return the distribution of these known users' ratings of these known items."""
+
+
+@runtime_checkable
+class HasPosterior(Protocol):
+    def draw_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
+        """Return queries x these known items, with each row drawn from the posterior."""
+
+
+@runtime_checkable
+class HasItemVectors(Protocol):
+    def item_vectors(self) -> Floats:
+        """Return a vector for each item. Similar items point the same way."""
+
+
+@runtime_checkable
+class HasSimilarities(Protocol):
+    def similarities(self, items: Ints) -> Floats | None:
+        """Return these items x all items, with -inf for an item that must not be listed."""
+
+
+@runtime_checkable
+class MayIgnoreIds(Protocol):
+    def uses_ids(self, role: Role) -> bool:
+        """Say whether a user's or an item's own rows count, or only its features."""
+
+
+class HasPenalty(Protocol):
+    @property
+    def penalty(self) -> float:
+        """The regularization in use. A search range of the kind `Around` is centred on it."""
+
+
+@runtime_checkable
+class EstimatesCost(Protocol):
+    @classmethod
+    def cost(cls, config: Any, task: Task, shape: Shape) -> Cost: ...
+
+
+@runtime_checkable
+class HasConfigurableTraits(Protocol):
+    @classmethod
+    def traits_with(cls, config: Any) -> Traits:
+        """Return the model's traits under these hyperparameters."""
+
+
+@runtime_checkable
+class LoadsLibraries(Protocol):
+    @classmethod
+    def load_libraries(cls) -> None:
+        """Import whatever is slow to import, so that it is not counted as training time."""
+
+
+@runtime_checkable
+class Ensemble(Protocol):
+    def fit_members(self, training: "Training", rows: pd.DataFrame) -> None:
+        """Replace `fit`, with access to the hold-out and the early stopping of `training`."""
+
+
+def traits_of(kind: type[AnyModel], config: Config) -> Traits:
+    return kind.traits_with(config) if issubclass(kind, HasConfigurableTraits) else kind.traits
+
+
+def cost_of(kind: type[AnyModel], config: Config, task: Task, shape: Shape) -> Cost:
+    return kind.cost(config, task, shape) if issubclass(kind, EstimatesCost) else Cost()
+
+
+def uses_ids(model: AnyModel, role: Role) -> bool:
+    return model.uses_ids(role) if isinstance(model, MayIgnoreIds) else True
+
+
+def pair_scores(model: AnyModel, queries: Queries, rows: Ints, items: Ints) -> Floats:
+    if isinstance(model, ScoresPairs):
+        return model.score_pairs(queries, rows, items)
+    return pairs_from_blocks(model, queries, rows, items)
+
+
+def pairs_from_blocks(model: AnyModel, queries: Queries, rows: Ints, items: Ints) -> Floats:
+    """Score pairs by scoring every item, for a block of queries at a time."""
+    scores = np.empty(len(rows), np.float32)
+    for block_rows, block in queries.blocks():
+        inside = (rows >= block_rows[0]) & (rows <= block_rows[-1])
+        scores[inside] = model.score(block)[rows[inside] - block_rows[0], items[inside]]
+    return scores
+
+
+def block_from_pairs(model: ScoresPairs, queries: Queries) -> Floats:
+    """Score every item for each query, as pairs."""
+    n_items = queries.histories.n_items
+    rows, items = np.divmod(np.arange(len(queries) * n_items), n_items)
+    return model.score_pairs(queries, rows, items).reshape(len(queries), -1)
+
+
+def similarities(model: AnyModel, items: Ints) -> Floats | None:
+    """Return the model's own similarities, or else the cosines of its item vectors, or None."""
+    if isinstance(model, HasSimilarities):
+        return model.similarities(items)
+    if not isinstance(model, HasItemVectors):
+        return None
+    vectors = model.item_vectors()
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    # The direction of a vector that is next to nothing is only rounding.
+    directions = vectors / np.where(lengths > 1e-3 * lengths.mean(), lengths, np.inf)
+    cosines: Floats = directions[items] @ directions.T
+    return cosines

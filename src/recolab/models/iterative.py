@@ -1,0 +1,60 @@
+"""Models that learn in epochs."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar, TypeVar
+
+import numpy as np
+
+from recolab.errors import TrainingError
+from recolab.models.base import AnyModel, Model
+from recolab.models.config import Config, EpochConfig
+
+# Losses are means over standardised targets, so a sound one is of the order of 1.
+DIVERGED_LOSS = 1e3
+
+# Called with an epoch's number and loss; returns whether to go on.
+OnEpoch = Callable[[int, float], bool]
+E = TypeVar("E", bound=EpochConfig)
+
+
+class IterativeModel(Model[E]):
+    """A model that can score after each epoch, and so gets early stopping."""
+
+    derived: ClassVar[tuple[str, ...]] = ()  # the cached properties that each epoch outdates
+
+    @abstractmethod
+    def train(self) -> Iterator[float]:
+        """Run the planned epochs, yielding the loss of each."""
+
+    def finish(self) -> None:
+        """Compute whatever is needed only after the last epoch, wherever training stopped."""
+
+    def fit(self, on_epoch: OnEpoch = lambda epoch, loss: True) -> None:
+        for epoch, loss in enumerate(self.train(), start=1):
+            if not loss < DIVERGED_LOSS:
+                raise divergence(self.config, f"in epoch {epoch} (loss {loss:.3g})")
+            self.forget_derived()
+            if not on_epoch(epoch, loss):
+                break
+        self.finish()
+        if not all(np.isfinite(array).all() for array in self.arrays().values()):
+            raise divergence(self.config, "in its last steps")
+
+    def forget_derived(self) -> None:
+        for name in self.derived:
+            vars(self).pop(name, None)
+
+
+def fit_with(model: AnyModel, on_epoch: OnEpoch) -> None:
+    """Fit any model. Only an iterative one calls `on_epoch`."""
+    if isinstance(model, IterativeModel):
+        model.fit(on_epoch)
+    else:
+        model.fit()
+
+
+def divergence(config: Config, when: str) -> TrainingError:
+    has_rate = "learning_rate" in type(config).model_fields
+    cure = "Lower learning_rate" if has_rate else "Set regularization nearer to its default"
+    return TrainingError(f"Training diverged {when}. {cure}.")

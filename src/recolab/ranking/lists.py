@@ -1,0 +1,127 @@
+"""From scores to top-k lists: the candidates, the rule on seen items, and the fallback."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from recolab.data.histories import Histories
+from recolab.kernels.products import sparse_product
+from recolab.kernels.top_k import top_k
+from recolab.models.abilities import HasItemVectors, similarities
+from recolab.models.queries import Queries
+from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE, Scorer
+from recolab.types import Bools, Floats, Ints
+
+QUERIES_PER_PASS = 128  # for a model that reads all its item vectors for each block of queries
+Score = Callable[[Queries], Floats]
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Queries x k. Item -1 pads a list that runs out."""
+
+    items: Ints
+    scores: Floats
+    fallback: Bools  # for each query
+
+
+def top_lists(scorer: Scorer, queries: Queries, k: int) -> Lists:
+    """Return each query's best k items, of those that it may hold."""
+    personal = scorer.is_personal(queries)
+    return best_items(scorer, queries, personal, scorer.block, k, scorer.rule.allow_seen)
+
+
+def every_score(scorer: Scorer, queries: Queries) -> tuple[Floats, Bools]:
+    """Return what `top_lists` ranks, with -inf for what it bars, and which queries fell back."""
+    scores = np.empty((len(queries), scorer.n_items), np.float32)
+
+    def fill(group: Bools, score: Score) -> None:
+        if len(rows := np.flatnonzero(group)):
+            asking = queries.take(rows)
+            scores[rows] = listable(scorer, score(asking), asking)
+
+    fallback = ~scorer.is_personal(queries)
+    fill(~fallback, scorer.block)
+    fallback[~fallback] = _is_blank(scores[~fallback].max(axis=1))
+    fill(fallback, scorer.popular.score)
+    return scores, fallback
+
+
+def listable(scorer: Scorer, scores: Floats, queries: Queries) -> Floats:
+    """Give -inf to every item that a query's list may not hold."""
+    scores = _among_candidates(scorer, scores, queries)
+    if not scorer.rule.allow_seen:
+        scores[queries.histories.users, queries.histories.items] = -np.inf
+    return scores
+
+
+def similar_lists(scorer: Scorer, items: Ints, k: int) -> Lists:
+    """Return the k items most like each. The fallback is the overlap of the items' users."""
+    has_own = similarities(scorer.model, items[:0]) is not None
+    known = scorer.can_score("item", items) if has_own else scorer.as_trained("item", items) >= 0
+    queries, rows = scorer.queries(np.full(len(items), -1)), np.flatnonzero(items >= 0)
+    queries = replace(queries, histories=queries.item_sets(rows, items[rows]))
+
+    def score(block: Queries) -> Floats:
+        asked = block.histories.items
+        if not has_own:
+            return _shared_audience(scorer.positives, asked)
+        return scorer.only_scorable(cast("Floats", similarities(scorer.model, asked)))
+
+    best = best_items(scorer, queries, known, score, k, allow_seen=False)
+    if (isolated := known & (best.items[:, 0] < 0)).any():  # it has no neighbour at all
+        best = best_items(scorer, queries, known & ~isolated, score, k, allow_seen=False)
+    return replace(best, fallback=best.fallback | (not has_own))
+
+
+def best_items(
+    scorer: Scorer, queries: Queries, answerable: Bools, score: Score, k: int, allow_seen: bool
+) -> Lists:
+    """Rank by `score`. A query that is not `answerable`, or has no evidence, gets the fallback."""
+    k = min(k, scorer.n_items)
+    at_once = QUERIES_PER_PASS if isinstance(scorer.model, HasItemVectors) else 1
+    items = np.full((len(queries), k), -1, np.int32)
+    scores = np.zeros((len(queries), k), np.float32)
+
+    def fill(group: Bools, score: Score) -> None:
+        members = np.flatnonzero(group)
+        asking = queries if group.all() else queries.take(members)
+        for rows, block in asking.blocks(at_once):
+            block_scores = _among_candidates(scorer, score(block), block)
+            seen = Histories.empty(*block_scores.shape) if allow_seen else block.histories
+            best = top_k(block_scores, seen.offsets, seen.items, k)
+            items[members[rows]] = best
+            scores[members[rows]] = np.take_along_axis(block_scores, best, axis=1)
+
+    fill(answerable, score)
+    blank = ((items < 0) | _is_blank(scores)).all(axis=1)
+    fallback = ~answerable | (blank & (items[:, 0] >= 0))
+    if fallback.any():
+        fill(fallback, scorer.popular.score)
+    return Lists(items, scores, fallback)
+
+
+def _among_candidates(scorer: Scorer, scores: Floats, queries: Queries) -> Floats:
+    scores = scorer.widened(np.require(scores, np.float32, ["C", "W"]))
+    if queries.allowed is not None:
+        scores[:, ~queries.allowed] = -np.inf
+    if (own := queries.candidates) is not None:
+        scores = own.dense(scores[own.users, own.items], elsewhere=-np.inf)
+    if (excluded := queries.excluded) is not None:
+        scores[excluded.users, excluded.items] = -np.inf
+    return scores
+
+
+def _shared_audience(positives: Histories, items: Ints) -> Floats:
+    """Return the cosine between the users of each of these items and those of every item."""
+    cells, audiences = positives.distinct, positives.by_item.take(items)
+    shares = (np.maximum(positives.by_item.lengths, 1) ** -0.5).astype(np.float32)
+    left = audiences.offsets, audiences.items, shares[items[audiences.users]]
+    return sparse_product(left, (cells.offsets, cells.items, shares[cells.items]), cells.n_items)
+
+
+def _is_blank(scores: Floats) -> Bools:
+    """A history that nothing else connects to scores 0 everywhere, and that order means nothing."""
+    return np.asarray((np.abs(scores) < NO_EVIDENCE) | (scores == LAST_PLACE))

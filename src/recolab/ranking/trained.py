@@ -1,0 +1,170 @@
+"""A model with the ids of its users and items, which is what gets saved, evaluated and served."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from recolab import storage
+from recolab.data.catalogue import Catalogue
+from recolab.data.context import days_of
+from recolab.data.histories import Histories
+from recolab.data.ids import IdMap
+from recolab.data.training_data import TrainingData
+from recolab.errors import InputError
+from recolab.models import registry
+from recolab.models.base import AnyModel
+from recolab.ranking.lists import Lists
+from recolab.ranking.scorer import LAST_PLACE, Scorer, SeenRule
+from recolab.types import Array, Floats, Ints, Kind, Role, Task
+
+INTERVAL_LEVEL = 0.9
+
+
+@dataclass(frozen=True)
+class Provenance:
+    epochs: int | None = None
+    simulated: bool = False  # it learned from simulated data
+    held_out: bool = False  # a comparison kept test rows from it
+
+    @property
+    def notes(self) -> list[str]:
+        """What anyone who uses the model's lists should know."""
+        notes = ["This model was trained on simulated data."] if self.simulated else []
+        if self.held_out:
+            notes.append(
+                "This model has not seen its run's test rows; `recolab promote` refits on all."
+            )
+        return notes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainedModel:
+    name: str
+    model: AnyModel
+    users: IdMap
+    items: IdMap
+    rule: SeenRule = field(default_factory=SeenRule)
+    id_headers: dict[Role, str] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)  # by id key
+    provenance: Provenance = Provenance()
+    popularity: dict[str, Array] | None = None  # what the fallback learned, where it was saved
+
+    @classmethod
+    def of(cls, other: "TrainedModel") -> Self:
+        return cls(**{name: getattr(other, name) for name in cls.__dataclass_fields__})
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.model, self.rule, self.popularity)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        ids: dict[Role, IdMap] = {"user": self.users, "item": self.items}
+        return Catalogue(ids, self.model.data.features, self.id_headers)
+
+    @property
+    def task(self) -> Task:
+        return self.model.task
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.model.config.model_dump(mode="json"))
+
+    @property
+    def allow_seen(self) -> bool:
+        return self.rule.allow_seen
+
+    @property
+    def features(self) -> dict[Role, dict[str, Kind]]:
+        """The columns that the model learned from, and their feature types."""
+        features = self.model.data.features
+        return {role: features.encoders[role].kinds for role in features.roles}
+
+    def knowing(self, role: Role, ids: pd.Series) -> Self:
+        """Return this model with all these ids in its catalogue."""
+        if (self.catalogue.ids[role].find(ids) >= 0).all():
+            return self
+        return self.over(self.catalogue.with_ids(role, ids))
+
+    def over(self, catalogue: Catalogue) -> Self:
+        """Return the same learned model, over a catalogue that has grown or changed."""
+        old = self.model
+        data = replace(old.data, features=catalogue.features)
+        model = type(old)(old.config, old.task, data, old.seed)
+        model.restore(old.arrays())
+        return replace(self, model=model, users=catalogue.ids["user"], items=catalogue.ids["item"])
+
+    def numbered(self, pairs: pd.DataFrame) -> tuple[Ints, Ints]:
+        if not isinstance(pairs, pd.DataFrame) or not {"user", "item"} <= set(pairs.columns):
+            raise InputError("Pairs are a DataFrame with the columns user and item.")
+        return self.users.find(pairs["user"]), self.items.find(pairs["item"])
+
+    def days(self, pairs: pd.DataFrame) -> Floats | None:
+        """Return each pair's day, or None for a model that takes no time."""
+        return days_of(pairs) if self.model.traits.uses_days else None
+
+    def table(self, requests: pd.DataFrame, lists: Lists) -> pd.DataFrame:
+        """Return the lists with ids, each row under the index and the columns of its request."""
+        rows, places = np.nonzero(lists.items >= 0)
+        scores = lists.scores[rows, places]
+        return requests.iloc[rows].assign(
+            item=self.items.ids[lists.items[rows, places]].infer_objects(),
+            rank=places + 1,
+            score=scores,
+            fallback=lists.fallback[rows] | (scores == LAST_PLACE),
+        )
+
+    def save(self, folder: str | Path) -> None:
+        ids, encoded = self.catalogue.saved()
+        history = self.model.data.arrays() | encoded
+        history |= {storage.FALLBACK + n: a for n, a in self.scorer.popular.arrays().items()}
+        if self.rule.disliked is not None:
+            history |= self.rule.disliked.arrays("disliked_")
+        description = {
+            "name": self.name,
+            "task": self.task,
+            "settings": self.settings,
+            "seed": self.model.seed,
+            "weighting": self.model.data.weighting,
+            "allow_seen": self.allow_seen,
+            "positive": self.rule.positive,
+            "n_trained_items": self.model.data.n_items,
+            "provenance": asdict(self.provenance),
+        }
+        ids["titles"] = self.titles
+        contents = storage.Contents(description, ids, history, self.model.arrays())
+        storage.write(Path(folder).expanduser(), contents)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        contents = storage.read(Path(folder))
+        facts, ids, history = contents.description, contents.ids, contents.history
+        name, task, n_items = facts["name"], facts["task"], facts["n_trained_items"]
+        config = registry.configure(name, task, facts["settings"])
+        catalogue, rows = Catalogue.restored(ids, history), Histories.of_arrays(history, n_items)
+        weighting = facts.get("weighting", "log")
+        data = TrainingData(**rows.fields, features=catalogue.features, weighting=weighting)
+        model = registry.model_class(name)(config, task, data, facts["seed"])
+        model.restore(contents.weights)
+        disliked = None
+        if "disliked_items" in history:
+            disliked = Histories.of_arrays(history, n_items, "disliked_")
+        return cls(
+            name,
+            model,
+            catalogue.ids["user"],
+            catalogue.ids["item"],
+            SeenRule(facts.get("allow_seen", False), disliked, facts.get("positive")),
+            catalogue.id_headers,
+            ids["titles"],
+            Provenance(**facts["provenance"]),
+            popularity={
+                key.removeprefix(storage.FALLBACK): array
+                for key, array in history.items()
+                if key.startswith(storage.FALLBACK)
+            },
+        )

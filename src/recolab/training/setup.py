@@ -1,0 +1,92 @@
+"""From rows to an untrained model. This is the one place that builds its `TrainingData`."""
+
+import numpy as np
+import pandas as pd
+
+from recolab.data import positives
+from recolab.data.catalogue import Catalogue
+from recolab.data.dataset import Dataset
+from recolab.data.histories import Histories
+from recolab.data.ids import IdMap
+from recolab.data.propensities import check_weighable, inverse_propensities
+from recolab.data.training_data import TrainingData
+from recolab.errors import InputError
+from recolab.evaluation.protocol import Protocol
+from recolab.kernels.grouping import by_group
+from recolab.models import registry
+from recolab.models.abilities import Shape, cost_of, traits_of
+from recolab.models.config import Config
+from recolab.ranking.scorer import SeenRule
+from recolab.ranking.trained import TrainedModel
+from recolab.types import Floats, Task
+
+
+def untrained(
+    name: str,
+    config: Config,
+    dataset: Dataset,
+    protocol: Protocol,
+    seed: int,
+    rows: pd.DataFrame,
+    cold_items: pd.Series | None = None,
+) -> TrainedModel:
+    """Number the ids of `rows`, which are oldest first, and construct the model on them."""
+    task, kind = protocol.task, registry.model_class(name)
+    traits = traits_of(kind, config)
+    positive, skipped = positives.rule_for(dataset, task, rows), _skipped(rows, dataset, task)
+    # A model that ranks by predicted rating needs the low ratings too.
+    if task == "ranking" and not traits.needs_ratings:
+        rows = positives.liked(rows)
+    (users, user_rows), (items, item_rows) = IdMap.of(rows["user"]), IdMap.of(rows["item"])
+    if reason := cost_of(kind, config, task, Shape(len(users), len(items), len(rows))).skip_reason:
+        raise InputError(f"{name} cannot run on this data: {reason}.")
+    weights = rows["weight"].to_numpy() if "weight" in rows and traits.uses_weights else None
+    if traits.uses_propensities:
+        # Held-out rows are checked too, since `promote` will train on them.
+        check_weighable(dataset.rows_for(task, seed), dataset.name)
+        weights = inverse_propensities(rows)
+    order, offsets = by_group(user_rows, len(users))
+    catalogue = Catalogue.of(users, items).described(dataset, learns=bool(traits.learns_from))
+    if "context" in traits.learns_from and dataset.context_columns:
+        catalogue = catalogue.in_context(dataset, rows, order)
+    disliked = None
+    if skipped is not None and "rating" in skipped and not protocol.allow_seen:
+        rated = skipped.dropna(subset="rating")
+        # A user with no positive gets the fallback, but never an item that they rated.
+        catalogue = catalogue.with_ids("user", rated["user"])
+        disliked = Histories.of_pairs(rated, catalogue.ids["user"], catalogue.ids["item"])
+    if cold_items is not None:
+        catalogue = catalogue.with_ids("item", cold_items)
+    data = TrainingData(
+        offsets,
+        item_rows[order],
+        _targets(rows, task)[order],
+        len(items),
+        None if weights is None else weights.astype(np.float32)[order],
+        features=catalogue.features,
+        weighting=dataset.weighting,
+        times=rows["time"].to_numpy()[order] if "time" in rows else None,
+        baskets=pd.factorize(rows["basket"])[0][order] if "basket" in rows else None,
+        skipped=None if skipped is None else Histories.of_pairs(skipped, users, items),
+        has_order=dataset.has_order,
+        has_context=bool(dataset.context_columns),
+    )
+    rule = SeenRule(protocol.allow_seen, disliked, positive)
+    model, ids = kind(config, task, data, seed), catalogue.ids
+    return TrainedModel(name, model, ids["user"], ids["item"], rule, catalogue.id_headers)
+
+
+def _skipped(rows: pd.DataFrame, dataset: Dataset, task: Task) -> pd.DataFrame | None:
+    """Return the events that are not positives: shown and not chosen, or rated low."""
+    if task == "rating" or "label" not in rows or (task == "click" and dataset.draws_negatives):
+        return None
+    earlier = dataset.skipped_up_to(rows) if task == "ranking" else None
+    return pd.concat([earlier, rows[rows["label"] == 0]])
+
+
+def _targets(rows: pd.DataFrame, task: Task) -> Floats:
+    """To a model that ranks by predicted rating, a row with no rating has the mean."""
+    if task == "click":
+        return rows["label"].to_numpy(np.float32)
+    ratings = rows.get("rating", pd.Series(np.nan, rows.index))
+    return ratings.fillna(ratings.mean()).to_numpy(np.float32)
