@@ -97,7 +97,7 @@ def test_an_mlflow_server_that_is_down_is_named_without_its_password(monkeypatch
     assert location.comparison_link("1", ["a"]).startswith(f"http://{address}/#/compare-runs")
 
 
-def test_a_mirror_gets_its_password_and_no_error_does(monkeypatch):
+def test_a_mirror_gets_its_password_and_no_error_or_log_does(monkeypatch, capfd, caplog):
     with ZipFile(zipped := io.BytesIO(), "w") as members:
         members.writestr("ratings", b"1")
     archive = Archive("tiny", "", {"ratings": hashlib.sha256(b"1").hexdigest()})
@@ -115,3 +115,4 @@ def test_a_mirror_gets_its_password_and_no_error_does(monkeypatch):
         monkeypatch.setenv("RECOLAB_MIRROR", f"http://ann:zq1@zq2@127.0.0.1:{port}/?sig=zq3")
         archive.provide(Path("data"))
     assert Path("data/ratings").read_bytes() == b"1"
+    assert "zq" not in "".join([*capfd.readouterr(), caplog.text])

@@ -38,17 +38,27 @@ def archive(tmp_path, monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize("origin", ["publisher", "mirror folder", "mirror address", "by hand"])
+@pytest.mark.parametrize(
+    "origin", ["publisher", "mirror folder", "mirror address", "file address", "by hand"]
+)
 def test_an_archive_is_found(archive, origin, monkeypatch):
     folders = {"mirror folder": Path("mirror"), "mirror address": Path("site/mirror")}
     folder = cache_folder() if origin == "by hand" else folders.get(origin, Path("site"))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "tiny.zip").write_bytes(zipped())
     mirrors = {"mirror folder": "mirror", "mirror address": f"{archive.publisher}/mirror/"}
+    mirrors["file address"] = folder.resolve().as_uri()
     monkeypatch.setenv("RECOLAB_MIRROR", mirrors.get(origin, ""))
     archive.provide(Path("data"))
     assert {path.name: path.read_bytes() for path in Path("data").iterdir()} == {"ratings": CONTENT}
     assert not Path("escape").exists()
+
+
+def test_verified_files_in_the_cache_are_not_downloaded_again(archive, capsys):
+    Path("data").mkdir()
+    Path("data/ratings").write_bytes(CONTENT)
+    archive.provide(Path("data"))
+    assert "GET" not in capsys.readouterr().err
 
 
 def test_a_failed_download_names_every_way_out(archive):
@@ -63,12 +73,13 @@ def test_a_failed_download_names_every_way_out(archive):
     [(zipped(b"edited"), "checksum"), (zipped()[:60], "not a whole")],
     ids=["edited", "cut short"],  # an archive's bytes hold the time, and so differ between workers
 )
-def test_a_wrong_archive_leaves_nothing_behind(archive, content, message, monkeypatch):
-    monkeypatch.setenv("RECOLAB_MIRROR", "site")
+@pytest.mark.parametrize(("mirror", "error"), [("site", InputError), ("", DownloadError)])
+def test_a_wrong_archive_leaves_nothing(archive, content, message, mirror, error, monkeypatch):
+    monkeypatch.setenv("RECOLAB_MIRROR", mirror)
     Path("site/tiny.zip").write_bytes(content)
-    with pytest.raises(InputError, match=message):
-        archive.provide(Path("data"))
-    assert not Path("data").exists()
+    with pytest.raises(error, match=message):
+        archive.provide(cache_folder() / "tiny")
+    assert not list(cache_folder().iterdir())
 
 
 def test_the_flow_retries_a_download(archive, monkeypatch, capsys):

@@ -1,21 +1,17 @@
-"""Fetching a publisher's archive, and proving that its files are the expected ones."""
+"""Downloading a public dataset's archive with pooch, and verifying the files in it."""
 
+import ftplib
 import hashlib
 import os
 import re
-import shutil
+import ssl
 import zlib
-from base64 import b64encode
-from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import Any
-from urllib.parse import unquote
-from urllib.request import Request, urlopen
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from urllib.parse import unquote, unquote_to_bytes
+from zipfile import BadZipFile, ZipFile
 
 from recolab.environment import user_cache
 from recolab.errors import DownloadError, InputError
@@ -32,14 +28,14 @@ def cache_folder() -> Path:
 
 @dataclass(frozen=True)
 class Archive:
-    """A zip file `name`.zip, of which some files are kept, without their folders.
+    """The file `name`.zip, from which the members that match `sha256`'s patterns are extracted.
 
-    Where they can be, the files are checked and not the archive, as a mirror may zip them again.
+    Where possible the members are verified and not the archive, as a mirror may zip them again.
     """
 
     name: str
     publisher: str
-    sha256: Mapping[str, str | None]  # of the files that each pattern matches, end to end
+    sha256: dict[str, str | None]  # for each pattern, the hash of its files joined in name order
     archive_sha256: str | None = None
 
     @property
@@ -47,48 +43,61 @@ class Archive:
         return f"{self.name}.zip"
 
     def provide(self, folder: Path) -> None:
-        """Make `folder` hold the verified files."""
+        """Fill `folder` with the verified files, unless it already holds them."""
         if not self._wrong_files(folder):
             return
-        hand_copied = cache_folder() / self.file_name
         origin = os.environ.get("RECOLAB_MIRROR") or self.publisher
-        if hand_copied.exists():
+        local = unquote(origin.removeprefix("file://")) if origin.startswith("file://") else origin
+        if (hand_copied := cache_folder() / self.file_name).exists():
             self._extract(hand_copied, folder, str(hand_copied))
-        elif "://" in origin:
+        elif "://" in local:
             self._download(origin, folder)
-        elif (mirrored := Path(origin).expanduser() / self.file_name).is_file():
+        elif (mirrored := Path(local).expanduser() / self.file_name).is_file():
             self._extract(mirrored, folder, str(mirrored))
         else:
             raise InputError(f"The mirror {origin} has no {self.file_name}.\n{self._advice()}")
 
     def _download(self, origin: str, folder: Path) -> None:
+        import pooch  # type: ignore[import-untyped]
+
         address, userinfo = split_userinfo(origin)
-        if re.match(r"[^:]*:\d+/", userinfo):  # a port, and then a path that holds an @
+        if re.match(r"[^:]*:\d+/", userinfo):  # this is a port and a path with an @, not a login
             address, userinfo = origin, ""
         base, mark, query = address.partition("?")
         url = f"{base.rstrip('/')}/{self.file_name}{mark}{query}"
+        trusted = ssl.get_default_verify_paths()  # a company's mirror may need the system's CAs
+        # `pooch.retrieve` would log the URL, whose query may hold a secret. A downloader does not.
+        download = pooch.HTTPDownloader(
+            chunk_size=2**20,
+            timeout=TIMEOUT_SECONDS,
+            auth=tuple(map(unquote_to_bytes, userinfo.partition(":")[::2])) if userinfo else None,
+            verify=trusted.cafile or trusted.capath or True,
+        )
+        if url.startswith("ftp:"):
+            download = pooch.FTPDownloader(timeout=TIMEOUT_SECONDS)
         with TemporaryDirectory() as scratch:
-            archive = Path(scratch, self.file_name)
             try:
-                with _open(url, userinfo) as reply, archive.open("wb") as file:
-                    shutil.copyfileobj(reply, file)
-            except (OSError, HTTPException, ValueError) as error:
+                download(url, archive := Path(scratch, self.file_name), None)
+            except (OSError, EOFError, ValueError, ftplib.Error) as error:
                 message = f"Could not download {url}: {error}\n{self._advice()}"
                 raise DownloadError(message) from None
             try:
                 self._extract(archive, folder, url)
-            except InputError as error:  # perhaps cut short, so worth another try
+            except InputError as error:  # it may have been cut short, so a retry can help
                 raise DownloadError(str(error)) from None
 
     def _extract(self, archive: Path, folder: Path, origin: str) -> None:
-        if self.archive_sha256 not in (None, _sha256([archive])):
+        if self.archive_sha256 and self.archive_sha256 != _sha256([archive]):
             raise self._not_as_published(origin, "the archive")
         with new_folder(folder) as draft:
             try:
                 with ZipFile(archive) as members:
                     for member in members.infolist():
                         if any(fnmatchcase(member.filename, wanted) for wanted in self.sha256):
-                            _copy(members, member, draft)
+                            if member.file_size > LARGEST_FILE_BYTES:
+                                raise BadZipFile(f"{member.filename} expands past 1 GiB")
+                            member.filename = PurePosixPath(member.filename).name
+                            members.extract(member, draft)
             except (BadZipFile, EOFError, zlib.error) as error:
                 raise InputError(
                     f"{origin} is not a whole {self.name} archive ({error}). Fetch it again."
@@ -98,8 +107,8 @@ class Archive:
 
     def _not_as_published(self, origin: str, what: str) -> InputError:
         return InputError(
-            f"{origin}: the checksum of {what} is not that of the published {self.name}. "
-            "Fetch it again; to use edited data, pass its file's path."
+            f"{origin}: the checksum of {what} does not match the published {self.name}. "
+            "Fetch it again. To use edited data, pass its file's path."
         )
 
     def _wrong_files(self, folder: Path) -> list[str]:
@@ -118,23 +127,6 @@ class Archive:
             "  - use the simulated demo, which needs no network: `recolab run demo`, or "
             "`dataset: demo` in params.yaml"
         )
-
-
-def _open(url: str, userinfo: str) -> Any:
-    request = Request(url)
-    if userinfo:  # which urllib would take for a part of the host's name
-        user, _, password = map(unquote, userinfo.partition(":"))
-        login = b64encode(f"{user}:{password}".encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {login}")
-    return urlopen(request, timeout=TIMEOUT_SECONDS)
-
-
-def _copy(members: ZipFile, member: ZipInfo, folder: Path) -> None:
-    if member.file_size > LARGEST_FILE_BYTES:
-        raise BadZipFile(f"{member.filename} expands past 1 GiB")
-    target = folder / PurePosixPath(member.filename).name
-    with members.open(member) as source, target.open("wb") as file:
-        shutil.copyfileobj(source, file)
 
 
 def _sha256(files: list[Path]) -> str:
