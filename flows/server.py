@@ -1,7 +1,7 @@
-"""Prefect's server on loopback, closed to the pages of other sites.
+"""Prefect's server on loopback, which refuses requests from other sites' pages.
 
-`python -m recolab.flows.server PORT` is the server of `recolab up`. Without a port it is a
-temporary one, which prints the port that it has taken and ends when its input closes.
+`recolab up` runs `python -m recolab.flows.server PORT`. Without a port, the server is temporary: it
+takes a free port, prints it, and exits when its standard input closes.
 """
 
 import os
@@ -25,26 +25,8 @@ HOSTS = ("127.0.0.1", "localhost")
 STOP_SECONDS = 5
 
 
-class OriginCheck:
-    """Refuses a request from another origin.
-
-    CORS alone only hides the answer: a form's POST would still act, and a WebSocket would open.
-    """
-
-    def __init__(self, app: ASGIApp, origins: list[str]) -> None:
-        self.app, self.origins = app, origins
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        origin = None if scope["type"] == "lifespan" else Headers(scope=scope).get("origin")
-        if origin is None or origin in self.origins:
-            await self.app(scope, receive, send)
-        else:
-            refusal = PlainTextResponse("Only this server's own pages may call it.", 403)
-            await refusal(scope, receive, send)
-
-
 def guarded_app(port: int, is_temporary: bool) -> ASGIApp:
-    """Allow the server's own origins, and those that the user has named in Prefect's setting."""
+    """Return Prefect's app, open only to its own origins and those in Prefect's CORS setting."""
     named = get_current_settings().server.api.cors_allowed_origins.replace(",", " ").split()
     origins = [*(f"http://{host}:{port}" for host in HOSTS), *(o for o in named if o != "*")]
     with temporary_settings({"server.api.cors_allowed_origins": ",".join(origins)}):
@@ -53,12 +35,22 @@ def guarded_app(port: int, is_temporary: bool) -> ASGIApp:
         from . import pages
 
         app.router.routes.insert(0, pages.route())  # ahead of the UI, which takes any path
-    # A page whose own name has been pointed at 127.0.0.1 sends that name as the host.
-    return TrustedHostMiddleware(OriginCheck(app, origins), HOSTS)
+
+    # CORS alone only hides the answer: a form's POST would still act, and a WebSocket would open.
+    async def check_origin(scope: Scope, receive: Receive, send: Send) -> None:
+        origin = None if scope["type"] == "lifespan" else Headers(scope=scope).get("origin")
+        if origin is None or origin in origins:
+            await app(scope, receive, send)
+        else:
+            refusal = PlainTextResponse("Only this server's own pages may call it.", 403)
+            await refusal(scope, receive, send)
+
+    # This stops DNS rebinding: a page whose name points at 127.0.0.1 sends that name as the host.
+    return TrustedHostMiddleware(check_origin, HOSTS)
 
 
 def _end_with_the_parent() -> None:
-    """A pipe closes however its holder dies, so this tidies up even after SIGKILL."""
+    """Exit when standard input closes, which it does even if the parent is killed by SIGKILL."""
     while os.read(sys.stdin.fileno(), 1):
         pass
     os.kill(os.getpid(), signal.SIGTERM)

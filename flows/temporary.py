@@ -8,25 +8,28 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-import httpx
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings
 
 from recolab.errors import RecolabError
+from recolab.ports import HOST, START_SECONDS, becomes_healthy
 
 from .project import database_variables
 
-START_SECONDS = 180
+NOT_STARTED = (
+    "Prefect's temporary server did not start. If its database is damaged, delete the folder "
+    ".prefect, which holds only the history of this project's flow runs."
+)
 SETTINGS = {
     "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",  # it logs harmless tracebacks as it stops
-    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",  # seconds, for a page of the UI
-    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # or `up` would skip it too
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",  # it takes seconds, only for the UI
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # or `up` would skip that too
 }
 
 
 class TemporaryServer:
-    """It lives until this process ends, however that happens, or moves to another project."""
+    """A Prefect server that runs until this process ends or moves to another project."""
 
     def __init__(self) -> None:
         self.process: subprocess.Popen[str] | None = None
@@ -38,9 +41,9 @@ class TemporaryServer:
         return self.process is not None and self.process.poll() is None
 
     def provide(self, modules: Sequence[str] = ()) -> str:
-        """Return the address of a server on this project's database, starting one if need be.
+        """Return the address of a server on this project's database, and start one if needed.
 
-        A start takes seconds, in which this process imports the modules.
+        Starting takes seconds, so this process imports `modules` while it waits.
         """
         database = database_variables()
         if not self.is_running or database != self.database:
@@ -66,21 +69,20 @@ class TemporaryServer:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            start_new_session=True,  # it outlives a Ctrl-C, so as to hear that the run has ended
+            start_new_session=True,  # it must outlive a Ctrl-C to record that the run ended
         )
         assert self.process.stdout
         for module in modules:
             import_module(module)
-        try:
-            self.api_url = f"http://127.0.0.1:{int(self.process.stdout.readline())}/api"
-            # It listens already, so this request waits until the server is ready.
-            httpx.get(f"{self.api_url}/health", timeout=START_SECONDS).raise_for_status()
-        except (ValueError, httpx.HTTPError):
+        port = self.process.stdout.readline().strip()  # it is empty if the server has died
+        if not (port.isdecimal() and becomes_healthy(int(port), "/api/health", self._check_alive)):
             self.stop()
-            raise RecolabError(
-                "Prefect's temporary server did not start. If its database is damaged, delete the "
-                "folder .prefect, which holds only the history of this project's flow runs."
-            ) from None
+            raise RecolabError(NOT_STARTED)
+        self.api_url = f"http://{HOST}:{port}/api"
+
+    def _check_alive(self) -> None:
+        if not self.is_running:
+            raise RecolabError(NOT_STARTED)
 
 
 temporary_server = TemporaryServer()

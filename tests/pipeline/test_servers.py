@@ -4,6 +4,7 @@ import os
 import sqlite3
 from contextlib import chdir, closing, contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import pytest
@@ -18,7 +19,8 @@ from recolab.flows.local import locally
 from recolab.flows.parameters import redacting_flow
 from recolab.flows.progress import announce, explain_errors
 from recolab.flows.project import FOLDER_TAG
-from recolab.flows.temporary import temporary_server
+from recolab.flows.temporary import TemporaryServer, temporary_server
+from recolab.ports import becomes_healthy
 from recolab.tracking.store import Store
 
 FOREIGN = "https://elsewhere.example"
@@ -145,6 +147,24 @@ def test_a_demanded_server_that_is_down_is_named_without_its_password(monkeypatc
         locally(),
     ):
         pass
+
+
+def test_the_health_poll_retries_quietly_until_the_server_dies(caplog):
+    with answering(lambda request: (200 if request.path == "/health" else 500, b"")) as port:
+        assert becomes_healthy(port, "/health")
+        assert not becomes_healthy(port, "/broken")
+    check_alive = Mock(side_effect=[None, None, recolab.RecolabError("It stopped.")])
+    with pytest.raises(recolab.RecolabError, match="It stopped"):
+        becomes_healthy(port, "/health", check_alive)
+    assert "Retrying" not in caplog.text
+
+
+def test_a_temporary_server_that_dies_while_starting_is_noticed(monkeypatch):
+    Path("damaged.db").write_text("This is not a database. " * 100)
+    database = {"PREFECT_SERVER_DATABASE_CONNECTION_URL": "sqlite+aiosqlite:///damaged.db"}
+    monkeypatch.setattr("recolab.flows.temporary.database_variables", lambda: database)
+    with pytest.raises(recolab.RecolabError, match="did not start"):
+        TemporaryServer().provide()
 
 
 def test_an_mlflow_2_server_is_refused_at_once(monkeypatch):

@@ -1,4 +1,4 @@
-"""`recolab up`."""
+"""`recolab up`, which runs the Prefect and MLflow servers and serves the flows."""
 
 import os
 import time
@@ -10,8 +10,8 @@ from uuid import uuid4
 from typer import Option
 
 from recolab.environment import proxies
-from recolab.errors import InputError
-from recolab.ports import HOST, Ports
+from recolab.errors import InputError, RecolabError
+from recolab.ports import HOST, Ports, becomes_healthy
 from recolab.terminal import printable
 from recolab.tracking import location
 
@@ -29,7 +29,7 @@ def up(
     ] = NIGHTLY,
 ) -> None:
     """Start the Prefect server, its deployments and the MLflow UI, on loopback."""
-    from recolab.cli.services import Services, answers, require_free
+    from recolab.cli.services import Services, require_free
 
     own_mlflow = not location.is_server()
     require_free(prefect_port, "--prefect-port")
@@ -39,8 +39,9 @@ def up(
             raise InputError("--prefect-port and --mlflow-port must differ.")
     from prefect.settings import temporary_settings
 
+    from recolab.flows.artifacts import move_links
     from recolab.flows.project import database_variables, state_folder, update_defaults
-    from recolab.pipeline.config import own_experiment
+    from recolab.pipeline.config import PARAMS, own_experiment
     from recolab.pipeline.workspace import workspace
 
     schedule = [] if retrain_cron == "never" else [_checked(retrain_cron)]
@@ -51,8 +52,8 @@ def up(
         "PREFECT_API_URL": api_url,
         "PREFECT_SERVER_UI_API_URL": api_url,
         "PREFECT_RUNNER_POLL_FREQUENCY": "1",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # 14 more processes, which nothing here uses
-        # Not an argument, which would show a database's password to every user of the machine.
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 14 processes that nothing here uses
+        # As an argument, a database's password would be visible to every user of the machine.
         "MLFLOW_BACKEND_STORE_URI": location.tracking_uri(),
         "RECOLAB_MLFLOW_PORT": str(mlflow_port),
     }
@@ -68,16 +69,18 @@ def up(
         if own_mlflow:
             from recolab.tracking.store import Store
 
-            Store()  # creates the database, which the UI and a run would otherwise race to do
+            Store()  # creates the database now, so that the UI and a run do not race to do it
             options = ("--workers", "1", "--host", HOST, "--port", str(mlflow_port))
             services.start("mlflow", "mlflow", "server", *options)
-        services.wait_for("Prefect", lambda: answers(prefect_port, "/api/health"))
-        _use_in_links(Ports(prefect_port, mlflow_port))
+        _wait_for("Prefect", prefect_port, "/api/health", services)
+        if (ports := Ports(prefect_port, mlflow_port)) != (before := Ports.last_used()):
+            move_links(before, ports)
+        ports.save()
         _deploy(services, schedule)
-        params = _params_text()
+        params = _content(PARAMS)
         update_defaults()
         if own_mlflow:
-            services.wait_for("MLflow", lambda: answers(mlflow_port, "/health"))
+            _wait_for("MLflow", mlflow_port, "/health", services)
         mlflow_ui = f"http://{HOST}:{mlflow_port}" if own_mlflow else location.ui_address()
         print(
             f"\nPrefect  {prefect_ui}\nMLflow   {mlflow_ui}\n"
@@ -90,7 +93,7 @@ def up(
         while True:
             services.check()
             time.sleep(1)
-            if params != (params := _params_text()):
+            if params != (params := _content(PARAMS)):
                 try:
                     update_defaults()
                 except InputError as error:  # an edit that is half done must not stop the servers
@@ -99,7 +102,7 @@ def up(
 
 
 def _only_one(path: Path) -> AbstractContextManager[object]:
-    """A second `up` would share the database, and overwrite the first one's schedule."""
+    """Take the lock, since a second `up` would share the database and overwrite its schedule."""
     from filelock import FileLock, Timeout
 
     try:
@@ -108,16 +111,13 @@ def _only_one(path: Path) -> AbstractContextManager[object]:
         raise InputError("`recolab up` is already running in this folder. Stop it first.") from None
 
 
-def _use_in_links(ports: Ports) -> None:
-    if ports != (before := Ports.last_used()):
-        from recolab.flows.artifacts import move_links
-
-        move_links(before, ports)
-    ports.save()
+def _wait_for(name: str, port: int, path: str, services: "Services") -> None:
+    if not becomes_healthy(port, path, services.check):
+        raise RecolabError(f"{name} did not start. The logs are in {services.logs}.")
 
 
 def _deploy(services: "Services", schedule: list[str]) -> None:
-    """Serve the flows, and wait until the server has this start's deployments of them."""
+    """Serve the flows, and wait until Prefect's server has their new deployments."""
     from recolab.flows import project
 
     if (folder := project.other_project()) and project.has_configured_database():
@@ -136,11 +136,9 @@ def _deploy(services: "Services", schedule: list[str]) -> None:
     )
 
 
-def _params_text() -> bytes | None:
-    from recolab.pipeline.config import PARAMS
-
+def _content(path: Path) -> bytes | None:
     with suppress(OSError):
-        return PARAMS.read_bytes()
+        return path.read_bytes()
     return None
 
 
