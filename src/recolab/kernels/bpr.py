@@ -1,8 +1,8 @@
-"""Learning from triples of a user, an item that they chose and one that they did not.
+"""BPR: learning from triples of a user, a positive item and a sampled negative item.
 
 As in `sgd`, workers run at once on rows that share nothing. There are W groups of users and 2W of
 items. In round r, worker w has user group w, positives from item group 2w + r, and negatives from
-that group and the one `turn` further on. `turn` is odd, so no two workers meet.
+that group and the one `turn` further on. `turn` is odd, so no two workers share an item.
 """
 
 import math
@@ -15,13 +15,13 @@ from recolab.kernels.compilation import parallel_kernel
 from recolab.kernels.simd import AHEAD, LANES, prefetch, row, splat, total
 from recolab.types import Floats, Ints
 
-ATTEMPTS = 8  # to draw an unseen item; after that the row sits the epoch out
+ATTEMPTS = 8  # draws for an unseen item, after which the row is skipped for this epoch
 LARGEST_EXPONENT = np.float32(30)
 
 
 @njit(inline="always")
 def _random_bits(seed: np.uint64, count: np.int64) -> np.uint64:
-    """SplitMix64 (Steele, Lea and Flood 2014), whose nth number needs no other."""
+    """Return the nth number of SplitMix64 (Steele, Lea and Flood 2014), which keeps no state."""
     bits = seed + np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -49,7 +49,7 @@ def draw_negatives(
 ) -> None:
     """Write an unseen item, or -1, to `negatives[places[n]]` for each of the sorted `items[n]`.
 
-    With a chance of `skip_share` it is one of the user's sorted `skips`, if the group holds any.
+    With probability `skip_share` it is one of the user's sorted `skips`, if the group holds any.
     """
     n_groups, skip_bar = len(item_bounds) - 1, np.uint64(skip_share * 2**16)
     for worker in prange(len(user_bounds) - 1):
@@ -91,7 +91,7 @@ def _lead(p: Any, q_i: Any, q_j: Any, width: int) -> np.float32:
 
 @njit(inline="always")
 def _push(lead: np.float32, margin: np.float32) -> np.float32:
-    """Minus the slope of the loss: the hinge with this margin, or the log loss if it is 0."""
+    """Return the negative gradient of the hinge loss, or of the log loss if `margin` is 0."""
     if margin > 0:
         return np.float32(lead < margin)
     return np.float32(1) / (np.float32(1) + math.exp(min(lead, LARGEST_EXPONENT)))
@@ -111,9 +111,9 @@ def triples_epoch(
     penalty: np.float32,
     margin: np.float32,
 ) -> float:
-    """Update in place, once for each row. Returns the mean of how far positives trail negatives.
+    """Take one SGD step per row, in place. Return the mean of how far positives trail negatives.
 
-    That falls with either loss, and needs no logarithm, which would cost as much as the update.
+    That mean falls with either loss, and needs no logarithm, which costs as much as the update.
     """
     width, kept = user_factors.shape[1] // LANES, np.float32(1 - rate * penalty)
     n_groups = len(rounds)
@@ -163,10 +163,10 @@ def fit_users(
     penalty: np.float32,
     margin: np.float32,
 ) -> None:
-    """The same steps with the items held still: one for each of a user's row of `negatives`.
+    """Fit only the users' factors, with one SGD step for each of a user's `negatives`.
 
-    They go round a short history many times, and stride through a longer one. The penalty pulls
-    the factors back to where they started.
+    The steps cycle through a short history, and take even strides through a long one. The penalty
+    pulls the factors back to where they started.
     """
     width, n_steps = item_factors.shape[1] // LANES, negatives.shape[1]
     starts = user_factors.copy()

@@ -49,11 +49,11 @@ class _ThreadPool:
         self.is_lost = False
 
     def turn(self) -> AbstractContextManager[Any]:
-        """The workqueue layer aborts the process if two threads use it at once."""
+        """Take a lock under the workqueue layer, which aborts if two threads use it at once."""
         return self.lock if _threading_layer() == "workqueue" else nullcontext()
 
     def after_fork(self) -> None:
-        """GNU OpenMP's threads do not survive a fork, and it cannot start new ones."""
+        """Note if the pool is lost: GNU OpenMP's threads do not survive a fork, or restart."""
         self.lock = threading.Lock()  # a thread of the parent may have held the old one
         with suppress(ValueError):  # the parent had not started its threads
             self.is_lost = threading_layer() == "omp"
@@ -66,12 +66,12 @@ if hasattr(os, "register_at_fork"):  # Windows cannot fork
 
 @cache
 def _threading_layer() -> str:
-    numba.get_num_threads()  # which makes numba choose one
+    numba.get_num_threads()  # this makes numba choose a layer
     return str(threading_layer())
 
 
 def _compile(function: Callable[P, R], parallel: bool, **options: Any) -> Callable[P, R]:
-    # numba's cache on disk goes by a function's name, and notices neither other options nor an
+    # numba's disk cache is keyed by a function's name, and notices neither other options nor an
     # edit to another file that the function calls. So both are part of a copy's name.
     copy = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     copy.__qualname__ += f"_{'parallel' if parallel else 'serial'}_{_source_hash()}"

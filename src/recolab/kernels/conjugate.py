@@ -13,7 +13,7 @@ from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import AHEAD, LANES, PARTS, dot, prefetch, row, splat, total
 from recolab.types import Floats, Ints
 
-SETTLED = 1e-12  # a squared residual with nothing left to gain
+SETTLED = 1e-12  # a smaller squared residual counts as converged
 
 
 @parallel_kernel()
@@ -27,7 +27,7 @@ def improve_rows(
     n_steps: int,
     solutions: Floats,
 ) -> Floats:
-    """Move each row of `solutions` towards its x. Returns xᵀAx - 2xᵀb for each, as it was."""
+    """Move each row of `solutions` towards its x. Return each row's xᵀAx - 2xᵀb before the move."""
     n_users = len(solutions)
     losses = np.empty(n_users, np.float32)
     for part in prange(PARTS):
@@ -93,7 +93,7 @@ def _multiply(
     ridge: np.float32,
     work: Floats,
 ) -> np.float32:
-    """Row 1 of `work` becomes the matrix times row 0, less pull Σ w q. Returns Σ w qᵀ(row 0)."""
+    """Set `work[1]` to the matrix times `work[0]`, minus pull Σ w q. Return Σ w qᵀ`work[0]`."""
     width, v, product = vectors.shape[1] // LANES, row(work, 0), row(work, 1)
     for f in range(width):
         s0, s1, s2, s3 = ridge * v[f], splat(0), splat(0), splat(0)

@@ -16,8 +16,8 @@ from recolab.kernels.simd import LANES, row, splat, total
 from recolab.types import Floats, Ints
 
 SQUARED, LOGISTIC, PAIRWISE = range(3)
-BATCH = 2048  # even, so that no pair of rows is parted
-OWNERS = 8  # each applies the steps of its own features, dealt out by cache line of the weights
+BATCH = 2048  # even, so that a positive and its negative are in one batch
+OWNERS = 8  # workers; each updates its own features, assigned by cache line of the weights
 
 
 @parallel_kernel()
@@ -76,7 +76,7 @@ def machine_epoch(
 def _score(
     features: Ints, values: Floats, at: int, weights: Floats, factors: Floats, sums: Floats, n: int
 ) -> float:
-    """The score of row `at`. Σ_j v_j x_j, which the gradient needs, goes to row n of `sums`."""
+    """Return row `at`'s score, and store Σ_j v_j x_j, which the gradient needs, in `sums[n]`."""
     linear, crosses = 0.0, splat(0)
     for slot in range(features.shape[1]):
         linear += weights[features[at, slot]] * values[at, slot]
@@ -91,7 +91,7 @@ def _score(
 
 @kernel()
 def _slope(scores: Floats, n: int, target: float, loss: int) -> tuple[float, float]:
-    """Minus the slope of a row's loss, and the loss. A target is a rating, or else 1 or -1."""
+    """Return a row's negative gradient and its loss. A target is a rating, or else 1 or -1."""
     if loss == SQUARED:
         return target - scores[n], (target - scores[n]) ** 2
     lead = target * (scores[n] - (scores[n ^ 1] if loss == PAIRWISE else 0))

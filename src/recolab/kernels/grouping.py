@@ -8,7 +8,7 @@ from recolab.types import Ints
 
 @kernel()
 def by_group(groups: Ints, n_groups: int) -> tuple[Ints, Ints]:
-    """A counting sort: the stable order of the rows, and where each group starts in it."""
+    """Return the stable order of the rows by group, and where each group starts (counting sort)."""
     starts = np.zeros(n_groups + 1, np.int64)
     for group in groups:
         starts[group + 1] += 1

@@ -13,7 +13,7 @@ BAND = 32  # rows mirrored at once, so that a column's cache lines are used whol
 
 @parallel_kernel()
 def co_occurrences(by_item: Sparse, by_user: Sparse) -> Floats:
-    """The lower triangle of XᵀX, or how many users have both. Users' items are sorted."""
+    """Return the lower triangle of XᵀX, the co-occurrence counts. Users' items must be sorted."""
     (offsets, users, weights), (starts, items, values) = by_item, by_user
     n_items = len(offsets) - 1
     counts = np.empty((n_items, n_items), np.float32)
@@ -32,7 +32,7 @@ def co_occurrences(by_item: Sparse, by_user: Sparse) -> Floats:
 
 @parallel_kernel()
 def inverse_to_weights(matrix: Floats) -> None:
-    """From the lower triangle of P to the whole of -P_ij / P_jj with a zero diagonal, in place."""
+    """Turn the lower triangle of P into all of -P_ij / P_jj with a zero diagonal, in place."""
     size = len(matrix)
     scales = np.empty(size, np.float32)
     for item in range(size):

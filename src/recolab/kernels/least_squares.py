@@ -2,8 +2,8 @@
 
     (precision + ridge_u I + Σ weight q qᵀ) x = shift + Σ weight (target - bias) q
 
-Alternating least squares, Newton's method, Gibbs sampling and folding a new user in all come to
-this. With the sides swapped, it serves the items.
+Alternating least squares, Newton's method, Gibbs sampling and folding in a new user all reduce
+to this. With users and items swapped, it solves for the items.
 """
 
 import math
@@ -37,7 +37,7 @@ def solve_rows(
     """Each row z of `solutions` becomes x + L⁻ᵀz, where LLᵀ is that user's matrix.
 
     So zeros give the solution, and standard normals a draw from the Gaussian posterior.
-    `weights` holds one for each cell, or one for all.
+    `weights` holds one weight for each interaction, or a single weight for all.
     """
     size, n_users = len(precision), len(solutions)
     for part in prange(PARTS):
@@ -55,7 +55,7 @@ def solve_rows(
 
 @parallel_kernel()
 def gram_of(vectors: Floats) -> Floats:
-    """Σ q qᵀ over every row. BLAS would be as quick, but its last bits depend on its threads."""
+    """Return Σ q qᵀ over all rows. BLAS is as quick, but its rounding depends on its threads."""
     n_rows, size = vectors.shape
     systems = np.empty((GRAM_PARTS, size, size), np.float32)
     for part in prange(GRAM_PARTS):
@@ -135,7 +135,7 @@ def _add_products(
 
 @kernel(fastmath={"contract", "reassoc"}, error_model="numpy")
 def _solve(system: Floats, size: int, solutions: Floats, user: int) -> None:
-    """Cholesky's method. Lᵀ takes the place of the upper triangle; the rest is never read."""
+    """Solve by Cholesky factorisation. Lᵀ overwrites the upper triangle; the rest is never read."""
     width, last = system.shape[1] // LANES, len(system) - 1
     right, x = row(system, last), row(solutions, user)
     for a in range(size):

@@ -1,4 +1,4 @@
-"""Drawing items that a user has not met."""
+"""Negative sampling: drawing items that a user has not seen."""
 
 import numpy as np
 from numba import prange
@@ -11,7 +11,7 @@ from recolab.types import Floats, Ints
 def unseen_items(offsets: Ints, seen: Ints, n_items: int, users: Ints, draws: Floats) -> Ints:
     """Turn each uniform draw in [0, 1) into an item outside its user's sorted, distinct `seen`.
 
-    Nothing is rejected and redrawn, so a user who has met every item simply gets -1.
+    Nothing is rejected and redrawn, so a user who has seen every item simply gets -1.
     """
     items = np.empty(draws.shape, np.int32)
     for row in prange(len(users)):
@@ -20,7 +20,7 @@ def unseen_items(offsets: Ints, seen: Ints, n_items: int, users: Ints, draws: Fl
         for column in range(draws.shape[1]):
             rank = int(draws[row, column] * (n_items - n_seen))
             # seen[first + j] - j unseen items lie below the jth seen one. Count the seen ones below
-            # the chosen item, by halving with no branch, which would be unpredictable.
+            # the chosen item by binary search, without a branch, which would be mispredicted.
             below, span = 0, n_seen
             while span:
                 middle = below + (span - 1) // 2

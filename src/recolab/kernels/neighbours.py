@@ -16,7 +16,7 @@ from recolab.kernels.simd import PARTS
 from recolab.kernels.top_k import best_of_row
 from recolab.types import Array, Floats, Ints
 
-SCAN_SPEED = 8  # a vectorised scan of all rows passes this many in the time of one that is met
+SCAN_SPEED = 8  # a vectorised scan scores this many rows in the time of one sparse visit
 
 Rule = tuple[np.float32, bool, np.float32, np.float32]
 
@@ -32,7 +32,7 @@ def nearest(
     free_overlap: np.float32,
     k: int,
 ) -> tuple[Ints, Floats]:
-    """Each query's k most similar rows, other than its self, the best first; -1 and 0 pad.
+    """Return each query's k most similar rows except itself, best first, padded with -1 and 0.
 
         similarity = Σ a b / (‖a‖ ‖b‖) x n / (n + shrinkage),  n = overlap - free_overlap
 
@@ -73,7 +73,7 @@ def nearest(
 def _add_overlaps(
     own: Ints, own_values: Floats, columns: Sparse, pearson: bool, sums: Array, squares: Array
 ) -> tuple[int, np.float32]:
-    """Add (a b, 1) to `sums` and (a², b²) to `squares`. Returns how often, and the query's norm."""
+    """Add (a b, 1) to `sums` and (a², b²) to `squares`. Return the count and the query's norm."""
     (starts, rows, values), work, square = columns, 0, 0.0
     for position, column in enumerate(own):
         a = own_values[position]
@@ -118,7 +118,7 @@ def _score_met(
     scores: Floats,
     met: Ints,
 ) -> int:
-    """The same for only the rows that were met, which it lists by walking them again."""
+    """Score and list only the rows that overlap the query, and clear their sums."""
     (starts, rows, _), count = columns, 0
     for column in own:
         for n in range(starts[column], starts[column + 1]):
@@ -141,9 +141,9 @@ def weighted_averages(
     k: int,
     damping: float,
 ) -> Floats:
-    """Σ similarity x value / (Σ similarity + damping), over the first k neighbours with a value.
+    """Return Σ similarity x value / (Σ similarity + damping) over k neighbours that have a value.
 
-    Column c is asked about the rows `anchors[offsets[c]:offsets[c + 1]]`.
+    These are the nearest k. Column c is averaged for the rows `anchors[offsets[c]:offsets[c + 1]]`.
     """
     (firsts, others, similarities), (starts, rows, values) = neighbours, columns
     averages, n_columns = np.empty(len(anchors), np.float32), len(offsets) - 1

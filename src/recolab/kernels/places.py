@@ -1,4 +1,4 @@
-"""The chance of each item in each place of a slate drawn by softmax, without replacement.
+"""The probability of each item in each place of a slate drawn by softmax, without replacement.
 
 Give item i a clock that rings after an exponential time of rate w_i = exp(logit_i). The order of
 ringing is that slate, so
@@ -16,12 +16,12 @@ from numba import prange
 from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.types import Floats
 
-TAIL = 16  # in log t; what is left out below it is 1e-7 of the chance
+TAIL = 16  # in log t; what is left out below it is 1e-7 of the probability
 
 
 @parallel_kernel()
 def place_chances(logits: Floats, k: int, n_wanted: int) -> Floats:
-    """Rows x places x the first `n_wanted` items. A logit of -inf is never drawn."""
+    """Return probabilities as rows x places x the first `n_wanted` items. -inf is never drawn."""
     chances = np.zeros((len(logits), k, n_wanted))
     for row in prange(len(logits)):
         present = np.flatnonzero(logits[row] > -np.inf)
@@ -41,7 +41,7 @@ def place_chances(logits: Floats, k: int, n_wanted: int) -> Floats:
 
 @kernel()
 def _log_rates_left(logits: Floats, places: int) -> Floats:
-    """Of all the clocks, then of all but the fastest, and so on."""
+    """Return the log of the total rate of all clocks, then of all but the fastest, and so on."""
     ordered, rates, total = np.sort(logits), np.empty(len(logits)), -np.inf
     for number, logit in enumerate(ordered):
         total = rates[number] = np.logaddexp(total, logit)
@@ -50,7 +50,10 @@ def _log_rates_left(logits: Floats, places: int) -> Floats:
 
 @kernel(fastmath=True)
 def _add_instant(hazards: Floats, sums: Floats) -> None:
-    """`hazards` are w t. A row of `later` or `earlier` is the chance that 0, 1, ... have rung."""
+    """Add the integrand at one time t to `sums`. `hazards` are w t.
+
+    A row of `later` or `earlier` holds the probabilities that 0, 1, ... clocks have rung.
+    """
     (n_wanted, places), silent = sums.shape, np.exp(-hazards)
     later, earlier = np.zeros((n_wanted + 1, places)), np.zeros(places)
     later[n_wanted, 0] = earlier[0] = 1

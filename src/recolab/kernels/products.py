@@ -1,4 +1,4 @@
-"""The products that turn what was learned into scores."""
+"""The matrix products that turn learned parameters into scores."""
 
 import numpy as np
 from numba import prange
@@ -33,7 +33,7 @@ def pair_scores(
 def block_scores(
     user_factors: Floats, user_bias: Floats, item_factors: Floats, item_bias: Floats
 ) -> Floats:
-    """Users x items. BLAS would do, but its waiting threads take the cores from the next kernel."""
+    """Score users x items. BLAS is not used, as its waiting threads slow the next kernel."""
     n_items = len(item_factors)
     scores = np.empty((len(user_factors), n_items), np.float32)
     for part in prange(PARTS):
@@ -50,7 +50,7 @@ def block_scores(
 def _score_panel(
     p: Floats, b: Floats, q: Floats, c: Floats, first: int, panel: Floats, scores: Floats
 ) -> None:
-    """Tiles of four users by two vectors of items, held in registers; then the edges one by one."""
+    """Score tiles of four users by two vectors of items in registers, and then the edges."""
     size, end = q.shape[1], min(first + PANEL, len(q))
     tiled = len(p) // 4 * 4 if end - first == PANEL else 0
     for column in range(PANEL if tiled else 0):
@@ -77,7 +77,7 @@ def _score_panel(
 
 @parallel_kernel()
 def sum_rows(queries: Sparse, table: Floats) -> Floats:
-    """The product of a sparse matrix and a dense one."""
+    """Multiply a sparse matrix by a dense one."""
     offsets, chosen, weights = queries
     sums = np.zeros((len(offsets) - 1, table.shape[1]), np.float32)
     for query in prange(len(sums)):
@@ -90,7 +90,7 @@ def sum_rows(queries: Sparse, table: Floats) -> Floats:
 
 @parallel_kernel()
 def sparse_product(left: Sparse, right: Sparse, n_columns: int) -> Floats:
-    """The dense product of two sparse matrices."""
+    """Multiply two sparse matrices into a dense one."""
     (offsets, middles, weights), (starts, columns, values) = left, right
     product = np.zeros((len(offsets) - 1, n_columns), np.float32)
     for query in prange(len(product)):
@@ -103,7 +103,7 @@ def sparse_product(left: Sparse, right: Sparse, n_columns: int) -> Floats:
 
 @kernel()
 def residual_sums(matrix: Sparse, offsets_of_columns: Floats) -> Floats:
-    """For each row, the sum of its values, each less its column's offset."""
+    """Sum each row's values, after subtracting from each value its column's offset."""
     starts, columns, values = matrix
     sums = np.empty(len(starts) - 1)
     for index in range(len(sums)):

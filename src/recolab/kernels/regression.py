@@ -15,7 +15,7 @@ def redraw_coefficients(
     coefficients: Floats,
     residuals: Floats,
 ) -> None:
-    """In turn, each input's vector becomes gain Σ x (what the other inputs leave) + shift.
+    """Set each input's vector in turn to gain Σ x (the other inputs' residual) + shift.
 
     The caller works out the gains, and the random shifts, from the precisions. `residuals` is kept
     up to date. Each input needs the last one's result, so nothing here is parallel.

@@ -17,12 +17,12 @@ GROUPS = 16
 
 
 def group_of(numbers: Ints, count: int, n_groups: int) -> Ints:
-    """Groups are ranges of numbers, so that two threads seldom write to the same cache line."""
+    """Return each number's group. Groups are ranges, so threads seldom share a cache line."""
     return (np.arange(count) * n_groups // count).astype(np.int32).take(numbers)
 
 
 def shuffled_blocks(blocks: Ints, n_blocks: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """An order of the rows, shuffled within each block, and where each block starts in it."""
+    """Return an order of the rows, shuffled within each block, and where each block starts."""
     order, starts = by_group(blocks, n_blocks)
     for rows in np.split(order, starts[1:-1]):
         rng.shuffle(rows)
@@ -52,7 +52,7 @@ def sgd_epoch(
             user_group = np.int64(group)  # prange counts in unsigned integers
             block = user_group * GROUPS + (user_group + diagonal) % GROUPS
             square = 0.0
-            # Unsigned indices spare numba's check for a count from the end.
+            # Unsigned indices avoid numba's check for negative ones.
             for n in range(np.uint64(starts[block]), np.uint64(starts[block + 1])):
                 soon = min(np.int64(n) + AHEAD, starts[block + 1] - 1)
                 prefetch(user_factors, users[soon])

@@ -29,7 +29,7 @@ _VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
 def padded(table: Floats, least_width: int = 0) -> Floats:
-    """A float32 copy whose rows are whole vectors, each on a cache line of its own."""
+    """Return a float32 copy, padded so that each row is whole vectors aligned to cache lines."""
     n_rows, n_columns = table.shape
     width = -(-max(n_columns, least_width) // LANES) * LANES
     memory = np.zeros(n_rows * width + LANES, np.float32)
@@ -59,7 +59,7 @@ intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    """A number in every lane; a vector as it is."""
+    """Broadcast a number to every lane. A vector is returned as it is."""
     if kind == vector:
         return value
     number = context.cast(builder, value, kind, types.float32)
@@ -76,7 +76,7 @@ def splat(_: Any, number: Any) -> Any:
 
 @intrinsic
 def row(_: Any, table: Any, index: Any) -> Any:
-    """numba does not know that this points into `table`.
+    """Return a pointer to a row of `table`, which numba does not know to be part of it.
 
     So use it only on an argument, which stays alive. And under `parallel=True`, store only through
     a row that is read again: numba drops any other store as dead code.
@@ -115,7 +115,7 @@ def total(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def lanes_above(_: Any, lanes: Any, bar: Any) -> Any:
-    """An integer whose bit n says whether lane n is above the bar."""
+    """Return an integer whose bit n says whether lane n is above the bar."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         above = builder.fcmp_ordered(">", given[0], _spread(context, builder, given[1], bar))
@@ -145,7 +145,7 @@ def _store(context: Any, builder: Any, signature: Any, given: Any) -> None:
 
 
 def _define(instruction: str, *symbols: Any) -> None:
-    """Arithmetic between two vectors, or a number and a vector."""
+    """Define an operator between two vectors, or between a number and a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         operands = zip(given, signature.args, strict=True)
@@ -165,7 +165,7 @@ _define("fmul", operator.mul)
 
 @njit(inline="always")
 def dot(a: Any, b: Any, width: int) -> np.float32:
-    """Of two rows of `width` vectors."""
+    """Return the dot product of two rows of `width` vectors."""
     products = splat(0)
     for f in range(width):
         products += a[f] * b[f]

@@ -13,7 +13,7 @@ from recolab.types import Floats, Ints
 
 @parallel_kernel()
 def top_k(scores: Floats, offsets: Ints, seen: Ints, k: int) -> Ints:
-    """Each row's k best columns, less `seen[offsets[row]:offsets[row + 1]]`.
+    """Return each row's k best columns, except those in `seen[offsets[row]:offsets[row + 1]]`.
 
     The best comes first, the lower column wins a tie, and -1 pads a list that runs out. A score of
     -inf is never listed, and seen columns are overwritten with it.
