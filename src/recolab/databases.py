@@ -1,4 +1,4 @@
-"""New SQLite databases for Prefect and MLflow.
+"""Creating the SQLite databases of Prefect and MLflow.
 
 Each tool takes seconds to create one, by running every migration that it has ever had. So an empty
 database of each version is kept in the user's cache, and a new project gets a copy.
@@ -55,6 +55,6 @@ def _is_whole(template: Path) -> bool:
 
 
 def copy_database(source: Path, target: Path) -> None:
-    """SQLite's backup is one transaction, so no other process sees half of the copy."""
+    """Copy a database in one transaction, so that no other process sees half of the copy."""
     with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
         old.backup(new)

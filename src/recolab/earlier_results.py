@@ -29,5 +29,5 @@ def keep_earlier(out: Path, names: Iterable[str]) -> Path:
 
 
 def _has_room_beside(out: Path) -> bool:
-    """What lies around the working directory or a mounted volume is not this project's to fill."""
+    """Return whether to write beside `out`: not if it is a mount or holds the working directory."""
     return os.access(out.parent, os.W_OK) and not (Path.cwd().is_relative_to(out) or out.is_mount())

@@ -57,7 +57,7 @@ def bypass_proxies_on_loopback() -> None:
     lower, upper = os.environ.get("no_proxy", ""), os.environ.get("NO_PROXY", "")
     for name, given in (("no_proxy", lower or upper), ("NO_PROXY", upper or lower)):
         hosts = given.replace(",", " ").split()
-        if hosts != ["*"]:  # which means every host only while it stands alone
+        if hosts != ["*"]:  # * means every host, but only if it stands alone
             os.environ[name] = ",".join(dict.fromkeys([*hosts, *LOOPBACK]))
 
 

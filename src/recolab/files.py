@@ -1,4 +1,4 @@
-"""Writing that a crash cannot leave half done, and the content hashes that DVC uses."""
+"""Atomic writes of files and folders, and the content hashes that DVC uses."""
 
 import hashlib
 import json
@@ -47,7 +47,7 @@ def read_json(path: Path) -> Any:
 
 
 def content_hash(path: Path) -> str:
-    """The hash that `dvc add` records for this file or folder."""
+    """Return the hash that `dvc add` records for this file or folder."""
     if path.is_file():
         with path.open("rb") as stream:
             return hashlib.file_digest(stream, "md5").hexdigest()
@@ -55,6 +55,6 @@ def content_hash(path: Path) -> str:
 
 
 def listing_hash(files: dict[str, Path]) -> str:
-    """Of a folder that holds these files under these names."""
+    """Return DVC's hash of a folder that holds these files under these names."""
     listing = [{"md5": content_hash(files[name]), "relpath": name} for name in sorted(files)]
     return hashlib.md5(json.dumps(listing, sort_keys=True).encode()).hexdigest() + ".dir"

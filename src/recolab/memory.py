@@ -1,4 +1,4 @@
-"""How much more memory this process can take."""
+"""Finding how much more memory this process can use."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -36,7 +36,7 @@ def require_memory(needed: int, source: str) -> None:
 
 
 def _free_in_cgroups() -> Iterator[int]:
-    """The limit of any group that encloses this process's own applies too."""
+    """Yield the free bytes in this process's cgroup and in each cgroup that encloses it."""
     for line in MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else ():
         _, controller, path = line.split(":", 2)
         if controller not in CGROUP_FILES:

@@ -77,7 +77,7 @@ def redact_logs() -> None:
         record = make_record(*arguments, **keywords)
         try:
             message = record.getMessage()
-        except (TypeError, ValueError):  # a faulty call, which its handler reports
+        except (TypeError, ValueError):  # the logging call is faulty, which its handler will report
             return record
         if (masked := redact(message)) != message:
             record.msg, record.args = masked, ()

@@ -1,4 +1,4 @@
-"""The base of everything that a user configures."""
+"""The base class of every config that a user writes, and its error messages."""
 
 import reprlib
 from collections.abc import Iterable, Mapping
@@ -37,12 +37,12 @@ class Schema(BaseModel):
 
 
 def offering(names: Iterable[str]) -> WithJsonSchema:
-    """Have a form offer these names for a text. A validator checks it, to suggest a close name."""
+    """Make a UI form offer these names. The field's validator still has to check the value."""
     return WithJsonSchema({"type": "string", "enum": list(names)})
 
 
 def suggest(word: str, choices: list[str]) -> str:
-    """The sentence that follows an unknown name."""
+    """Return a sentence that suggests the closest choice to an unknown name, or lists them all."""
     if close := get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(choices) or '(none)'}."

@@ -1,6 +1,6 @@
-"""Users' text on its way to a terminal."""
+"""Making users' text safe to print in a terminal."""
 
 
 def printable(text: str) -> str:
-    """A title or a header must not be able to send the terminal a command."""
+    """Replace control characters, with which a title or a header could command the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)

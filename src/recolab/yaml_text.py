@@ -30,7 +30,7 @@ class _Constructor(SafeConstructor):
             raise YAMLError(f"line {line} has {node.value}, and there is no such date.") from None
 
     def check_mapping_key(self, *_: Any, **__: Any) -> bool:
-        """Let a later key win, as a block of tuned settings that is pasted at the end must."""
+        """Allow a repeated key, so that tuned settings pasted at the end override earlier ones."""
         return True
 
 
@@ -56,7 +56,7 @@ def parse_yaml(text: str | bytes, source: object) -> Any:
 
 
 def _expanded_size(root: Node) -> int:
-    """Count the values without writing any alias out, since a few lines can stand for billions."""
+    """Count the values without expanding aliases, since a few lines can stand for billions."""
 
     @cache
     def size(node: Node) -> int:
@@ -69,7 +69,7 @@ def _expanded_size(root: Node) -> int:
 
 
 def as_yaml(value: Any, flow: bool | None = False) -> str:
-    """With a `flow` of None, only the innermost lists and mappings are written on one line."""
+    """Write YAML. If `flow` is None, only the innermost lists and mappings go on one line."""
     yaml, text = YAML(typ="safe", pure=True), StringIO()
     yaml.default_flow_style, yaml.width = flow, sys.maxsize
     yaml.representer.sort_base_mapping_type_on_output = False
@@ -78,5 +78,5 @@ def as_yaml(value: Any, flow: bool | None = False) -> str:
 
 
 def one_line(value: Any) -> str:
-    """It is written inside a list, so that a lone value gets no end-of-document mark."""
+    """Write a value as one line of YAML. The list around it avoids an end-of-document mark."""
     return as_yaml([value], flow=True).strip()[1:-1]

@@ -93,7 +93,7 @@ def test_the_user_chooses_columns_and_kinds():
     ("options", "message"),
     [
         ({"item_features": "color"}, "no column 'color'"),
-        ({"item_features": "colour:number"}, "takes 'colour' for a number"),
+        ({"item_features": "colour:number"}, "says 'colour' is a number"),
         ({"item_features": "weight"}, "may mark decimals or thousands"),
         ({"item_features": "colour:numeric"}, "Did you mean 'number'"),
         ({"user_features": "age"}, "pass --users"),

@@ -210,7 +210,7 @@ def test_an_object_that_is_keyed_by_id_makes_no_columns():
     data = recolab.read("log.jsonl", item_col="event.item")
     assert len(data.interactions) == 300
     assert [note for note in data.notes if "cart" in note] == [
-        "The rare keys of 'cart' are values, so they are no columns."
+        "The rare keys of 'cart' are values, so they are not columns."
     ]
 
 

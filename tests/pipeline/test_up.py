@@ -69,7 +69,7 @@ def test_the_deployments_run_and_stop_and_ctrl_c_stops_everything(tmp_path, monk
 
     def deploy(flow, *parameters, watch=True):
         given = [word for parameter in parameters for word in ("-p", parameter)]
-        given += ["--watch", "--watch-interval=1"] * watch
+        given += ["--watch", "--watch-interval=1"] if watch else []
         run("prefect", "deployment", "run", f"{flow}/default", *given)
 
     ports = [f"--prefect-port={prefect_port}", f"--mlflow-port={mlflow_port}"]

@@ -42,14 +42,14 @@ def test_a_failure_has_its_expectation_count_and_rows(log, column, value, option
     rows.loc[[4, 50, 600, 700], column] = value
     (check,) = unmet(rows, **options)
     assert (check.status, check.expectation) == ("failed", expectation)
-    assert check.finding == "4 of 1,800 rows do not"
+    assert check.finding.startswith(f"4 of 1,800 rows have a {column} that is not ")
     assert [example.partition(":")[0] for example in check.examples] == [
         "row 5",
         "row 51",
         "row 601",
     ]
     assert check.examples[0] == f"row 5: {column}={value}"
-    with pytest.raises(InputError, match=re.escape(f"{check.meaning}, but 4 of 1,800 rows fail")):
+    with pytest.raises(InputError, match=re.escape(check.finding)):
         recolab.read(rows, **options)
 
 
@@ -60,7 +60,7 @@ def test_empty_ids_fail_only_past_the_allowed_share(log, column, value):
     assert unmet(rows, max_set_aside=0.1) == []
     (check,) = unmet(rows, max_set_aside=0.099)
     assert check.status == "failed"
-    assert check.finding == f"180 of 1,800 rows (10.0%; no {column}: 180) are"
+    assert check.finding.startswith(f"180 of 1,800 rows (10.0%; no {column}: 180) are unusable")
     assert check.examples[0].startswith(f"row 101: no {column}")
 
 
@@ -73,7 +73,8 @@ def test_too_little_data_fails(log):
 
 def test_a_warning_gives_the_count_and_the_lines_and_no_values(log):
     (check,) = unmet(pd.concat([log, log.head(7).assign(time=log["time"].max())]))
-    assert (check.status, check.finding) == ("warning", "7 of 1,807 rows do not")
+    assert check.status == "warning"
+    assert str(check).startswith("log: 7 of 1,807 rows repeat an earlier row's user and item.")
     assert check.examples == ["row 1801", "row 1802", "row 1803"]
 
 
@@ -106,10 +107,9 @@ def test_an_expectation_of_distinct_values_names_those_that_differ(log, caplog):
             ("equal_set", ["France", "Peru"]),
         ]
     ]
-    assert {check.finding for check in unmet(log.assign(land=["France", "Spain"] * 900), own)} == {
-        "found Spain",
-        "found Spain and did not find Peru",
-    }
+    checks = unmet(log.assign(land=["France", "Spain"] * 900), own)
+    found = {check.finding.partition(" holds. ")[2] for check in checks}
+    assert found == {"Found Spain.", "Found Spain. Did not find Peru."}
     assert "Traceback" not in caplog.text
 
 
@@ -128,7 +128,7 @@ def test_a_users_own_expectations_judge_any_column(log):
     assert unmet(rows, [recent | {"min_value": "2020-01-01"}]) == []
     assert len(unmet(rows, [recent | {"min_value": date(2021, 1, 1)}])) == 1
     (check,) = unmet(rows, [cheap])
-    assert (check.status, check.finding) == ("failed", "1 of 1,800 rows do not")
+    assert (check.status, "1 of 1,800 rows break" in check.finding) == ("failed", True)
     assert "Price=-1" in check.examples[0]
     assert [check.status for check in unmet(rows, [cheap | {"severity": "warning"}])] == ["warning"]
 
@@ -166,9 +166,9 @@ def test_a_wrong_expectation_is_named(log, entry, message):
 
 def test_a_guest_account_and_times_that_are_durations_are_warnings(log):
     guests = log.assign(user=log["user"].mask(log.index % 4 == 0, "u99999")).drop(columns="rating")
-    assert any("guest account" in check.meaning for check in unmet(guests))
+    assert any("guest account" in check.finding for check in unmet(guests))
     (check,) = unmet(log.assign(time=range(len(log))))
-    assert (check.status, check.finding) == ("warning", "1,800 of 1,800 rows do not")
+    assert (check.status, "1,800 rows have a time in 1970" in check.finding) == ("warning", True)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_a_column_is_read_as_what_it_is_compared_with(log, good, bad, arguments)
     kind = "in_set" if "value_set" in arguments else "between"
     own = {"type": f"expect_column_values_to_be_{kind}", "column": "extra", **arguments}
     (check,) = unmet(log.assign(extra=[bad, *[good] * 1799]), [own])
-    assert check.finding == "1 of 1,800 rows do not"
+    assert check.finding.endswith(" 1 of 1,800 rows break this rule.")
 
 
 def observed(page):

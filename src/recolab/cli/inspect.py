@@ -1,4 +1,4 @@
-"""`recolab inspect`."""
+"""`recolab inspect`, which shows how data is read without training on it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The options that say what a user's data means."""
+"""The options that say how a user's data is read."""
 
 import codecs
 from pathlib import Path
@@ -11,11 +11,11 @@ from recolab.types import Weighting
 
 MAX_SET_ASIDE = 0.5
 NEGATIVES = 4
-EVERY_RATING = "all"  # the value of `positive` that gives the literature's rule
+EVERY_RATING = "all"  # as `positive`, it makes every rating a positive, as in the literature
 
 
 class DataOptions(Schema):
-    """The same for `read`, the command line, `params.yaml` and the deployment."""
+    """The data options, shared by `read`, the command line, `params.yaml` and the deployment."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -29,7 +29,7 @@ class DataOptions(Schema):
     basket_col: str | None = Field(None, description="The column of orders or invoices, or none.")
     title_col: str | None = Field(None, description="The column of items' names, or none.")
     propensity_col: str | None = Field(
-        None, description="The column of each rating's chance of being observed, or none."
+        None, description="The column of each rating's probability of being observed, or none."
     )
     context_cols: list[str] = Field(
         [], description="Columns of the log to learn from, such as device,hour:category."
@@ -40,17 +40,17 @@ class DataOptions(Schema):
         None, description="The lowest and the highest valid rating."
     )
     unrated: float | None = Field(None, description="The rating that means 'no rating', such as 0.")
-    weighting: Weighting = Field("log", description="How much a weight counts; log.")
+    weighting: Weighting = Field("log", description="How a weight is scaled. The default is log.")
     positive: str | None = Field(
         None,
-        description="What is a positive: a least value (4), a value (Good), event=buy, or all. "
+        description="Which rows are positives: a minimum (4), a value (Good), event=buy, or all. "
         "By default, a rating that is not below the middle of the scale.",
     )
     negatives: int = Field(
-        NEGATIVES, ge=1, le=100, description="Drawn for each row, to give the click task labels; 4."
+        NEGATIVES, ge=1, le=100, description="Negative samples per click row; 4 by default."
     )
     order: Literal["time", "file"] | None = Field(
-        None, description="With 'file', the file's order settles equal or absent times."
+        None, description="With 'file', the file's order is used for equal or absent times."
     )
 
     # Which rows count.
@@ -62,7 +62,7 @@ class DataOptions(Schema):
         MAX_SET_ASIDE, ge=0, le=1, description="The share of rows that may be unusable; 0.5."
     )
 
-    # How the file is written, where that cannot be told.
+    # How the file is written, where that cannot be detected.
     part: str | None = Field(None, description="Which files or sheets to read, as in 'rat*.csv'.")
     header: bool | None = Field(None, description="Whether the table's first row is a header.")
     separator: str | None = Field(None, description="One character, 'tab' or '::'.")
@@ -75,7 +75,7 @@ class DataOptions(Schema):
     user_features: list[str] | None = Field(
         None, description="The users' columns to learn from, as in age,zip:category; or none."
     )
-    item_features: list[str] | None = Field(None, description="The same for the items' table.")
+    item_features: list[str] | None = Field(None, description="The items' columns to learn from.")
 
     @field_validator("rating_range")
     @classmethod
@@ -96,7 +96,7 @@ class DataOptions(Schema):
     @field_validator("positive", mode="before")
     @classmethod
     def _truth_as_text(cls, value: Any) -> Any:
-        """A column may spell its truth values either way."""
+        """Make yes, no, true or false match both spellings, since a column may use either."""
         value = {"yes": True, "no": False}.get(value, value) if isinstance(value, str) else value
         return f"{value},{'yes' if value else 'no'}" if isinstance(value, bool) else value
 
@@ -106,7 +106,7 @@ class DataOptions(Schema):
         if separator in ("tab", r"\t"):
             return "\t"
         if separator not in (None, "::") and (len(separator.encode()) != 1 or separator in '"\r\n'):
-            raise ValueError("separator is one plain character, 'tab' or '::'.")
+            raise ValueError("separator must be one plain character, 'tab' or '::'.")
         return separator
 
     @field_validator("encoding")

@@ -1,4 +1,4 @@
-"""Tables of users' and items' attributes, matched to a log's ids."""
+"""Reading the tables of users' and items' attributes, and matching them to a log's ids."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -16,8 +16,8 @@ from recolab.data.parsing.features import flat
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
 from recolab.ingest import feature_types, side_rows
+from recolab.ingest.filters import excluded_items
 from recolab.ingest.leakage import leaks
-from recolab.ingest.selection import excluded_items
 from recolab.ingest.sources import open_attributes
 from recolab.types import SIDES, Kind, Role
 
@@ -36,9 +36,9 @@ def with_attributes(
     options: DataOptions,
     test: Dataset | None = None,
 ) -> Dataset:
-    """Take the last step of reading, once it is settled which rows count.
+    """Add the attribute tables and their features. Call this last, after the rows are filtered.
 
-    A `test` file's rows serve only to find the attributes that were worked out from them.
+    The `test` rows are used only to find attributes that were computed from them, and so leak.
     """
     for role, source in zip(SIDES, (users, items), strict=True):
         if source is not None:
@@ -47,7 +47,7 @@ def with_attributes(
             if feature_types.named_columns(getattr(options, f"{role}_features") or [], []):
                 raise InputError(f"--{role}-features names columns of a table: pass --{role}s.")
             continue
-        # Titles that stand in the log would tell which items only its test rows have.
+        # Titles from the log are features only on request, as they reveal the test rows' items.
         own = dataset.attribute_tables.get(role)
         if own is not None or getattr(options, f"{role}_features"):
             table = shown.set_index(role) if own is None else own
@@ -70,7 +70,7 @@ def with_table(
         shown["title"] = id_keys(shown["item"]).map(dataset.item_text("title"))
     note = f"{table.name} describes {matches:,} of {len(known):,} {role}s, by {id_column!r}."
     if (n_rows := table.cells[id_column].count()) > len(own):
-        note += f" Its {n_rows:,} rows became {len(own):,}: one for each id, and none for a total."
+        note += f" Its {n_rows:,} rows became {len(own):,}: one for each id, without any totals."
     return replace(
         dataset,
         notes=(*dataset.notes, note),
@@ -91,11 +91,9 @@ def open_table(
             options,
         )
     elif not isinstance(source, Table):
-        raise InputError(f"{role}s is a DataFrame or a path, not a {type(source).__name__}.")
+        raise InputError(f"{role}s must be a DataFrame or a path, not a {type(source).__name__}.")
     if not source.has_header:
-        raise InputError(
-            f"{source.name} needs a header that names the {role} id and each attribute."
-        )
+        raise InputError(f"{source.name} needs a header that names the {role} id and attributes.")
     return source
 
 
@@ -112,7 +110,7 @@ def by_id(
 ) -> pd.DataFrame:
     """Return the other columns, with one row for each id.
 
-    `known` are the keys of ids that are certainly real, and `named` the kinds that are settled.
+    An id in `known` is never taken for a total row. `named` gives the types that are already set.
     """
     cells = pd.DataFrame(
         {name: flat(table.cells[name]) for name in table.columns if name != id_column},
@@ -120,16 +118,15 @@ def by_id(
     )
     ids = table.cells[id_column].dropna()
     ids = ids[~side_rows.footers(ids, cells.loc[ids.index], known)]
-    own = cells.loc[ids.index].set_axis(
-        pd.Index(values.parse_ids(ids, table.typed), name=id_column)
-    )
+    index = pd.Index(values.parse_ids(ids, table.typed), name=id_column)
+    own = cells.loc[ids.index].set_axis(index)
     by_plain_name = {plain(name): kind for name, kind in (named or {}).items()}
     settled = {name: by_plain_name.get(plain(name)) for name in own.columns}
-    return side_rows.gathered(own, settled, options or DataOptions())
+    return side_rows.merged(own, settled, options or DataOptions())
 
 
 def shown_names(table: pd.DataFrame) -> dict[str, str]:
-    """Which columns are shown as the title and as the genres."""
+    """Return the renaming that calls the best columns for display "title" and "genres"."""
     by_plain_name = {plain(column): column for column in reversed(table.columns)}
     renames = {}
     for shown, names_in_use in SHOWN.items():
@@ -142,7 +139,7 @@ def shown_names(table: pd.DataFrame) -> dict[str, str]:
 
 
 def _id_column(source: Table, role: Role, chosen: str | None, known: pd.Series) -> tuple[str, int]:
-    """The column that holds most of the log's ids, and how many."""
+    """Return the column that holds most of the log's ids, and how many it holds."""
     table = source.cells
 
     def count_known(column: str) -> int:
@@ -154,13 +151,13 @@ def _id_column(source: Table, role: Role, chosen: str | None, known: pd.Series) 
     matches = {column: count_known(column) for column in candidates}
     best = max(candidates, key=matches.__getitem__)
     if not matches[best]:
-        example = f", such as {known.iloc[0]!r}" if role == "item" else ""  # and names no user
+        example = f", such as {known.iloc[0]!r}" if role == "item" else ""  # never name a user
         raise InputError(f"{source.name} has none of the log's {role} ids{example}.")
     if plain(best) == "id":
-        for rival in table.columns:
-            if rival not in candidates and count_known(rival) >= matches[best]:
+        for other in table.columns:
+            if other not in candidates and count_known(other) >= matches[best]:
                 raise InputError(
-                    f"{source.name}: the {role} could be {best!r} or {rival!r}. "
+                    f"{source.name}: the {role} could be {best!r} or {other!r}. "
                     f"Give the right one the header {role}_id."
                 )
     return best, matches[best]
@@ -171,28 +168,24 @@ def _with_features(
 ) -> Dataset:
     entries, flag = getattr(options, f"{role}_features"), f"--{role}-features"
     named = None if entries is None else feature_types.named_columns(entries, list(table.columns))
-    chosen = feature_types.choose(
-        table, named, flag, options, f"The {role}s table", takes_vectors=True
-    )
+    chosen = feature_types.choose(table, named, flag, options, f"The {role}s table", vectors=True)
     if named is None:
         _leave_out_leaks(chosen, dataset, role, test)
     keys = id_keys(table.index.to_series())
     in_log = keys.isin(id_keys(dataset.interactions[role].drop_duplicates())).to_numpy()
-    # An excluded or a rare one must not come back through the table.
+    # A user or item that a filter left out must not come back through this table.
     wanted = in_log | (getattr(options, f"min_{role}_rows") == 1)
     if role == "item":
         wanted &= ~keys.isin(excluded_items(options, set(keys))).to_numpy()
     notes = chosen.notes(f"{role.capitalize()} features", flag)
-    declined = named == {}
-    if not declined and (count := int((wanted & ~in_log).sum())):
-        notes.append(
-            f"{role.capitalize()}s that are only in the table, and join the catalogue: {count:,}."
-        )
-    features = None if declined else pd.DataFrame(chosen.columns, table.index)[wanted]
-    if features is not None and (
-        how := options.model_dump(include={"decimal", "time_format"}, exclude_none=True)
-    ):
-        features.attrs = {WRITTEN_AS: how}  # Parquet keeps it
+    features = None
+    if named != {}:  # which is what "none" gives
+        features = pd.DataFrame(chosen.columns, table.index)[wanted]
+        if how := options.model_dump(include={"decimal", "time_format"}, exclude_none=True):
+            features.attrs = {WRITTEN_AS: how}  # Parquet keeps it
+        if count := int((wanted & ~in_log).sum()):
+            only = f"{role.capitalize()}s that are only in the table"
+            notes.append(f"{only}, and join the catalogue: {count:,}.")
     return replace(
         dataset,
         notes=(*dataset.notes, *notes),
@@ -210,6 +203,6 @@ def _leave_out_leaks(
         logs.append(both.assign(**{side: id_keys(both[side]) for side in SIDES}))
     for log in logs:
         names = [name for name, kind in chosen.kinds.items() if kind in ("number", "category")]
-        for name, figure in leaks({n: chosen.columns[n] for n in names}, log, role).items():
+        for name, statistic in leaks({n: chosen.columns[n] for n in names}, log, role).items():
             del chosen.columns[name], chosen.kinds[name]
-            chosen.leaked[name] = f"each {role}'s {figure}"
+            chosen.leaked[name] = f"each {role}'s {statistic}"

@@ -1,4 +1,4 @@
-"""A simulated store, with something in it for every kind of model to find.
+"""The demo: a simulated store, with a signal in it for every kind of model to find.
 
 Shoppers choose by popularity, taste, the time of day and what they bought last. They rate by
 their own generosity, the item's quality and their taste. No shopper buys an item twice.
@@ -43,20 +43,15 @@ def write(folder: Path, seed: int = 0) -> None:
 
 
 def store(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
-    """The users, the items, and each one's taste for each."""
+    """Return the users, the items, and each user's taste for each item."""
     items = _catalogue(rng)
-    users = pd.DataFrame(
-        {
-            "user": np.arange(1, N_USERS + 1),
-            "age": rng.integers(18, 76, N_USERS),
-            "region": rng.choice(REGIONS, N_USERS),
-        }
-    )
+    ages, regions = rng.integers(18, 76, N_USERS), rng.choice(REGIONS, N_USERS)
+    users = pd.DataFrame({"user": np.arange(1, N_USERS + 1), "age": ages, "region": regions})
     return users, items, _taste(users, items, rng)
 
 
 def simulate(seed: int = 0) -> dict[str, pd.DataFrame]:
-    """The tables `interactions`, `users` and `items`."""
+    """Return the tables `interactions`, `users` and `items`."""
     rng = np.random.default_rng(seed)
     users, items, taste = store(rng)
     events = _shop(taste, pd.factorize(items["category"])[0], rng)
@@ -96,7 +91,7 @@ def _catalogue(rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _taste(users: pd.DataFrame, items: pd.DataFrame, rng: np.random.Generator) -> Floats:
-    """Users x items, with unit variance. Attributes explain a part of it, on both sides."""
+    """Return a users x items matrix with unit variance, which attributes partly explain."""
     n_factors = 6
 
     def traits(column: pd.Series) -> Floats:
@@ -113,7 +108,7 @@ def _taste(users: pd.DataFrame, items: pd.DataFrame, rng: np.random.Generator) -
 
 
 def _shop(taste: Floats, category: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    """Every shopper's purchases, drawn one step at a time. Users and items are row numbers."""
+    """Draw every shopper's purchases, one step at a time. Users and items are row numbers."""
     n_users, n_items = taste.shape
     lengths = np.clip(rng.lognormal(np.log(MEAN_EVENTS) - 0.18, 0.6, n_users), 8, 200).astype(int)
     appeal = 1.1 * taste - 0.7 * np.log(rng.permutation(n_items) + 5)
@@ -136,9 +131,5 @@ def _shop(taste: Floats, category: np.ndarray, rng: np.random.Generator) -> pd.D
         appeal[users, chosen] = -np.inf
         previous[users] = chosen
         time = OPENING_DAY + clock[users].astype("timedelta64[s]")
-        steps.append(
-            pd.DataFrame(
-                {"user": users, "item": chosen, "time": time, "daypart": DAYPARTS[daypart]}
-            )
-        )
-    return pd.concat(steps, ignore_index=True)
+        steps.append({"user": users, "item": chosen, "time": time, "daypart": DAYPARTS[daypart]})
+    return pd.concat(map(pd.DataFrame, steps), ignore_index=True)

@@ -6,6 +6,7 @@ import os
 import re
 import ssl
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -20,6 +21,7 @@ from recolab.redaction import split_userinfo
 
 TIMEOUT_SECONDS = 20
 LARGEST_FILE_BYTES = 2**30
+FETCH_AGAIN = "Fetch the published archive again. To use edited data, pass its file's path."
 
 
 def cache_folder() -> Path:
@@ -35,7 +37,7 @@ class Archive:
 
     name: str
     publisher: str
-    sha256: dict[str, str | None]  # for each pattern, the hash of its files joined in name order
+    sha256: Mapping[str, str | None]  # for each pattern, the hash of its files, end to end
     archive_sha256: str | None = None
 
     @property
@@ -88,7 +90,7 @@ class Archive:
 
     def _extract(self, archive: Path, folder: Path, origin: str) -> None:
         if self.archive_sha256 and self.archive_sha256 != _sha256([archive]):
-            raise self._not_as_published(origin, "the archive")
+            raise InputError(f"{origin} has the wrong checksum. {FETCH_AGAIN}")
         with new_folder(folder) as draft:
             try:
                 with ZipFile(archive) as members:
@@ -103,13 +105,7 @@ class Archive:
                     f"{origin} is not a whole {self.name} archive ({error}). Fetch it again."
                 ) from None
             if wrong := self._wrong_files(draft):
-                raise self._not_as_published(origin, ", ".join(wrong))
-
-    def _not_as_published(self, origin: str, what: str) -> InputError:
-        return InputError(
-            f"{origin}: the checksum of {what} does not match the published {self.name}. "
-            "Fetch it again. To use edited data, pass its file's path."
-        )
+                raise InputError(f"{origin}: wrong checksum for {', '.join(wrong)}. {FETCH_AGAIN}")
 
     def _wrong_files(self, folder: Path) -> list[str]:
         expected = {PurePosixPath(pattern).name: digest for pattern, digest in self.sha256.items()}

@@ -1,4 +1,4 @@
-"""What the rows of a log say about each other: orders, copies and returns."""
+"""Relations between a log's rows: the lines of one order, exact copies, and returns."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from recolab.data.parsing.table import Table
 from recolab.types import Array, Bools, Floats, Ints
 
 OF_ONE_LINE = ("item", "rating", "weight", "label", "title")
-ROW_NUMBERS = ("column1", "unnamed0", "index")  # how a saved DataFrame's index comes back
+ROW_NUMBERS = ("column1", "unnamed0", "index")  # the headers of a saved DataFrame's index
 
 
 def with_whole_orders(table: Table, roles: dict[str, str]) -> Table:
@@ -42,16 +42,12 @@ def with_whole_orders(table: Table, roles: dict[str, str]) -> Table:
 
 def exact_copies(cells: pd.DataFrame, pairs: Ints, times: pd.Series) -> Bools:
     """Find the rows with a time that equal an earlier row in every column."""
-    copies = shared(event_keys(pairs, times)) & times.notna().to_numpy()
+    event_keys = pd.util.hash_array(pairs) + times.to_numpy().view(np.uint64)
+    copies = shared(event_keys) & times.notna().to_numpy()
     if copies.any():  # only the rows that share a user, item and time need to be compared whole
         columns = [column for column in cells.columns if plain(column) not in ROW_NUMBERS]
         copies[copies.copy()] = cells.loc[copies, columns].astype("str").duplicated()
     return copies
-
-
-def event_keys(pairs: Ints, times: pd.Series) -> Array:
-    """Return a number that is the same for rows with the same user, item and time."""
-    return np.asarray(pd.util.hash_array(pairs) + times.to_numpy().view(np.uint64))
 
 
 def shared(keys: Array) -> Bools:

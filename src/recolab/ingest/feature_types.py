@@ -1,4 +1,4 @@
-"""Which columns a model learns from, and what kind of value each holds."""
+"""Choosing the columns that a model learns from, and inferring each one's feature type."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ DATE = (
 )
 NUMBER = r"[-+−]?[\d.,' ]*\d([eE][-+]?\d+)?"
 CODE_WORDS = {"id", "no", "number", "code", "zip", "zipcode", "postcode", "isbn", "sku", "phone"}
-# Whole numbers under these headers stand for names.
+# Under these headers, whole numbers are categories and not amounts.
 NOMINAL = re.compile(
     "(city|country|region|state|province|district|language|currency|gender|occupation|brand|store"
     "|shop|seller|vendor|supplier|manufacturer|publisher|author|artist|department|aisle"
@@ -39,21 +39,22 @@ MOST_SPACED_MEMBERS = 200  # with more, the words of a column are text
 NEARLY_ALL = 0.9
 FEW_VALUES = 20
 LISTED = 12
+TYPES = list(get_args(Kind))
 NO_FEATURES = {"text": "no word recurs", "vector": "it is the same for all"}
 
 
 class _LeftOutError(Exception):
-    """Why a column is no use."""
+    """A column is not a useful feature. The message gives the reason."""
 
 
 @dataclass
 class Chosen:
-    """Some columns of a table, parsed, with their kinds."""
+    """The parsed feature columns with their types, and the reason for each column left out."""
 
     columns: dict[str, pd.Series] = field(default_factory=dict)
     kinds: dict[str, Kind] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    leaked: dict[str, str] = field(default_factory=dict)  # the figure of the log that each copies
+    leaked: dict[str, str] = field(default_factory=dict)  # the log's statistic that each copies
 
     def notes(self, subject: str, flag: str) -> list[str]:
         used = (f"{name!r} ({kind})" for name, kind in self.kinds.items())
@@ -61,26 +62,24 @@ class Chosen:
         if reasons := [f"{name!r} ({why})" for name, why in self.left_out.items()]:
             notes.append(f"Not learned from (see {flag}): {some_of(reasons, LISTED)}.")
         return notes + [
-            f"{name!r} is left out: it reproduces {figure} in the log, so it would give away the "
+            f"{name!r} is left out: it reproduces {what} in the log, so it would give away the "
             f"test rows. If it was known beforehand, name it with the other columns in {flag}."
-            for name, figure in self.leaked.items()
+            for name, what in self.leaked.items()
         ]
 
 
 def named_columns(entries: Sequence[str], columns: list[str]) -> dict[str, Kind | None]:
-    """age,zip:category as {"age": None, "zip": "category"}."""
+    """Parse a list of columns: age,zip:category gives {"age": None, "zip": "category"}."""
     named: dict[str, Kind | None] = {}
     for entry in entries:
         # An entry is a list, unless it is a header that has a comma of its own.
         whole = entry in columns or entry.rpartition(":")[0] in columns
         for text in map(str.strip, [entry] if whole else entry.split(",")):
             name, _, kind = text.rpartition(":")
-            if kind.lower() in get_args(Kind) and name and text not in columns:
+            if kind.lower() in TYPES and name and text not in columns:
                 named[name.strip()] = cast("Kind", kind.lower())
             elif name.strip() in columns and text not in columns:
-                raise InputError(
-                    f"{text}: there is no such kind. {suggest(kind, list(get_args(Kind)))}"
-                )
+                raise InputError(f"{text}: there is no such type. {suggest(kind, TYPES)}")
             elif text and text.lower() != NO_COLUMN:
                 named[text] = None
     return named
@@ -92,25 +91,23 @@ def choose(
     flag: str,
     options: DataOptions,
     source: str,
-    takes_vectors: bool = False,
+    vectors: bool = False,
 ) -> Chosen:
     """Parse the columns that were `named` or, if that is None, all that look useful."""
     chosen = Chosen()
     for wanted, kind in (dict.fromkeys(table.columns) if named is None else named).items():
         name = find_column(list(table.columns), wanted, flag, source)
         column = flat(table[name])
-        own = options if options.decimal else _with_the_tables_mark(options, column, table)
+        own = options if options.decimal else _with_decimal_mark(options, column, table)
         try:
-            if kind == "vector" and not takes_vectors:
+            if kind == "vector" and not vectors:
                 raise InputError(f"{flag} takes no vector: only users and items may have one.")
-            if not kind and takes_vectors and holds_vectors(column):
+            if not kind and vectors and holds_vectors(column):
                 kind = "vector"
-            kind = kind or _kind_of(column, own, source, optional=named is None)
+            kind = kind or _infer_type(column, own, source, optional=named is None)
             cells = parsed(column, kind, own, source)
             if named is not None and cells.isna().all() and column.notna().any():
-                raise InputError(
-                    f"{source}: {flag} takes {name!r} for a {kind}, and it holds none."
-                )
+                raise InputError(f"{source}: {flag} says {name!r} is a {kind}, but it holds none.")
             if Field.fit(name, kind, cells) is None:
                 raise _LeftOutError(NO_FEATURES.get(kind, "it has no values"))
             chosen.columns[name], chosen.kinds[name] = cells, kind
@@ -123,10 +120,8 @@ def choose(
     return chosen
 
 
-def _with_the_tables_mark(
-    options: DataOptions, column: pd.Series, table: pd.DataFrame
-) -> DataOptions:
-    """A column of 1,250 and 900 is settled by another column that has 4.5, or 4,5."""
+def _with_decimal_mark(options: DataOptions, column: pd.Series, table: pd.DataFrame) -> DataOptions:
+    """Find the decimal mark for a value such as 1,250 from another column's 4.5 or 4,5."""
     if column.dtype != "str" or not column.str.fullmatch(r"\D*\d{1,3}[.,]\d{3}\D*").any():
         return options
     top: pd.DataFrame = table.head(SAMPLE).select_dtypes("str")
@@ -135,15 +130,15 @@ def _with_the_tables_mark(
     return options.model_copy(update={"decimal": marks.pop()}) if len(marks) == 1 else options
 
 
-def kind_when_gathered(column: pd.Series) -> Kind | None:
-    """Return the kind of a column that differs between one id's rows; None keeps the latest."""
+def type_when_merged(column: pd.Series) -> Kind | None:
+    """Return the type of a column that differs between one id's rows, or None for the latest."""
     if role_of(column.name) == "time":
         return "date"
     is_truth = id_keys(column.dropna().drop_duplicates()).str.lower().isin(values.TRUTH).all()
     if _is_title(column) or is_truth or holds_vectors(column):
         return None
     try:
-        kind = _kind_of(column, DataOptions(), "", optional=True)
+        kind = _infer_type(column, DataOptions(), "", optional=True)
     except _LeftOutError:
         return "set"
     except InputError:
@@ -155,8 +150,8 @@ def _is_title(column: pd.Series) -> bool:
     return plain(column.name) == "name" or role_of(column.name) == "title"
 
 
-def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: bool) -> Kind:
-    """An `optional` column is left out if a model could learn nothing from it that carries over."""
+def _infer_type(column: pd.Series, options: DataOptions, source: str, optional: bool) -> Kind:
+    """Infer a column's feature type. If it is `optional` and useless, raise `_LeftOutError`."""
     counts = as_text(column).value_counts()
     text = id_keys(pd.Series(counts.index, name=column.name)).str.normalize("NFKC").str.strip()
     given = (~text.str.fullmatch(f"{values.NO_VALUE}|unknown") | (text == "0")).to_numpy()
@@ -181,9 +176,8 @@ def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: boo
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(column.name))
     last_word = "".join(words[-1:]).lower()
     is_code = last_word in CODE_WORDS or share(r"0\d+|\d{10,}") > 0.01
-    is_code |= (
-        bool(NOMINAL.fullmatch(last_word)) and share(r"-?\d+") >= NEARLY_ALL and "per" not in words
-    )
+    if NOMINAL.fullmatch(last_word) and "per" not in words:
+        is_code |= share(r"-?\d+") >= NEARLY_ALL
     bare = text.str.replace(UNIT, "", regex=True)
     has_one_unit = text[bare != text].str.replace(r"[-+\d.,' ]", "", regex=True).nunique() < 2
     if share(NUMBER, bare) >= NEARLY_ALL and has_one_unit and not is_code:
@@ -204,7 +198,7 @@ def _kind_of(column: pd.Series, options: DataOptions, source: str, optional: boo
 
 
 def _holds_sets(text: pd.Series, counts: pd.Series) -> bool:
-    """Short members that recur in other company, which the clauses of sentences do not."""
+    """Return whether cells are lists of short members that recur, unlike a sentence's clauses."""
     members = members_of(text)
     if len(members) == len(text) or members.str.count(r"\s+").mean() > 2:
         return False
@@ -216,7 +210,7 @@ def _holds_sets(text: pd.Series, counts: pd.Series) -> bool:
 
 
 def _holds_spaced_sets(text: pd.Series) -> bool:
-    """Whether a few words, or numbers, make up many cells, as in Action Comedy War."""
+    """Return whether a few words or numbers make up many cells, as in Action Comedy War."""
     if not is_spaced(text):
         return False
     sample = text.iloc[:: 1 + len(text) // SAMPLE]

@@ -1,4 +1,4 @@
-"""What a table of interactions means: its columns' roles, its values, and its unusable rows."""
+"""Schema inference for a log: its columns' roles, its parsed values and its unusable rows."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,43 +9,47 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import propensities
-from recolab.data.context import stored_as
+from recolab.data.context import TIME_PARTS, stored_as
 from recolab.data.dataset import Dataset
 from recolab.data.options import DataOptions
 from recolab.data.parsing import values
-from recolab.data.parsing.columns import some_of
+from recolab.data.parsing.columns import COLUMN_ROLES, find_column, plain, some_of
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
-from recolab.ingest import events
-from recolab.ingest.context import FLAG, context_of_log
+from recolab.ingest import events, feature_types
+from recolab.ingest.filters import filtered, with_enough_rows
 from recolab.ingest.log_ids import LogIds
 from recolab.ingest.roles import clock_column, roles_of
-from recolab.ingest.rules import READABLE, Rule, rules_for
-from recolab.ingest.selection import filtered, with_enough_rows
 from recolab.ingest.set_aside import SetAside
-from recolab.ingest.value_columns import RETURN, Measures
+from recolab.ingest.value_columns import RETURN, Rule, ValueColumns, rules_for
 from recolab.types import Bools
 
 EXAMPLES = 3
 LISTED_UNUSED = 8
+CONTEXT = "--context-cols"
+NOT_CONTEXT = {
+    **dict.fromkeys(["user", "item"], "Leave it out"),
+    **dict.fromkeys(["rating", "weight", "label"], "A model would be given the answer"),
+    "time": f"Name {', '.join(TIME_PARTS)} instead",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A dataset whose rows keep their table's index, and hold a null for an unreadable value."""
+    """A log before validation. Its rows keep the table's index, and an unparsed value is null."""
 
     dataset: Dataset
     table: Table
     roles: dict[str, str]
     options: DataOptions
     set_aside: SetAside
-    unrated: pd.Index  # the rows whose null rating is no fault
-    choices: tuple[str, ...]  # the notes on which rows count
+    unrated: pd.Index  # the rows that have no rating, which is allowed
+    row_notes: tuple[str, ...]  # the notes that say which rows count
 
     def show(self, rows: pd.Index, columns: Iterable[str] = ()) -> list[str]:
-        """Return where the first of these rows stand, with their values in any of `columns`.
+        """Return the places of the first of these rows, with their values in `columns`.
 
-        Findings are stored and passed around, so the user's column is never shown.
+        Findings are stored and shared, so the user's column is never shown.
         """
         return self.table.show(rows[:EXAMPLES], [c for c in columns if c != self.roles["user"]])
 
@@ -55,10 +59,9 @@ class Reading:
         return list(rules_for(rows, self.roles, self.unrated, self.dataset.rating_range))
 
     @property
-    def usable_requirement(self) -> str:
-        return (
-            f"at most {self.options.max_set_aside:.0%} of the rows are unusable (--max-set-aside)"
-        )
+    def too_many_unusable(self) -> str:
+        allowed = self.options.max_set_aside
+        return f"{self.set_aside} are unusable, and --max-set-aside allows at most {allowed:.0%}."
 
     @property
     def fewest_usable(self) -> int:
@@ -66,16 +69,14 @@ class Reading:
         return among - int(self.options.max_set_aside * among + 1e-6)
 
     def checked(self) -> Dataset:
-        """Return the dataset if its values keep every rule."""
+        """Return the dataset, or raise an `InputError` if its values break a rule."""
         rows = self.dataset.interactions
         if len(rows) < self.fewest_usable:
-            finding = f"{self.set_aside} are"
-            raise self._refusal(self.usable_requirement, finding, self.set_aside.show(EXAMPLES))
+            raise self._refusal(self.too_many_unusable, self.set_aside.show(EXAMPLES))
         for rule in self.rules:
             if len(broken := rule.broken_by):
-                finding = f"{len(broken):,} of {len(rows):,} rows fail"
-                shown = self.show(broken, [self.roles[rule.role]])
-                raise self._refusal(rule.meaning, finding, shown)
+                finding = f"{len(broken):,} of {len(rows):,} rows {rule.fault}"
+                raise self._refusal(finding, self.show(broken, [self.roles[rule.role]]))
         enough = with_enough_rows(rows, self.options, self.dataset.name)
         return replace(
             self.dataset,
@@ -84,64 +85,61 @@ class Reading:
             set_aside=self.set_aside.rows,
         )
 
-    def _refusal(self, requirement: str, finding: str, examples: list[str]) -> InputError:
-        headline = f"{self.dataset.name}: expected that {requirement}, but {finding}:"
-        return InputError("\n  ".join([headline, *examples]))
+    def _refusal(self, finding: str, examples: list[str]) -> InputError:
+        return InputError("\n  ".join([f"{self.dataset.name}: {finding}", *examples]))
 
 
 def interpret(table: Table, options: DataOptions) -> Reading:
+    """Find the columns' roles, filter the rows, parse the values and set aside unusable rows."""
     unset = {key: value for key, value in table.implied.items() if getattr(options, key) is None}
     options = options.model_copy(update=unset)
     if table.cells.empty:
         raise InputError(f"{table.name} has no rows. Export it again.")
     roles, positive = roles_of(table, options)
     table = events.with_whole_orders(table, roles)
-    selection = filtered(table, roles, options)
-    cells = {role: selection.rows[column] for role, column in roles.items()}
+    remaining = filtered(table, roles, options)
+    cells = {role: remaining.rows[column] for role, column in roles.items()}
     if table.typed or any(column.dtype == object for column in cells.values()):
         cells = {role: values.plain_cells(column) for role, column in cells.items()}
     if clock := clock_column(table, roles, options):
-        of_day = (" " + selection.rows[clock].astype("str")).fillna("")
+        of_day = (" " + remaining.rows[clock].astype("str")).fillna("")
         cells["time"] = cells["time"].astype("str") + of_day
-    parsed = Measures(cells, options, table.name)
+    parsed = ValueColumns(cells, options, table.name)
     if positive:
-        parsed.label_by(positive, positive.holds(selection.rows, options, table.name))
+        parsed.label_by(positive, positive.holds(remaining.rows, options, table.name))
         parsed.notes += positive.doubts(table, options)
-    with ThreadPoolExecutor() as pool:  # Arrow numbers each column on a core of its own
+    with ThreadPoolExecutor() as pool:  # Arrow factorises each column on its own core
         id_roles: list[str] = [role for role in ("user", "item", "basket") if role in cells]
         ids = dict(zip(id_roles, pool.map(lambda r: LogIds.of(cells[r], r), id_roles), strict=True))
-    usable, set_aside, findings = _usable_rows(table, selection.rows, ids, parsed)
+    usable, set_aside, findings = _usable_rows(table, remaining.rows, ids, parsed)
     if not usable.any():
+        found = ", ".join(f"{column!r} is the {role}" for role, column in roles.items())
         raise InputError(
-            f"{table.name}: no row can be used. Set aside {set_aside}. Check the columns: "
-            + ", ".join(f"{c!r} is the {r}" for r, c in roles.items())
-            + "."
+            f"{table.name}: no row can be used. Set aside {set_aside}. Check the columns: {found}."
         )
     kept = slice(None) if usable.all() else usable  # a slice copies nothing
-    index = selection.rows.index[kept]
+    index = remaining.rows.index[kept]
     with ThreadPoolExecutor() as pool:
         own = pool.map(lambda role: ids[role].parsed(usable, table.typed).set_axis(index), ids)
     columns = dict(zip(ids, own, strict=True))
     columns |= {role: column[kept] for role, column in parsed.columns.items()}
     if "basket" in columns and columns["basket"].isna().all():
         del columns["basket"]
-    rows = pd.DataFrame(
-        {r: columns[r] for r in ("user", "item", *READABLE, "basket") if r in columns}
-    )
+    rows = pd.DataFrame({role: columns[role] for role in COLUMN_ROLES if role in columns})
     taken = roles | ({"label": positive.column} if positive else {})
-    wanted = selection.rows[kept] if options.context_cols else selection.rows
-    context = context_of_log(wanted, rows.get("time"), taken, options, table.name)
+    wanted = remaining.rows[kept] if options.context_cols else remaining.rows
+    context = _context(wanted, rows.get("time"), taken, options, table.name)
     rows = rows.assign(**{stored_as(name): column for name, column in context.columns.items()})
     free = [c for c in table.columns if c not in (*taken.values(), *context.kinds)]
     among = table.columns if options.propensity_col else free
-    observed = propensities.column_of(among, options.propensity_col, table.name)
-    if observed and "propensity" not in rows:  # judged only by a model that asks for it
-        rows["propensity"] = propensities.parse_chances(selection.rows[observed][kept], table.name)
+    propensity = propensities.column_of(among, options.propensity_col, table.name)
+    if propensity and "propensity" not in rows:  # only a model that uses it validates it
+        written = remaining.rows[propensity][kept]
+        rows["propensity"] = propensities.parse_chances(written, table.name)
     described = {role: column for role, column in roles.items() if role in (*rows, "title")}
     described |= {"time of day": clock} if clock else {}
-    described |= {"propensity": observed} if observed else {}
-    choices = [*selection.notes, *parsed.notes, *findings]
-    choices += context.notes("Context", FLAG)
+    described |= {"propensity": propensity} if propensity else {}
+    row_notes = (*remaining.notes, *parsed.notes, *findings, *context.notes("Context", CONTEXT))
     dataset = Dataset(
         rows,
         items=_titles(rows["item"], cells["title"][kept]) if "title" in cells else None,
@@ -150,19 +148,19 @@ def interpret(table: Table, options: DataOptions) -> Reading:
         simulated=table.cells.attrs.get("simulated", False),
         rating_range=options.rating_range,
         weighting=options.weighting,
-        notes=(*_how_it_was_read(table, described, context.kinds, parsed.time_form), *choices),
+        notes=(*_how_it_was_read(table, described, context.kinds, parsed.time_form), *row_notes),
         negatives=options.negatives,
         positive=positive.by_role(roles) if positive else options.positive,
         kinds={"context": context.kinds},
     )
     unrated = parsed.unrated.intersection(index)
-    return Reading(dataset, table, roles, options, set_aside, unrated, tuple(choices))
+    return Reading(dataset, table, roles, options, set_aside, unrated, row_notes)
 
 
 def _usable_rows(
-    table: Table, cells: pd.DataFrame, ids: dict[str, LogIds], parsed: Measures
+    table: Table, cells: pd.DataFrame, ids: dict[str, LogIds], parsed: ValueColumns
 ) -> tuple[Bools, SetAside, list[str]]:
-    """Leave out copies and faulty rows, and take the returns off the weights in `parsed`."""
+    """Find the rows that are not copies or faulty, and subtract returns from `parsed`'s weights."""
     notes = [
         f"In {column.distinct.name!r}, {some_of(map(repr, column.placeholders))} means no {role}."
         for role, column in ids.items()
@@ -194,6 +192,30 @@ def _usable_rows(
     return usable, set_aside, [*notes, f"Set aside {set_aside}."] if set_aside else notes
 
 
+def _context(
+    cells: pd.DataFrame,
+    times: pd.Series | None,
+    roles: dict[str, str],
+    options: DataOptions,
+    source: str,
+) -> feature_types.Chosen:
+    """Parse the context columns. One that has a role is refused, as it could leak the target."""
+    named = feature_types.named_columns(options.context_cols, list(cells.columns))
+    for name in map(plain, named):
+        if name in TIME_PARTS and name not in map(plain, cells.columns):
+            if times is None:
+                raise InputError(
+                    f"{source} has no {name}, and no time to take it from (--time-col)."
+                )
+            cells = cells.assign(**{name: TIME_PARTS[name](times)})
+    for name in named:
+        column = find_column(list(cells.columns), name, CONTEXT, source)
+        if role := next((role for role in roles if roles[role] == column), None):
+            why = NOT_CONTEXT.get(role, f"If it is not, pass --{role}-col none")
+            raise InputError(f"{source}: {column!r} is the {role}, so it cannot be context. {why}.")
+    return feature_types.choose(cells, named, CONTEXT, options, source)
+
+
 def _how_it_was_read(
     table: Table, roles: dict[str, str], context: Iterable[str], time_form: str
 ) -> list[str]:
@@ -203,9 +225,7 @@ def _how_it_was_read(
         notes.append("It has no header, so its columns were taken by position.")
     shown = repr if table.has_header else str
     notes.append("Columns: " + ", ".join(f"{shown(c)} is the {r}" for r, c in roles.items()) + ".")
-    if unused := [
-        shown(column) for column in table.columns if column not in (*roles.values(), *context)
-    ]:
+    if unused := [shown(c) for c in table.columns if c not in (*roles.values(), *context)]:
         notes.append(f"Not used: {some_of(unused, LISTED_UNUSED)}.")
     if time_form:
         notes.append(f"Times were read {time_form}.")
@@ -215,9 +235,7 @@ def _how_it_was_read(
 
 
 def _titles(items: pd.Series, titles: pd.Series) -> pd.DataFrame | None:
-    """Each item's most frequent title. A column that changes with each row, as a review's title
-    does, holds none.
-    """
+    """Return each item's commonest title, or None if titles vary by row, as reviews' titles do."""
     counts = pd.DataFrame({"item": items, "title": titles.astype("str")}).value_counts()
     best = counts[~counts.index.get_level_values("item").duplicated()]
     return best.index.to_frame(index=False) if 2 * best.sum() > counts.sum() else None

@@ -1,11 +1,12 @@
-"""Attributes that were worked out from the log, and so hold the answers of its test rows.
+"""Finding target leakage: attributes that were computed from the log, including its test rows.
 
 An honest attribute, such as a price, can predict an item's mean rating, but not that mean's
 sampling noise. So it fits the mean over half of the log nearly as well as the mean over all of it,
 while a copy of the mean fits the whole log far better than either half.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,28 +15,21 @@ import pandas as pd
 from recolab.data.ids import id_hashes, id_keys
 from recolab.types import Floats, Role
 
-MOST_IDS = 1000  # are examined
-FEWEST_TO_MATCH, FEWEST_TO_CORRELATE = 4, 30  # ids, so that chance cannot do it
+MOST_IDS = 1000  # only this many are examined
+FEWEST_TO_MATCH, FEWEST_TO_CORRELATE = 4, 30  # ids; fewer could agree by accident
 FEWEST_NEAR_MISSES = 4
 RELATED = 0.3  # a weaker correlation is not worth a closer look
-FORMS: tuple[Callable[[Floats], Floats], ...] = (
-    lambda figures: figures,
-    lambda figures: 100 * figures,
-    np.log1p,
-    np.log,
-    np.log10,
-)
-# The variance that an attribute leaves unexplained in the whole log, against that in a half. It is
-# 1/2 or more for an honest one, 0 for a copy, and 1/6 if the copy also took in a test file of 20%.
+# The forms in which a table may hold a statistic: as it is, as a percentage, or as a logarithm.
+FORMS = (np.asarray, partial(np.multiply, 100), np.log1p, np.log, np.log10)
+# The variance that an attribute leaves unexplained in the whole log, over that in a half, is 1/2
+# or more if it is honest, 0 if it is a copy, and 1/6 if the copy included a test file of 20%.
 LARGEST_MISFIT_RATIO = 1 / 3
 
 
 def leaks(numbers: Mapping[str, pd.Series], log: pd.DataFrame, role: Role) -> dict[str, str]:
-    """Return the columns, indexed by id, that reproduce a figure of the log, and which figure."""
-    table = pd.DataFrame(
-        {n: pd.to_numeric(c, errors="coerce") for n, c in numbers.items()}, dtype=float
-    )
-    if (table := table.dropna(axis="columns", how="all")).empty:
+    """Map each column (indexed by id) that reproduces a statistic of the log to that statistic."""
+    numeric = {name: pd.to_numeric(column, errors="coerce") for name, column in numbers.items()}
+    if (table := pd.DataFrame(numeric, dtype=float).dropna(axis="columns", how="all")).empty:
         return {}
     table = table.set_axis(pd.Index(id_keys(table.index.to_series())))
     ids = log[role].drop_duplicates()
@@ -45,23 +39,23 @@ def leaks(numbers: Mapping[str, pd.Series], log: pd.DataFrame, role: Role) -> di
     rows, partner = log[log[role].isin(ids)], "item" if role == "user" else "user"
     in_first = id_hashes(rows[partner]) % 2 == 0
     whole, *halves = (
-        _figures(part, pd.Index(ids), role, partner, scale)
+        _statistics(part, pd.Index(ids), role, partner, scale)
         for part, scale in ((rows, 1), (rows[in_first], 2), (rows[~in_first], 2))
     )
     found: dict[str, str] = {}
     ranks = table.set_axis(whole.index).rank()
-    for figure in whole.columns:
+    for statistic in whole.columns:
         with np.errstate(all="ignore"):  # a constant has no correlation
-            related = ranks.corrwith(whole[figure].rank()).abs() > RELATED
+            related = ranks.corrwith(whole[statistic].rank()).abs() > RELATED
         for name in ranks.columns[related]:
-            columns = np.column_stack([table[name], *(part[figure] for part in (whole, *halves))])
+            columns = np.column_stack([table[name], *(p[statistic] for p in (whole, *halves))])
             columns = columns[~np.isnan(columns[:, :2]).any(axis=1)]
             if _matches(columns) or _follows(columns):
-                found.setdefault(name, figure)
+                found.setdefault(name, statistic)
     return found
 
 
-def _figures(
+def _statistics(
     rows: pd.DataFrame, ids: pd.Index, role: str, partner: str, scale: int
 ) -> pd.DataFrame:
     """Return each id's counts, sums and means. `scale` makes a half's counts like the whole's."""
@@ -81,21 +75,21 @@ def _figures(
 
 
 def _matches(columns: Floats) -> bool:
-    """Whether the attribute is a form of the figure, to its last digit. This needs few ids."""
+    """Return whether the attribute equals a form of the statistic, to its last digit."""
     attribute = columns[:, 0]
     distinct, counts = np.unique(attribute, return_counts=True)
     # Many ids may share one value, such as no sales, with no help from the log.
     if (telling := attribute != distinct[counts.argmax()]).sum() < FEWEST_TO_MATCH:
         return False
     if len(distinct) > FEWEST_TO_MATCH and np.corrcoef(attribute, columns[:, 1])[0, 1] > 1 - 1e-7:
-        return not np.allclose(columns[:, 1], columns[:, 2])  # a figure with no noise is harmless
+        return not np.allclose(columns[:, 1], columns[:, 2])  # without noise it leaks nothing
     digits = next((n for n in range(5) if np.allclose(attribute.round(n), attribute, 1e-6)), 5)
     is_coarse = digits == 0 and np.ptp(distinct) <= 10 and (columns[:, 1] % 1).any()
     for form in FORMS:
         with np.errstate(all="ignore"):
             misses = ~np.isclose(form(columns[:, 1:]), columns[:, :1], 1e-6, 0.5 * 10.0**-digits)
         whole, *halves = misses.sum(axis=0)
-        # Whole stars that are honest may equal nearly every rounded mean.
+        # An honest rating in whole stars may equal nearly every rounded mean.
         if is_coarse and (whole or np.mean(halves) < FEWEST_NEAR_MISSES):
             continue
         if misses[telling, 0].mean() < 0.05 and whole < min(0.05 * len(misses), sum(halves) / 8):
@@ -104,7 +98,7 @@ def _matches(columns: Floats) -> bool:
 
 
 def _follows(columns: Floats) -> bool:
-    """Whether the attribute follows the figure's noise. By ranks, so that any scale will do."""
+    """Return whether the attribute follows the statistic's noise, by rank, so on any scale."""
     columns = columns[~np.isnan(columns).any(axis=1)]
     if len(columns) < FEWEST_TO_CORRELATE:
         return False

@@ -1,4 +1,4 @@
-"""The users, items and baskets of a log, and the values that only stand in for one."""
+"""Numbering a log's users, items and baskets, and finding placeholders such as NULL or guest."""
 
 from dataclasses import dataclass
 
@@ -18,16 +18,16 @@ PLACEHOLDER = (
     r"([ _](user|customer|checkout|item|product))?[)>\]]?"
     r"|\\N|\?|-+|-1|0[0-]*"
 )
-FEWEST_TO_COMPARE = 5  # ids, to tell how frequent an id usually is
+FEWEST_TO_COMPARE = 5  # ids are needed to tell how frequent one usually is
 FAR_MORE = 4
-FEWEST_ROWS = 10  # of a value that is far more frequent than others
+FEWEST_ROWS = 10  # a value with fewer is never a placeholder by its frequency
 SAMPLED_ROWS = 20_000
-NEARLY_ALL = 0.95  # of the ids, as an "admin" may stand among numbers too
+NEARLY_ALL = 0.95  # not all, since an "admin" may be among numeric ids
 
 
 @dataclass(frozen=True)
 class LogIds:
-    """A column of ids, numbered so that each distinct one is judged once."""
+    """A column of ids, factorised so that each distinct id is examined once."""
 
     codes: Ints  # for each row, its place in `distinct`, or -1 if it has no id
     distinct: pd.Series
@@ -55,14 +55,14 @@ class LogIds:
         used = np.zeros(len(self.distinct) + 1, bool)  # the last stands for no id
         used[codes] = True
         ids = values.parse_ids(self.distinct[used[:-1]], typed)
-        if used[-1]:  # as a basket may be, and a float would round a long number
+        if used[-1]:  # a basket may be missing, and NaN would force floats, which round long ids
             ids = id_keys(ids)
         places = np.append(np.cumsum(used[:-1]) - 1, -1)[codes]
         return pd.Series(ids.array.take(places, allow_fill=bool(used[-1])))
 
 
 def _placeholders(keys: pd.Series, counts: Ints, header: str, role: str) -> Bools:
-    """Find the words for "no id" that stand among numbers or are far more frequent than ids."""
+    """Find the words for "no id" that are among numbers or are far more frequent than ids."""
     suspects = keys.str.fullmatch(PLACEHOLDER).to_numpy(bool)
     if not suspects.any():
         return suspects
@@ -71,21 +71,18 @@ def _placeholders(keys: pd.Series, counts: Ints, header: str, role: str) -> Bool
     if others.empty:  # a history may well be that of one "guest"
         return suspects & (role == "basket")
     is_number = keys.str.fullmatch(r"-?\d+").to_numpy(bool)
-    # With both 7 and 007 among them, ids are text, and NA may be one too.
-    among_numbers = len(others) > 1 and bool(
-        (
-            others.str.fullmatch(PLAIN_INTEGER.pattern).mean() > NEARLY_ALL
-            and not others.str.match(r"0\d").any()
-        )
-        or (is_number[is_other].all() and others.str.len().nunique() == 1)
-    )
+    # With both 7 and 007 among them, ids are text, and NA may be a real one.
+    are_integers = others.str.fullmatch(PLAIN_INTEGER.pattern).mean() > NEARLY_ALL
+    are_integers &= not others.str.match(r"0\d").any()
+    are_fixed_width = is_number[is_other].all() and others.str.len().nunique() == 1
+    among_numbers = len(others) > 1 and bool(are_integers or are_fixed_width)
     found = ~is_number & among_numbers
     if len(others) >= FEWEST_TO_COMPARE:
-        # Numbers often count from 0 for the bestseller, so a 0 has to dwarf even the next best.
+        # Numbers often count from 0 for the bestseller, so a 0 must far exceed every other id.
         is_counted = (keys == "0").to_numpy() & among_numbers
         usual = np.where(is_counted, other_counts.max(), np.quantile(other_counts, 0.9))
         found |= (counts > FAR_MORE * usual) & (counts >= FEWEST_ROWS)
-    spellings = keys[suspects].str.casefold()  # null is no id where NULL is none
+    spellings = keys[suspects].str.casefold()  # if NULL is a placeholder, so is null
     return np.asarray(keys.index.isin(spellings.index[spellings.isin(spellings[found[suspects]])]))
 
 
@@ -95,7 +92,7 @@ def _refuse_lists(cells: pd.Series) -> None:
         return
     lists = distinct[distinct.str.fullmatch(r"\[[^\]]*[, ][^\]]*\]|\{.*,.*\}")]
     if 3 * len(lists) <= len(distinct) and 2 * len(distinct) > len(cells):
-        # Spaces also part the words of a title, so they count only between parts with digits.
+        # A title has spaces too, so they count only between parts with digits.
         lists = distinct[distinct.str.fullmatch(r"[^,;|]+([,;|][^,;|]+)+|\S*\d\S*( +\S*\d\S*)+")]
         parts = lists.str.split(r" *[,;|] *| +(?=\S*\d)", regex=True)
         if len(lists) < FEWEST_TO_COMPARE or (

@@ -1,4 +1,4 @@
-"""From a dataset's name, a path or a DataFrame to a `Dataset`."""
+"""Reading a dataset's name, a path or a DataFrame into a `Dataset`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -48,13 +48,11 @@ def read(
 
 
 def own_path(source: str | Path) -> Path:
-    """The user's own file, folder or pattern."""
+    """Return the path of the user's file, folder or pattern, or raise if nothing is there."""
     if (path := Path(source).expanduser()).exists() or is_pattern(path):
         return path
-    if str(source) in OWN_COPY:
-        raise InputError(
-            f"{source} cannot be downloaded. Pass your own copy: {OWN_COPY[str(source)]}."
-        )
+    if wanted := OWN_COPY.get(str(source)):
+        raise InputError(f"{source} cannot be downloaded. Pass your own copy: {wanted}.")
     if path.suffix:
         raise InputError(f"{source} is missing. Check its spelling, and the working directory.")
     raise InputError(f"{source} is neither a file nor a dataset's name ({', '.join(NAMED)}).")
@@ -82,14 +80,13 @@ def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
     others = table.cells.drop(columns=[*COLUMN_ROLES, *rows.columns], errors="ignore")
     if (test := tables.get("rating_test")) is not None:
         tables["rating_test"] = read(test, exclude_items=options.exclude_items).interactions
+    by_id = {r: tables[f"{r}s"].set_index(r).rename_axis(None) for r in SIDES if f"{r}s" in tables}
     dataset = replace(
         reading.dataset,
         interactions=rows.join(others),
-        attribute_tables={
-            r: tables[f"{r}s"].set_index(r).rename_axis(None) for r in SIDES if f"{r}s" in tables
-        },
+        attribute_tables=by_id,
         simulated=named.simulated,
-        notes=(named.credit, *reading.choices),
+        notes=(named.credit, *reading.row_notes),
         **tables,  # type: ignore[arg-type]
     )
     return replace(reading, dataset=dataset)

@@ -1,4 +1,4 @@
-"""Which column of a log plays which role, and which rows are positives."""
+"""Inferring each column's role in a log, and the rule for which rows are positives."""
 
 import pandas as pd
 
@@ -25,8 +25,8 @@ NEARLY_ALL = 0.9
 WIDEST_HEADERLESS = 8
 MOST_KINDS_OF_EVENT = 8
 MOST_STARS = 11  # a scale from 0 to 10
-EARLIEST_START = 0.7  # of a log's last count since 1970, which allows some 15 years
-FEWEST_REPEATS = 20  # of an id, to tell whether a column describes it
+EARLIEST_START = 0.7  # a log's first Unix time over its last; this allows about 15 years
+FEWEST_REPEATS = 20  # repeated ids are needed to tell whether a column describes them
 
 _MONTH = f"({MONTHS})[a-z]*"
 DAY = (
@@ -45,7 +45,7 @@ CLOCK = r"(?i)\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
 def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condition | None]:
     """Return the column of each role that has one, and the condition for a positive.
 
-    An option settles a role. Otherwise its header does or, in a table with none, its position.
+    An option decides a role. Otherwise the headers do or, in a table with none, the positions.
     """
     chosen = chosen_columns(options)
     roles = {
@@ -56,32 +56,27 @@ def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condit
     unsettled = [role for role in COLUMN_ROLES if role not in chosen]
     infer = _by_header if table.has_header else _by_position
     roles = infer(table, roles, unsettled, options)
-    roles = {
-        role: roles[role]
-        for role in COLUMN_ROLES
-        if role in ("user", "item") or (role in roles and table.cells[roles[role]].notna().any())
-    }
+    filled = [role for role, column in roles.items() if table.cells[column].notna().any()]
+    roles = {role: roles[role] for role in COLUMN_ROLES if role in ("user", "item", *filled)}
     if options.positive in (None, EVERY_RATING):
         return roles, None
     judged = next((roles[role] for role in ("label", "rating", "weight") if role in roles), None)
     positive = Condition.parse(str(options.positive), "--positive", table, judged)
     if not all(NUMBER.fullmatch(value.strip()) for value in positive.value.split(",")):
         # A column of words, whatever it is called, holds no ratings.
-        roles = {
-            r: c for r, c in roles.items() if c != positive.column or r not in ("rating", "weight")
-        }
+        for role in ("rating", "weight"):
+            if roles.get(role) == positive.column:
+                del roles[role]
         roles["label"] = positive.column
     return roles, positive
 
 
 def clock_column(table: Table, roles: dict[str, str], options: DataOptions) -> str | None:
     """Return the column with the time of day, if the log keeps that apart from the date."""
-    free = [column for column in table.columns if column not in roles.values()]
-    for column in [column for column in free if headers.role_of(column) == "time"]:
-        sample = table.cells.head(SAMPLED_ROWS)
-        is_dated = "time" in roles and not options.time_col and _holds(sample[roles["time"]], DAY)
-        if is_dated and _holds(sample[column], CLOCK):
-            return column
+    sample = table.cells.head(SAMPLED_ROWS)
+    free = [c for c in table.columns if c not in roles.values() and headers.role_of(c) == "time"]
+    if free and "time" in roles and not options.time_col and _holds(sample[roles["time"]], DAY):
+        return next((column for column in free if _holds(sample[column], CLOCK)), None)
     return None
 
 
@@ -137,7 +132,7 @@ def _by_position(
 ) -> dict[str, str]:
     """Take the columns as user, item, rating and time, where their values allow it."""
     columns, sample = table.columns, table.cells.head(SAMPLED_ROWS)
-    by_number = "Give the numbers of the user's and the item's with --user-col and --item-col."
+    by_number = "Give the numbers of the id columns with --user-col and --item-col."
     if len(columns) > WIDEST_HEADERLESS:
         if not (options.user_col and options.item_col):
             raise InputError(

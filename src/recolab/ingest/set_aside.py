@@ -9,23 +9,24 @@ import pandas as pd
 from recolab.data.parsing.table import Table
 from recolab.files import write_text
 
-# A spreadsheet would run text that starts so as a formula. A plain negative number is safe.
+# A spreadsheet runs text with such a start as a formula. A plain negative number is safe.
 FORMULA = r"^(?![-+]?[\d.,]+$)(?=[-+=@\t\r])"
 
 
 def inert(text: pd.Series) -> pd.Series:
+    """Put a quote before any text that a spreadsheet would run as a formula."""
     return text.astype("str").str.replace(FORMULA, "'", regex=True)
 
 
 @dataclass(frozen=True, eq=False)
 class SetAside:
     table: Table
-    reasons: pd.Series  # for the table's rows that were set aside
+    reasons: pd.Series  # indexed by the table's rows that were set aside
     among: int  # how many rows were looked at
 
     @classmethod
     def of(cls, table: Table, faults: dict[str, pd.Series]) -> "SetAside":
-        """A row with several faults is counted under the first."""
+        """Collect the rows that have a fault. A row with several is counted under the first."""
         found = [pd.Series(reason, has.index[has], "str") for reason, has in faults.items()]
         reasons = pd.concat(found)
         among = len(next(iter(faults.values())))
@@ -45,7 +46,7 @@ class SetAside:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """As they were written, after where they stand and why they were set aside."""
+        """The rows as they were written, each after its place in the file and its reason."""
         index = self.reasons.index
         why = pd.DataFrame({"place": self.table.where(index), "reason": self.reasons})
         return pd.concat([why, self.table.cells.loc[index]], axis=1).reset_index(drop=True)

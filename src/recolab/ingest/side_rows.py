@@ -1,4 +1,4 @@
-"""From the rows of a table of attributes to one row for each user or item."""
+"""Reducing a table of attributes to one row for each user or item."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -25,7 +25,7 @@ FEWEST_SUMMED = 3
 
 
 def footers(ids: pd.Series, cells: pd.DataFrame, known: Collection[str]) -> pd.Series:
-    """Mark the rows that describe no one, such as totals. An id that is `known` is always real."""
+    """Mark the rows that are not a user or an item, such as totals. A `known` id is never one."""
     keys = id_keys(ids)
     labels, is_number = keys.str.casefold(), keys.str.isdecimal()
     is_footer = labels.str.fullmatch(rf"\W*({TOTAL})\W*(\(.*\)\W*)?") | (keys == ids.name)
@@ -34,7 +34,7 @@ def footers(ids: pd.Series, cells: pd.DataFrame, known: Collection[str]) -> pd.S
     doubtful = labels.str.contains(rf"\b(?:{TOTAL})\b") | is_bare
     doubtful |= labels.str.fullmatch("all") | keys.str.fullmatch(PLACEHOLDER)
     is_footer |= is_bare & keys.str.fullmatch(r"[-=_*`~]+")
-    if is_number[~doubtful & ~is_footer].mean() == 1:  # as "Toys Total" or "(48 rows)" may be
+    if is_number[~doubtful & ~is_footer].mean() == 1:  # among numbers, "Toys Total" is a footer
         is_footer |= doubtful & ~keys.str.fullmatch(r"[A-Za-z]*[-_]?\d+")
     if len(cells) > FEWEST_SUMMED and not is_footer.iloc[-1]:
         is_footer.iloc[-1] = _sums_up(cells[~is_footer])
@@ -42,32 +42,28 @@ def footers(ids: pd.Series, cells: pd.DataFrame, known: Collection[str]) -> pd.S
 
 
 def _sums_up(cells: pd.DataFrame) -> bool:
-    """Whether the last row holds nothing but the sums of the rows above it."""
+    """Return whether the last row holds nothing but the sums of the rows above it."""
     filled = cells.columns[cells.iloc[-1:].notna().any()]
 
     def is_sum(column: pd.Series) -> bool:
-        if (
-            column.dtype.kind not in "iuf"
-            and not id_key(column.iloc[-1]).strip("-$€£ ")[:1].isdigit()
-        ):
-            return False
-        with suppress(InputError):
-            numbers = parsed(column, "number", DataOptions(), "").to_numpy()
-            above = np.nan_to_num(numbers[:-1])
-            is_enough = np.count_nonzero(above) >= FEWEST_SUMMED
-            return bool(is_enough and np.isclose(above.sum(), numbers[-1]))
+        if column.dtype.kind in "iuf" or id_key(column.iloc[-1]).strip("-$€£ ")[:1].isdigit():
+            with suppress(InputError):
+                numbers = parsed(column, "number", DataOptions(), "").to_numpy()
+                above = np.nan_to_num(numbers[:-1])
+                is_enough = np.count_nonzero(above) >= FEWEST_SUMMED
+                return bool(is_enough and np.isclose(above.sum(), numbers[-1]))
         return False
 
     return len(filled) > 0 and all(is_sum(cells[name]) for name in filled)
 
 
-def gathered(
+def merged(
     table: pd.DataFrame, named: Mapping[str, Kind | None], options: DataOptions
 ) -> pd.DataFrame:
-    """Make one row of the rows that share an id in the index.
+    """Merge the rows that share an id in the index.
 
-    Where they differ in tags or words, the id has them all. Of a number, a date, a vector or a
-    title it has the latest: by a column of dates if one differs, and else by the rows' order.
+    Tags and words that differ are all kept. For a number, a date, a vector or a title, the latest
+    value is kept: by a column of dates if one differs, and otherwise by the order of the rows.
     """
     if table.index.is_unique:
         return table
@@ -77,11 +73,11 @@ def gathered(
         name: kind
         for name, column in rows.items()
         if column.dtype != object and column.groupby(codes).nunique().max() > 1
-        if (kind := named.get(str(name)) or feature_types.kind_when_gathered(column))
+        if (kind := named.get(str(name)) or feature_types.type_when_merged(column))
     }
     order = rows.index
     for name in [name for name, kind in found.items() if kind == "date"][:1]:
-        with suppress(InputError):  # such dates are left out, with the reason, as features
+        with suppress(InputError):  # `choose` later reports these dates as ambiguous
             dates = parsed(rows[name], "date", options, "")
             order = dates.sort_values(kind="stable", na_position="first").index
     own = rows.loc[order].groupby(codes[order]).last()
@@ -92,7 +88,7 @@ def gathered(
 
 
 def _joined(column: pd.Series, codes: Ints) -> pd.Series:
-    """Write each group's distinct values as Action|Comedy. Arrow does so with no call per group."""
+    """Join each group's distinct values as Action|Comedy. Arrow needs no Python call per group."""
     pairs = pd.DataFrame({"code": codes, "text": id_keys(column)}).dropna().drop_duplicates()
     grouped = pa.table(pairs).group_by("code", use_threads=False).aggregate([("text", "list")])
     text = pc.binary_join(grouped["text_list"], pa.scalar("|", pa.large_string()))

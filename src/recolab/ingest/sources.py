@@ -1,6 +1,7 @@
-"""From a path to one table: which of its files and sheets hold the log, and in what format."""
+"""Opening a path as one table: which of its files and sheets hold the log, and their format."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -10,26 +11,14 @@ from recolab.data.parsing.table import Table, joined
 from recolab.errors import InputError
 from recolab.ingest.formats import delimited, records, workbook
 from recolab.ingest.formats.parts import DECOMPRESSORS, Part, is_pattern, matches, parts_of, root_of
-from recolab.ingest.layouts import book_crossing, jester, netflix
+from recolab.ingest.layouts import jester, own_copies
 
-# In a folder, these are not data.
-DOCUMENT_SUFFIXES = (
-    ".md",
-    ".pdf",
-    ".html",
-    ".png",
-    ".jpg",
-    ".py",
-    ".ipynb",
-    ".dvc",
-    ".yaml",
-    ".sh",
-)
-DOCUMENT_NAMES = ("readme", "license", "licence")
+# In a folder, files with these names are not data.
+DOCUMENT = re.compile(r"^(readme|licen[sc]e)|\.(md|pdf|html|png|jpg|py|ipynb|dvc|yaml|sh)$")
 LISTED_FILES = 4
 # Research datasets keep a table of who trusts whom beside the ratings, in the same shape.
 SOCIAL = re.compile(r"(?i)trust|friend|follow|social|link")
-FEW_ROWS = 10  # in which a column may be constant by chance
+FEW_ROWS = 10  # in fewer, a column may be constant by accident
 
 
 def source_name(path: Path) -> str:
@@ -37,28 +26,21 @@ def source_name(path: Path) -> str:
 
 
 def source_stem(path: Path) -> str:
-    """orders.csv.gz as orders."""
+    """Return a source's name without its suffixes, such as orders for orders.csv.gz."""
     name = PurePosixPath(source_name(path))
     return PurePosixPath(name.stem).stem if name.suffix.lower() in DECOMPRESSORS else name.stem
 
 
 def open_log(path: Path, options: DataOptions) -> tuple[Table, Table | None]:
-    """The log, and the items' table if its layout keeps one beside it."""
+    """Return the log, and the items' table if its layout keeps one beside it."""
     name, parts = source_name(path), parts_of(path)
-    catalogues = [_catalogue(part) for part in parts] if len(parts) > 1 else [None]
+    catalogues = [own_copies.read_catalogue(part) for part in parts] if len(parts) > 1 else [None]
     others = [part for part, table in zip(parts, catalogues, strict=True) if table is None]
-    tables = [
-        table
-        for part in _worth_reading(others, options, name)
-        for table in _log_tables(part, options)
-        if _is_chosen(table.name, options) or _is_chosen(part.name, options)
-    ]
-    if not tables:
-        raise InputError(f"--part {options.part} matches no file or sheet of {name}.")
+    tables = _chosen_tables(others, options, name, lambda part: _log_tables(part, options))
     kept = _without_side_tables(tables, options)
     if not (options.part or is_pattern(path)):
         _refuse_unlike_parts(kept, name)
-    log = replace(kept[0], name=name) if len(kept) == 1 else joined(kept, name)
+    log = joined(kept, name)
 
     read, notes = [table.name.removeprefix(f"{name}/") for table in kept], []
     if len(read) > 1 or not name.startswith(read[0]):
@@ -66,43 +48,48 @@ def open_log(path: Path, options: DataOptions) -> tuple[Table, Table | None]:
     unread = [table.name for table in tables if table not in kept]
     unread += [p.name for p in others if not any(t.name.startswith(p.name) for t in tables)]
     if unread:
-        notes.append(f"Passed over, as no part of the log: {some_of(unread, LISTED_FILES)}.")
+        notes.append(f"Passed over, as not part of the log: {some_of(unread, LISTED_FILES)}.")
     return replace(log, notes=(*notes, *log.notes)), next(filter(None, catalogues), None)
 
 
 def open_matching(path: Path, columns: list[HeaderTest], options: DataOptions) -> Table:
-    """The files and sheets that have a column for each of these tests, as one table."""
+    """Join the files and sheets that have a column for the most of these header tests."""
+
+    def read(part: Part) -> list[Table]:
+        return _tables(part, options, lambda cell: any(test(cell) for test in columns))
+
     name = source_name(path)
+    tables = _chosen_tables(parts_of(path), options, name, read)
+    found = [sum(any(map(test, t.columns)) for test in columns) for t in tables]
+    kept = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
+    origin = f"The rows of {name} are from {some_of((t.name for t in kept), LISTED_FILES)}."
+    return replace(joined(kept, name), notes=(origin,) if len(tables) > 1 else ())
+
+
+def open_attributes(path: Path, is_header: HeaderTest, options: DataOptions) -> Table:
+    parts = parts_of(path)
+    if table := own_copies.read_catalogue(parts[0]):
+        return table
+    how = DataOptions(encoding=options.encoding)  # the other options describe only the log
+    tables = [
+        max(_tables(part, how, is_header), key=lambda sheet: any(map(is_header, sheet.columns)))
+        for part in parts
+    ]
+    return joined(tables, source_name(path))
+
+
+def _chosen_tables(
+    parts: list[Part], options: DataOptions, name: str, read: Callable[[Part], list[Table]]
+) -> list[Table]:
     tables = [
         table
-        for part in _worth_reading(parts_of(path), options, name)
-        for table in _tables(part, options, lambda cell: any(test(cell) for test in columns))
+        for part in _worth_reading(parts, options, name)
+        for table in read(part)
         if _is_chosen(table.name, options) or _is_chosen(part.name, options)
     ]
     if not tables:
         raise InputError(f"--part {options.part} matches no file or sheet of {name}.")
-    found = [sum(any(map(test, t.columns)) for test in columns) for t in tables]
-    kept = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
-    table = replace(kept[0], name=name) if len(kept) == 1 else joined(kept, name)
-    origin = f"The rows of {name} are from {some_of((t.name for t in kept), LISTED_FILES)}."
-    return replace(table, notes=(origin,) * (len(tables) > 1))
-
-
-def open_attributes(path: Path, is_header: HeaderTest, options: DataOptions) -> Table:
-    first, *more = parts_of(path)
-    if table := _catalogue(first):
-        return table
-    how = DataOptions(encoding=options.encoding)  # the log's other options are not this file's
-    tables = [
-        max(_tables(part, how, is_header), key=lambda sheet: any(map(is_header, sheet.columns)))
-        for part in (first, *more)
-    ]
-    return joined(tables, source_name(path)) if more else replace(tables[0], name=source_name(path))
-
-
-def _catalogue(part: Part) -> Table | None:
-    layouts = (layout for layout in (netflix, book_crossing) if layout.holds_items(part))
-    return next((layout.read_items(part) for layout in layouts), None)
+    return tables
 
 
 def _is_chosen(name: str, options: DataOptions) -> bool:
@@ -112,31 +99,26 @@ def _is_chosen(name: str, options: DataOptions) -> bool:
 def _worth_reading(parts: list[Part], options: DataOptions, name: str) -> list[Part]:
     if len(parts) == 1:
         return parts
-    if options.part:  # which may name a sheet
-        return [p for p in parts if _is_chosen(p.name, options)] or [
-            p for p in parts if p.suffix in workbook.SUFFIXES
-        ]
-    data = [
-        part
-        for part in parts
-        if part.content
-        and part.suffix not in DOCUMENT_SUFFIXES
-        and not part.file_name.startswith(DOCUMENT_NAMES)
-    ]
+    if options.part:  # if it matches no file, it may name a sheet
+        workbooks = [part for part in parts if part.suffix in workbook.SUFFIXES]
+        return [part for part in parts if _is_chosen(part.name, options)] or workbooks
+    data = [part for part in parts if part.content and not DOCUMENT.search(part.file_name)]
     if not data:
         raise InputError(f"{name} holds no table: {some_of(p.name for p in parts)}.")
-    return list(filter(netflix.holds_ratings, data)) or data
+    return [part for part in data if own_copies.NETFLIX_OPENING.match(part.content)] or data
 
 
 def _log_tables(part: Part, options: DataOptions) -> list[Table]:
-    for layout in (netflix, jester):
-        if layout.holds_ratings(part):
-            return [layout.read_ratings(part)]
+    if own_copies.NETFLIX_OPENING.match(part.content):
+        return [own_copies.read_netflix(part)]
+    if jester.FILE_NAME.fullmatch(part.file_name):
+        return [jester.read_ratings(part)]
     tables = _tables(part, options, log_header_test(options))
     # Spark and Hive keep a column in the folders' names, as in day=2024-05-01/part-0.parquet.
     folders = (step.partition("=") for step in PurePosixPath(part.name).parent.parts)
     keys = {key: value for key, equals, value in folders if equals and key not in tables[0].columns}
-    return [book_crossing.recognised(replace(t, cells=t.cells.assign(**keys))) for t in tables]
+    tables = [replace(table, cells=table.cells.assign(**keys)) for table in tables]
+    return list(map(own_copies.with_book_crossing_options, tables))
 
 
 def _tables(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Table]:
@@ -150,7 +132,7 @@ def _tables(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Tab
 
 
 def _refuse_unlike_parts(tables: list[Table], name: str) -> None:
-    """With no header to say what a file holds, its folder, name and values must all fit."""
+    """Refuse to join files with no header unless their folders, names and values look alike."""
     if len(tables) == 1 or all(table.has_header for table in tables):
         return
     looks: dict[tuple[str, bool, bool], Table] = {}
@@ -169,15 +151,14 @@ def _refuse_unlike_parts(tables: list[Table], name: str) -> None:
 
 
 def _without_side_tables(tables: list[Table], options: DataOptions) -> list[Table]:
-    """A table that names no user and item, and is unlike one that does, is something else."""
+    """Drop the tables that have no user and item columns and are unlike the log's table."""
     log = max(tables, key=lambda table: (names_a_log(table.columns, options), len(table.cells)))
     names = set(map(plain, log.columns))
 
     def is_alike(table: Table) -> bool:
         if not (table.has_header and log.has_header):
-            return len(table.columns) == len(log.columns) or not (
-                table.has_header or table.form == workbook.FORM
-            )
+            may_be_a_part = not table.has_header and table.form != workbook.FORM
+            return may_be_a_part or len(table.columns) == len(log.columns)
         return 2 * len(names & set(map(plain, table.columns))) > len(names)
 
     return [table for table in tables if names_a_log(table.columns, options) or is_alike(table)]

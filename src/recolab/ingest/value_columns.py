@@ -1,7 +1,9 @@
-"""A table's ratings, weights, labels and times, and the rows that they make unusable."""
+"""A log's value columns (ratings, weights, labels and times): parsing them, and their rules."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from recolab.data.options import DataOptions
@@ -10,35 +12,39 @@ from recolab.data.parsing.conditions import Condition
 from recolab.data.parsing.times import parse_times
 from recolab.errors import InputError
 from recolab.ingest.log_ids import LogIds
-from recolab.ingest.rules import READABLE
 
+YEARS = (1900, 2100)
+FEWEST_TO_SHOW_A_SCALE = 20
+# For each value column, what its values must be, and the advice if some are not. A value that is
+# present but cannot be parsed suggests that the file was misunderstood.
+VALUE_COLUMNS = {
+    "rating": ("a number", "For words, see --positive, or pass --rating-col none."),
+    "weight": ("a number", "To read plain events, pass --weight-col none."),
+    "label": ("0 or 1", "For ratings, pass --rating-col {column}. For others, see --positive."),
+    "time": ("a date or a timestamp", "Say how dates are written with --time-format."),
+}
 RETURN = "a return"
 WEIGHTINGS = {"log": "by its logarithm", "binary": "as 1", "raw": "in proportion"}
 
 
-@dataclass
-class Measures:
-    """Parsed from `cells`, with what is to be said of them."""
+class ValueColumns:
+    """The parsed value columns, which of their cells are empty, and the notes for the user."""
 
-    cells: dict[str, pd.Series]
-    options: DataOptions
-    source: str
-    columns: dict[str, pd.Series] = field(default_factory=dict)
-    missing: dict[str, pd.Series] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    time_form: str = ""
-    unrated: pd.Index = field(default_factory=lambda: pd.Index([], dtype="int64"))
-
-    def __post_init__(self) -> None:
-        options = self.options
-        for role in [role for role in READABLE if role in self.cells]:
-            cells = self.cells[role]
+    def __init__(self, by_role: dict[str, pd.Series], options: DataOptions, source: str) -> None:
+        self.cells, self.options, self.source = by_role, options, source
+        self.columns: dict[str, pd.Series] = {}
+        self.missing: dict[str, pd.Series] = {}
+        self.notes: list[str] = []
+        self.time_form = ""
+        self.unrated: pd.Index = pd.Index([], dtype="int64")
+        for role in [role for role in VALUE_COLUMNS if role in by_role]:
+            cells = by_role[role]
             if role == "time":
-                parsed, self.time_form = parse_times(cells, options.time_format, self.source)
+                parsed, self.time_form = parse_times(cells, options.time_format, source)
             elif role == "label":
-                parsed = values.parse_labels(cells, self.source)
+                parsed = values.parse_labels(cells, source)
             else:
-                parsed = values.parse_numbers(cells, options.decimal, self.source)
+                parsed = values.parse_numbers(cells, options.decimal, source)
             self.columns[role], self.missing[role] = parsed, values.is_missing(cells, parsed)
         if "rating" in self.columns:
             self._mark_unrated()
@@ -56,12 +62,10 @@ class Measures:
         elif len(rated) > 1 and (rated == rated.iloc[0]).all() and not is_stated:
             del self.columns["rating"]
             name = self.cells["rating"].name
-            self.notes.append(f"{name!r} is always {rated.iloc[0]:g}, so it is no rating.")
+            self.notes.append(f"{name!r} is always {rated.iloc[0]:g}, so it is not a rating.")
         elif unrated.any():
             which = "no rating" if mark is None else f"a rating of {mark:g} or none"
-            self.notes.append(
-                f"Rows with {which}, which count for ranking alone: {unrated.sum():,}."
-            )
+            self.notes.append(f"Rows with {which}, used only for ranking: {unrated.sum():,}.")
 
     def _fill_weights(self) -> None:
         self.columns["weight"] = self.columns["weight"].mask(self.missing["weight"], 1)
@@ -78,7 +82,7 @@ class Measures:
         self.notes.append(f"Rows with {positive}, which are the positives: {holds.sum():,}.")
 
     def faults(self, ids: dict[str, LogIds]) -> dict[str, pd.Series]:
-        """Return the rows that have each reason to be set aside."""
+        """Return, for each reason to set a row aside, which rows it applies to."""
         users, items = self.cells["user"], self.cells["item"]
         faults = {}
         # Exports that were pasted together keep their headers.
@@ -91,3 +95,72 @@ class Measures:
             chosen = self.columns["label"].fillna(1) == 1 if "label" in self.columns else True
             faults |= {RETURN: weights < 0, "a weight of 0": (weights == 0) & chosen}
         return faults
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A rule that no value lies outside `bounds` or, if there are none, that no value is null."""
+
+    role: str
+    values: pd.Series
+    expected: str  # what each value must be, such as "a number"
+    advice: str
+    bounds: tuple[float, float] | None = None
+
+    @property
+    def meaning(self) -> str:
+        return f"every {self.role} is {self.expected}"
+
+    @property
+    def fault(self) -> str:
+        """The end of a message that starts with "3 of 900 rows"."""
+        return f"have a {self.role} that is not {self.expected}. {self.advice}".strip()
+
+    @property
+    def broken_by(self) -> pd.Index:
+        if self.bounds is None:
+            return self.values.index[self.values.isna()]
+        numbers = self.values.to_numpy()
+        return self.values.index[(numbers < self.bounds[0]) | (numbers > self.bounds[1])]
+
+
+def rules_for(
+    rows: pd.DataFrame, roles: dict[str, str], unrated: pd.Index, scale: tuple[float, float] | None
+) -> Iterator[Rule]:
+    """Yield the rules, which `read` checks directly and `run` checks in Great Expectations.
+
+    In `rows`, a null is a value that could not be parsed, or the rating of an `unrated` row.
+    """
+    for role, (expected, advice) in VALUE_COLUMNS.items():
+        if role not in rows:
+            continue
+        values = rows[role].dt.year.astype("float64") if role == "time" else rows[role]
+        column = roles.get(role, role)
+        advice = advice.format(column=column if column.isidentifier() else repr(column))
+        is_partial = role == "rating" and len(unrated) > 0
+        given = values.mask(rows.index.isin(unrated), 0) if is_partial else values
+        yield Rule(role, given, expected, advice)
+        if role == "time":
+            yield Rule(role, values, "between the years {} and {}".format(*YEARS), "", YEARS)
+        elif role == "rating":
+            bounds, advice = (scale, "") if scale else _inferred_scale(values.dropna())
+            if bounds:
+                yield Rule(role, values, "between {:g} and {:g}".format(*bounds), advice, bounds)
+
+
+def _inferred_scale(ratings: pd.Series) -> tuple[tuple[float, float] | None, str]:
+    """Return the range that the ratings must lie in, if they show one, and the advice for it."""
+    if len(ratings) < FEWEST_TO_SHOW_A_SCALE:
+        return None, ""
+    lowest, *others = np.sort(ratings.unique())
+    # A lone negative number, further below a positive scale than any of its steps, is often a code.
+    is_code = len(others) > 2 and lowest < 0 <= others[0] and lowest % 1 == 0
+    if is_code and others[0] - lowest > np.diff(others).max():
+        return (others[0], others[-1]), (
+            f"If {lowest:g} means no rating, pass --unrated {lowest:g}. "
+            f"If it is a rating, pass --rating-range {lowest:g} {others[-1]:g}."
+        )
+    # These bounds for outliers are wide, but still catch a 99 among ratings out of 5.
+    low, high = ratings.quantile([0.05, 0.95], interpolation="nearest")
+    advice = "To set the scale, pass --rating-range. If these are counts, pass --weight-col."
+    return (low - 10 * (high - low), high + 10 * (high - low)) if low < high else None, advice

@@ -1,1 +1,1 @@
-"""Great Expectations: the gate before training."""
+"""Validating the data with Great Expectations before any model is trained on it."""

@@ -6,81 +6,75 @@ from typing import Any
 import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
-from great_expectations.expectations.metadata_types import FailureSeverity
 
 from recolab.ingest.events import shared
 from recolab.ingest.inference import Reading
-from recolab.ingest.rules import READABLE, Rule
-from recolab.types import Array, Bools
+from recolab.ingest.value_columns import VALUE_COLUMNS
 
 FEWEST_ROWS = 20
 FEWEST_USERS_FOR_A_CROWD = 30
-# These rows are read as they should be, but their owner may not expect them.
+# These rows are read correctly, but may surprise their owner. For each flag: what is expected, and
+# the end of a message that starts with "3 of 900 rows".
 WARNINGS = {
-    "is_rated_again": "no row repeats a user and item (the rating task keeps the last)",
-    "is_in_1970": "no time falls in 1970, as a small number does (it still gives an order; see "
-    "--time-col and --time-format)",
-    "is_of_a_crowd": "no one user has over a fifth of the rows, as a shop's guest account may "
-    "(--where leaves such rows out)",
+    "is_rated_again": (
+        "each user rates an item only once",
+        "repeat an earlier row's user and item. The rating task keeps the last rating.",
+    ),
+    "is_in_1970": (
+        "no time falls in 1970",
+        "have a time in 1970, which is how a small number is read. Such times still give an "
+        "order. If they are wrong, see --time-col and --time-format.",
+    ),
+    "is_of_a_crowd": (
+        "no user has over a fifth of the rows",
+        "belong to a user with over a fifth of the rows, which may be a shop's guest account. "
+        "To leave them out, use --where.",
+    ),
 }
 
 
 def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any]]:
-    """The columns to judge, and the expectations.
+    """Return the columns to validate, and the expectations for them.
 
-    Great Expectations takes 64-bit numbers all at once, and the rest one by one. So ids are
-    numbered for it, and what concerns their pairs is flagged beforehand.
+    Great Expectations is quick only on 64-bit numbers. So the ids are numbered for it, and the rows
+    that deserve a warning are flagged beforehand.
     """
     rows = reading.dataset.interactions
     (users, user_ids), (items, item_ids) = pd.factorize(rows["user"]), pd.factorize(rows["item"])
-    judged = rows.filter(list(READABLE)).assign(user_number=users, item_number=items)
-    judged = judged.assign(**{_column_of(rule): rule.values for rule in reading.rules})
-    flags, pairs = {}, users * len(item_ids) + items
-    if "rating" in rows:
-        flags["is_rated_again"] = _repeats(pairs)
-    if "time" in rows:
-        flags["is_in_1970"] = (judged.pop("time").dt.year == 1970).to_numpy()
-    if len(user_ids) >= FEWEST_USERS_FOR_A_CROWD:
-        flags["is_of_a_crowd"] = (np.bincount(users) > len(rows) / 5)[users]
-    warnings = [
-        gxe.ExpectColumnValuesToBeInSet(
-            column=flag,
-            value_set=[False],
-            description=WARNINGS[flag],
-            severity=FailureSeverity.WARNING,
+    columns = rows.filter(list(VALUE_COLUMNS)).assign(user_number=users, item_number=items)
+    usable = f"at most {reading.options.max_set_aside:.0%} of the rows are unusable"
+    built: list[Any] = [
+        gxe.ExpectTableRowCountToBeBetween(
+            min_value=reading.fewest_usable, description=usable, meta={"counts_usable": True}
         )
-        for flag in flags
     ]
-    volume = _volume(len(rows)) if trains else ()
-    return judged.assign(**flags), [*_values(reading), *warnings, *volume]
-
-
-def _repeats(keys: Array) -> Bools:
-    repeats = shared(keys)
-    repeats[repeats.copy()] = pd.Index(keys[repeats]).duplicated()
-    return repeats
-
-
-def _column_of(rule: Rule) -> str:
-    if rule.role == "time":
-        return "year_of_time"
-    return rule.role if rule.bounds else f"{rule.role}_as_read"
-
-
-def _values(reading: Reading) -> Iterator[Any]:
-    yield gxe.ExpectTableRowCountToBeBetween(
-        min_value=reading.fewest_usable, description=reading.usable_requirement
-    )
     for rule in reading.rules:
-        common: dict[str, Any] = {"column": _column_of(rule), "description": rule.meaning}
+        name = rule.role if rule.bounds else f"{rule.role}_as_read"
+        name = "year_of_time" if rule.role == "time" else name
+        columns[name] = rule.values
+        common: Any = {"column": name, "description": rule.meaning, "meta": {"fault": rule.fault}}
         if rule.bounds is None:
-            yield gxe.ExpectColumnValuesToNotBeNull(**common)
+            built.append(gxe.ExpectColumnValuesToNotBeNull(**common))
         else:
             low, high = map(float, rule.bounds)
-            yield gxe.ExpectColumnValuesToBeBetween(min_value=low, max_value=high, **common)
+            built.append(gxe.ExpectColumnValuesToBeBetween(min_value=low, max_value=high, **common))
+    flags = {}
+    if "rating" in rows:
+        pairs = users * len(item_ids) + items
+        flags["is_rated_again"] = repeats = shared(pairs)  # quick, and leaves few rows to hash
+        repeats[repeats.copy()] = pd.Index(pairs[repeats]).duplicated()
+    if "time" in rows:
+        flags["is_in_1970"] = (columns.pop("time").dt.year == 1970).to_numpy()
+    if len(user_ids) >= FEWEST_USERS_FOR_A_CROWD:
+        flags["is_of_a_crowd"] = (np.bincount(users) > len(rows) / 5)[users]
+    for flag in flags:
+        meaning, fault = WARNINGS[flag]
+        common = {"description": meaning, "meta": {"fault": fault}, "severity": "warning"}
+        built.append(gxe.ExpectColumnValuesToBeInSet(column=flag, value_set=[False], **common))
+    return columns.assign(**flags), [*built, *(_enough_to_train(len(rows)) if trains else ())]
 
 
-def _volume(n_rows: int) -> Iterator[Any]:
+def _enough_to_train(n_rows: int) -> Iterator[Any]:
     yield gxe.ExpectTableRowCountToBeBetween(
         min_value=FEWEST_ROWS, description=f"there are at least {FEWEST_ROWS} rows"
     )
@@ -90,6 +84,6 @@ def _volume(n_rows: int) -> Iterator[Any]:
     yield gxe.ExpectColumnUniqueValueCountToBeBetween(
         column="user_number",
         min_value=2,
-        max_value=max(2, n_rows - 1),  # a row number is no user
+        max_value=max(2, n_rows - 1),  # a column of row numbers does not hold users
         description="there are at least 2 users, and fewer users than rows (see --user-col)",
     )

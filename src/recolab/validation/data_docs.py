@@ -1,10 +1,9 @@
 """The Data Docs page: the results of Great Expectations, in one file that needs no network.
 
-Its own renderer writes a page of a whole site, which links to its neighbours and loads its styles
-and scripts from other hosts.
+The library's own renderer writes one page of a whole site, which links to its other pages and loads
+styles and scripts from other hosts.
 """
 
-from dataclasses import dataclass
 from importlib.metadata import version
 
 from jinja2 import Environment, StrictUndefined
@@ -12,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 from recolab.validation.verdict import Check
 
 STATUSES = ("failed", "warning", "passed")
-# It is in this file so that the hash of the validating code covers it.
+# The template is in this file so that the code hash of the validation step covers it.
 PAGE = """\
 <!doctype html>
 <html lang="en">
@@ -45,14 +44,14 @@ PAGE = """\
 <h2>Expectation Validation Results</h2>
 <table>
   <tr><th style="width: 5rem">Status<th>Expected that<th style="width: 35%">Observed
-  {% for row in rows %}
+  {% for check, columns, observed in rows %}
   <tr>
-    <td><strong class="{{ row.check.status }}">{{ row.check.status | capitalize }}</strong>
-    <td>{{ row.check.meaning }}
-      <small>{{ row.check.expectation }}
-        {%- if row.columns %} on {{ row.columns | join(", ") }}{% endif %}</small>
-    <td>{{ row.observed }}
-      {% for example in row.check.examples %}<small>{{ example }}</small>{% endfor %}
+    <td><strong class="{{ check.status }}">{{ check.status | capitalize }}</strong>
+    <td>{{ check.meaning }}
+      <small>{{ check.expectation }}
+        {%- if columns %} on {{ columns | join(", ") }}{% endif %}</small>
+    <td>{{ observed }}
+      {% for example in check.examples %}<small>{{ example }}</small>{% endfor %}
   {% endfor %}
 </table>
 <p><small>Checked by Great Expectations {{ version }}.</small></p>
@@ -60,18 +59,12 @@ PAGE = """\
 """
 
 
-@dataclass(frozen=True)
-class Row:
-    check: Check
-    columns: list[str]  # by the file's own headers
-    observed: str
-
-
-def render(name: str, rows: list[Row]) -> str:
+def render(name: str, rows: list[tuple[Check, list[str], str]]) -> str:
+    """Return the page. Each row is a check, the file's columns that it reads, and its result."""
     jinja = Environment(autoescape=True, trim_blocks=True, undefined=StrictUndefined)
     return jinja.from_string(PAGE).render(
         name=name,
-        rows=sorted(rows, key=lambda row: STATUSES.index(row.check.status)),
-        counts={status: sum(row.check.status == status for row in rows) for status in STATUSES},
+        rows=sorted(rows, key=lambda row: STATUSES.index(row[0].status)),
+        counts={status: sum(check.status == status for check, *_ in rows) for status in STATUSES},
         version=version("great-expectations"),
     )

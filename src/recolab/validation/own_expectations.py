@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from great_expectations.expectations.registry import (
@@ -18,8 +18,6 @@ from recolab.errors import InputError
 from recolab.ingest.inference import Reading
 from recolab.schema import suggest
 
-Form = Literal["text", "time", "truth"]
-
 COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
 BOUNDS = ("min_value", "max_value")
 RUN_AS_CODE = ("row_condition", "condition_parser")
@@ -29,47 +27,41 @@ COMPARED_AS_TEXT = ("regex", "length", "format", "json")
 def expectations(
     entries: Sequence[dict[str, Any]], reading: Reading, rows: pd.DataFrame
 ) -> tuple[pd.DataFrame, list[Any]]:
-    """`rows` with the file's other columns that the entries name, and their expectations."""
+    """Return `rows` with any other columns that the entries name, and the built expectations."""
     built = []
     for entry in entries:
         arguments = dict(entry)
-        kind = _kind(arguments.pop("type", None))
+        kind = _checked_type(arguments.pop("type", None))
         if refused := [key for key in RUN_AS_CODE if key in arguments]:
             raise InputError(f"expectations: {refused[0]} would be run as code. Use --where.")
-        for name in columns_of(arguments):
+        for name in _columns_of(arguments):
             if name not in rows:
-                rows = rows.assign(**{name: _column(name, reading, _form(kind, arguments))})
+                rows = rows.assign(**{name: _column(name, reading, kind, arguments)})
         # The description reaches the report, and the other arguments may be users' ids.
-        shown = COLUMN_KEYS if is_about_users(arguments, reading) else arguments
+        is_about_users = reading.roles["user"] in table_columns(arguments, reading)
+        shown = COLUMN_KEYS if is_about_users else arguments
         given = ", ".join(f"{key}={arguments[key]}" for key in shown if key in arguments)
         arguments.setdefault("description", f"{kind.removeprefix('expect_')}({given}) holds")
         try:
-            if any(rows[name].dtype.kind == "M" for name in columns_of(arguments)):
-                arguments |= {
-                    key: parse_bound(str(arguments[key])) for key in BOUNDS if arguments.get(key)
-                }
+            if any(rows[name].dtype.kind == "M" for name in _columns_of(arguments)):
+                for key in filter(arguments.get, BOUNDS):
+                    arguments[key] = parse_bound(str(arguments[key]))
             built.append(get_expectation_impl(kind)(**arguments))
         except (ValueError, TypeError) as error:
             raise InputError(f"expectations: {kind}: {' '.join(str(error).split())}") from None
     return rows, built
 
 
-def columns_of(arguments: Mapping[str, Any]) -> list[str]:
+def _columns_of(arguments: Mapping[str, Any]) -> list[str]:
     named = (arguments[key] for key in COLUMN_KEYS if key in arguments)
-    return [
-        str(name) for names in named for name in (names if isinstance(names, list) else [names])
-    ]
+    return [str(name) for one in named for name in (one if isinstance(one, list) else [one])]
 
 
 def table_columns(arguments: Mapping[str, Any], reading: Reading) -> list[str]:
     """Return the file's columns that an expectation names, by their headers or their roles."""
     # A label that --positive made has no column of its own.
     made = set(reading.dataset.interactions) - {*reading.roles, *reading.table.columns}
-    return [_header(name, reading) for name in columns_of(arguments) if name not in made]
-
-
-def is_about_users(arguments: Mapping[str, Any], reading: Reading) -> bool:
-    return reading.roles["user"] in table_columns(arguments, reading)
+    return [_header(name, reading) for name in _columns_of(arguments) if name not in made]
 
 
 def _header(name: str, reading: Reading) -> str:
@@ -77,40 +69,30 @@ def _header(name: str, reading: Reading) -> str:
     return own or find_column(reading.table.columns, name, "expectations", reading.table.name)
 
 
-def _kind(name: object) -> str:
+def _checked_type(name: object) -> str:
     known = [kind for kind in list_registered_expectation_implementations() if "query" not in kind]
     if not isinstance(name, str):
         raise InputError("expectations: each needs a `type`, such as expect_column_to_exist.")
     if name not in known or not name.startswith("expect_"):
         raise InputError(f"expectations: there is no type {name!r}. {suggest(name, known)}")
-    if name.startswith("expect_table_column"):  # it would see only the columns that are judged
+    if name.startswith("expect_table_column"):  # it would see only the columns that are validated
         raise InputError(f"expectations: in place of {name}, use expect_column_to_exist.")
     return name
 
 
-def _form(kind: str, arguments: Mapping[str, Any]) -> Form | None:
-    """What a column is compared with tells how to read it."""
-    members = arguments.get("value_set")
+def _column(name: str, reading: Reading, kind: str, arguments: Mapping[str, Any]) -> pd.Series:
+    """Parse a column as the type that the expectation compares it with, or else as numbers."""
+    table, rows = reading.table, reading.dataset.interactions
+    column, members = _header(name, reading), arguments.get("value_set")
+    cells = values.plain_cells(table.cells.loc[rows.index, column])
     types = set(map(type, members)) if isinstance(members, list) else set()
     if str in types or any(word in kind for word in COMPARED_AS_TEXT):
-        return "text"
-    if any(isinstance(arguments.get(key), str | date) for key in BOUNDS):
-        return "time"
-    return "truth" if types == {bool} else None
-
-
-def _column(name: str, reading: Reading, form: Form | None) -> pd.Series:
-    """As recolab read it, if it has a role. With no `form`, numbers if it holds nothing else."""
-    table, rows = reading.table, reading.dataset.interactions
-    column = _header(name, reading)
-    cells = values.plain_cells(table.cells.loc[rows.index, column])
-    if form == "text":
         return id_keys(cells)
     if roles := [role for role in rows.columns if reading.roles.get(role) == column]:
         return rows[roles[0]]
-    if form == "time":
+    if any(isinstance(arguments.get(key), str | date) for key in BOUNDS):
         parsed = parse_times(cells, reading.options.time_format, table.name)[0]
-    elif form == "truth":
+    elif types == {bool}:
         parsed = values.parse_labels(cells, table.name).astype("boolean")
     else:
         parsed = values.parse_numbers(cells, reading.options.decimal, table.name)

@@ -16,17 +16,18 @@ from recolab.validation import built_in, data_docs, own_expectations
 from recolab.validation.verdict import Check
 
 UNITS = {"table_row_count": "rows", "unique_value_count": "distinct values"}
+LISTS = {"partial_unexpected_list": "Found", "partial_missing_list": "Did not find"}
 
-# This one sets its own level, and announces each scratch folder.
+# This logger sets its own level, and would announce each scratch folder.
 logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
 
 
 def validate(
     reading: Reading, trains: bool, own: Sequence[dict[str, Any]] = ()
 ) -> tuple[list[Check], str]:
-    """Return the checks and their Data Docs page. Only data that `trains` needs a least volume.
+    """Return the checks and their Data Docs page. Only data that `trains` has a minimum size.
 
-    Both are passed around, so they give line numbers in place of rows, and name no user.
+    Both are shared with others, so they give line numbers in place of rows, and name no user.
     """
     rows, expectations = built_in.expectations(reading, trains)
     rows, more = own_expectations.expectations(own, reading, rows)
@@ -44,21 +45,16 @@ def validate(
         about = columns.get(config.description, [])
         if reading.roles["user"] in about:
             _hide_ids(result)
-        check = _check(result, reading, about)
-        checked.append(data_docs.Row(check, about, _observation(result, reading)))
+        observed = _observation(result, reading)
+        checked.append((_check(result, reading, about, observed), about, observed))
     name = reading.dataset.name + (" (simulated)" if reading.dataset.simulated else "")
-    return [row.check for row in checked], data_docs.render(name, checked)
+    return [check for check, *_ in checked], data_docs.render(name, checked)
 
 
 def batch_of(rows: pd.DataFrame) -> Any:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    return (
-        context.data_sources.add_pandas("recolab")
-        .add_dataframe_asset("interactions")
-        .add_batch_definition_whole_dataframe("usable rows")
-        .get_batch({"dataframe": rows})
-    )
+    return context.data_sources.pandas_default.read_dataframe(rows)
 
 
 def _hide_ids(result: Any) -> None:
@@ -66,8 +62,8 @@ def _hide_ids(result: Any) -> None:
     if not re.search("count|proportion", result.expectation_config.type):
         result.result.pop("observed_value", None)
     if "element_count" not in result.result:
-        result.result.pop("partial_unexpected_list", None)
-        result.result.pop("partial_missing_list", None)
+        for key in LISTS:
+            result.result.pop(key, None)
     for error in _errors(result):
         error |= {"exception_message": "it does not apply to ids", "exception_traceback": ""}
 
@@ -76,54 +72,40 @@ def _errors(result: Any) -> list[Any]:
     return [error for error in result.exception_info.values() if hasattr(error, "keys")]
 
 
-def _check(result: Any, reading: Reading, about: list[str]) -> Check:
+def _check(result: Any, reading: Reading, about: list[str], observed: str) -> Check:
     expectation, found = result.expectation_config, result.result
-    gates = expectation.severity == FailureSeverity.CRITICAL
+    identity = reading.dataset.name, expectation.type, expectation.description
+    if result.success:
+        return Check(*identity, "passed", "", [])
+    is_fatal, meta = expectation.severity == FailureSeverity.CRITICAL, expectation.meta or {}
     rows = pd.Index(found.get("partial_unexpected_index_list") or [], dtype="int64")
-    examples = reading.show(rows, about if gates else ())
-    if expectation.description == reading.usable_requirement:
-        finding, examples = f"{reading.set_aside} are", reading.set_aside.show(EXAMPLES)
-    elif errors := _errors(result):
-        finding = f"it could not be checked ({errors[0]['exception_message']})"
-    elif "element_count" in found and "unexpected_count" in found:
-        finding = f"{found['unexpected_count']:,} of {found['element_count']:,} rows do not"
+    examples = reading.show(rows, about if is_fatal else ())
+    if "counts_usable" in meta:
+        finding, examples = reading.too_many_unusable, reading.set_aside.show(EXAMPLES)
+    elif "fault" in meta and "unexpected_count" in found:
+        broken, checked = found["unexpected_count"], found["element_count"]
+        finding = f"{broken:,} of {checked:,} rows {meta['fault']}"
     else:
-        finding = _found(found) or "it does not"
-    return Check(
-        reading.dataset.name,
-        expectation.type,
-        expectation.description,
-        "passed" if result.success else "failed" if gates else "warning",
-        "" if result.success else finding,
-        [] if result.success else examples,
-    )
+        finding = f"The data fails the check that {expectation.description}. {observed}"
+    return Check(*identity, "failed" if is_fatal else "warning", finding, examples)
 
 
 def _observation(result: Any, reading: Reading) -> str:
-    """Say what was observed in the terms of the expectation's sentence, whether or not it held."""
+    """Return a sentence that says what was observed, whether or not the expectation held."""
     expectation, found = result.expectation_config, result.result
-    if expectation.description == reading.usable_requirement:  # it counts the usable rows
-        unusable = reading.set_aside
-        return f"{unusable or f'0 of {unusable.among:,} rows'} are unusable."
+    if "counts_usable" in (expectation.meta or {}):
+        return f"{reading.set_aside or f'0 of {reading.set_aside.among:,} rows'} are unusable."
     if errors := _errors(result):
         return f"It could not be checked ({errors[0]['exception_message']})."
     if "element_count" in found and "unexpected_count" in found:
         return f"{found['unexpected_count']:,} of {found['element_count']:,} rows break this rule."
     if units := [unit for kind, unit in UNITS.items() if kind in expectation.type]:
         return f"The number of {units[0]} is {found['observed_value']:,}."
-    text = _found(found) or ("it holds" if result.success else "it does not hold")
-    return f"{text[0].upper()}{text[1:]}."
-
-
-def _found(found: dict[str, Any]) -> str:
-    """Describe the result of an expectation about a whole column, such as its distinct values."""
-    lists = {"found": "partial_unexpected_list", "did not find": "partial_missing_list"}
-    parts = [
-        f"{verb} {some_of(map(str, found[key]))}" for verb, key in lists.items() if found.get(key)
-    ]
-    if not parts and (value := found.get("observed_value")) is not None:
-        return f"found {_readable(value)}"
-    return " and ".join(parts)
+    if keys := [key for key in LISTS if found.get(key)]:
+        return " ".join(f"{LISTS[key]} {some_of(map(str, found[key]))}." for key in keys)
+    if (value := found.get("observed_value")) is not None:
+        return f"Found {_readable(value)}."
+    return "It holds." if result.success else "It does not hold."
 
 
 def _readable(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""What validation found, in a form that needs no Great Expectations to read."""
+"""The results of validation, which can be read without importing Great Expectations."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,14 +13,14 @@ Status = Literal["passed", "warning", "failed"]
 class Check:
     source: str
     expectation: str  # its name in Great Expectations
-    meaning: str
+    meaning: str  # what is expected, such as "every rating is a number"
     status: Status
-    finding: str  # such as "3 of 900 rows do not"
+    finding: str  # a whole message that says what is wrong; empty if the check passed
     examples: list[str]
 
     def __str__(self) -> str:
-        headline = f"{self.source}: expected that {self.meaning}; {self.finding}."
-        return "\n    ".join([f"{headline} [{self.expectation}]", *self.examples])
+        headline = f"{self.source}: {self.finding or self.meaning} [{self.expectation}]"
+        return "\n    ".join([headline, *self.examples])
 
 
 @dataclass(frozen=True)

@@ -47,9 +47,8 @@ def plainest(
 
 def find_column(columns: list[str], wanted: str, option: str, source: str) -> str:
     """Find a column by its exact name, its name in any case, or its number."""
-    matches = [c for c in columns if c == wanted] or [
-        c for c in columns if plain(c) == plain(wanted)
-    ]
+    matches = [c for c in columns if c == wanted]
+    matches = matches or [c for c in columns if plain(c) == plain(wanted)]
     if not matches and wanted.isdecimal() and 0 < int(wanted) <= len(columns):
         return columns[int(wanted) - 1]
     if len(matches) != 1:
@@ -59,6 +58,7 @@ def find_column(columns: list[str], wanted: str, option: str, source: str) -> st
 
 
 def some_of(names: Iterable[str], most: int = LISTED_COLUMNS) -> str:
+    """List the first names for a message, and count the rest."""
     names = list(names)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(name[:60] for name in names[:most]) + rest

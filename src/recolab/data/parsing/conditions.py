@@ -17,7 +17,7 @@ from recolab.errors import InputError
 ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 WRITTEN = re.compile(r"(.*?)\s*(==?|!=|[<>]=?)\s*(.*)", re.DOTALL)
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
-DAY = re.compile(r"\d{4}-\d\d-\d\d")
+ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Condition:
 
     @classmethod
     def parse(cls, text: str, flag: str, table: Table, default: str | None = None) -> "Condition":
-        """With a `default` column, a bare number is a least value, and a bare word a value."""
+        """Parse a condition. On the `default` column, 4 means >=4 and Good means =Good."""
         text, option = text.strip(), f"{flag} {text!r}"
         if match := WRITTEN.fullmatch(text):
             name, relation, value = match.groups()
@@ -45,8 +45,8 @@ class Condition:
 
     def by_role(self, roles: dict[str, str]) -> str:
         """Write the condition so that it also fits a table with other headers, as rating>=4."""
-        measures = {roles[role]: role for role in ("rating", "weight") if role in roles}
-        return f"{measures.get(self.column, self.column)}{self.relation}{self.value}"
+        value_roles = {roles[role]: role for role in ("rating", "weight") if role in roles}
+        return f"{value_roles.get(self.column, self.column)}{self.relation}{self.value}"
 
     def holds(self, cells: pd.DataFrame, options: DataOptions, source: str) -> pd.Series:
         column = plain_cells(cells[self.column])
@@ -57,17 +57,24 @@ class Condition:
         if NUMBER.fullmatch(self.value) and column.dtype.kind != "M":
             values, bound = parse_numbers(column, options.decimal, source), float(self.value)
         else:
-            bound, values = self._time(), parse_times(column, options.time_format, source)[0]
-            values = values.dt.floor("D") if DAY.fullmatch(self.value) else values
+            try:
+                bound = parse_bound(self.value)
+            except ValueError:
+                raise InputError(
+                    f"{self.option}: {self.relation} takes one number such as 3.5, or a date such "
+                    "as 2024-05-31. For two conditions, give the option twice."
+                ) from None
+            values, _ = parse_times(column, options.time_format, source)
+            values = values.dt.floor("D") if ISO_DAY.fullmatch(self.value) else values
         if len(unread := column[values.isna() & ~is_missing(column, values)]):
             raise InputError(
-                f"{source}: {self.option} cannot be told for {len(unread):,} rows, which hold "
+                f"{source}: {self.option} cannot be tested on {len(unread):,} rows, which hold "
                 f"values such as {unread.iloc[0]!r}. Write them as plain numbers or dates."
             )
         return pd.Series(ORDERINGS[self.relation](values, bound))
 
     def doubts(self, table: Table, options: DataOptions) -> list[str]:
-        """A value that is in no row may be misspelled."""
+        """Return a note for each value that is in no row, since it may be misspelled."""
         if self.relation in ORDERINGS:
             return []
         column = plain_cells(table.cells[self.column]).drop_duplicates()
@@ -86,7 +93,7 @@ class Condition:
     ) -> pd.Series:
         wanted = {id_key(choice).casefold() for choice in choices}
         numbers = [float(choice) for choice in choices if NUMBER.fullmatch(choice)]
-        days = pd.to_datetime([c for c in choices if DAY.fullmatch(c)], errors="coerce").dropna()
+        days = pd.to_datetime(list(filter(ISO_DAY.fullmatch, choices)), errors="coerce").dropna()
 
         def match(values: pd.Series) -> pd.Series:
             text = id_keys(values)
@@ -100,21 +107,11 @@ class Condition:
                 decimals = parse_numbers(values.rename(self.column), options.decimal, source)
                 found |= decimals.isin(numbers) & text.str.contains("[.,]")
             if len(days):
-                found |= (
-                    parse_times(values, options.time_format, source)[0].dt.floor("D").isin(days)
-                )
+                times, _ = parse_times(values, options.time_format, source)
+                found |= times.dt.floor("D").isin(days)
             return found
 
         return by_distinct(column, match).fillna("" in wanted).astype(bool)
-
-    def _time(self) -> pd.Timestamp:
-        try:
-            return parse_bound(self.value)
-        except ValueError:
-            raise InputError(
-                f"{self.option}: {self.relation} takes one number such as 3.5, or a date such as "
-                "2024-05-31. For two conditions, give the option twice."
-            ) from None
 
 
 def _unquoted(text: str) -> str:

@@ -30,7 +30,7 @@ UNMISTAKABLE = rf"{MONTHS}|^\d\d?/\d{{4}}$"
 
 def read_dates(text: pd.Series, time_format: str | None, source: str) -> tuple[pd.Series, str]:
     """Return the times, and how they were read. `time_format` need only describe the day."""
-    # A format that would misread a zone, or pass over one, is not applied to the clock.
+    # A format that would misread or ignore a time zone is applied only to the day.
     whole = None if re.search(f"^mixed$|{ZONE_IN_FORMAT}", time_format or "") else time_format
     order = "/".join(re.findall("%[dmyY]", time_format or ""))
     if not time_format:
@@ -60,7 +60,7 @@ def read_as(text: pd.Series, time_format: str) -> pd.Series:
     """Read each distinct text in one format."""
 
     def parse(distinct: pd.Series) -> pd.Series:
-        distinct = distinct.mask(distinct.isin(["now", "today"]))  # pandas would look at its watch
+        distinct = distinct.mask(distinct.isin(["now", "today"]))  # pandas reads these as now
         return pd.to_datetime(distinct, format=time_format, errors="coerce", utc=True, cache=False)
 
     return pd.Series(by_distinct(text, parse).dt.tz_localize(None))
@@ -98,7 +98,7 @@ def _days(written: pd.Series, order: str, source: str) -> tuple[pd.Series, str]:
 
 
 def _order_of(digits: pd.Series, written: pd.Series, source: str) -> str:
-    """Find the one order of day, month and year that fits all these dates, or stop."""
+    """Return the one order of day, month and year that fits all these dates, or raise."""
     year = "%Y" if digits.str.contains(r"\d{4}").any() else "%y"
     orders = [f"%d/%m/{year}", f"%m/%d/{year}"]
     readings = pd.DataFrame({order: _in_order(digits, order) for order in orders})

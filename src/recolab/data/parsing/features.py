@@ -19,7 +19,7 @@ UNIT = r"^[$€£¥] ?|(?<=\d) ?([$€£¥%]|[A-Za-z]{1,3})$"
 
 
 def flat(column: pd.Series) -> pd.Series:
-    """Leave no mix of types, and write each list as Action|Comedy, unless the lists are vectors."""
+    """Give a column one type. Lists become text such as Action|Comedy, unless they are vectors."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     column = column.infer_objects()
@@ -41,12 +41,8 @@ def parsed(column: pd.Series, kind: Kind, options: DataOptions, source: str) -> 
     column = values.plain_cells(as_text(column))
     if kind == "number":
         if not is_numeric_dtype(column):
-            column = (
-                column.astype("str")
-                .str.strip()
-                .str.normalize("NFKC")
-                .str.replace(UNIT, "", regex=True)
-            )
+            text = column.astype("str").str.strip().str.normalize("NFKC")
+            column = text.str.replace(UNIT, "", regex=True)
         return _fuller(lambda mark: values.parse_numbers(column, mark, source), options.decimal)
     if kind == "date":
         return _fuller(lambda form: parse_times(column, form, source)[0], options.time_format)
@@ -54,7 +50,7 @@ def parsed(column: pd.Series, kind: Kind, options: DataOptions, source: str) -> 
 
 
 def parsed_later(column: pd.Series, known: Field, source: str) -> pd.Series:
-    """Parse a column that a trained model is given. Training's options settle only a doubt."""
+    """Parse a column for a trained model. Training's options apply only if it is ambiguous."""
     try:
         return parsed(column, known.kind, DataOptions(), source)
     except InputError:
@@ -62,7 +58,7 @@ def parsed_later(column: pd.Series, known: Field, source: str) -> pd.Series:
 
 
 def _fuller(parse: Callable[[str | None], pd.Series], option: str | None) -> pd.Series:
-    """An option describes the log, so it gives way where a table is plainly written otherwise."""
+    """Parse with the log's option, or without it if that reads more of this table's values."""
     told = parse(option)
     if option and told.isna().any():
         with suppress(InputError):

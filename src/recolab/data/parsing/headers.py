@@ -1,8 +1,8 @@
-"""The role that the words of a header suggest.
+"""Inferring a column's role from the words of its header.
 
 A pattern is matched against a header's words run together, so `user_id`, `User ID`, `userId` and
-`userid` are one. It must account for every word, since `user_age` is no user and `avg_rating` is
-no rating.
+`userid` are one. It must account for every word, since `user_age` is not a user and `avg_rating`
+is not a rating.
 """
 
 import re
@@ -70,8 +70,8 @@ NAMES = {
         f"{_ITEM}(description|desc)|{_OTHER_ITEM}(title|name)",
     ),
 }
-# Where no header names a role, these hint at it, and the column's values must bear a hint out. Any
-# words may stand before a hint at an id, as in `hashed_user_id`, since the last noun decides.
+# Where no header names a role, these hint at it, and the column's values must confirm the hint. Any
+# words may come before a hint at an id, as in `hashed_user_id`, since the last noun decides.
 HINTS = {
     "user": (
         f"{_USER}{_OTHER_ID}",
@@ -99,12 +99,12 @@ HINTS = {
     ),
 }
 # The weakest hint is one of these words anywhere, unless another makes the column a summary.
-MEASURE_WORDS = {
+VALUE_WORDS = {
     "rating": {"rating", "star", "stars"},
     "weight": {"qty", "quantity"},
     "label": {"click", "clicked"},
 }
-NO_MEASURE = re.compile(
+SUMMARY_WORDS = re.compile(
     "avg|average|mean|min|max|count|cnt|rate|prob|predicted|previous|prev|stock|hand|available"
     "|returned|refunded|id|date|time|at|position|rank"
 )
@@ -143,8 +143,8 @@ def hint_rank(header: object, role: str) -> int | None:
     starts = range(len(words) if role in ("user", "item") and is_id(header) else 1)
     hints = HINTS.get(role, ())
     rank = _first_match(hints, ["".join(words[start:]) for start in starts])
-    if rank is None and MEASURE_WORDS.get(role, set()).intersection(words):
-        return None if any(map(NO_MEASURE.fullmatch, words)) else len(hints)
+    if rank is None and VALUE_WORDS.get(role, set()).intersection(words):
+        return None if any(map(SUMMARY_WORDS.fullmatch, words)) else len(hints)
     return rank
 
 

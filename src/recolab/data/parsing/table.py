@@ -1,4 +1,4 @@
-"""A table as it was written, which knows where each of its rows came from."""
+"""A table of unparsed cells that records the file and line of each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ class Table:
     name: str
     cells: pd.DataFrame  # with a null for an empty cell
     places: pd.DataFrame  # `unit`, such as "line" or "may.csv line", and `number`, for each row
-    typed: bool = False  # its format has types, so "7" was not written as 7
+    typed: bool = False  # whether its format has types, so that "7" and 7 differ
     has_header: bool = True
     form: str = ""  # how it is written, in words
     notes: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ class Table:
 
     @classmethod
     def of(cls, name: str, cells: pd.DataFrame, unit: str, numbers: Ints, **facts: Any) -> "Table":
-        """Without its blank rows, and with a different text for each header."""
+        """Make a table from `cells`, dropping blank rows and making the headers unique."""
         filled = cells.notna().any(axis="columns").to_numpy()
         if not filled.all():
             cells, numbers = cells[filled], numbers[filled]
@@ -50,7 +50,7 @@ class Table:
         return places["unit"].astype("str") + " " + places["number"].astype("str")
 
     def show(self, rows: pd.Index, columns: Sequence[str]) -> list[str]:
-        """Return where each of these rows stands, with its values in any of `columns`."""
+        """Return the place of each of these rows, with its values in `columns`."""
         if not columns:
             return list(self.where(rows))
         cells = self.cells.loc[rows, list(dict.fromkeys(columns))].astype(object)
@@ -61,7 +61,9 @@ class Table:
 
 
 def joined(tables: list[Table], name: str) -> Table:
-    """One table from parts with the same columns. A part with no header takes the others'."""
+    """Join parts that have the same columns. A part with no header takes the others' header."""
+    if len(tables) == 1:
+        return replace(tables[0], name=name)
     first = next((table for table in tables if table.has_header), tables[0])
     names = {plain(column): column for column in first.columns}
     frames = []
@@ -100,7 +102,7 @@ def joined(tables: list[Table], name: str) -> Table:
 
 
 def _distinct(headers: pd.Index) -> list[str]:
-    """A repeated name gains spaces, so that it is still as good a match for a role."""
+    """Make headers unique by adding spaces, so that a repeat still matches the same role."""
     names: list[str] = []
     for number, header in enumerate(headers, start=1):
         name = str(header) or f"column {number}"

@@ -1,4 +1,4 @@
-"""Turning a column of dates or counts into times in UTC. What cannot be read is null."""
+"""Parsing a column of dates or numbers as times in UTC. What cannot be parsed is null."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from recolab.data.ids import id_keys
 from recolab.data.parsing.dates import read_as, read_dates
 from recolab.errors import InputError
 
-# A count of that size, in that unit, falls before the year 5200.
+# The range of Unix times that is read in each unit. Each range ends before the year 5200.
 EPOCH_UNITS: tuple[tuple[float, float, Any, str], ...] = (
     (0, 1e11, "s", "seconds"),
     (1e11, 1e14, "ms", "milliseconds"),
@@ -45,13 +45,12 @@ def _counts(column: pd.Series) -> pd.Series:
     digits = text.str.isdecimal() & text.str.isascii() & (text.str.len() < 19)
     if (digits | text.isna()).all():  # Arrow's cast is fifty times as quick as to_numeric
         return text.astype("int64[pyarrow]").astype("Int64")
-    return pd.to_numeric(
-        text.str.replace(",", "."), errors="coerce", dtype_backend="numpy_nullable"
-    )
+    text = text.str.replace(",", ".")
+    return pd.to_numeric(text, errors="coerce", dtype_backend="numpy_nullable")
 
 
 def _from_counts(counts: pd.Series, source: str) -> tuple[pd.Series, str]:
-    """The form is that of nearly all the values, so that one stray cannot change it."""
+    """Parse numbers as times, in the form that nearly all have, so that one stray cannot decide."""
     sample = _sample(counts)
     for length, time_format in DIGIT_FORMATS.items():
         if (
@@ -72,13 +71,12 @@ def _from_counts(counts: pd.Series, source: str) -> tuple[pd.Series, str]:
 
 
 def _from_epoch(counts: pd.Series) -> tuple[pd.Series, str]:
-    """Each value's size tells its unit, since a system may change units within one log."""
+    """Parse Unix times. Each value's size gives its unit, as a log may change units midway."""
     sizes, found = counts.abs(), {}
     for low, high, unit, name in EPOCH_UNITS:
         if (own := sizes.between(low, high, "left").fillna(False)).any():
-            found[name] = pd.to_datetime(
-                counts if own.all() else counts[own], unit=unit, errors="coerce"
-            )
+            in_unit = counts if own.all() else counts[own]
+            found[name] = pd.to_datetime(in_unit, unit=unit, errors="coerce")
     parts = list(found.values())
     times = pd.concat([part.dt.as_unit("us") for part in parts]) if len(parts) > 1 else parts[0]
     return times.reindex(counts.index), f"as {' or '.join(found)} since 1970"

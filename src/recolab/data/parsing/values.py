@@ -1,44 +1,37 @@
-"""Turning a column as it was written into ids, numbers or labels. What cannot be read is null."""
+"""Parsing a column as ids, numbers or labels. What cannot be parsed is null."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import (
-    infer_dtype,
-    is_bool_dtype,
-    is_float_dtype,
-    is_integer_dtype,
-    is_list_like,
-    is_numeric_dtype,
-)
+from pandas.api import types
 
 from recolab.data.ids import PLAIN_INTEGER, decoded, id_keys
 from recolab.data.parsing.columns import some_of
 from recolab.errors import InputError
 
 TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
-# These stand in place of a number or a time.
+# These mean that a number or a time is missing.
 NO_VALUE = r"(?i)|-|#?n/?a|nan|nat|null|none|\\N|0[0:. -]*"  # zeros are a database's "no date"
 GROUPED = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"
-SPREADSHEET_DIGITS = 15  # it keeps no more of a number
+SPREADSHEET_DIGITS = 15  # a spreadsheet keeps only this many digits of a number
 
 
 def by_distinct(column: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
-    """`parse` of each distinct value once: a log repeats its ids, ratings and dates."""
+    """Call `parse` on the distinct values only, since a log repeats its ids, ratings and dates."""
     codes, distinct = pd.factorize(column)
     parsed = parse(pd.Series(distinct))
     return pd.Series(parsed.array.take(codes, allow_fill=True), column.index)
 
 
 def plain_cells(column: pd.Series) -> pd.Series:
-    """A typed source's column as one of numbers, times or text, with a null for blank text."""
+    """Return a typed source's column as numbers, times or text, with a null for blank text."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if column.dtype == object:
-        if (nested := column.map(is_list_like)).any():
+        if (nested := column.map(types.is_list_like)).any():
             raise InputError(holds_lists(column.name, column[nested].iloc[0]))
-        if infer_dtype(column) == "bytes":
+        if types.infer_dtype(column) == "bytes":
             column = by_distinct(column, lambda cells: cells.map(decoded)).rename(str(column.name))
         blank = column.map(lambda cell: isinstance(cell, str) and not cell.strip())
         return column.mask(blank.astype(bool), None)
@@ -53,7 +46,7 @@ def holds_lists(header: object, example: object) -> str:
 
 
 def is_missing(column: pd.Series, parsed: pd.Series) -> pd.Series:
-    """Which of the values that could not be parsed say that there is none."""
+    """Mark the cells that were not parsed because they are empty or hold a word such as "N/A"."""
     missing = parsed.isna()
     unparsed = column[missing]
     missing[missing] = (unparsed.isna() | unparsed.astype("str").str.fullmatch(NO_VALUE)).array
@@ -61,13 +54,13 @@ def is_missing(column: pd.Series, parsed: pd.Series) -> pd.Series:
 
 
 def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
-    """Integers where that loses nothing, otherwise text. A `typed` source's text stays text."""
+    """Return ids as integers if that loses nothing, or else as text. `typed` text stays text."""
 
     def parse(distinct: pd.Series) -> pd.Series:
         distinct = distinct.infer_objects()
         _refuse_rounded(distinct, str(column.name))
         keys = id_keys(distinct)
-        if typed and not (is_float_dtype(distinct) or is_integer_dtype(distinct)):
+        if typed and not (types.is_float_dtype(distinct) or types.is_integer_dtype(distinct)):
             return keys
         whole = keys.str.fullmatch(PLAIN_INTEGER.pattern).all()
         fits = whole and all(abs(int(key)) < 2**63 for key in keys[keys.str.len() > 18])
@@ -82,7 +75,7 @@ def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
 
 def _refuse_rounded(ids: pd.Series, header: str) -> None:
     """Refuse ids that have lost their last digits, because different ids may now be one."""
-    if is_float_dtype(ids):
+    if types.is_float_dtype(ids):
         numbers = np.abs(ids.to_numpy())
         digits = np.finfo(numbers.dtype).precision
         too_long = (float(f"{n:.{digits}g}") != float(str(n)) for n in numbers[numbers % 1 > 0])
@@ -101,7 +94,7 @@ def _refuse_rounded(ids: pd.Series, header: str) -> None:
     rounded += [n for n in text[text.str.fullmatch(r"\d{16,19}\.0+")] if float(n) > 2**53]
     long = text[text.str.fullmatch(rf"[1-9]\d{{{SPREADSHEET_DIGITS},}}")]
     cut = long.str[SPREADSHEET_DIGITS:].str.fullmatch("0+").all()
-    if cut and long.str[SPREADSHEET_DIGITS - 1].nunique() > 5:  # and so not merely round numbers
+    if cut and long.str[SPREADSHEET_DIGITS - 1].nunique() > 5:  # so they are not just round numbers
         rounded += list(long)
     if rounded:
         raise InputError(
@@ -120,14 +113,13 @@ def parse_numbers(column: pd.Series, decimal: str | None, source: str) -> pd.Ser
         text = text.mask(text.str.fullmatch(GROUPED), text.str.replace(",", ""))
         return pd.Series(pd.to_numeric(text, errors="coerce"), dtype="float64")
 
-    numbers = column.astype("float64") if is_numeric_dtype(column) else by_distinct(column, parse)
+    is_numeric = types.is_numeric_dtype(column)
+    numbers = column.astype("float64") if is_numeric else by_distinct(column, parse)
     return numbers.where(np.isfinite(numbers))
 
 
 def _decimal_mark(text: pd.Series, source: str) -> str:
-    """4,5 can only be a decimal, and 1,234.5 or 1,234,567 only thousands. 1,234 may be either,
-    and so may 1.234.
-    """
+    """Infer the decimal mark from values such as 4,5 or 1,234.5. Raise if all are like 1,234."""
     with_comma = text[text.str.fullmatch(r"[+-]?[\d.]*,[\d,.]+")]
     if not with_comma.str.fullmatch(GROUPED).all():
         points = text.str.fullmatch(r"[+-]?\d*\.(\d{1,2}|\d{4,})")
@@ -151,7 +143,7 @@ def _decimal_mark(text: pd.Series, source: str) -> str:
 
 def parse_labels(column: pd.Series, source: str) -> pd.Series:
     def parse(distinct: pd.Series) -> pd.Series:
-        if not is_bool_dtype(distinct):
+        if not types.is_bool_dtype(distinct):
             distinct = distinct.astype("str").str.lower().replace(TRUTH)
         numbers = parse_numbers(distinct.rename(str(column.name)), None, source)
         return numbers.where(numbers.isin([0, 1])).astype("Int8")

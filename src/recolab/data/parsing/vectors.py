@@ -1,4 +1,4 @@
-"""Lists of numbers, such as embeddings: how they are recognised, read and made short."""
+"""Recognising and parsing vectors, such as embeddings, and reducing them by PCA."""
 
 import re
 from typing import Any
@@ -17,7 +17,7 @@ LIST_MARKS = re.compile(r"[\[({|]|\..*\.", re.DOTALL)
 
 
 def vector_of(cell: Any) -> Floats | None:
-    """Read a list, or a text such as [0.1, 0.2] or 0.1|0.2. Zeros alone stand for no vector."""
+    """Parse a list, or a text such as [0.1, 0.2] or 0.1|0.2. A vector of zeros is missing."""
     try:
         if isinstance(cell, str):
             cell = np.array(cell.translate(PUNCTUATION).split(), float)
@@ -33,7 +33,7 @@ def parse_vectors(column: pd.Series) -> pd.Series:
 
 
 def holds_vectors(column: pd.Series) -> bool:
-    """Whether nine in ten cells are lists of numbers of one length, and not of ids."""
+    """Return whether nine in ten cells are lists of numbers of one length, and not of ids."""
     if column.dtype.kind != "O":
         return False
     column = column.dropna()
@@ -65,12 +65,12 @@ def principal_axes(vectors: pd.Series) -> tuple[Floats, Floats]:
     _, sizes, turns = np.linalg.svd(standard @ basis, full_matrices=False)
     sizes = sizes[sizes > 1e-6 * sizes[0]][:MOST_COMPONENTS]
     axes = turns[: len(sizes)] @ basis.T
-    axes *= np.sign(axes @ np.sqrt(np.arange(1, len(centre) + 1)))[:, None]  # SVD leaves it open
+    axes *= np.sign(axes @ np.sqrt(np.arange(1, len(centre) + 1)))[:, None]  # SVD's signs may vary
     return centre, axes / spreads * np.sqrt(len(matrix)) / np.linalg.norm(sizes)
 
 
 def projected(vectors: pd.Series, centre: Floats, axes: Floats) -> Floats:
-    """Return a row for each cell, of zeros where it has no vector of the axes' length."""
+    """Project each vector on the axes. A missing one, or one of another length, gives zeros."""
     fits = np.array([np.shape(vector) == centre.shape for vector in vectors], bool)
     rows = np.zeros((len(vectors), len(axes)), np.float32)
     if fits.any():

@@ -1,1 +1,1 @@
-"""From a path to tables whose cells are as they were written."""
+"""Readers for each file format. They return tables whose cells are not yet parsed."""

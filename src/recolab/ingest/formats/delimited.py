@@ -1,4 +1,4 @@
-"""Delimited text. charset-normalizer decodes it, CleverCSV names its dialect, Arrow parses it."""
+"""Delimited text: charset-normalizer decodes it, CleverCSV finds its dialect, Arrow parses it."""
 
 import csv
 import re
@@ -39,9 +39,9 @@ SEPARATORS = {
 }
 SAMPLE_CHARACTERS = 20_000
 LONG_VALUE = 200
-TOP_BYTES = 2**19  # in which quoted values are looked for
+TOP_BYTES = 2**19  # how much of the start is searched for quoted values
 QUOTED = re.compile(rb'(?<![^,;\t|\n])"[^"]*+(?:""[^"]*+)*+"(?![^,;\t|\n])')
-BLOCK_BYTES = 2**24  # and so the longest row
+BLOCK_BYTES = 2**24  # Arrow's block size, which limits the length of a row
 UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
 ESCAPED_QUOTE = b'\\"'
 
@@ -61,7 +61,7 @@ class Dialect:
 
 
 def decode(part: Part, encoding: str | None) -> tuple[bytes, str]:
-    """The text in UTF-8 with plain line ends, and the name of the encoding that it had."""
+    """Return the text in UTF-8 with Unix line ends, and the name of its original encoding."""
     allowed = [encoding] if encoding else list(ENCODINGS)
     best = from_bytes(part.content, cp_isolation=allowed, threshold=1).best()
     if best is None or b"\0" in (text := str(best).encode()):
@@ -78,10 +78,8 @@ def decode(part: Part, encoding: str | None) -> tuple[bytes, str]:
 def read(part: Part, options: DataOptions, is_header: HeaderTest) -> Table:
     text, encoding = decode(part, options.encoding)
     separator, escape = _detect(text, options.separator)
-    text, dialect = (
-        _regular(text, separator),
-        Dialect(separator.replace("::", UNIT_SEPARATOR), escape),
-    )
+    text = _regular(text, separator)
+    dialect = Dialect(separator.replace("::", UNIT_SEPARATOR), escape)
     lines = _top_lines(text)
     if max(map(len, lines)) > BLOCK_BYTES:
         raise _too_long(part.name)
@@ -94,7 +92,7 @@ def read(part: Part, options: DataOptions, is_header: HeaderTest) -> Table:
         )
     start, has_header = found
     width = len(top[start])
-    _refuse_cut_short(text, dialect, min(len(row) for row in top[start:][:2]), part.name)
+    _refuse_cut_short(text, dialect, min(map(len, top[start : start + 2])), part.name)
     above = sum(map(len, lines[:start]))
     first_line = text.count(b"\n", 0, above) + 1
     grid, numbers = parse(text[above:], dialect, width, first_line, part.name)
@@ -104,7 +102,7 @@ def read(part: Part, options: DataOptions, is_header: HeaderTest) -> Table:
 
 
 def _top_lines(text: bytes) -> list[bytes]:
-    """Return the first rows, each as long as it is in the text, but on one line."""
+    """Return the first rows, with line breaks inside quotes replaced by spaces."""
     top = QUOTED.sub(lambda value: value[0].replace(b"\n", b" "), text[:TOP_BYTES])
     rest = BytesIO(text)
     rest.seek(len(top))
@@ -112,7 +110,7 @@ def _top_lines(text: bytes) -> list[bytes]:
 
 
 def _detect(text: bytes, separator: str | None) -> tuple[str, str | None]:
-    import clevercsv  # a third of a second, which a recommendation is spared
+    import clevercsv  # imported late, as it takes a third of a second
 
     # A long value, such as a vector, is full of separators, and would fill the sample.
     top = b"".join(_top_lines(text))
@@ -135,7 +133,7 @@ def _detect(text: bytes, separator: str | None) -> tuple[str, str | None]:
 
 
 def _regular(text: bytes, separator: str) -> bytes:
-    """Without what Arrow has no option for: a long separator, and spaces that only align."""
+    """Rewrite what Arrow has no option for: the separator ::, and spaces that only align."""
     sample, mark = text[:SAMPLE_CHARACTERS], separator.encode()
     if separator == "::":
         return text.replace(mark, UNIT_SEPARATOR.encode())
@@ -158,7 +156,7 @@ def _refuse_cut_short(text: bytes, dialect: Dialect, width: int, name: str) -> N
 def parse(
     text: bytes, dialect: Dialect, width: int, first_line: int, name: str
 ) -> tuple[pd.DataFrame, Ints]:
-    """A grid of stripped text, with a null for an empty or absent cell, and each row's line."""
+    """Return a grid of stripped text, with null for an empty cell, and each row's line number."""
     ragged: dict[int, str] = {}
 
     def keep(row: Any) -> str:
@@ -194,7 +192,8 @@ def parse(
         breaks = sum(pc.count_substring(pa.array(grid[n]), "\n").to_numpy() for n in names)
         lines += np.cumsum(breaks) - breaks
         _refuse_swallowed_rows(grid.set_axis(lines), breaks > 0, dialect, name)
-    for number, count in overlong.items():
+    if overlong:
+        number, count = next(iter(overlong.items()))
         raise InputError(
             f"{name} is not a regular table: line {lines[number]:,} has {count} values, and line "
             f"{first_line} has {width}. Put quotes around a value that holds the separator. "
@@ -207,14 +206,12 @@ def parse(
 
 
 def _too_long(name: str) -> InputError:
-    return InputError(
-        f"{name} has a row of over {BLOCK_BYTES // 2**20} MiB. Look for a quote that is "
-        "never closed."
-    )
+    limit = f"{BLOCK_BYTES // 2**20} MiB"
+    return InputError(f"{name} has a row of over {limit}. Look for a quote that is never closed.")
 
 
 def _refuse_swallowed_rows(grid: pd.DataFrame, spans: Any, dialect: Dialect, name: str) -> None:
-    """A quoted value may run over lines, but not over lines that are rows like the others."""
+    """Refuse a quoted value that runs over lines which look like the table's other rows."""
     for _, column in grid[spans].items():
         if (spanning := column[column.str.contains("\n", regex=False)]).empty:
             continue

@@ -1,4 +1,4 @@
-"""Where the table starts in a grid of text, and whether it starts with a header."""
+"""Finding where the table starts in a grid of text, and whether it has a header."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ from recolab.errors import InputError
 from recolab.types import Ints
 
 ROWS_SEARCHED = 100
-USUAL_WIDTH = 4  # of a log with no header: user, item, rating and time
+USUAL_WIDTH = 4  # a log with no header usually has user, item, rating and time
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 ONE_ROW_EACH = "A log needs one row for each user and item"
 
@@ -22,7 +22,7 @@ ONE_ROW_EACH = "A log needs one row for each user and item"
 def find_start(
     top: list[list[str]], is_header: HeaderTest, header: bool | None
 ) -> tuple[int, bool] | None:
-    """The first row below any title, and whether it is a header. None if there is no table."""
+    """Return the first row below any title and whether it is a header, or None for no table."""
 
     def names_in(row: int) -> int:
         is_data = any(cell.isdigit() for cell in top[row][:2])
@@ -37,13 +37,14 @@ def find_start(
     if usual < 2:
         return None
     has_number = {row: any(map(NUMBER.fullmatch, top[row])) for row in counts}
-    # A row that is short of the usual is a title, unless it is plainly one with an empty cell.
+    # A row with fewer values than usual is a title, unless it looks like data with one empty cell.
     width = max(len(top[row]) for row in counts if counts[row] == usual)
-    start, *below = (
-        row
-        for row, count in counts.items()
-        if count >= usual or (len(top[row]) == width and _is_near(top[row], count, usual))
-    )
+
+    def lacks_one_cell(cells: list[str], count: int) -> bool:
+        is_caption = cells[0].endswith(":") or (count == 1 and " " in "".join(cells))
+        return len(cells) == width and count == usual - 1 and not is_caption
+
+    start, *below = (row for row, n in counts.items() if n >= usual or lacks_one_cell(top[row], n))
     if header is None:
         words_over_numbers = len(below) > 1 and all(has_number[row] for row in below)
         has_digits = any(character.isdigit() for character in "".join(top[start]))
@@ -71,25 +72,16 @@ def refuse_lists(
         )
 
 
-def _is_near(cells: list[str], count: int, usual: int) -> bool:
-    is_caption = cells[0].endswith(":") or (count == 1 and " " in "".join(cells))
-    return count == usual - 1 and not is_caption
-
-
 def table_of(
     name: str, grid: pd.DataFrame, unit: str, numbers: Ints, has_header: bool, **facts: Any
 ) -> Table:
-    """`grid` starts where the table does. Columns with nothing in them are left out."""
-    grid = grid.loc[:, grid.notna().any() | (not has_header and _inside(grid))]
-    if not has_header:
+    """Make a table from a grid that starts at the table's first row, and drop empty columns."""
+    filled = grid.notna().any()
+    if not has_header:  # positions give the roles, so an empty column between others must stay
+        grid = grid.loc[:, filled.cummax() & filled[::-1].cummax()]
         grid = grid.set_axis([""] * grid.shape[1], axis="columns")
         return Table.of(name, grid, unit, numbers, has_header=False, **facts)
+    grid = grid.loc[:, filled]
     headers = [" ".join(cell.split()) for cell in grid.iloc[0].fillna("")]
     cells = grid.iloc[1:].set_axis(headers, axis="columns")
     return Table.of(name, cells, unit, numbers[1:], **facts)
-
-
-def _inside(grid: pd.DataFrame) -> Any:
-    """The columns from the first that is filled to the last, whose positions give their roles."""
-    filled = grid.notna().any()
-    return filled.cummax() & filled[::-1].cummax()

@@ -1,4 +1,4 @@
-"""The files that a path stands for: itself, a folder's, a pattern's or an archive's.
+"""Listing and reading the files behind a path: one file, a folder, a pattern or an archive.
 
 Nothing is ever extracted to disk, and nothing may expand past a limit.
 """
@@ -9,8 +9,7 @@ import gzip
 import lzma
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
@@ -32,8 +31,8 @@ DECOMPRESSORS: dict[str, Callable[..., Any]] = {
 }
 LARGEST_EXPANSION_BYTES = 4 * 2**30
 LARGEST_EXPANSION_RATIO = 200
-HARMLESS_BYTES = 64 * 2**20  # anything may expand to this
-MEMORY_PER_BYTE = 5  # of a text file, while it is read
+HARMLESS_BYTES = 64 * 2**20  # any file may expand to this size
+MEMORY_PER_BYTE = 5  # bytes of memory for each byte of a text file, while it is read
 CORRUPT = (OSError, EOFError, BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 
 
@@ -56,12 +55,12 @@ def is_pattern(path: Path) -> bool:
 
 
 def root_of(path: Path) -> Path:
-    """The path, less any pattern at its end."""
+    """Return the path without any glob pattern at its end."""
     return next(folder for folder in (path, *path.parents) if not is_pattern(folder))
 
 
 def files_of(path: Path) -> dict[str, Path]:
-    """Each file by its name within the root, in order, if they can all be read into memory."""
+    """Return the files in order, by their names within the root. Raise if memory is too short."""
     root = root_of(path)
     if path.is_file():
         files = {path.name: path}
@@ -79,26 +78,32 @@ def files_of(path: Path) -> dict[str, Path]:
 
 def parts_of(path: Path) -> list[Part]:
     files = files_of(path)
-    room = Room(str(path), sum(file.stat().st_size for file in files.values()))
+    budget = ExpansionBudget(str(path), sum(file.stat().st_size for file in files.values()))
     parts = []
     for name, file in files.items():
-        with _whole(name):
-            part = _decompressed(name, file.read_bytes(), room)
+        try:
+            part = _decompressed(name, file.read_bytes(), budget)
             prefix = "" if path.is_file() else f"{name}/"
-            parts += _members(part, prefix, room) if part.suffix in (".zip", ".tar") else [part]
+            parts += _members(part, prefix, budget) if part.suffix in (".zip", ".tar") else [part]
+        except PermissionError:
+            raise InputError(f"{name} may not be read. Check its permissions.") from None
+        except CORRUPT as error:
+            raise InputError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
+        except RuntimeError as error:  # it has a password, or a compression that zipfile lacks
+            raise InputError(f"{name} cannot be opened ({error}). Extract it yourself.") from None
     if not parts:
         raise InputError(f"{path} holds no files.")
     return parts
 
 
 def matches(name: str, pattern: str) -> bool:
-    """Whether the pattern names this file, or a folder that holds it, in any case."""
+    """Return whether the pattern matches this file or a folder above it, ignoring case."""
     name, pattern = f"/{name.casefold()}/", pattern.casefold().strip("/")
     return f"/{pattern}/" in name or fnmatch(name, f"*/{pattern}/*")
 
 
-class Room:
-    """How much more a source of a given size may expand."""
+class ExpansionBudget:
+    """The bytes that a compressed source may still expand to. This stops decompression bombs."""
 
     def __init__(self, source: str, size: int) -> None:
         self.source = source
@@ -118,30 +123,18 @@ class Room:
             require_memory(MEMORY_PER_BYTE * taken, self.source)
 
 
-@contextmanager
-def _whole(name: str) -> Iterator[None]:
-    try:
-        yield
-    except PermissionError:
-        raise InputError(f"{name} may not be read. Check its permissions.") from None
-    except CORRUPT as error:
-        raise InputError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
-    except RuntimeError as error:  # a password, or a method that zipfile lacks
-        raise InputError(f"{name} cannot be opened ({error}). Extract it yourself.") from None
-
-
-def _decompressed(name: str, content: bytes, room: Room) -> Part:
+def _decompressed(name: str, content: bytes, budget: ExpansionBudget) -> Part:
     part = Part(name[:-4] + ".tar.gz" if name.lower().endswith(".tgz") else name, content)
     if part.suffix not in DECOMPRESSORS:
         return part
     expanded = BytesIO()
     with DECOMPRESSORS[part.suffix](BytesIO(content)) as stream:
         while block := stream.read(2**24):
-            room.take(expanded.write(block))
+            budget.take(expanded.write(block))
     return Part(part.name[: -len(part.suffix)], expanded.getvalue())
 
 
-def _members(archive: Part, prefix: str, room: Room) -> list[Part]:
+def _members(archive: Part, prefix: str, budget: ExpansionBudget) -> list[Part]:
     stream = BytesIO(archive.content)
     listing: list[tuple[str, int, Callable[[], bytes]]]
     if archive.suffix == ".zip":
@@ -152,22 +145,22 @@ def _members(archive: Part, prefix: str, room: Room) -> list[Part]:
         tarred: Any = tarfile.TarFile(fileobj=stream)
         listing = [(f.name, f.size, tarred.extractfile(f).read) for f in tarred if f.isfile()]
     for name, size, _ in listing:
-        path = PureWindowsPath(name)  # which takes both kinds of slash
+        path = PureWindowsPath(name)  # it understands both kinds of slash
         if path.anchor or ".." in path.parts:
             raise InputError(
                 f"{archive.name} holds {name!r}, a path that leads outside it. "
                 "Pack the files again, with plain names."
             )
-        room.take(size)
+        budget.take(size)
     listing.sort(key=lambda member: member[0])
     return [
-        _decompressed(prefix + PurePosixPath(name).as_posix(), read(), room)
+        _decompressed(prefix + PurePosixPath(name).as_posix(), read(), budget)
         for name, _, read in listing
         if _visible(name)
     ]
 
 
 def _visible(name: str) -> bool:
-    """Not what a file manager, Spark or an open spreadsheet leaves beside the data."""
+    """Return False for the files that a file manager, Spark or Excel leaves beside the data."""
     steps = PurePosixPath(name).parts
     return not any(step.startswith((".", "_", "~$")) for step in steps)

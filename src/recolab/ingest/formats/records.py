@@ -1,4 +1,4 @@
-"""Formats that name and type their own columns: Parquet and JSON."""
+"""Parquet and JSON, the formats that store their columns' names and types."""
 
 import json
 from collections import Counter
@@ -29,27 +29,25 @@ def read_parquet(part: Part) -> Table:
     try:
         require_memory(_bytes_needed(read_metadata(BytesIO(part.content))), part.name)
         frame = pd.read_parquet(BytesIO(part.content), dtype_backend="numpy_nullable")
-    except MemoryError:  # the footer does not say how long the text that it repeats is
+    except MemoryError:  # the estimate misses long text that Parquet stores only once
         raise InputError(
             f"Memory is short: {part.name} does not fit. Use a part of it, or a larger machine."
         ) from None
     except (ArrowException, OSError) as error:
-        cause = str(error).rpartition(": ")[2]
-        raise InputError(
-            f"{part.name} is not a whole Parquet file. {cause} Copy it again."
-        ) from None
+        why = str(error).rpartition(": ")[2]
+        raise InputError(f"{part.name} is not a whole Parquet file. {why} Copy it again.") from None
     return Table.of_frame(frame, part.name, "Parquet")
 
 
 def _bytes_needed(footer: FileMetaData) -> int:
-    """Parquet stores a run of equal values in a few bytes, so the file's size says little."""
+    """Estimate the memory from the counts of rows and values, as the file's size says little."""
     groups = map(footer.row_group, range(footer.num_row_groups))
     n_values = sum(g.column(n).num_values for g in groups for n in range(footer.num_columns))
     return int(MEMORY_PER_ROW * footer.num_rows + MEMORY_PER_VALUE * n_values)
 
 
 def read_json(part: Part, options: DataOptions) -> Table:
-    """An object on each line, or one array of objects. A nested field is named outer.inner."""
+    """Read an object on each line, or one array of objects. A nested field is outer.inner."""
     text = decode(part, options.encoding)[0].decode()
     if is_array := text.lstrip().startswith("["):
         records = dict(enumerate(_parsed(text, 1, part), start=1))
@@ -59,16 +57,14 @@ def read_json(part: Part, options: DataOptions) -> Table:
     unit = "record" if is_array else "line"
     for number, record in records.items():
         if not isinstance(record, dict):
-            raise InputError(
-                f'{part.name}: {unit} {number} is not an object such as {{"user": 1}}.'
-            )
+            raise InputError(f'{part.name}: {unit} {number} is not an object like {{"user": 1}}.')
     rows = [dict(_flat(record)) for record in records.values()]
     fields, keyed = _fields(rows)
     require_memory(len(rows) * (MEMORY_PER_ROW + MEMORY_PER_VALUE * len(fields)), part.name)
-    # As objects, since a column of numbers with a gap would become floats, and round long ids.
+    # Keep objects, since a column of numbers with a gap would become floats, and round long ids.
     cells = pd.DataFrame(rows, columns=fields, dtype=object)
     objects = some_of(repr(name) if name else "the records" for name in keyed)
-    notes = (f"The rare keys of {objects} are values, so they are no columns.",) if keyed else ()
+    notes = (f"The rare keys of {objects} are values, so they are not columns.",) if keyed else ()
     numbers = np.array(list(records))
     return Table.of(part.name, cells, unit, numbers, typed=True, form="JSON", notes=notes)
 

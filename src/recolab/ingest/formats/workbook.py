@@ -14,7 +14,7 @@ from recolab.data.parsing.columns import HeaderTest
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
 from recolab.ingest.formats.grid import ROWS_SEARCHED, find_start, refuse_lists, table_of
-from recolab.ingest.formats.parts import Part, Room
+from recolab.ingest.formats.parts import ExpansionBudget, Part
 
 FORM = "a workbook"
 DAMAGED = (CalamineError, BadZipFile, OverflowError)
@@ -27,7 +27,7 @@ def sheets(part: Part, named: str | None = None) -> dict[str, list[list[Any]]]:
     try:
         if is_zipfile(BytesIO(part.content)):
             members = ZipFile(BytesIO(part.content)).infolist()
-            Room(part.name, len(part.content)).take(sum(member.file_size for member in members))
+            ExpansionBudget(part.name, len(part.content)).take(sum(m.file_size for m in members))
         book = CalamineWorkbook.from_filelike(BytesIO(part.content))
         return {
             sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
@@ -35,7 +35,7 @@ def sheets(part: Part, named: str | None = None) -> dict[str, list[list[Any]]]:
             if sheet.visible == SheetVisibleEnum.Visible or sheet.name.casefold() == asked
         }
     except BaseException as error:
-        # A panic in Rust is no Exception, and its class cannot be imported.
+        # A panic in Rust is not an Exception, and its class cannot be imported.
         if not isinstance(error, DAMAGED) and type(error).__name__ != "PanicException":
             raise
         raise InputError(
@@ -44,7 +44,7 @@ def sheets(part: Part, named: str | None = None) -> dict[str, list[list[Any]]]:
 
 
 def read(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Table]:
-    """A table for each sheet that holds one. Cells become text, as in a CSV of that sheet."""
+    """Return a table for each sheet that holds one. Cells become text, as they would in a CSV."""
     tables = []
     for sheet, rows in sheets(part, options.part).items():
         rows = [[id_key(cell).strip() for cell in row] for row in rows]

@@ -1,1 +1,1 @@
-"""The layouts in which public datasets are published."""
+"""Readers for the file layouts in which public datasets are published."""

@@ -29,7 +29,7 @@ def _ratings(path: Path) -> pd.DataFrame:
 
 
 def _attributes(folder: Path, role: str) -> pd.DataFrame:
-    """From one-hot columns named as in color:red."""
+    """Turn one-hot columns with names such as color:red into one column for each attribute."""
     names = (folder / f"{role}_features_map.txt").read_text().splitlines()
     flags = pd.DataFrame(np.loadtxt(folder / f"{role}_features.ascii", dtype=int), columns=names)
     return pd.from_dummies(flags, sep=":").rename_axis(role).reset_index()

@@ -1,4 +1,4 @@
-"""Jester (Goldberg et al. 2001): a row for each user, of a count and then each joke's rating."""
+"""Jester (Goldberg et al. 2001). Each user's row holds a count, and then each joke's rating."""
 
 import re
 from dataclasses import replace
@@ -16,41 +16,30 @@ from recolab.ingest.formats.parts import Part
 MISSING = 99
 RATING_RANGE = (-10, 10)
 FILE_NAME = re.compile(r"jester-data-(\d)\.xls")
-USERS_PER_FILE = 100_000  # more than any holds, so that an id says which file and row it is
+USERS_PER_FILE = 100_000  # more than any file holds, so an id gives the file and the row
 TITLE_LENGTH = 80
 
 
 def read(folder: Path) -> dict[str, pd.DataFrame]:
     files = sorted(folder.glob("*/jester-data-*.xls"))
-    ratings = [_ratings(Part(file.name, file.read_bytes())) for file in files]
+    ratings = [read_ratings(Part(file.name, file.read_bytes())).cells for file in files]
     jokes = {int(page.stem.removeprefix("init")): _text(page) for page in folder.glob("*/*.html")}
     items = pd.DataFrame(sorted(jokes.items()), columns=["item", "text"])
-    items.insert(
-        1, "title", [shorten(text, TITLE_LENGTH, placeholder="…") for text in items["text"]]
-    )
+    items.insert(1, "title", items["text"].map(lambda t: shorten(t, TITLE_LENGTH, placeholder="…")))
     return {"interactions": pd.concat(ratings, ignore_index=True), "items": items}
 
 
-def holds_ratings(part: Part) -> bool:
-    return bool(FILE_NAME.fullmatch(part.file_name))
-
-
 def read_ratings(part: Part) -> Table:
-    table = Table.of_frame(_ratings(part), part.name, "Jester's layout")
-    return replace(table, implied={"rating_range": RATING_RANGE})
-
-
-def _ratings(part: Part) -> pd.DataFrame:
     sheet = next(iter(workbook.sheets(part).values()))
     matrix = pd.DataFrame(sheet).iloc[:, 1:].apply(pd.to_numeric, errors="coerce").to_numpy()
     users, jokes = np.nonzero(matrix != MISSING)
     first = USERS_PER_FILE * int(FILE_NAME.findall(part.file_name)[0])
-    return pd.DataFrame(
-        {"user": first + users + 1, "item": jokes + 1, "rating": matrix[users, jokes]}
-    )
+    rows = {"user": first + users + 1, "item": jokes + 1, "rating": matrix[users, jokes]}
+    table = Table.of_frame(pd.DataFrame(rows), part.name, "Jester's layout")
+    return replace(table, implied={"rating_range": RATING_RANGE})
 
 
 def _text(page: Path) -> str:
-    """A joke is all the text of its page's body."""
+    """Return a joke, which is all the text in its page's body."""
     body = re.split(r"(?i)</head>", page.read_text(encoding="cp1252"))[-1]
     return " ".join(unescape(re.sub(r"<[^>]*>", " ", body)).split())

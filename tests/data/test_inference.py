@@ -54,7 +54,7 @@ def test_pasted_exports_lose_their_second_header_and_ruled_lines():
 
 
 def test_too_many_unusable_rows_are_refused():
-    with pytest.raises(InputError, match=r"(?s)at most 30% .*2 of 6 rows.*line 5"):
+    with pytest.raises(InputError, match=r"(?s)2 of 6 rows.*at most 30%.*line 5"):
         read_text(ORDERS, max_set_aside=0.3)
 
 

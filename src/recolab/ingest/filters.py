@@ -1,4 +1,4 @@
-"""The rows that the user chose to leave out. Each filter says what it took."""
+"""The row filters: --where, --exclude-items, --min-user-rows and --min-item-rows."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,9 @@ from recolab.types import Bools
 
 
 @dataclass
-class Selection:
+class KeptRows:
+    """The rows that remain, with a note of how many each filter left out."""
+
     rows: pd.DataFrame
     source: str
     notes: list[str] = field(default_factory=list)
@@ -28,36 +30,36 @@ class Selection:
         self.rows = self.rows[kept]
 
 
-def filtered(table: Table, roles: dict[str, str], options: DataOptions) -> Selection:
-    selection, item_column = Selection(table.cells, table.name), roles["item"]
+def filtered(table: Table, roles: dict[str, str], options: DataOptions) -> KeptRows:
+    remaining, item_column = KeptRows(table.cells, table.name), roles["item"]
     for text in options.where:
         condition = Condition.parse(text, "--where", table)
-        holds, doubts = condition.holds(selection.rows, options, table.name), condition.doubts
-        if condition.column == roles["user"]:  # notes reach the report, which names no user
-            selection.keep(holds, f"--where on {condition.column!r}")
-            if count := len(doubts(table, options)):
-                selection.notes.append(f"Users that it names but that are in no row: {count:,}.")
+        holds = condition.holds(remaining.rows, options, table.name)
+        if condition.column == roles["user"]:  # notes reach the report, which must name no user
+            remaining.keep(holds, f"--where on {condition.column!r}")
+            if count := len(condition.doubts(table, options)):
+                remaining.notes.append(f"Users that it names but that are in no row: {count:,}.")
         else:
-            selection.keep(holds, condition.option)
-            selection.notes += doubts(table, options)
+            remaining.keep(holds, condition.option)
+            remaining.notes += condition.doubts(table, options)
     if options.exclude_items:
         known = set(id_keys(plain_cells(table.cells[item_column]).drop_duplicates()))
         excluded = excluded_items(options, known)
-        selection.keep(~id_keys(selection.rows[item_column]).isin(excluded), "--exclude-items")
+        remaining.keep(~id_keys(remaining.rows[item_column]).isin(excluded), "--exclude-items")
         if absent := [item for item in excluded if item not in known]:
-            selection.notes.append(f"These excluded items are not in the data: {some_of(absent)}.")
-    return selection
+            remaining.notes.append(f"These excluded items are not in the data: {some_of(absent)}.")
+    return remaining
 
 
 def excluded_items(options: DataOptions, known: set[str]) -> list[str]:
-    """An entry is a list, unless it is a `known` id that has a comma of its own."""
+    """Split each entry of --exclude-items at its commas, unless it is itself a `known` id."""
     lists = ([entry] if entry in known else entry.split(",") for entry in options.exclude_items)
     return [id_key(item.strip()) for items in lists for item in items]
 
 
-def with_enough_rows(rows: pd.DataFrame, options: DataOptions, source: str) -> Selection:
-    """Leaving out an item can leave a user short, so this goes on until all have enough."""
-    selection = Selection(rows, source)
+def with_enough_rows(rows: pd.DataFrame, options: DataOptions, source: str) -> KeptRows:
+    """Leave out users and items with too few rows, repeatedly, until all the rest have enough."""
+    remaining = KeptRows(rows, source)
     least = {"user": options.min_user_rows, "item": options.min_item_rows}
     if least := {role: count for role, count in least.items() if count > 1}:
         codes = {role: pd.factorize(rows[role])[0] for role in least}
@@ -65,5 +67,5 @@ def with_enough_rows(rows: pd.DataFrame, options: DataOptions, source: str) -> S
         while before != (before := int(kept.sum())):
             for role, count in least.items():
                 kept &= np.bincount(codes[role], kept)[codes[role]] >= count
-        selection.keep(kept, " and ".join(f"--min-{role}-rows {n}" for role, n in least.items()))
-    return selection
+        remaining.keep(kept, " and ".join(f"--min-{role}-rows {n}" for role, n in least.items()))
+    return remaining
