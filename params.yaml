@@ -11,6 +11,7 @@ split: null  # each task's default
 test: null
 test_fraction: 0.1
 allow_seen: false  # with true, `repeat` belongs in models.ranking
+incumbent: null  # what you run today: a function such as mine.py:incumbent, or a table of lists
 metric: null  # each task's default
 k: 10
 seed: 0

@@ -41,7 +41,8 @@ def link_report(report: Path, comparisons: Mapping[str, str]) -> None:
 
 def show_comparison(result: Result) -> None:
     for task in result.metrics:
-        about = f"{task.title()} on {result.dataset}. Chosen: {result.verdicts[task]['Chosen']}"
+        heading, sentence = next(iter(result.verdicts[task].items()))
+        about = f"{task.title()} on {result.dataset}. {heading}: {sentence}"
         create_table_artifact(_leaderboard(result, task), f"leaderboard-{task}", _as_text(about))
     link_report(result.report, {str(task): link for task, link in result.links.items()})
 

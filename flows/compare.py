@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from prefect.runtime import deployment
 from prefect.utilities.annotations import quote
 
+from recolab.custom.entries import check_inside_project
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import ModelsFailedError, Result
@@ -24,6 +26,8 @@ def compare(**parameters: Any) -> Result:
     """Compare recommenders on one dataset. The default, `demo`, is simulated."""
     explain_errors()
     experiment = Experiment.check(parameters, "compare")
+    if deployment.id:
+        check_inside_project(experiment.functions)
     check_writable(experiment.out_folder, experiment.tune > 0)
     graph, run_ids, failed = Graph(), {}, dict[str, str]()
     with exclusive():

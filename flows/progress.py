@@ -37,7 +37,7 @@ def step_finished(step: Step, was_cached: bool) -> None:
     def cost(seconds: float) -> str:
         return "(cached)" if was_cached else f"({seconds:.1f} s)"
 
-    metric, label = step.arguments.get("metric", ""), f"{step.subject} {step.part}".strip()
+    metric, label = str(step.arguments.get("metric")), f"{step.subject} {step.part}".strip()
     match step.verb:
         case "trial":
             (trial,) = load_trials([step.folder])
@@ -46,8 +46,9 @@ def step_finished(step: Step, was_cached: bool) -> None:
             announce(f"{step.subject:<16} {line}")
         case "train":
             training = read_json(step.folder / "training.json")
-            score = f"{metric} {training['validation'][metric]:.4f}"
-            announce(f"{label:<16} validation {score}  {cost(training['fit_seconds'])}")
+            value = training["validation"].get(metric)  # a table of lists has none
+            score = "lists read" if value is None else f"validation {metric} {value:.4f}"
+            announce(f"{label:<16} {score}  {cost(training['fit_seconds'])}")
         case "reseed":
             announce(f"{label:<16} tried another seed, as it is in a close call")
         case "simulate":

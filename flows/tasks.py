@@ -76,7 +76,8 @@ def report(
     plan: Plan, run_ids: dict[Entry, str], reseeded: list[str], failed: dict[str, str], store: Store
 ) -> Result:
     if not run_ids:
-        raise RecolabError("Every model failed, so there is nothing to report.")
+        causes = "".join(f"\n  {cause}" for cause in dict.fromkeys(failed.values()))
+        raise RecolabError(f"Every model failed, so there is nothing to report.{causes}")
     result = report_step.report(plan, run_ids, failed, store, plan.experiment.out_folder)
     artifacts.show_comparison(result)
     announce_result(result)

@@ -4,6 +4,7 @@ import pytest
 
 from recolab.evaluation.significance import significance_tests
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import Metric
 from recolab.report.cautions import cautions
 from recolab.report.decision import decision
 from recolab.report.section import TaskSection
@@ -26,13 +27,13 @@ def section(**scores):
         Estimate.mean_of(score + noise - noise.mean(), np.arange(700))
         for score, noise in zip(scores.values(), noises, strict=True)
     ]
-    board = pd.DataFrame(significance_tests(estimates, "ndcg_at_10"))
+    board = pd.DataFrame(significance_tests(estimates, Metric("ndcg_at_10")))
     board = board.assign(model=scores.keys(), ndcg_at_10=scores.values(), fallback_share=0)
     board = board.assign(
         ndcg_at_10_low=board["ndcg_at_10"] - 0.02, ndcg_at_10_high=board["ndcg_at_10"] + 0.02
     )
     costs = {name: {"fit_seconds": SECONDS[name], "list_milliseconds": 1} for name in scores}
-    return TaskSection("ranking", "ndcg_at_10", board, {}, SPLIT, "", costs=costs)
+    return TaskSection("ranking", Metric("ndcg_at_10"), board, {}, SPLIT, "", costs=costs)
 
 
 def test_the_chosen_model_is_set_against_the_stronger_baseline():
@@ -61,6 +62,6 @@ def test_the_cheapest_is_of_those_that_are_not_clearly_worse():
 
 def test_a_clear_winner_has_no_rivals_and_a_lone_baseline_no_gain():
     verdict = decision(section(caser=0.3, popular=0.1))
-    assert verdict["Not clearly worse"] == "No other model."
+    assert verdict["Not clearly worse"] == "Every other model is clearly worse."
     assert "Cheapest of those" not in verdict
     assert decision(section(popular=0.1))["Against the baseline"] == "It is the baseline."

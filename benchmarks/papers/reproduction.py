@@ -14,7 +14,6 @@ import pandas as pd
 import recolab
 from recolab.evaluation.protocol import Protocol
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.registry import signed_score
 from recolab.models import registry
 from recolab.models.config import EpochConfig
 from recolab.models.iterative import fit_with

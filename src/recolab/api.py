@@ -1,6 +1,7 @@
 """The calls of the Python interface that may reach for a heavy tool."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,26 +32,43 @@ def load(model: str | Path) -> Recommender:
 
 def compare(
     source: "DataSource" = "demo",
-    models: Sequence[str] | None = None,
+    models: Sequence[str | Callable[..., Any]] | None = None,
     task: Task | None = None,
     **options: Any,
 ) -> "Result":
     """Run the Prefect flow. `options` are the keys of `params.yaml`, and the data options.
 
-    A model that fails does not raise: it is in the result's `failed`.
+    `models`, `incumbent` and `metric` may hold your own functions, and `incumbent` may be a
+    DataFrame of lists. A model that fails does not raise: it is in the result's `failed`.
     """
+    from recolab.custom.functions import reference_to
     from recolab.flows.local import compare_locally
     from recolab.pipeline.config import Experiment, merged
     from recolab.pipeline.inspection import refuse_bad_input
     from recolab.pipeline.workspace import as_file, exclusive, source_options
 
     data = {name: options.pop(name) for name in DataOptions.model_fields if name in options}
-    with exclusive():  # from before any DataFrame is written, so that the cache does not drop it
-        for name, table in (("users", data), ("items", data), ("test", options)):
+
+    def named(given: Any) -> Any:
+        if isinstance(given, dict):
+            return {key: named(value) for key, value in given.items()}
+        if isinstance(given, list | tuple):
+            return list(map(named, given))
+        return reference_to(given, functions) if callable(given) else given
+
+    # The lock is taken before any DataFrame is written, so that the cache does not drop it.
+    with exclusive(), ExitStack() as functions:
+        options |= {key: named(options[key]) for key in ("incumbent", "metric") if key in options}
+        for name, table in (
+            ("users", data),
+            ("items", data),
+            ("test", options),
+            ("incumbent", options),
+        ):
             if table.get(name) is not None:
                 table[name] = as_file(table[name], name)
         values = {
-            "models": [models] if isinstance(models, str) else models,
+            "models": named([models] if isinstance(models, str) or callable(models) else models),
             "task": task,
             **merged(options, {"data": data}),
         }

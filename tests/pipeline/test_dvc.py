@@ -13,7 +13,7 @@ import recolab
 from commands import run, trained
 from planted import REPOSITORY
 from recolab.models import registry
-from recolab.pipeline.code_hash import PACKAGE, code_hash, source_files
+from recolab.pipeline.code_hash import PACKAGE, _own_hash, source_files
 from recolab.pipeline.config import Experiment, read_params
 from recolab.pipeline.dvc_file import stages_for
 from recolab.pipeline.inspection import inspected
@@ -210,10 +210,10 @@ def test_editing_an_imported_file_changes_the_hash(monkeypatch, tmp_path):
     shutil.copytree(PACKAGE, "copy", ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr("recolab.pipeline.code_hash.PACKAGE", tmp_path / "copy")
     modules = ("recolab.models.mf", "recolab.models.popular")
-    before = [code_hash.__wrapped__(module) for module in modules]
+    before = [_own_hash.__wrapped__(module) for module in modules]
     with Path("copy/kernels/sgd.py").open("a") as file:
         file.write("GROUPS = 8\n")
-    assert [code_hash.__wrapped__(m) == b for m, b in zip(modules, before, strict=True)] == [
+    assert [_own_hash.__wrapped__(m) == b for m, b in zip(modules, before, strict=True)] == [
         False,
         True,
     ]

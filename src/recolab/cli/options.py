@@ -24,7 +24,17 @@ Data = Annotated[
     ),
 ]
 Config = Annotated[Path | None, Option(help="A params.yaml, which flags override.")]
-Models = Annotated[str | None, Option(help="Names with commas between them, or all.")]
+Models = Annotated[
+    str | None,
+    Option(help="Names with commas between them, or all. A function is mine.py:candidate."),
+]
+Incumbent = Annotated[
+    str | None,
+    Option(help="What you run today: a function (mine.py:incumbent), or a table of lists."),
+]
+Metric = Annotated[
+    str | None, Option(help="What stops training and picks the model: a name, or mine.py:margin.")
+]
 TaskOption = Annotated[Task | None, Option(help="By default, those that suit the data.")]
 Test = Annotated[Path | None, Option(help="A file of test rows.")]
 AllowSeen = Annotated[
@@ -87,7 +97,10 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def model_names(text: str | None) -> list[str] | None:
-    return None if text is None else [n.strip().lower() for n in text.split(",") if n.strip()]
+    """A model's name may be in any case. A file's and a function's keep theirs."""
+    if text is None:
+        return None
+    return [n if "." in n else n.lower() for n in map(str.strip, text.split(",")) if n]
 
 
 def assignments(entries: list[str] | None, flag: str) -> dict[str, str]:

@@ -10,6 +10,8 @@ from typer import Argument, Option
 
 from recolab.cli.options import (
     AllowSeen,
+    Incumbent,
+    Metric,
     Models,
     TaskOption,
     Test,
@@ -27,6 +29,8 @@ def init(
     data: Annotated[str, Option(help="Your log: a file, a folder or a quoted pattern of parts.")],
     task: TaskOption = None,
     models: Models = None,
+    incumbent: Incumbent = None,
+    metric: Metric = None,
     test: Test = None,
     allow_seen: AllowSeen = None,
     **data_options: Any,
@@ -45,6 +49,8 @@ def init(
         data_options,
         task=task,
         models=model_names(models),
+        incumbent=incumbent,
+        metric=metric,
         test=test,
         allow_seen=allow_seen,
     )

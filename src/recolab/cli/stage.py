@@ -53,4 +53,6 @@ def evaluate(task: Task, model: str) -> None:
 def report() -> None:
     from recolab.pipeline import dvc_stages
 
-    print(dvc_stages.report())
+    print(result := dvc_stages.report())
+    if result.failed:
+        raise typer.Exit(1)

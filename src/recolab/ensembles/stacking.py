@@ -15,7 +15,6 @@ import numpy as np
 from recolab.ensembles.blend import Blend
 from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.pairs import PairEvaluation
-from recolab.metrics.registry import signed_score
 from recolab.ranking.lists import listable
 from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import answering, estimates, list_queries
@@ -41,8 +40,8 @@ def stack(training: Training, held: HoldOut) -> tuple[dict[str, int | None], Flo
     else:
         weights, offset = _least_squares(members, evaluation)
     blend.weigh(weights, offset)
-    alone = [signed_score(metric, own.validation[metric]) for own in selections.values()]
-    if max(alone) > signed_score(metric, estimates(trial, evaluation)[metric].value):
+    alone = [metric.sign * own.validation[metric.name] for own in selections.values()]
+    if max(alone) > metric.sign * estimates(trial, evaluation)[metric.name].value:
         weights, offset = np.eye(len(members))[np.argmax(alone)], 0
     return {name: own.epochs for name, own in selections.items()}, weights, offset
 

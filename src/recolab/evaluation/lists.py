@@ -1,5 +1,7 @@
 """Scoring top-k lists, whatever made them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -11,10 +13,11 @@ from recolab.evaluation.item_groups import closed_up, item_groups, with_item_eff
 from recolab.evaluation.protocol import EvaluationResult, Protocol
 from recolab.metrics import ranking
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.own import own_estimates
 from recolab.metrics.registry import at
 from recolab.types import Array, Bools, Ints
 
-SCORED_APART = ("ndcg", "recall")  # for new items and for repeats
+SCORED_APART = ("ndcg_at", "recall_at")  # for new items and for repeats
 
 
 class ListEvaluation:
@@ -25,7 +28,7 @@ class ListEvaluation:
     """
 
     def __init__(self, rows: pd.DataFrame, protocol: Protocol) -> None:
-        self.protocol, asker = protocol, ["user", *protocol.context]
+        self.protocol, self.rows, asker = protocol, rows, ["user", *protocol.context]
         self.targets = targets = rows.drop_duplicates([*asker, "item"])
         self.requests = targets[asker].drop_duplicates().reset_index(drop=True)
         self.groups = np.array(targets.groupby(asker, sort=False, dropna=False).ngroup(), np.int64)
@@ -36,16 +39,20 @@ class ListEvaluation:
         self._target_ids, self._items = IdMap.of(targets["item"])
 
     def estimates(self, lists: pd.DataFrame) -> dict[str, Estimate]:
-        return self._accuracy(self._numbered(lists), np.ones(len(self._items), bool))
+        return self._accuracy(lists, self._places(lists), np.ones(len(self._items), bool))
 
     def result(self, lists: pd.DataFrame, known: pd.DataFrame, n_items: int) -> EvaluationResult:
         """Add the diagnostics, given the earlier rows and how many items could have been listed."""
-        k, numbered, known = self.protocol.k, self._numbered(lists), liked(known)
-        estimates = self._accuracy(numbered, np.ones(len(self._items), bool))
+        k, known = self.protocol.k, liked(known)
+        accuracy = partial(self._accuracy, lists, self._places(lists))
+        estimates = accuracy(np.ones(len(self._items), bool))
         if self.candidates is not None:
-            estimates, n_items = self._over_items(estimates, numbered), len(self.candidates)
-        if self.protocol.allow_seen:
-            estimates |= self._new_and_repeat(numbered, also_in(self.targets, known))
+            estimates, n_items = self._over_items(estimates, lists), len(self.candidates)
+        repeats = also_in(self.targets, known)
+        for kind, counted in (("new", ~repeats), ("repeat", repeats)):
+            if self.protocol.allow_seen and counted.any():
+                apart = accuracy(counted).items()
+                estimates |= {f"{kind}_{n}": e for n, e in apart if n.startswith(SCORED_APART)}
         lists, counts = lists[lists["rank"] <= k], segments.Counts(known)
         listed, wanted = counts.audiences(lists["item"]), counts.audiences(self.targets["item"])
         fell_back = lists["fallback"].groupby(level=0).all()
@@ -56,47 +63,49 @@ class ListEvaluation:
             "target_head_share": counts.head_share(wanted),
             "fallback_share": float(fell_back.sum() / len(self.requests)),
         }
-        table = segments.table(counts, self.targets, lambda rows: self._accuracy(numbered, rows))
+        table = segments.table(counts, self.targets, accuracy)
         return EvaluationResult(estimates, figures, {"segments": table})
 
-    def _numbered(self, lists: pd.DataFrame) -> Ints:
-        """Return requests x ranks, with -1 for an item that is nobody's target, or for no item."""
-        places = lists["rank"].to_numpy(np.int64) - 1
-        numbered = np.full((len(self.requests), places.max(initial=0) + 1), -1, np.int32)
-        numbered[lists.index, places] = self._target_ids.find(lists["item"])
-        return numbered
+    def _places(self, lists: pd.DataFrame) -> Ints:
+        """Return requests x ranks, holding the number of each row of `lists`, or -1."""
+        ranks = lists["rank"].to_numpy(np.int64) - 1
+        places = np.full((len(self.requests), ranks.max(initial=0) + 1), -1)
+        places[lists.index, ranks] = np.arange(len(lists))
+        return places
 
-    def _accuracy(self, lists: Ints, counted: Bools) -> dict[str, Estimate]:
+    def _accuracy(self, lists: pd.DataFrame, places: Ints, counted: Bools) -> dict[str, Estimate]:
         """Score the lists against the selected targets, averaging over requests that have one."""
 
         def pairs(requests: Array, items: Ints) -> Ints:
             return requests.astype(np.int64) * (len(self._target_ids) + 1) + items
 
-        k, relevant = self.protocol.k, pairs(self.groups[counted], self._items[counted])
-        hits = np.isin(pairs(np.arange(len(lists))[:, None], lists[:, :k]), relevant)
-        n_relevant = np.bincount(self.groups[counted], minlength=len(lists))
-        scored = n_relevant > 0
-        return {
+        k, n_relevant = self.protocol.k, np.bincount(self.groups[counted], minlength=len(places))
+        scored = np.flatnonzero(n_relevant)
+        places = places[scored, :k]
+        listed = np.append(self._target_ids.find(lists["item"]), -1)[places]
+        relevant = pairs(self.groups[counted], self._items[counted])
+        hits = np.isin(pairs(scored[:, None], listed), relevant)
+        estimates = {
             at(name, k): Estimate.mean_of(values, self.owners[scored])
-            for name, values in ranking.accuracy(hits[scored], n_relevant[scored], k).items()
+            for name, values in ranking.accuracy(hits, n_relevant[scored], k).items()
         }
+        if (metric := self.protocol.metric).function:
+            top = lists.iloc[places[places >= 0]].assign(rank=np.nonzero(places >= 0)[1] + 1)
+            keys = [*self.requests.columns, "item"]
+            test = self.rows[counted[self.rows.groupby(keys, sort=False, dropna=False).ngroup()]]
+            estimates |= own_estimates(metric, top, test, self.user_ids, self.owners[scored])
+        return estimates
 
-    def _over_items(self, estimates: dict[str, Estimate], lists: Ints) -> dict[str, Estimate]:
+    def _over_items(
+        self, estimates: dict[str, Estimate], lists: pd.DataFrame
+    ) -> dict[str, Estimate]:
         """An item that is left out is neither a target nor a candidate, so the next moves up."""
-        groups = item_groups(self.targets["item"])
+        groups, places = item_groups(self.targets["item"]), self._places(lists)
         by_number = np.full(len(self._target_ids) + 1, -1)  # the last is for item -1
         by_number[self._items] = groups
+        listed = by_number[np.append(self._target_ids.find(lists["item"]), -1)[places]]
 
         def without(group: int) -> dict[str, Estimate]:
-            return self._accuracy(closed_up(lists, by_number[lists] == group), groups != group)
+            return self._accuracy(lists, closed_up(places, listed == group), groups != group)
 
         return with_item_effects(estimates, groups, without)
-
-    def _new_and_repeat(self, lists: Ints, repeats: Bools) -> dict[str, Estimate]:
-        return {
-            f"{kind}_{name}": estimate
-            for kind, counted in (("new", ~repeats), ("repeat", repeats))
-            if counted.any()
-            for name, estimate in self._accuracy(lists, counted).items()
-            if name.startswith(SCORED_APART)
-        }

@@ -8,6 +8,7 @@ from recolab.evaluation.item_groups import item_groups, with_item_effects
 from recolab.evaluation.protocol import EvaluationResult, Protocol
 from recolab.metrics import click, rating
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.own import own_estimates
 from recolab.types import Bools
 
 
@@ -29,7 +30,11 @@ class PairEvaluation:
     ) -> dict[str, Estimate]:
         measure = rating.errors if self.protocol.task == "rating" else click.quality
         scores = predictions["prediction"].to_numpy()
-        return measure(self.truth[counted], scores[counted], self.owners[counted])
+        estimates = measure(self.truth[counted], scores[counted], self.owners[counted])
+        if (metric := self.protocol.metric).function:
+            tables = predictions[counted], self.rows[counted]
+            estimates |= own_estimates(metric, *tables, self.user_ids, self.owners[counted])
+        return estimates
 
     def result(
         self, predictions: pd.DataFrame, known: pd.DataFrame, n_items: int

@@ -7,6 +7,8 @@ import pandas as pd
 
 from recolab.metrics.estimate import Estimate
 
+PER_USER = "users.parquet"
+
 
 def per_user_table(estimates: dict[str, Estimate], ids: pd.Index, seed: int) -> pd.DataFrame:
     """`ids` has the users that the estimates number, and `seed` is the model's."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.registry import DEFAULT_K, deciding_metric
+from recolab.metrics.registry import DEFAULT_K, Metric, deciding_metric
 from recolab.types import SplitName, Task
 
 
@@ -18,16 +18,16 @@ class Protocol:
     task: Task
     allow_seen: bool = False
     k: int = DEFAULT_K
-    wanted_metric: str | None = None
+    wanted_metric: Metric | None = None
     split: SplitName | None = None  # None is the default for the data
     fraction: float = HELD_OUT_FRACTION
     context: Sequence[str] = ()  # the columns that tell one request of a user's from another
     seed: int = 0  # draws the users that validation scores, where there are too many
 
     @property
-    def metric(self) -> str:
+    def metric(self) -> Metric:
         """The metric that stops training and chooses a model."""
-        return deciding_metric(self.task, self.wanted_metric, self.k)
+        return self.wanted_metric or deciding_metric(self.task, k=self.k)
 
     @property
     def new_items(self) -> bool:

@@ -5,23 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from recolab.metrics.difference import LEVEL, Difference, difference, holm
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.registry import signed_score
+from recolab.metrics.registry import Metric
 from recolab.types import Task
 
 CHOSEN, BETTER, LEVEL_WITH, WORSE = "chosen", "better", "no clear difference", "worse"
+SWITCH, KEEP = "switch", "keep what you have"
 # A lead is beyond the luck of a seed if it exceeds both this many half-widths of its interval and
 # this share of the chosen model's score.
 SEED_HALF_WIDTHS = 2
 SEED_SHARES: dict[Task, float] = {"rating": 0.02, "ranking": 0.15, "click": 0.02}
 
 
-def lead(own: Estimate, other: Estimate, metric: str) -> Difference:
+def lead(own: Estimate, other: Estimate, metric: Metric) -> Difference:
     """Above 0 is better, whichever way the metric runs."""
     found = difference(own, other)
-    return found if signed_score(metric, 1) > 0 else -found
+    return found if metric.higher_is_better else -found
 
 
 def columns(name: str, found: Difference) -> dict[str, float]:
@@ -29,7 +31,7 @@ def columns(name: str, found: Difference) -> dict[str, float]:
 
 
 def significance_tests(
-    estimates: list[Estimate], metric: str, close: Collection[int] = ()
+    estimates: list[Estimate], metric: Metric, close: Collection[int] = ()
 ) -> list[dict[str, Any]]:
     """Return the leaderboard's columns for each model. The chosen one is first.
 
@@ -49,7 +51,7 @@ def significance_tests(
     return rows
 
 
-def close_calls(estimates: list[Estimate], metric: str, task: Task) -> list[int]:
+def close_calls(estimates: list[Estimate], metric: Metric, task: Task) -> list[int]:
     """Return the places of the models that differ clearly from the first, but by so little that
     the luck of a seed might explain it.
     """
@@ -60,6 +62,20 @@ def close_calls(estimates: list[Estimate], metric: str, task: Task) -> list[int]
         if row["standing"] in (BETTER, WORSE)
         and abs(row["lead"]) < max(least, SEED_HALF_WIDTHS * (row["lead_high"] - row["lead"]))
     ]
+
+
+def against_incumbent(board: pd.DataFrame) -> tuple[str, str] | None:
+    """Return SWITCH, KEEP or LEVEL_WITH, and the challenger: the best other entry on validation.
+
+    `board` is one task's leaderboard. A switch needs both validation and the test to favour it.
+    """
+    marked = board.get("incumbent", pd.Series(False, board.index))
+    if not marked.any() or marked.all():
+        return None
+    incumbent, challenger = board[marked].iloc[0], board[~marked].iloc[0]
+    if incumbent["chosen"]:
+        return KEEP if challenger["standing"] == WORSE else LEVEL_WITH, challenger["model"]
+    return {WORSE: SWITCH, BETTER: KEEP}.get(incumbent["standing"], LEVEL_WITH), challenger["model"]
 
 
 def _tested(p: float, corrected: float, standing: str) -> dict[str, Any]:

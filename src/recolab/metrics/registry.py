@@ -1,6 +1,9 @@
 """What the metrics are called, and which way is better."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 from recolab.errors import InputError
 from recolab.metrics.click import QUALITY
@@ -10,27 +13,41 @@ from recolab.schema import suggest
 from recolab.types import Task
 
 CHOICES: dict[Task, tuple[str, ...]] = {"rating": ERRORS, "ranking": ACCURACY, "click": QUALITY}
+BUILT_IN = [*ERRORS, *ACCURACY, *QUALITY]
 DEFAULT_K, LARGEST_K = 10, 1000
 
 
+@dataclass(frozen=True)
+class Metric:
+    """The metric that stops training and chooses the model."""
+
+    name: str
+    higher_is_better: bool = True
+    function: Callable[..., Any] | None = None  # if it is the user's own
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def sign(self) -> int:
+        """A value times this is higher where it is better."""
+        return 1 if self.higher_is_better else -1
+
+
 def at(name: str, k: int) -> str:
-    """MLflow refuses the usual "@"."""
+    """Name a metric at a cut-off. MLflow refuses the usual "@"."""
     return f"{name}_at_{k}"
 
 
-def deciding_metric(task: Task, wanted: str | None = None, k: int = DEFAULT_K) -> str:
-    """The metric that stops training and chooses the model: `wanted` if it suits the task."""
+def deciding_metric(task: Task, wanted: str | None = None, k: int = DEFAULT_K) -> Metric:
+    """Return the built-in metric `wanted` if it suits the task, or else the task's default."""
     name = CHOICES[task][0]
     if wanted:
         base, *cutoff = re.split("_at_|@", wanted.lower(), maxsplit=1)
-        if base not in (known := [*ERRORS, *ACCURACY, *QUALITY]):
-            raise InputError(f"There is no metric {wanted!r} to choose by. {suggest(base, known)}")
+        if base not in BUILT_IN:
+            cure = f"{suggest(base, BUILT_IN)} Your own is named as in mine.py:margin."
+            raise InputError(f"There is no metric {wanted!r} to choose by. {cure}")
         if cutoff not in ([], [str(k)]):
             raise InputError(f"The metric {wanted} does not match k = {k}. Pass --k {cutoff[0]}.")
         name = base if base in CHOICES[task] else name
-    return at(name, k) if task == "ranking" else name
-
-
-def signed_score(metric: str, value: float) -> float:
-    """Return the value with the sign that makes higher better."""
-    return -value if metric in (*ERRORS, "log_loss") else value
+    return Metric(at(name, k) if task == "ranking" else name, name not in (*ERRORS, "log_loss"))

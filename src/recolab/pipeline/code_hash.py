@@ -6,13 +6,24 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from recolab.custom.sources import files_behind, package_files
+
 PACKAGE = Path(__file__).parents[1]
 # Libraries whose releases can change a result.
 LIBRARIES = ("numpy", "pandas", "numba", "keras", "tensorflow", "great-expectations", "optuna")
 
 
-@cache
 def code_hash(*modules: str) -> str:
+    """A plug-in's source is read each time, since a user may edit it while Python runs."""
+    digest = hashlib.sha256(_own_hash(*modules).encode())
+    for package in sorted({module.partition(".")[0] for module in modules} - {"recolab"}):
+        files = files_behind(*package_files(package, [], even_if_installed=True))
+        digest.update(b"".join(sorted(file.read_bytes() for file in files)))
+    return digest.hexdigest()
+
+
+@cache
+def _own_hash(*modules: str) -> str:
     digest = hashlib.sha256(_library_versions().encode())
     for file in sorted(source_files(*modules)):
         digest.update(file.read_bytes())

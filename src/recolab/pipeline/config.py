@@ -1,11 +1,14 @@
 """The one config that `params.yaml`, the command line and the deployment all fill."""
 
 import re
+from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
+from recolab.custom.entries import check_model, entry_names, is_own
+from recolab.custom.functions import REFERENCE, is_function
 from recolab.data.options import DataOptions
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.errors import InputError
@@ -24,7 +27,14 @@ PARAMS = Path("params.yaml")
 ModelNames = Annotated[
     list[Annotated[str, offering([*registry.MODELS, "all"])]], Field(title="Choose models")
 ]
-ModelsByTask = Annotated[dict[Task, ModelNames], Field(title="By task")]
+OwnName = Annotated[
+    str,
+    WithJsonSchema(
+        {"type": "string", "pattern": "|".join([REFERENCE, *map("^{}$".format, registry.MODELS)])}
+    ),
+]
+WithFunctions = Annotated[list[OwnName], Field(title="With your functions")]
+ModelsByTask = Annotated[dict[Task, ModelNames | WithFunctions], Field(title="By task")]
 
 
 class Experiment(Schema):
@@ -40,16 +50,22 @@ class Experiment(Schema):
     task: Annotated[Task, Field(title="Choose a task")] | None = Field(
         None, description="What the models predict. By default, the tasks that suit the data."
     )
-    models: ModelNames | ModelsByTask | None = Field(
+    models: ModelNames | WithFunctions | ModelsByTask | None = Field(
         None,
         description="The models to compare, or all. By default, a standard set for each task. "
-        "A task's baseline always joins.",
+        "A task's baseline always joins. Your own function is named as in mine.py:candidate.",
+    )
+    incumbent: str | None = Field(
+        None,
+        min_length=1,
+        description="The system that you run today: a function such as mine.py:incumbent, "
+        "a table of user, item, and rank or score, or a model's name.",
     )
     k: int = Field(DEFAULT_K, ge=1, le=LARGEST_K, description="The length of a list.")
     metric: str | None = Field(
         None,
         description="The metric that stops training and chooses the model. "
-        "By default rmse, ndcg or log_loss, by the task.",
+        "By default rmse, ndcg or log_loss, by the task. Your own is named as in mine.py:margin.",
     )
     split: Annotated[SplitName, Field(title="Choose a split")] | None = Field(
         None, description="How rows are held out. The default depends on the task and the data."
@@ -98,12 +114,13 @@ class Experiment(Schema):
         if self.models is not None and not any(map(self.named_models, TASKS)):
             raise InputError("No model is named. `recolab models` lists them.")
         for task in TASKS:
-            metric = deciding_metric(task, self.metric, self.k)
-            if self.task == task and not metric.startswith(
-                (self.metric or "").lower().split("@")[0]
-            ):
+            wanted = "" if is_function(self.metric or "") else (self.metric or "").lower()
+            metric = deciding_metric(task, wanted, self.k)
+            if self.task == task and not metric.name.startswith(wanted.split("@")[0]):
                 raise InputError(f"{self.metric} is not a metric of the {task} task.")
-            for name in [*(self.named_models(task) or ()), *self.settings]:
+            for name in filter(is_own, named := self.named_models(task) or []):
+                check_model(name)
+            for name in [*filterfalse(is_own, named), *self.settings]:
                 if task in registry.model_class(name).configs:
                     if self.task in (None, task):
                         self.model_settings(name, task)
@@ -112,12 +129,36 @@ class Experiment(Schema):
         return self
 
     @model_validator(mode="after")
-    def _folds_have_a_use(self) -> Self:
+    def _options_go_together(self) -> Self:
         if self.split == "kfold" and self.test:
             raise InputError("--split kfold makes its own test rows, so it cannot take --test.")
+        if ".py" in Path(self.table_of_lists or "").suffix:
+            raise InputError(
+                f"{self.incumbent} names no function. Write it as in mine.py:incumbent."
+            )
+        if self.split == "kfold" and self.table_of_lists:
+            raise InputError("A table of lists is for one test, and --split kfold makes several.")
         if self.split != "kfold" and self.folds != type(self).model_fields["folds"].default:
             raise InputError("--folds needs --split kfold.")
         return self
+
+    @property
+    def table_of_lists(self) -> str | None:
+        """The incumbent's path, if it is neither a function nor a model."""
+        given = self.incumbent
+        return given if given and not is_function(given) and given not in registry.MODELS else None
+
+    @property
+    def own_entries(self) -> dict[str, str]:
+        """The leaderboard's name for each of the user's functions and tables."""
+        named = [name for task in TASKS for name in self.named_models(task) or () if is_own(name)]
+        incumbent = [] if self.incumbent in (None, *registry.MODELS) else [str(self.incumbent)]
+        return entry_names([*incumbent, *named])
+
+    @property
+    def functions(self) -> list[str]:
+        """Every function of the user's that the comparison would run."""
+        return list(filter(is_function, [*self.own_entries, self.metric or ""]))
 
     @property
     def n_folds(self) -> int:

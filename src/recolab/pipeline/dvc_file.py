@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from io import StringIO
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
+from recolab.custom.entries import is_own
 from recolab.errors import InputError
 from recolab.files import write_text
 from recolab.models import registry
@@ -28,7 +29,17 @@ def stages_for(models: Models, pinned: Sequence[str]) -> str:
     A folder that the first stage downloads is not among them, or DVC would demand a remote.
     """
     plotted = [task for task, names in models.items() if names]
-    return render(DVC_FILE.name, format=FORMAT, tasks=list(models), plotted=plotted, pinned=pinned)
+    return render(
+        DVC_FILE.name, format=FORMAT, matrices=_matrices(models), plotted=plotted, pinned=pinned
+    )
+
+
+def _matrices(models: Models) -> dict[Task, str | list[str]]:
+    """Return what each task's stages loop over. A function's name is no name for a stage."""
+    return {
+        task: list(filterfalse(is_own, names)) if any(map(is_own, names)) else f"${{models.{task}}}"
+        for task, names in models.items()
+    }
 
 
 def models_of(experiment: Experiment) -> Models:
@@ -36,12 +47,15 @@ def models_of(experiment: Experiment) -> Models:
     if not isinstance(experiment.models, dict):
         raise InputError(f"{PARAMS}: for DVC, `models` has a list for each task.")
     for task, names in experiment.models.items():
-        for name in names:
+        for name in filterfalse(is_own, names):
             if task not in registry.model_class(name).configs:
                 raise InputError(f"{PARAMS}: take {name} out of models.{task}, a task it lacks.")
         for baseline in registry.baselines(task, experiment.allow_seen) if names else ():
             if baseline not in names:
                 raise InputError(f"{PARAMS}: add {baseline}, a baseline, to models.{task}.")
+    incumbent = experiment.incumbent
+    if incumbent in registry.MODELS and not any(incumbent in n for n in experiment.models.values()):
+        raise InputError(f"{PARAMS}: add {incumbent}, the incumbent, to `models`.")
     return experiment.models
 
 
@@ -52,6 +66,12 @@ def check(models: Models) -> None:
         problem = "was written by an earlier recolab"
     elif missing := [task for task in models if models[task] and f"train_{task}" not in stages]:
         problem = f"has no stages for the {missing[0]} task"
+    elif stale := [
+        task
+        for task, matrix in _matrices(models).items()
+        if models[task] and stages[f"train_{task}"].get("matrix", {}).get("model") != matrix
+    ]:
+        problem = f"does not match models.{stale[0]}, which has or had a function in it"
     else:
         return
     raise InputError(f"{DVC_FILE} {problem}. Run `recolab upgrade`, and then `dvc repro` again.")

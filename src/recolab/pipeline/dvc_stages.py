@@ -3,11 +3,13 @@
 import subprocess
 import sys
 from dataclasses import asdict
+from itertools import filterfalse
 from pathlib import Path
 
 import pandas as pd
 
-from recolab.errors import InputError
+from recolab.custom.entries import is_own
+from recolab.errors import InputError, RecolabError
 from recolab.files import listing_hash, new_folder, read_json, write_json, write_text
 from recolab.ingest.named import NAMED
 from recolab.pipeline import dvc_file
@@ -27,7 +29,7 @@ PIN, PINNED_DATA = Path("data.dvc"), Path("data")
 BUILD, COMMITTED, OUT = Path("build"), Path("reports"), Path("runs/dvc")
 STAMP = BUILD / "source.json"
 # These work out the steps' arguments, which Prefect's keys cover and DVC does not see.
-PLANNING = ("config.py", "plan.py", "rounds.py")
+PLANNING = ("config.py", "plan.py")
 # Committed figures are rounded, so that a machine's last bits make no diff.
 DECIMALS = 5
 
@@ -50,13 +52,16 @@ def code() -> None:
     stages = [[plan.validate]]
     for task, names in dvc_file.models_of(plan.experiment).items():
         stages.append(plan.splits(task))
-        for entry in (Entry(task, name) for name in names):
+        for entry in (Entry(task, name) for name in filterfalse(is_own, names)):
             stages += [plan.trainings(entry), plan.evaluations(entry)]
     planning = listing_hash({name: PACKAGE / "pipeline" / name for name in PLANNING})
     with new_folder(BUILD / "code") as hashes:
         for steps in stages:
             modules = {module for step in steps for module in step.modules}
-            write_text(hashes / steps[-1].name, f"{code_hash(*sorted(modules))} {planning}\n")
+            stamp = [code_hash(*sorted(modules)), planning]
+            if function := getattr(steps[-1].arguments.get("metric"), "function", None):
+                stamp.append(function.digest)
+            write_text(hashes / steps[-1].name, f"{' '.join(stamp)}\n")
 
 
 def validate() -> str:
@@ -82,14 +87,17 @@ def train(task: Task, model: str) -> None:
 
 def evaluate(task: Task, model: str) -> None:
     plan, entry = _plan(), Entry(task, model)
-    steps, metrics = plan.evaluations(entry), {}
-    if _run_if(entry in plan.entries, steps):
-        metrics = {
-            name: round(value, DECIMALS)
-            for name, value in read_json(steps[-1].folder / "metrics.json").items()
-            if not name.endswith(("_low", "_high")) and not name.startswith("validation_")
-        }
+    has_run = _run_if(entry in plan.entries, plan.evaluations(entry))
+    metrics = _rounded_metrics(plan, entry) if has_run else {}
     write_json(COMMITTED / "metrics" / f"{entry.task}-{entry.model}.json", metrics)
+
+
+def _rounded_metrics(plan: Plan, entry: Entry) -> dict[str, float]:
+    return {
+        name: round(value, DECIMALS)
+        for name, value in read_json(plan.evaluations(entry)[-1].folder / "metrics.json").items()
+        if not name.endswith(("_low", "_high")) and not name.startswith("validation_")
+    }
 
 
 def report() -> Result:
@@ -97,18 +105,27 @@ def report() -> Result:
     from recolab.pipeline.steps.track import track
     from recolab.tracking.store import Store
 
-    plan, store = _plan(), Store()
-    for step in more_seeds(plan, plan.entries):
+    plan, store, failed, own = _plan(), Store(), {}, {}
+    for entry in (entry for entry in plan.entries if entry.model in plan.own):
+        try:
+            for step in (*plan.trainings(entry), *plan.evaluations(entry)):
+                step.run_unless_done()
+            own[f"{entry.task}-{entry.model}"] = _rounded_metrics(plan, entry)
+        except RecolabError as error:
+            failed[str(entry)] = str(error)
+    write_json(COMMITTED / "own.json", own)
+    finished = [entry for entry in plan.entries if str(entry) not in failed]
+    for step in more_seeds(plan, finished):
         step.run_unless_done()
-    run_ids = {entry: track(plan, entry, store) for entry in plan.entries}
-    result = report_step(plan, run_ids, {}, store, plan.experiment.out or OUT, by_dvc=True)
+    run_ids = {entry: track(plan, entry, store) for entry in finished}
+    result = report_step(plan, run_ids, failed, store, plan.experiment.out or OUT, by_dvc=True)
     with new_folder(COMMITTED / "plots") as plots:
         (plots / "curves").mkdir()  # dvc.yaml names it, even if no model has epochs
         for task, metric in result.metrics.items():
             board = result.leaderboard[result.leaderboard["task"] == task]
             scores = pd.DataFrame({"model": board["model"], "test": board[metric]})
             _write_plot(scores, plots / f"{task}.csv")
-        for entry in plan.entries:
+        for entry in finished:
             if curve := read_json(plan.train(entry).folder / "training.json")["curve"]:
                 points = pd.DataFrame(curve).set_axis(["epoch", "loss", "validation"], axis=1)
                 _write_plot(points, plots / "curves" / f"{entry.task}-{entry.model}.csv")

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from recolab.custom.entries import tasks_of
+from recolab.custom.functions import Function
 from recolab.ingest.formats.parts import files_of
 from recolab.ingest.named import NAMED
 from recolab.ingest.reading import own_path
@@ -24,6 +26,8 @@ def refuse_bad_input(experiment: Experiment) -> None:
     """Refuse a missing file or a folder that is taken, before any heavy tool is imported."""
     check_writable(experiment.out_folder, experiment.tune > 0)
     _own_files(experiment)
+    for function in map(Function.of, experiment.functions):
+        tasks_of(function)  # which runs its file
 
 
 def rehearse(experiment: Experiment) -> None:
@@ -52,6 +56,7 @@ def _own_files(experiment: Experiment) -> list[Path]:
     given: list[str | Path | None] = [
         *log,
         experiment.test,
+        experiment.table_of_lists,
         experiment.data.users,
         experiment.data.items,
     ]

@@ -77,6 +77,7 @@ def lineage(plan: Plan, by_dvc: bool) -> Lineage:
     facts = {
         "Data hash": plan.source.digest,
         **{f"Hash of --{role}": digest for role, digest in plan.side_digests.items()},
+        **{f"Hash of {name}": given.digest for name, given in plan.own.items()},
         "Seed": str(plan.experiment.seed),
         "Git commit": str(revision(plan) or "none"),
         "recolab": version("recolab"),

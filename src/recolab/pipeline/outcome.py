@@ -6,14 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.evaluation.per_user import pooled
+from recolab.evaluation.per_user import PER_USER, pooled
 from recolab.files import read_json
 from recolab.metrics.estimate import Estimate
 from recolab.pipeline.config import Experiment, merged
-from recolab.pipeline.plan import Entry, Plan
-from recolab.pipeline.rounds import Round
+from recolab.pipeline.plan import Entry, Plan, Round
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps.evaluate import COST, PER_USER
+from recolab.pipeline.steps.answer import COST
 from recolab.pipeline.steps.train import TUNING
 from recolab.training.tuning import Trial
 from recolab.yaml_text import as_yaml
@@ -42,8 +41,10 @@ class Outcome:
     @cached_property
     def estimate(self) -> Estimate:
         metric = self.plan.metric(self.entry.task)
-        rows = pd.read_parquet(self.overall.folder / PER_USER, filters=[("metric", "==", metric)])
-        return pooled(rows)[metric]
+        rows = pd.read_parquet(
+            self.overall.folder / PER_USER, filters=[("metric", "==", metric.name)]
+        )
+        return pooled(rows)[metric.name]
 
     @cached_property
     def training(self) -> dict[str, Any]:
@@ -57,7 +58,9 @@ class Outcome:
 
     @property
     def cost(self) -> dict[str, float]:
-        serving = read_json(self.plan.evaluate(self.entry).folder / COST)
+        """A user's function has only its time, as it saves no model."""
+        file = self.plan.train(self.entry).folder / COST
+        serving = read_json(file) if file.exists() else {}
         return {"fit_seconds": self.training["fit_seconds"], **serving}
 
     def tuning(self, fold: int = 1) -> tuple[list[Trial], int]:

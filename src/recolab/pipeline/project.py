@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from recolab.custom.functions import Function
+from recolab.custom.sources import files_behind
 from recolab.errors import InputError, RecolabError
 from recolab.files import write_text
 from recolab.ingest.formats.parts import files_of
@@ -13,7 +15,7 @@ from recolab.ingest.sources import source_stem
 from recolab.models import registry
 from recolab.pipeline.dvc_file import DVC_FILE, stages_for
 from recolab.pipeline.plan import Plan, side_files
-from recolab.pipeline.steps.download import Source
+from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.templates import render
 from recolab.types import TASKS
 
@@ -48,9 +50,13 @@ def write_project(folder: Path, plan: Plan) -> None:
     _copy(plan.source, folder / LOG)
     for role, source in sides.items():
         _copy(source, folder / places[role])
+    moved = {given: _copy_function(given, folder) for given in plan.experiment.functions}
+    if table := plan.experiment.table_of_lists:
+        _copy(source := own_source(table), folder / TABLES / "incumbent")
+        moved[table] = f"{TABLES}/incumbent" + (f"/{source.name}" if Path(table).is_file() else "")
 
-    pinned = [LOG, TABLES] if sides else [LOG]
-    facts = _facts(plan, places)
+    pinned = [LOG, TABLES] if sides or table else [LOG]
+    facts = _facts(plan, places, moved)
     for name in TEMPLATES:
         write_text(folder / name, render(name, **facts))
     write_text(folder / DVC_FILE, stages_for(facts["models"], pinned))
@@ -62,8 +68,11 @@ def write_project(folder: Path, plan: Plan) -> None:
     _run(folder, *dvc, "add", "--quiet", *pinned)
 
 
-def _facts(plan: Plan, places: dict[str, str]) -> dict[str, Any]:
+def _facts(plan: Plan, places: dict[str, str], moved: dict[str, str]) -> dict[str, Any]:
+    """`moved` has the project's name for each of the user's functions and tables."""
     experiment = plan.experiment
+    names = {name: moved[given] for given, name in experiment.own_entries.items()}
+    entries = [e for e in plan.entries if e.model not in plan.own or e.model != plan.incumbent]
     options = experiment.data.model_dump(mode="json", exclude_defaults=True)
     tasks = [task for task in TASKS if task != "click" or task in plan.tasks]
     return {
@@ -71,7 +80,9 @@ def _facts(plan: Plan, places: dict[str, str]) -> dict[str, Any]:
         "options": options | {role: place for role, place in places.items() if role != "test"},
         "test": places.get("test"),
         "experiment": experiment,
-        "models": {task: [e.model for e in plan.entries if e.task == task] for task in tasks},
+        "models": {t: [names.get(e.model, e.model) for e in entries if e.task == t] for t in tasks},
+        "incumbent": moved.get(experiment.incumbent or "", experiment.incumbent),
+        "metric": moved.get(experiment.metric or "", experiment.metric),
         "skipped": plan.skipped,
         "every_model": registry.MODELS,
     }
@@ -82,6 +93,21 @@ def _copy(source: Source, folder: Path) -> None:
         copy = folder / name.lstrip("._~$")  # which, in a folder, would hide it
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
+
+
+def _copy_function(reference: str, folder: Path) -> str:
+    """Copy a function's file, with the neighbours that it imports, and return its new reference."""
+    function = Function.of(reference)
+    assert function.file
+    home = function.file.parent
+    for file in (file for file in files_behind(function.file) if file.is_relative_to(home)):
+        if (copy := folder / file.relative_to(home)).exists():
+            if copy.read_bytes() != file.read_bytes():
+                raise InputError(f"{copy} is another file than {file}. Rename one of them.")
+        else:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    return str(function)
 
 
 def _run(folder: Path, *command: str) -> None:

@@ -72,7 +72,8 @@ class Result:
             }
         )
         marks = rows["chosen"].map({True: "* ", False: "  "})
-        return table.set_axis(list(marks + rows["model"])).to_string(float_format="{:.4f}".format)
+        names = marks + rows["model"] + rows["incumbent"].map({True: " (yours)", False: ""})
+        return table.set_axis(list(names)).to_string(float_format="{:.4f}".format, na_rep="-")
 
 
 class ModelsFailedError(RecolabError):

@@ -17,10 +17,9 @@ from recolab.files import PARTIAL, read_json, write_json, write_text
 from recolab.pipeline.checksums import CHECKSUMS
 from recolab.pipeline.migration import config_from_format_1
 from recolab.pipeline.outcome import Outcome, tuned_yaml
-from recolab.pipeline.plan import Entry, Plan
-from recolab.pipeline.rounds import FIRST
-from recolab.pipeline.steps.evaluate import COST
-from recolab.pipeline.steps.train import ABLATION, TUNING
+from recolab.pipeline.plan import FIRST, Entry, Plan
+from recolab.pipeline.steps.answer import ABLATION, COST
+from recolab.pipeline.steps.train import TUNING
 from recolab.pipeline.workspace import remove_abandoned_drafts
 from recolab.types import TASKS
 
@@ -158,12 +157,13 @@ def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
     for round in plan.rounds(entry):
         trained, evaluated = plan.train(entry, round).folder, plan.evaluate(entry, round).folder
         paths = [trained / "training.json", evaluated / "predictions.parquet"]
-        paths += [trained / TUNING] * (round.repeat == 1)
+        if round.repeat == 1:
+            paths.append(trained / TUNING)
         if round == FIRST:
             paths += [
                 trained / "model",
                 trained / ABLATION,
-                evaluated / COST,
+                trained / COST,
                 *evaluated.glob("*.csv"),
             ]
             evaluated = plan.evaluations(entry)[-1].folder

@@ -1,27 +1,27 @@
 """Where each of a task's finished models stands against the one that validation chose."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from recolab.evaluation.per_user import pooled
+from recolab.evaluation.per_user import PER_USER, pooled
 from recolab.evaluation.significance import close_calls, significance_tests
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.registry import signed_score
+from recolab.metrics.registry import Metric
 from recolab.pipeline.outcome import Outcome
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps.evaluate import PER_USER
 
 
 def ranked(plan: Plan, entries: Iterable[Entry]) -> list[Outcome]:
-    """Sort one task's models by validation. The sort is stable, so a tie goes to the baseline."""
+    """Sort one task's entries by validation. A tie goes to the earlier, and a table comes last."""
 
     def score(outcome: Outcome) -> float:
         metric = plan.metric(outcome.entry.task)
-        return signed_score(metric, outcome.metrics[f"validation_{metric}"])
+        return metric.sign * outcome.metrics.get(f"validation_{metric}", -metric.sign * math.inf)
 
     return sorted((Outcome(plan, entry) for entry in entries), key=score, reverse=True)
 
@@ -48,9 +48,9 @@ def tested(plan: Plan, outcomes: list[Outcome]) -> list[dict[str, Any]]:
     return significance_tests(estimates, metric, close)
 
 
-def _with_seeds(estimate: Estimate, steps: list[Step], metric: str) -> Estimate:
+def _with_seeds(estimate: Estimate, steps: list[Step], metric: Metric) -> Estimate:
     files = [file for step in steps if (file := step.folder / PER_USER).exists()]
     if not files:
         return estimate
-    others = pooled(pd.concat(map(pd.read_parquet, files)))[metric]
+    others = pooled(pd.concat(map(pd.read_parquet, files)))[metric.name]
     return replace(estimate, other_seeds=others.by_seed)

@@ -11,6 +11,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from recolab.custom.functions import Function
+from recolab.metrics.registry import Metric
 from recolab.pipeline.checksums import CHECKSUMS, checksummed_folder, digest_of, is_intact
 from recolab.pipeline.code_hash import code_hash
 from recolab.pipeline.steps.download import Source
@@ -102,11 +104,13 @@ def swapped(argument: Any, kind: type, swap: Callable[[Any], Any]) -> Any:
     return swap(argument) if isinstance(argument, kind) else argument
 
 
-def _identity(argument: Step | Source | BaseModel | date) -> Any:
+def _identity(argument: Step | Source | Function | Metric | BaseModel | date) -> Any:
     if isinstance(argument, date):  # YAML makes one of a bound in a user's expectation
         return argument.isoformat()
     if isinstance(argument, Step):
         return argument.result_key
-    if isinstance(argument, Source):
+    if isinstance(argument, Metric):
+        return vars(argument)
+    if isinstance(argument, Source | Function):
         return [argument.name, argument.digest]
     return argument.model_dump(mode="json")

@@ -1,5 +1,7 @@
 """Warnings about a split and its results."""
 
+from collections.abc import Iterator
+
 from recolab.evaluation.significance import BETTER
 from recolab.report.section import TaskSection
 
@@ -49,4 +51,23 @@ def cautions(section: TaskSection) -> list[str]:
             split["parts_baskets"]
         ),
     }
-    return [text for text, holds in cautions.items() if holds]
+    own = (text for name in section.rows if name in section.own for text in _own(section, name))
+    return [*own, *(text for text, holds in cautions.items() if holds)]
+
+
+def _own(section: TaskSection, name: str) -> Iterator[str]:
+    """Say how the rules that every model meets changed the user's lists."""
+    counts = {
+        "seen_removed": "items that their user already had were removed (return longer lists, "
+        "or pass --allow-seen)",
+        "non_candidates_removed": "items that no model could list were removed",
+        "users_left_out": "test users had no list, and got the popular items",
+    }
+    row = section.rows[name]
+    if changes := [f"{row[key]:,.0f} {text}" for key, text in counts.items() if row.get(key)]:
+        yield f"In the lists of {name}, {'; '.join(changes)}."
+    if section.own[name] and not section.split["given_test"]:
+        yield (
+            f"recolab drew the test rows from the log, so {name} is flattered if its lists were "
+            "made from that whole log. With --test, you can give it rows that came later."
+        )

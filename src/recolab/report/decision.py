@@ -1,23 +1,47 @@
 """The verdict on one task, in plain words. The report and the terminal both give it."""
 
-from recolab.evaluation.significance import BETTER, WORSE
-from recolab.metrics.registry import signed_score
+from recolab.evaluation.significance import BETTER, KEEP, SWITCH, WORSE, against_incumbent
 from recolab.report.section import TaskSection
 from recolab.report.wording import duration, figure, listed, metric_title, short, signed
 
 
 def decision(section: TaskSection) -> dict[str, str]:
-    """Sentences, by their headings."""
-    metric, row = section.metric, section.rows[section.chosen]
+    """Return the verdict's sentences, by their headings."""
+    metric, row = section.metric.name, section.rows[section.chosen]
     interval = " to ".join(figure(row[f"{metric}_{end}"]) for end in ("low", "high"))
     sentences = {
+        "Against your system": _against_incumbent(section),
         "Chosen": f"{section.chosen}, the best on validation. Its test {metric_title(metric)} is "
         f"{figure(row[metric])} (95% interval {interval}).",
         "Against the baseline": _gain(section),
-        "Not clearly worse": _rivals(section),
+        "Not clearly worse": _others(section),
         "Cheapest of those": _cheapest(section),
     }
     return {heading: text for heading, text in sentences.items() if text}
+
+
+def _against_incumbent(section: TaskSection) -> str:
+    if name := section.failed_incumbent:
+        return f"There is no verdict, because {name} failed."
+    if not (found := against_incumbent(section.leaderboard)) or not (own := section.incumbent):
+        return ""
+    verdict, other, metric = found[0], section.rows[found[1]], section.metric.name
+    name, challenger = own["model"], other["model"]
+    opening = {
+        SWITCH: f"Switch to {challenger}. It is clearly better than {name}",
+        KEEP: f"Keep what you have. {name} is clearly better than {challenger}",
+    }.get(verdict, f"No clear difference between {name} and {challenger}")
+    if other["standing"] == BETTER:
+        opening = f"No clear difference. Validation favours {name}, and the test {challenger}"
+    # A lead is over the chosen entry, which is one of these two.
+    gain = [other[end] for end in ("lead", "lead_low", "lead_high")]
+    if not own["chosen"]:
+        gain = [0 - own[end] for end in ("lead", "lead_high", "lead_low")]
+    return (
+        f"{opening}. In test {metric_title(metric)}, {challenger} has {figure(other[metric])} and "
+        f"{name} has {figure(own[metric])}, so the change would gain {signed(gain[0])} "
+        f"(95% interval {signed(gain[1])} to {signed(gain[2])})."
+    )
 
 
 def _gain(section: TaskSection) -> str:
@@ -26,8 +50,8 @@ def _gain(section: TaskSection) -> str:
     if row["model"] == section.chosen:
         alone = len(section.rows) == 1
         return "It is the baseline" + ("." if alone else ": no model beat it on validation.")
-    score, gain = row[section.metric], -row["lead"]
-    how = {WORSE: f"{gain / score:.1%} better" if score else "Better", BETTER: "Clearly worse"}
+    score, gain = row[section.metric.name], -row["lead"]
+    how = {WORSE: f"{gain / abs(score):.1%} better" if score else "Better", BETTER: "Clearly worse"}
     return (
         f"{how.get(row['standing'], 'Not clearly better')} than {row['model']}, which has "
         f"{figure(score)}. The gain is {signed(gain)} "
@@ -35,12 +59,12 @@ def _gain(section: TaskSection) -> str:
     )
 
 
-def _rivals(section: TaskSection) -> str:
+def _others(section: TaskSection) -> str:
     if len(section.rows) == 1:
         return ""
-    rivals, rows, metric = section.contenders[1:], section.rows, section.metric
-    text = f"{listed(rivals)}." if rivals else "No other model."
-    leader = max(rows, key=lambda model: signed_score(metric, rows[model][metric]))
+    others, rows, metric = section.not_worse[1:], section.rows, section.metric
+    text = f"{listed(others)}." if others else "Every other model is clearly worse."
+    leader = max(rows, key=lambda model: metric.sign * rows[model][metric.name])
     if leader != section.chosen:
         how = "clearly" if rows[leader]["standing"] == BETTER else "within the noise"
         text += f" {leader} leads on the test rows, {how}; the test never chooses."
@@ -48,18 +72,20 @@ def _rivals(section: TaskSection) -> str:
 
 
 def _cheapest(section: TaskSection) -> str:
-    if len(section.contenders) == 1:
-        return ""
     costs, chosen = section.costs, section.chosen
+    if len(models := [name for name in section.not_worse if name in section.models]) < 2:
+        return ""
     to_train, to_serve = (
-        min(section.contenders, key=lambda model: costs[model][cost])
+        min(models, key=lambda model: costs[model][cost])
         for cost in ("fit_seconds", "list_milliseconds")
     )
     text = f"{to_train}, which trains in {duration(costs[to_train]['fit_seconds'])}"
     if to_train != chosen:
         text += f" against {chosen}'s {duration(costs[chosen]['fit_seconds'])}"
         if (loss := -section.rows[to_train]["lead_low"]) > 0:
-            text += f", and could be up to {figure(loss)} worse in {metric_title(section.metric)}"
+            text += (
+                f", and could be up to {figure(loss)} worse in {metric_title(section.metric.name)}"
+            )
     quick, usual = (costs[model]["list_milliseconds"] for model in (to_serve, to_train))
     if 2 * quick < usual:  # a smaller gap may be the clock's noise
         text += f". {to_serve} makes a list in {short(quick)} ms, and {to_train} in {short(usual)}"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.evaluation.significance import WORSE
-from recolab.metrics.registry import signed_score
+from recolab.evaluation.significance import KEEP, SWITCH, WORSE, against_incumbent
+from recolab.metrics.registry import Metric
 from recolab.models import registry
 from recolab.report.calibration import calibration_picture
 from recolab.report.costs import cost_picture
@@ -21,16 +21,17 @@ from recolab.types import Task
 @dataclass(frozen=True)
 class TaskSection:
     task: Task
-    metric: str
+    metric: Metric
     leaderboard: pd.DataFrame  # the chosen model first
     curves: dict[str, pd.DataFrame]
     split: dict[str, Any]
     link: str
     tables: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)  # by name, then model
     costs: dict[str, dict[str, float]] = field(default_factory=dict)  # by model
-    searches: dict[str, tuple[list[Trial], int]] = field(
-        default_factory=dict
-    )  # and the best's number
+    # Each tuned model's trials, and the number of the best.
+    searches: dict[str, tuple[list[Trial], int]] = field(default_factory=dict)
+    own: dict[str, bool] = field(default_factory=dict)  # the user's entries; True for a table
+    failed_incumbent: str | None = None
 
     @property
     def chosen(self) -> str:
@@ -41,6 +42,26 @@ class TaskSection:
         return {row["model"]: row for row in self.leaderboard.to_dict("records")}
 
     @property
+    def incumbent(self) -> dict[Any, Any] | None:
+        return next((row for row in self.rows.values() if row.get("incumbent")), None)
+
+    @property
+    def headline(self) -> str:
+        """The verdict in a few words: the chosen model, or what to do about the incumbent."""
+        verdict, challenger = against_incumbent(self.leaderboard) or (None, self.chosen)
+        if not self.incumbent or verdict is None:
+            return self.chosen
+        name = self.incumbent["model"]
+        return {SWITCH: f"switch to {challenger}", KEEP: f"keep {name}"}.get(
+            verdict, f"no clear difference between {challenger} and {name}"
+        )
+
+    @property
+    def models(self) -> list[str]:
+        """The entries that are recolab's own, and so have costs."""
+        return [name for name in self.rows if name not in self.own]
+
+    @property
     def baseline(self) -> dict[Any, Any] | None:
         """The best on validation, of those that were not chosen themselves."""
         names = registry.baselines(self.task, self.split["allow_seen"])
@@ -48,17 +69,17 @@ class TaskSection:
         return next((row for row in (*others, chosen) if row["model"] in names), None)
 
     @property
-    def contenders(self) -> list[str]:
+    def not_worse(self) -> list[str]:
         """The chosen model, and those that are not clearly worse."""
         return [model for model, row in self.rows.items() if row["standing"] != WORSE]
 
     def place(self, value: float) -> float:
         """Where a figure is drawn, from 0 to 100. The better is to the right."""
-        ends = self.leaderboard[[f"{self.metric}_low", f"{self.metric}_high", self.metric]]
-        signed_scores = signed_score(self.metric, 1) * ends.to_numpy()
+        ends = self.leaderboard[[f"{self.metric}_low", f"{self.metric}_high", self.metric.name]]
+        signed_scores = self.metric.sign * ends.to_numpy()
         if not (width := np.ptp(signed_scores)) > 0:
             return 50
-        return float(100 * (signed_score(self.metric, value) - signed_scores.min()) / width)
+        return float(100 * (self.metric.sign * value - signed_scores.min()) / width)
 
     @property
     def metrics(self) -> list[str]:
@@ -72,10 +93,10 @@ class TaskSection:
             "Cost to train": ("fit_seconds", "seconds"),
             "Cost to serve": ("list_milliseconds", "milliseconds for one user's top 10"),
         }
-        board, metric = self.leaderboard, self.metric
+        board, metric = self.leaderboard[self.leaderboard["model"].isin(self.models)], self.metric
         return {
             title: cost_picture(
-                board, metric, [self.costs[m][cost] for m in self.rows], title, unit
+                board, metric, [self.costs[m][cost] for m in self.models], title, unit
             )
             for title, (cost, unit) in kinds.items()
         }
@@ -99,12 +120,12 @@ class TaskSection:
         """Models x bands, and each band's number of users."""
         tables = self.tables["segments"]
         bands = {m: tables[m][tables[m]["by"] == by].set_index("band") for m in self.rows}
-        scores = pd.DataFrame({model: table[self.metric] for model, table in bands.items()})
+        scores = pd.DataFrame({model: table[self.metric.name] for model, table in bands.items()})
         return scores.T, bands[self.chosen]["users"]
 
     def is_best(self, score: float, scores: pd.Series) -> bool:
-        signed_scores = signed_score(self.metric, 1) * scores
-        return bool(signed_scores.min() < signed_score(self.metric, score) == signed_scores.max())
+        signed_scores = self.metric.sign * scores
+        return bool(signed_scores.min() < self.metric.sign * score == signed_scores.max())
 
     @property
     def calibrations(self) -> dict[str, str]:
@@ -114,14 +135,18 @@ class TaskSection:
         return {model: calibration_picture(model, bins[model], top) for model in self.rows}
 
     def ranks_by_rating(self, model: str) -> bool:
-        return self.task == "ranking" and registry.traits(model).needs_ratings
+        return (
+            self.task == "ranking" and model in self.models and registry.traits(model).needs_ratings
+        )
 
     @property
     def pictures(self) -> dict[str, str]:
         row = self.baseline
         baseline = (row["model"], row[f"validation_{self.metric}"]) if row else None
         return {
-            model: curve_picture(model, self.curves[model], self.metric, row["epochs"], baseline)
+            model: curve_picture(
+                model, self.curves[model], self.metric.name, row["epochs"], baseline
+            )
             for model, row in self.rows.items()
             if not self.curves[model].empty
         }

@@ -10,7 +10,6 @@ from recolab.data import splits
 from recolab.data.dataset import Dataset
 from recolab.errors import InputError, TrainingError
 from recolab.evaluation.protocol import Protocol
-from recolab.metrics.registry import signed_score
 from recolab.models.abilities import Ensemble
 from recolab.models.config import MOST_VALIDATION_USERS, Config, EpochConfig
 from recolab.models.iterative import IterativeModel, OnEpoch, fit_with
@@ -93,7 +92,7 @@ class Training:
 
         def validate() -> dict[str, float]:
             values = {name: e.value for name, e in held.evaluation.estimates(answer()).items()}
-            if np.isnan(values[metric]):
+            if np.isnan(values[metric.name]):
                 raise InputError("The validation rows have one label, and so no AUC. Use log_loss.")
             return values
 
@@ -105,16 +104,18 @@ class Training:
         curve = []
 
         def chosen() -> int:
-            values = [signed_score(metric, score[metric]) for score in scores]
+            values = [metric.sign * score[metric.name] for score in scores]
             return len(values) if config.epochs else 1 + int(np.argmax(values))
 
         def on_epoch(epoch: int, loss: float) -> bool:
             scores.append(validate())
-            curve.append({"epoch": epoch, "loss": loss, f"validation_{metric}": scores[-1][metric]})
+            curve.append(
+                {"epoch": epoch, "loss": loss, f"validation_{metric}": scores[-1][metric.name]}
+            )
             self.progress("validating", epoch, config.planned_epochs)
             # The last epoch has nothing left to save.
             more = config.goes_on(epoch, chosen()) and epoch < config.planned_epochs
-            return more and watch(epoch, scores[-1][metric])
+            return more and watch(epoch, scores[-1][metric.name])
 
         self._train(trained, held.train, on_epoch)
         return Selection(chosen(), scores[chosen() - 1], curve)

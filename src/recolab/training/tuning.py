@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from recolab.errors import RecolabError
-from recolab.metrics.registry import signed_score
+from recolab.metrics.registry import Metric
 from recolab.models.abilities import HasPenalty
 from recolab.models.base import AnyModel
 from recolab.models.config import Around, Choice, Config, Search
@@ -41,11 +41,11 @@ class Trial:
     def of(cls, saved: Mapping[str, Any]) -> "Trial":
         return cls(**{**saved, "selection": Selection(**saved["selection"])})
 
-    def score(self, metric: str) -> float:
-        return signed_score(metric, self.selection.validation[metric])
+    def score(self, metric: Metric) -> float:
+        return metric.sign * self.selection.validation[metric.name]
 
 
-def best_of(trials: Sequence[Trial], metric: str) -> int | None:
+def best_of(trials: Sequence[Trial], metric: Metric) -> int | None:
     """The number of the best complete trial. A tie goes to the earlier."""
     complete = [number for number, trial in enumerate(trials) if trial.state == "complete"]
     return max(complete, key=lambda number: trials[number].score(metric), default=None)
@@ -55,7 +55,7 @@ def next_trial(
     model: AnyModel,
     search: Search,
     earlier: Sequence[Trial],
-    metric: str,
+    metric: Metric,
     select: Callable[[Config, Watch], Selection],
 ) -> Trial:
     """`model` is untrained, and has the settings that the search starts from."""
@@ -80,7 +80,7 @@ def next_trial(
 
     def watch(epoch: int, score: float) -> bool:
         nonlocal state
-        asked.report(signed_score(metric, score), epoch)
+        asked.report(metric.sign * score, epoch)
         state = "pruned" if asked.should_prune() else state
         return state == "complete"
 
@@ -123,7 +123,7 @@ def _defaults(model: AnyModel, search: Search) -> dict[str, Any]:
 
 
 def _as_optunas(
-    trial: Trial, defaults: dict[str, Any], ranges: "Ranges", metric: str
+    trial: Trial, defaults: dict[str, Any], ranges: "Ranges", metric: Metric
 ) -> "FrozenTrial":
     from optuna.trial import TrialState, create_trial
 
@@ -135,7 +135,7 @@ def _as_optunas(
         value=None if failed else trial.score(metric),
         params=settings,
         distributions={name: ranges[name] for name in settings},
-        intermediate_values={epoch: signed_score(metric, score) for epoch, score in scores.items()},
+        intermediate_values={epoch: metric.sign * score for epoch, score in scores.items()},
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from recolab.data.dataset import Dataset
+from recolab.errors import RecolabError
 from recolab.files import read_json
 from recolab.pipeline import run_folder
 from recolab.pipeline.inspection import statistics
@@ -15,6 +16,7 @@ from recolab.pipeline.outcome import Outcome
 from recolab.pipeline.plan import Entry, Plan
 from recolab.pipeline.result import Result
 from recolab.pipeline.standing import ranked, tested
+from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.track import experiment_name, track_verdict
 from recolab.report.cautions import cautions
@@ -43,9 +45,9 @@ def report(
 ) -> Result:
     """`run_ids` holds the models that finished."""
     by_task = {task: {e: i for e, i in run_ids.items() if e.task == task} for task in plan.tasks}
-    sections = [_section(plan, task, ids, store) for task, ids in by_task.items() if ids]
+    sections = [_section(plan, task, ids, failed, store) for task, ids in by_task.items() if ids]
     leaderboard = pd.concat([section.leaderboard for section in sections], ignore_index=True)
-    last = [*STANDING_COLUMNS, "chosen", "epochs", "fit_seconds", "run_id"]
+    last = [*STANDING_COLUMNS, "chosen", "incumbent", "epochs", "fit_seconds", "run_id"]
     leaderboard = leaderboard[[*leaderboard.columns.drop(last), *last]]
     facts = {
         "recolab": version("recolab"),
@@ -68,7 +70,7 @@ def report(
     notes += [note for section in sections for note in cautions(section)]
     if any(section.searches for section in sections):
         notes.append(f"The tuned settings, to paste into params.yaml: {out / run_folder.TUNED}")
-    metrics = {section.task: section.metric for section in sections}
+    metrics = {section.task: section.metric.name for section in sections}
     links = {section.task: section.link for section in sections}
     verdicts = {section.task: decision(section) for section in sections}
     return Result(
@@ -77,10 +79,10 @@ def report(
 
 
 def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc: bool) -> Page:
-    def best(exhibit: str, among: list[TaskSection]) -> tuple[Entry, pd.DataFrame] | None:
-        """This exhibit of the first model on the leaderboards that has one."""
+    def best(diagnostic: str, among: list[TaskSection]) -> tuple[Entry, pd.DataFrame] | None:
+        """Return this diagnostic of the first model on the leaderboards that has one."""
         for entry in (Entry(section.task, model) for section in among for model in section.rows):
-            if (path := plan.evaluate(entry).folder / f"{exhibit}.parquet").exists():
+            if (path := plan.train(entry).folder / f"{diagnostic}.parquet").exists():
                 return entry, pd.read_parquet(path)
         return None
 
@@ -101,7 +103,9 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc
     return page
 
 
-def _section(plan: Plan, task: Task, run_ids: dict[Entry, str], store: Store) -> TaskSection:
+def _section(
+    plan: Plan, task: Task, run_ids: dict[Entry, str], failed: dict[str, str], store: Store
+) -> TaskSection:
     metric = plan.metric(task)
     outcomes = ranked(plan, run_ids)
     board = pd.DataFrame(
@@ -112,7 +116,9 @@ def _section(plan: Plan, task: Task, run_ids: dict[Entry, str], store: Store) ->
         | {"run_id": run_ids[outcome.entry]}
         for outcome, standing in zip(outcomes, tested(plan, outcomes), strict=True)
     ).astype({"epochs": "Int64"})
-    board["chosen"] = board.index == 0
+    board["chosen"], board["incumbent"] = board.index == 0, board["model"] == plan.incumbent
+    if f"validation_{metric}" not in board:
+        raise RecolabError(f"Every model failed in {task}, so nothing can be chosen.")
     by_model = {outcome.entry.model: outcome for outcome in outcomes}
     tables: dict[str, dict[str, pd.DataFrame]] = {}
     for entry in run_ids:
@@ -128,5 +134,7 @@ def _section(plan: Plan, task: Task, run_ids: dict[Entry, str], store: Store) ->
         link=comparison_link(experiment_id, list(board["run_id"])),
         tables=tables,
         costs={model: o.cost for model, o in by_model.items()},
+        own={name: isinstance(given, Source) for name, given in plan.own.items()},
+        failed_incumbent=plan.incumbent if f"{task}/{plan.incumbent}" in failed else None,
         searches={model: found for model, o in by_model.items() if (found := o.tuning())[0]},
     )

@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from recolab.files import read_json
-from recolab.metrics.registry import signed_score
 from recolab.models import registry
 from recolab.models.neural.base import NeuralModel
 from recolab.pipeline import lineage
@@ -25,13 +24,16 @@ def experiment_name(plan: Plan, task: Task) -> str:
 def track(plan: Plan, entry: Entry, store: Store) -> str:
     """The run's id."""
     experiment, outcome = plan.experiment, Outcome(plan, entry)
-    settings = experiment.model_settings(entry.model, entry.task).model_dump()
+    if given := plan.own.get(entry.model):
+        settings = {"source": given.name, "source_version": given.digest[-lineage.SHORT_HASH :]}
+    else:
+        settings = experiment.model_settings(entry.model, entry.task).model_dump()
     shared = {"model": entry.model, **_circumstances(plan, entry.task), **settings}
     parameters = {
         # MLflow's comparison plots the first three parameters that differ, capitals first, and
         # invents a value where a run lacks one. Every run has these.
         "Chosen epoch": outcome.training["epochs"] or 0,
-        "Family": _family(entry),
+        "Family": "own" if given else _family(entry),
         "Recommender": entry.model,
         "trials": len(outcome.tuning()[0]),
         "repeats": plan.rounds(entry)[-1].repeat,
@@ -48,7 +50,7 @@ def track(plan: Plan, entry: Entry, store: Store) -> str:
         dataset=lineage.dataset_record(plan),
         revision=lineage.revision(plan),
         seconds=outcome.training_seconds,
-        model_folder=plan.train(entry).folder / "model",
+        model_folder=None if given else plan.train(entry).folder / "model",
     )
     _track_trials(outcome, record, shared, store)
     return store.find_or_log(record)
@@ -59,6 +61,7 @@ def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, sto
     marks = {
         row["run_id"]: {
             "chosen": "true" if row["chosen"] else "false",
+            "incumbent": "true" if row["incumbent"] else "false",
             "standing": row["standing"],
             "rank": f"{rank} of {len(board)}",
         }
@@ -69,7 +72,7 @@ def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, sto
     pages = [report, *plan.validate.folder.glob(f"*{DATA_DOCS}")]
     store.mark(experiment, lineage.key_on(plan, _circumstances(plan, task)["setup"]), marks, pages)
     store.save_leaderboard_view(
-        experiment, [f"validation_{metric}", metric], signed_score(metric, 1) < 0
+        experiment, [f"validation_{metric}", metric.name], not metric.higher_is_better
     )
 
 
@@ -101,7 +104,7 @@ def _circumstances(plan: Plan, task: Task) -> dict[str, Any]:
         "folds": experiment.n_folds,
         "test_fraction": experiment.test_fraction,
         "allow_seen": plan.allows_seen(task),
-        "metric": plan.metric(task),
+        "metric": plan.metric(task).name,
         "seed": experiment.seed,
     }
     usual = {"folds": 1, "allow_seen": False}

@@ -1,77 +1,141 @@
-"""Train one model: choose its epoch on validation, then refit on train plus validation.
+"""The steps that train a model: a tuning trial, the training itself, and one more seed.
 
-It takes the settings of its best trial, if it has any. If it learned from features, a twin is
-trained on ids alone, to show what they bought.
+Training chooses the epoch on the validation rows, and then refits on train plus validation. A model
+that learned from features also gets an ablation on ids alone, which shows what the features gained.
 """
 
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+from recolab.custom.functions import Function
 from recolab.data.dataset import Dataset
+from recolab.errors import TrainingError
+from recolab.evaluation.per_user import PER_USER, per_user_table
 from recolab.evaluation.protocol import Protocol
 from recolab.files import read_json, write_json
+from recolab.metrics.registry import Metric
 from recolab.models import registry
 from recolab.models.config import Config
 from recolab.models.hybrid import HybridConfig
+from recolab.pipeline.steps.answer import ABLATION, answer
 from recolab.pipeline.steps.split import Parts
 from recolab.ranking.trained import TrainedModel
+from recolab.training.answers import estimates, evaluation_of
 from recolab.training.cost import stopwatch
 from recolab.training.progress import progress_bar
-from recolab.training.trainer import Training
-from recolab.training.tuning import Trial, best_of
+from recolab.training.trainer import Selection, Training, Watch
+from recolab.training.tuning import Trial, best_of, next_trial
 from recolab.types import Task
 
-ABLATION, TRIAL, TUNING = "without_features", "trial.json", "tuning.json"
+TRAINING, TRIAL, TUNING = "training.json", "trial.json", "tuning.json"
 
 
-def protocol_of(split: Path, task: Task, metric: str, k: int) -> Protocol:
+def protocol_of(validated: Path, split: Path, task: Task, metric: Metric, k: int) -> Protocol:
     """Return the protocol of a split's folder. A `k` of 0 means that the task has no lists."""
+    if isinstance(metric.function, Function):
+        tables = tables_of(Dataset.load(validated / "dataset"))
+        metric = replace(metric, function=replace(metric.function, tables=tables))
     facts = read_json(split / "split.json")
     held_out = facts["name"], facts["fraction"], facts["context"], facts["seed"]
     return Protocol(task, facts["allow_seen"], k, metric, *held_out)
+
+
+def tables_of(dataset: Dataset) -> dict[str, Any]:
+    """Return the tables that a user's function may ask for by name."""
+    return {
+        "items": dataset.items,
+        "user_table": dataset.users,
+        "history": dataset.interactions[:0],
+    }
 
 
 def load_trials(folders: list[Path]) -> list[Trial]:
     return [Trial.of(read_json(folder / TRIAL)) for folder in folders]
 
 
-def train(
-    out: Path,
+def _prepared(
     validated: Path,
     split: Path,
     task: Task,
     model: str,
     config: Config,
-    metric: str,
+    metric: Metric,
     k: int,
     seed: int,
-    trials: list[Path],
-    is_repeat: bool,
-) -> None:
-    parts, dataset = Parts.load(split), Dataset.load(validated / "dataset")
+) -> tuple[Training, Parts]:
+    """Take the arguments that the three steps share."""
     registry.load_libraries(model)
-    protocol, tried, done = protocol_of(split, task, metric, k), load_trials(trials), None
-    if (best := best_of(tried, metric)) is not None:
+    protocol = protocol_of(validated, split, task, metric, k)
+    dataset = Dataset.load(validated / "dataset")
+    return Training(model, config, dataset, protocol, seed), Parts.load(split)
+
+
+def trial(out: Path, free: list[str], earlier: list[Path], **shared: Any) -> None:
+    """Try one more set of values for the `free` hyperparameters."""
+    training, parts = _prepared(**shared)
+    held, protocol = training.held(parts.train, parts.validation), training.protocol
+    with progress_bar(f"{protocol.task}/{training.name} trial {len(earlier) + 1}") as progress:
+
+        def select(config: Config, watch: Watch) -> Selection:
+            return replace(training, config=config, progress=progress).select(held, watch)
+
+        search = {name: training.config.search[name] for name in free}
+        untrained = training.untrained(parts.train).model
+        result = next_trial(untrained, search, load_trials(earlier), protocol.metric, select)
+    write_json(out / TRIAL, asdict(result))
+
+
+def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **shared: Any) -> None:
+    """Train with the settings of the best trial, if there is one, and answer the test requests."""
+    (training, parts), tried, done = _prepared(**shared), load_trials(trials), None
+    if (best := best_of(tried, training.protocol.metric)) is not None:
         write_json(out / TUNING, {"best": best, "trials": list(map(asdict, tried))})
-        config = config.model_copy(update=tried[best].settings)
-        done = None if is_repeat else tried[best]  # which had the first seed
+        training = _changed(training, tried[best].settings)
+        done = None if is_repeat else tried[best]  # a trial has the first seed
 
-    def trained(
-        config: Config, folder: Path, label: str, done: Trial | None = None
-    ) -> TrainedModel:
-        with progress_bar(label) as progress, stopwatch() as elapsed:
-            training = Training(model, config, dataset, protocol, seed, progress)
-            held = training.held(parts.train, parts.validation)
-            selection = done.selection if done else training.select(held)
-            recommender = training.fit(parts.known, selection.epochs)
-            seconds = elapsed() + (done.seconds if done else 0)
-        provenance = replace(recommender.provenance, held_out=True)
-        replace(recommender, provenance=provenance).save(folder / "model")
-        write_json(folder / "training.json", asdict(selection) | {"fit_seconds": round(seconds, 2)})
-        return recommender
+    def save(training: Training, folder: Path, done: Trial | None = None) -> TrainedModel:
+        trained, facts = _trained(training, parts, done)
+        trained.save(folder / "model")
+        write_json(folder / TRAINING, facts)
+        return trained
 
-    learned_from_features = trained(config, out, f"{task}/{model}", done).features
-    if learned_from_features and isinstance(config, HybridConfig) and config.ablation:
-        trained(
-            config.model_copy(update={"inputs": "ids"}), out / ABLATION, f"{task}/{model} on ids"
-        )
+    config = training.config
+    if save(training, out, done).features and isinstance(config, HybridConfig) and config.ablation:
+        save(_changed(training, {"inputs": "ids"}), out / ABLATION)
+    if answers:
+        answer(out, parts, training.protocol)
+
+
+def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
+    """Keep only another seed's test score, which shows how much of a small lead is luck."""
+    (training, parts), tried = _prepared(**shared), load_trials(trials)
+    protocol = training.protocol
+    if (best := best_of(tried, protocol.metric)) is not None:
+        training = _changed(training, tried[best].settings)
+    try:
+        trained, _ = _trained(training, parts)
+    except TrainingError:  # the seed has no score, and the first seed's model still stands
+        return
+    test = evaluation_of(parts.targets(protocol.task, protocol.allow_seen), protocol)
+    score = {(name := protocol.metric.name): estimates(trained, test)[name]}
+    per_user_table(score, test.user_ids, training.seed).to_parquet(out / PER_USER, index=False)
+
+
+def _changed(training: Training, settings: dict[str, Any]) -> Training:
+    return replace(training, config=training.config.model_copy(update=settings))
+
+
+def _trained(
+    training: Training, parts: Parts, done: Trial | None = None
+) -> tuple[TrainedModel, dict[str, Any]]:
+    """Return the refitted model and its training.json. A trial that is `done` has the epoch."""
+    label = f"{training.protocol.task}/{training.name}"
+    with progress_bar(label) as progress, stopwatch() as elapsed:
+        training = replace(training, progress=progress)
+        held = training.held(parts.train, parts.validation)
+        selection = done.selection if done else training.select(held)
+        trained = training.fit(parts.known, selection.epochs)
+        seconds = elapsed() + (done.seconds if done else 0)
+    trained = replace(trained, provenance=replace(trained.provenance, held_out=True))
+    return trained, asdict(selection) | {"fit_seconds": round(seconds, 2)}

@@ -1,0 +1,1 @@
+"""The user's own functions and tables of lists, as entries of a comparison."""

@@ -1,0 +1,252 @@
+"""The user's own functions, tables and metrics, in real comparisons."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+import recolab
+from recolab.custom.entries import check_inside_project, entry_names
+from recolab.custom.functions import Function
+from recolab.ingest.lists import read_lists
+from recolab.tracking import location
+
+MINE = """
+import pandas as pd
+from shelf import STEP
+
+def next_in_club(train, users, k):
+    with open("calls.txt", "a") as file:
+        file.write(f"{len(train)}\\n")
+    last = train.groupby("user")["item"].last().reindex(users) - 100
+    items = 100 + last // 15 * 15 + (last + STEP) % 15
+    return pd.DataFrame({"item": items, "rank": 1}).reset_index()
+
+def bestsellers(train, users, k):
+    counts = train[train["rating"] >= 3].groupby("item").size().rename("score").reset_index()
+    return users.to_frame().merge(counts, how="cross")
+"""
+
+
+@pytest.fixture
+def _files(log):
+    log.to_csv("log.csv", index=False)
+    Path("mine.py").write_text(MINE)
+    Path("shelf.py").write_text("STEP = 1\n")
+
+
+def rows(result, task="ranking"):
+    return result.leaderboard.query("task == @task").set_index("model")
+
+
+def part(name, task="ranking"):
+    return pd.read_parquet(f"runs/log/{task}/split/{name}.parquet")
+
+
+@pytest.mark.usefixtures("_files")
+def test_a_better_incumbent_is_kept_until_an_edit_makes_it_worse(cli):
+    command = ["run", "log.csv", "--task", "ranking", "--incumbent", "mine.py:next_in_club"]
+    command += ["--models", "EASE,mine.py:bestsellers"]
+    status, output, _ = cli(*command)
+    board = pd.read_csv("runs/log/leaderboard.csv").set_index("model")
+    assert status == 0
+    assert board["incumbent"].to_dict() == {name: name == "next_in_club" for name in board.index}
+    assert board.loc["next_in_club", "ndcg_at_10"] == 1
+    assert "Against your system: Keep what you have. next_in_club is clearly better" in output
+    assert "For ranking: keep next_in_club" in Path("runs/log/report.html").read_text()
+    # The same scores through the same rules are the same lists, with the same interval.
+    same = ["ndcg_at_10", "ndcg_at_10_low", "validation_ndcg_at_10", "coverage_at_10", "lead"]
+    assert list(board.loc["bestsellers", same]) == list(board.loc["popular", same])
+    assert board.loc["bestsellers", "seen_removed"] > 0
+    n_train, n_known = len(part("train")), len(part("train")) + len(part("validation"))
+    assert Path("calls.txt").read_text().split() == [str(n_train), str(n_known)]
+    run = MlflowClient(location.tracking_uri()).get_run(board.loc["next_in_club", "run_id"])
+    assert (run.data.tags["incumbent"], run.data.metrics["ndcg_at_10"]) == ("true", 1)
+
+    status, _, error = cli("promote")
+    assert (status, "keep next_in_club" in error) == (2, True)
+    assert "your own function" in cli("promote", "--model", "bestsellers")[2]
+
+    cli(*command)
+    assert len(Path("calls.txt").read_text().split()) == 2
+    Path("shelf.py").write_text("STEP = 6\n")  # the same size, and perhaps in the same second
+    output = cli(*command)[1]
+    assert "Against your system: Switch to ease. It is clearly better than next_in_club" in output
+    assert cli("promote", "runs/log")[0] == 0
+    assert recolab.load("models:/log-ranking@champion").name == "ease"
+
+
+def test_a_table_is_tested_and_never_chosen(log, cli):
+    log.to_csv("log.csv", index=False)
+    ease = rows(recolab.compare("log.csv", ["ease"], "ranking")).loc["ease"]
+    lists = pd.read_parquet("runs/log/ranking/ease/predictions.parquet").sample(frac=1)
+    lists = pd.concat([lists, pd.DataFrame({"user": "u0", "item": [999], "rank": 0})])
+    vendor = lists.rename(columns={"user": "Customer ID", "item": "SKU", "rank": "Position"})
+    vendor[["Customer ID", "SKU", "Position"]].to_csv("vendor.csv", sep=";", index=False)
+
+    result = recolab.compare("log.csv", ["ease"], "ranking", incumbent="vendor.csv")
+
+    own = rows(result).loc["vendor"]
+    assert (own["ndcg_at_10"], own["non_candidates_removed"]) == (ease["ndcg_at_10"], 1)
+    assert (own["chosen"], np.isnan(own["validation_ndcg_at_10"])) == (False, True)
+    heading, sentence = next(iter(result.verdicts["ranking"].items()))
+    assert heading == "Against your system"
+    assert sentence.startswith("No clear difference between vendor and ease")
+    assert cli("promote", "runs/log")[0] == 0
+
+
+def test_each_broken_function_fails_alone_and_says_why(log):
+    def lists(users, items, **columns):
+        return users.to_frame().merge(pd.DataFrame({"item": items, **columns}), how="cross")
+
+    def raises(train, users, k):
+        return open("missing.csv")  # noqa: PTH123
+
+    def unknown(train, users, k):
+        return lists(users, [100, "nothing"], rank=[1, 2])
+
+    def twice(train, users, k):
+        return lists(users, [100, 100], rank=[1, 2])
+
+    def unranked(train, users, k):
+        return lists(users, [100])
+
+    def a_dict(train, users, k):
+        return {}
+
+    def renumbered(train, users, k):
+        return pd.DataFrame({"user": range(len(users)), "item": 100, "rank": 1})
+
+    def one_user(train, users, k, items, history, user_table):
+        assert (len(items), len(history), user_table) == (60, 0, None)
+        assert list(train.columns) == ["user", "item", "rating", "time"]
+        return lists(users[:1], range(100, 160), score=0.5)
+
+    broken = [unknown, twice, unranked, a_dict, renumbered]
+    items = pd.DataFrame({"item": range(100, 160), "shelf": np.arange(60) // 15})
+    result = recolab.compare(log, [*broken, one_user], "ranking", incumbent=raises, items=items)
+
+    causes = {
+        "raises": "raises raised FileNotFoundError in line",
+        "unknown": "unknown gave unknown items",
+        "twice": "twice gave duplicates",
+        "unranked": "unranked has the wrong columns: user, item.",
+        "a_dict": "a_dict returned a dict",
+        "renumbered": "renumbered has no list for any of the 120 users",
+    }
+    assert set(result.failed) == {f"ranking/{name}" for name in causes}
+    for name, cause in causes.items():
+        assert result.failed[f"ranking/{name}"].startswith(cause)
+    assert result.verdicts["ranking"]["Against your system"].startswith("There is no verdict")
+    own = rows(result).loc["one_user"]
+    assert (own["users_left_out"], own["fallback_share"]) == (119, pytest.approx(119 / 120))
+    assert any("119 test users had no list" in note for note in result.notes)
+
+
+def test_a_passed_function_predicts_ratings_and_is_never_cached(log):
+    log.to_csv("log.csv", index=False)
+    level = {"rating": 9}
+
+    def constant(train, pairs, skipped):
+        assert "rating" not in pairs
+        return pd.Series(level["rating"], pairs.index).mask(pairs["user"] == skipped)[::-1]
+
+    function = partial(constant, skipped="u1")
+    for wanted in (5, 2):  # the first is clipped to the scale
+        result = recolab.compare("log.csv", [function], "rating")
+        table = pd.read_parquet("runs/log/rating/constant/predictions.parquet")
+        assert list(table["fallback"]) == list(part("test", "rating")["user"] == "u1")
+        assert set(table.loc[~table["fallback"], "prediction"]) == {wanted}
+        errors = table["prediction"] - part("test", "rating")["rating"]
+        assert rows(result, "rating").loc["constant", "mae"] == pytest.approx(errors.abs().mean())
+        level["rating"] = 2
+
+
+def test_the_order_of_pairs_does_not_give_sampled_negatives_away(log):
+    def every_fifth(train, pairs):
+        return np.where(np.arange(len(pairs)) % 5, 0.01, 0.99)
+
+    board = rows(recolab.compare(log[["user", "item"]], [every_fifth], "click"), "click")
+    assert board.loc["every_fifth", "auc"] == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("higher_is_better", [True, False])
+def test_an_own_metric_stops_training_and_chooses(log, higher_is_better):
+    log.to_csv("log.csv", index=False)
+
+    def margin(lists, test, items):
+        hits = lists.merge(test[["user", "item"]]).merge(items)
+        return hits.groupby("user")["price"].sum()  # which leaves out the users with no hit
+
+    margin.higher_is_better = higher_is_better
+    prices = pd.DataFrame({"item": range(100, 160), "price": np.arange(60) % 7})
+    result = recolab.compare("log.csv", ["ials"], "ranking", metric=margin, items=prices)
+
+    board = rows(result)
+    hits = pd.read_parquet("runs/log/ranking/ials/predictions.parquet").merge(part("test"))
+    assert board.loc["ials", "margin"] == pytest.approx(hits.merge(prices)["price"].sum() / 120)
+    assert board.loc["ials", "margin_low"] < board.loc["ials", "margin"]
+    assert list(board.index) == (["ials", "popular"] if higher_is_better else ["popular", "ials"])
+    assert board["standing"].iloc[1] == "worse"
+    curve = pd.read_json("runs/log/ranking/ials/training.json", typ="series")["curve"]
+    scores = pd.Series([point["validation_margin"] for point in curve])
+    best = scores.idxmax() if higher_is_better else scores.idxmin()
+    assert board.loc["ials", "epochs"] == best + 1
+
+
+@pytest.mark.usefixtures("_files")
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--incumbent yours.py:f", "yours.py is missing"),
+        ("--incumbent mine.py:next_in_clubs", "Did you mean 'next_in_club'"),
+        ("--incumbent mine.py", "as in mine.py:incumbent"),
+        ("--incumbent vendor.csv", "vendor.csv is missing"),
+        ("--models log.csv", "can only be the incumbent"),
+        ("--incumbent log.csv --split kfold", "for one test"),
+        ("--metric bad.py:margin", "bad.py:margin raised ModuleNotFoundError in line 2"),
+        ("--incumbent mine.py:bestsellers --task rating", "bestsellers cannot do rating"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_training(cli, flags, message):
+    Path("bad.py").write_text("import json\nimport no_such_package\n")
+    status, _, error = cli("run", "log.csv", *flags.split())
+    assert (status, message in error) == (2, True), error
+
+
+@pytest.mark.usefixtures("_files")
+def test_a_deployment_names_only_the_projects_own_code(tmp_path_factory):
+    (outside := tmp_path_factory.mktemp("outside") / "mine.py").write_text(MINE)
+    Path("link.py").symlink_to(outside)
+    check_inside_project(["mine.py:f", "lib/mine.py:f"])
+    for file in (outside, "../mine.py", "link.py", ".venv/mine.py", "env/site-packages/mine.py"):
+        with pytest.raises(recolab.InputError, match="only the project's own code"):
+            check_inside_project([f"{file}:f"])
+
+
+def test_a_functions_digest_covers_a_package_that_it_imports_late():
+    Path("shop/deep").mkdir(parents=True)
+    Path("mine.py").write_text("def f():\n    from shop.deep import rule\n    return rule.N\n")
+    found = []
+    for number in (1, 2):
+        Path("shop/deep/rule.py").write_text(f"N = {number}\n")
+        found.append(((function := Function.of("mine.py:f")).digest, function()))
+    assert found[0][0] != found[1][0]
+    assert [value for _, value in found] == [1, 2]
+
+
+def test_names_that_are_taken_gain_a_prefix():
+    given = ["a.py:popular", "a.py:f", "b.py:f", "x/b.py:f", "ease.csv", "../my lists.csv.gz"]
+    names = ["a-popular", "a-f", "b-f", "b-f-2", "table-ease", "my-lists"]
+    assert list(entry_names(given).values()) == names
+
+
+def test_a_table_of_lists_is_read_as_it_was_saved():
+    Path("v.csv").write_text("Our lists\n\nUSER ID;Product Id;Score\n007;a;0,5\n;;\n007;b;1,5\n")
+    assert read_lists(Path("v.csv")).to_numpy().tolist() == [["007", "a", 0.5], ["007", "b", 1.5]]
+    Path("v.csv").write_text("user,item\n1,2\n")
+    with pytest.raises(recolab.InputError, match="no column of rank or score"):
+        read_lists(Path("v.csv"))
