@@ -1,4 +1,4 @@
-"""The flow `simulate`: download, then simulate and track each policy, and report."""
+"""The `simulate` flow downloads the data, simulates and tracks each policy, and reports."""
 
 from typing import Any
 
@@ -25,18 +25,18 @@ def simulate(**parameters: Any) -> Simulated:
     graph, run_ids = Graph(), {}
     with exclusive():
         plan, store = SimulationPlan(simulation, source := download(simulation.dataset)), Store()
-        world = graph.run([plan.ratings]) if plan.ratings else [source]
+        inputs = graph.run([plan.ratings]) if plan.ratings else [source]
         with graph.on_dask(simulation.dask, simulation.storage):
-            graph.start(plan.plays.values(), after=world)
-            for name, step in plan.plays.items():
-                (played,) = graph.run([step], after=world)
-                run_ids[name] = track(quote(plan), name, played, store)
+            graph.start(plan.runs.values(), after=inputs)
+            for name, step in plan.runs.items():
+                (finished,) = graph.run([step], after=inputs)
+                run_ids[name] = track(quote(plan), name, finished, store)
         result: Simulated = report(quote(plan), run_ids, store)
     return result
 
 
 @unrecorded_task(task_run_name="track {name}")
-def track(plan: SimulationPlan, name: str, played: str, store: Store) -> str:
+def track(plan: SimulationPlan, name: str, finished: str, store: Store) -> str:
     return plan.track(name, store)
 
 

@@ -1,4 +1,4 @@
-"""On simulated logs, whose truth is known."""
+"""Test the off-policy estimators on simulated logs whose true click rate is known."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from scipy.stats import chi2
 import recolab
 from recolab.exploration.estimation.estimators import interval
 
-N_ITEMS, ATTENTION = 8, np.array([1, 0.6])
+N_ITEMS, EXAMINATION = 8, np.array([1, 0.6])
 
 
 class Shop:
@@ -21,18 +21,18 @@ class Shop:
         self.logging = softmax(rng.normal(0, 0.8, (3, N_ITEMS)), axis=1)
         self.target = softmax(self.appeal.mean(axis=0) * 2 / self.appeal.mean())
         self.policy = pd.DataFrame({"item": range(N_ITEMS), "probability": self.target})
-        self.truth = (self.appeal @ self.target).mean() * ATTENTION.mean()
+        self.truth = (self.appeal @ self.target).mean() * EXAMINATION.mean()
 
     def log(self, n_rows, seed):
         rng = np.random.default_rng([1, seed])
-        segments, places = rng.integers(3, size=n_rows), rng.integers(2, size=n_rows)
+        segments, positions = rng.integers(3, size=n_rows), rng.integers(2, size=n_rows)
         items = (np.log(self.logging[segments]) + rng.gumbel(size=(n_rows, N_ITEMS))).argmax(axis=1)
         return pd.DataFrame(
             {
                 "item": items,
-                "position": places + 1,
+                "position": positions + 1,
                 "context": np.array(list("abc"))[segments],
-                "click": rng.random(n_rows) < self.appeal[segments, items] * ATTENTION[places],
+                "click": rng.random(n_rows) < self.appeal[segments, items] * EXAMINATION[positions],
                 "propensity": self.logging[segments, items],
             }
         )
@@ -77,7 +77,7 @@ def test_dr_is_nearly_right_where_the_propensities_are_wrong():
     values = result.estimates.set_index("estimator")["value"] / shop.truth
     assert list(values[["ips", "dm", "dr"]]) == pytest.approx([2, 1, 1], rel=0.04)
     assert result.mean_weight == pytest.approx(2, abs=0.05)
-    assert "the propensities are not the true chances" in result.warnings[0]
+    assert "the propensities are not the true probabilities" in result.warnings[0]
 
 
 def test_the_direct_methods_interval_has_the_noise_of_its_fit():
@@ -111,12 +111,12 @@ def test_a_model_with_a_rule_is_estimated_from_another_rules_slates(log):
 
     def visits(policy, times):
         slates = policy.choose(np.tile(users, times), k=2)
-        chances = appeal[pd.MultiIndex.from_frame(slates[["user", "item"]])].to_numpy()
-        return slates, chances * ATTENTION[slates["position"] - 1]
+        probs = appeal[pd.MultiIndex.from_frame(slates[["user", "item"]])].to_numpy()
+        return slates, probs * EXAMINATION[slates["position"] - 1]
 
     def estimate(seed):
-        slates, chances = visits(recolab.policy("softmax", model, seed, temperature=1.5), 8)
-        clicks = np.random.default_rng([1, seed]).random(len(slates)) < chances
+        slates, probs = visits(recolab.policy("softmax", model, seed, temperature=1.5), 8)
+        clicks = np.random.default_rng([1, seed]).random(len(slates)) < probs
         return recolab.estimate(slates.assign(click=clicks), model, "softmax", temperature=0.5)
 
     truth = visits(recolab.policy("softmax", model, 999, temperature=0.5), 400)[1].mean()

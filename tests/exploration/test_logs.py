@@ -1,4 +1,4 @@
-"""`recolab estimate` on files, and on what `recolab serve` logs."""
+"""Test `recolab estimate` on files, and on the slates that `recolab serve` logs."""
 
 import json
 import resource
@@ -98,7 +98,7 @@ def test_a_propensity_outside_its_range_is_refused(estimate, value):
         (HEADER + ROWS, POLICY + "a,0\n", [], "every item comes once"),
         (HEADER + ROWS, POLICY + "c,-0.1\n", [], "every probability is from 0 to 1"),
         (HEADER + ROWS, "item,probability\nA,1\nB,0\n", [], "none of the log's items"),
-        (HEADER + ROWS, "position,item,probability\n1,a,1\n", [], "in place 2"),
+        (HEADER + ROWS, "position,item,probability\n1,a,1\n", [], "in position 2"),
         (HEADER + ROWS, POLICY, ["--explore", "softmax"], "for a model"),
         (HEADER + ROWS, POLICY, ["--explore", "ucb"], "learns as it goes"),
         (HEADER + ROWS, POLICY, ["--temperature", "1"], "--temperature needs --explore"),
@@ -170,7 +170,7 @@ def saved(log, tmp_path_factory):
     return folder
 
 
-def test_a_model_is_not_judged_as_if_every_row_were_on_top(saved):
+def test_a_model_is_not_evaluated_as_if_every_row_were_on_top(saved):
     model = recolab.load(saved)
     slates = recolab.policy("softmax", model).choose(["u1"] * 20, 3, context={"hour": 3})
     log = slates.assign(click=[1, 0, 0] * 20, hour=3).rename(columns={"position": "n"})
@@ -195,7 +195,7 @@ def exploring(folder, rule, **settings):
 def test_served_slates_with_their_clicks_are_a_log(saved, rule, settings):
     client, clicks = exploring(saved, rule, **settings), []
     for number in range(60):
-        user = f"u{number % 7}" if number % 10 else "=stranger"
+        user = f"u{number % 7}" if number % 10 else "=unknown"
         body = {"user": user, "k": 3, "context": {"hour": 3 + number % 2 * 17}}
         reply = client.post("/recommend", json=body).json()
         clicks += [(reply["slate"], listed["item"]) for listed in reply["items"][: number % 2]]

@@ -8,9 +8,9 @@ from recolab.exploration.policies.base import Feedback, Turn
 from recolab.exploration.policies.registry import POLICIES, configure
 from recolab.exploration.policies.vectors import compact
 from recolab.exploration.simulator.config import Simulation
+from recolab.exploration.simulator.environments import Environment, store
 from recolab.exploration.simulator.learner import Learner
-from recolab.exploration.simulator.loop import figures, gini, rounds
-from recolab.exploration.simulator.worlds import World, store
+from recolab.exploration.simulator.loop import gini, round_metrics, rounds
 from recolab.models import registry
 
 
@@ -24,10 +24,10 @@ def model(log):
 
 
 @pytest.mark.parametrize("name", POLICIES)
-def test_every_policy_gives_unseen_items_once_each_with_their_chances(name, model, log):
+def test_every_policy_gives_unseen_items_once_each_with_their_propensities(name, model, log):
     def two_rounds():
         policy = recolab.policy(name, model, seed=1)
-        first = policy.choose(["u1", "u2", "stranger"], k=4)
+        first = policy.choose(["u1", "u2", "unknown"], k=4)
         policy.learn(first.assign(click=first["position"] == 2))
         return pd.concat([first, policy.choose(["u1"], k=4, candidates=range(100, 125))])
 
@@ -53,7 +53,7 @@ def test_any_model_can_be_wrapped_and_greedy_is_its_own_list(name, log):
     assert set(pooled["item"]) == set(lists["item"][:5])
 
 
-def test_the_posterior_is_centred_on_the_prediction_and_is_wider_for_a_stranger(model):
+def test_the_posterior_is_centred_on_the_prediction_and_is_wider_for_unknown_users(model):
     scorer, rng = model.scorer, np.random.default_rng(0)
     items = np.arange(len(model.items))
 
@@ -61,12 +61,12 @@ def test_the_posterior_is_centred_on_the_prediction_and_is_wider_for_a_stranger(
         queries = scorer.queries(np.full(500, user))
         return np.vstack([scorer.drawn_scores(queries, items, rng) for _ in range(20)])
 
-    known, stranger = draws(3), draws(-1)
+    known, unknown = draws(3), draws(-1)
     assert known.mean(axis=0) == pytest.approx(
         scorer.block(scorer.queries(np.array([3])))[0], abs=0.15
     )
-    assert 1.5 * known.std(axis=0).mean() < stranger.std(axis=0).mean()
-    # The sweeps themselves measured the same spread, by another way.
+    assert 1.5 * known.std(axis=0).mean() < unknown.std(axis=0).mean()
+    # The Gibbs sweeps measured the same variance in another way.
     own = model.model
     swept = own.user_variance[3] + own.item_variance.mean() - own.noise
     assert known.var(axis=0).mean() == pytest.approx(swept * own.data.scale.spread**2, rel=0.5)
@@ -133,20 +133,22 @@ def test_linucb_has_the_bound_of_its_ridge_regression():
 
     theta, inverse = ridge(users == 1, ridge(users >= 0, np.zeros(4))[0])
     bound = inputs @ theta + 0.7 * np.sqrt(np.diag(inputs @ inverse @ inputs.T))
-    assert policy.lottery(Turn(np.array([1]), np.zeros((1, 9)))).scores[0] == pytest.approx(bound)
+    assert policy.distribution(Turn(np.array([1]), np.zeros((1, 9)))).scores[0] == pytest.approx(
+        bound
+    )
 
 
 ARMS, PULLS_A_ROUND = np.array([0.6, 0.45, 0.4, 0.3, 0.2]), 4
 
 
 class ClickRates:
-    """The recommender that greedy trusts: each item's click rate so far."""
+    """A recommender that scores each item by its click rate so far."""
 
     def __init__(self):
         self.clicks, self.views = np.zeros((2, len(ARMS)))
 
-    def retrain(self, outcomes, seed):
-        _, items, clicks, _ = outcomes[0].rows
+    def retrain(self, batches, seed):
+        _, items, clicks, _ = batches[0].rows
         np.add.at(self.clicks, items, clicks)
         np.add.at(self.views, items, 1)
         rates = (self.clicks + 0.5) / (self.views + 2)
@@ -154,13 +156,13 @@ class ClickRates:
 
 
 def summed_regret(name):
-    """After 128, 256, 512 and 1,024 rounds, as a mean over seeds."""
+    """Return the cumulative regret after 128, 256, 512 and 1,024 rounds, averaged over seeds."""
     appeal = np.tile(ARMS, (PULLS_A_ROUND, 1))
-    world = World(np.arange(PULLS_A_ROUND), np.arange(5), appeal, np.eye(5), longest_visit=1)
+    env = Environment(np.arange(PULLS_A_ROUND), np.arange(5), appeal, np.eye(5), longest_visit=1)
     runs = [
         [
-            showing.regrets.sum()
-            for (showing,) in rounds(world, made(name, np.eye(5)), ClickRates(), 1024, 1, seed)
+            result.regrets.sum()
+            for (result,) in rounds(env, made(name, np.eye(5)), ClickRates(), 1024, 1, seed)
         ]
         for seed in range(20)
     ]
@@ -178,63 +180,63 @@ def test_the_regret_of_ucb_and_thompson_is_sublinear_and_greedys_is_not():
 
 
 class Oracle:
-    """Scores that are the truth, so that policies differ only in how far they look."""
+    """A recommender with the true scores, so that policies differ only in how far they plan."""
 
-    def __init__(self, world):
-        self.world = world
+    def __init__(self, env):
+        self.env = env
 
-    def retrain(self, outcomes, seed):
-        return Turn(np.arange(len(self.world.appeal)), self.world.appeal.astype(np.float32))
+    def retrain(self, batches, seed):
+        return Turn(np.arange(len(self.env.appeal)), self.env.appeal.astype(np.float32))
 
 
-def late_reward(world, name, **settings):
-    played = list(rounds(world, made(name, world.vectors, **settings), Oracle(world), 40, 3, 0))
+def late_reward(env, name, **settings):
+    history = list(rounds(env, made(name, env.vectors, **settings), Oracle(env), 40, 3, 0))
     return np.mean(
-        [figures(showings, world.stocked(1), True)["reward"] for showings in played[25:]]
+        [round_metrics(results, env.stocked(1), True)["reward"] for results in history[25:]]
     )
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_looking_ahead_beats_the_next_click_when_users_can_leave(seed):
-    world = store(200, np.random.default_rng(seed))
-    myopic = max(late_reward(world, "greedy"), late_reward(world, "reinforce", discount=0))
-    assert late_reward(world, "reinforce") > 1.05 * myopic
+    env = store(200, np.random.default_rng(seed))
+    myopic = max(late_reward(env, "greedy"), late_reward(env, "reinforce", discount=0))
+    assert late_reward(env, "reinforce") > 1.05 * myopic
 
 
 def test_looking_ahead_gains_nothing_when_nobody_leaves():
-    world = World(**vars(store(200, np.random.default_rng(0))) | {"patience": None})
-    assert 0.9 < late_reward(world, "reinforce") / late_reward(world, "greedy") < 1.01
+    env = Environment(**vars(store(200, np.random.default_rng(0))) | {"same_category": None})
+    assert 0.9 < late_reward(env, "reinforce") / late_reward(env, "greedy") < 1.01
 
 
 def test_the_store_has_position_bias_arrivals_and_leavers():
-    world = store(1000, np.random.default_rng(0))
-    policy = made("epsilon-greedy", world.vectors, epsilon=1)
-    played = list(rounds(world, policy, None, 10, 3, seed=0))
-    clicks = np.vstack([showings[0].outcome.clicks for showings in played]).mean(axis=0)
+    env = store(1000, np.random.default_rng(0))
+    policy = made("epsilon-greedy", env.vectors, epsilon=1)
+    history = list(rounds(env, policy, None, 10, 3, seed=0))
+    clicks = np.vstack([results[0].feedback.clicks for results in history]).mean(axis=0)
     assert clicks / clicks[0] == pytest.approx([1, 2**-0.5, 3**-0.5], abs=0.07)
-    shown = [len(np.unique(showings[0].outcome.slates)) for showings in played]
+    shown = [len(np.unique(results[0].feedback.slates)) for results in history]
     assert (shown[0], shown[-1]) == (100, 150)
-    first, second, *_ = (showing.outcome for showing in played[0])
+    first, second, *_ = (result.feedback for result in history[0])
     stayed, clicked = np.isin(first.users, second.users), first.clicks.any(axis=1)
     assert stayed[clicked].mean() > stayed[~clicked].mean() + 0.05
 
 
 def test_greedy_never_finds_a_new_item_and_exploring_does():
-    world, config = store(60, np.random.default_rng(0)), Simulation().model_settings("greedy")
+    env, config = store(60, np.random.default_rng(0)), Simulation().model_settings("greedy")
 
     def new_items_shown(name):
-        learner = Learner("bpmf", config, *world.appeal.shape)
-        played = rounds(world, made(name, world.vectors), learner, 6, 3, seed=0)
-        slates = np.vstack([s.outcome.slates for showings in played for s in showings])
-        return (~world.stocked(0)[np.unique(slates)]).sum()
+        learner = Learner("bpmf", config, *env.appeal.shape)
+        history = rounds(env, made(name, env.vectors), learner, 6, 3, seed=0)
+        slates = np.vstack([s.feedback.slates for results in history for s in results])
+        return (~env.stocked(0)[np.unique(slates)]).sum()
 
     assert new_items_shown("greedy") == 0
     assert min(map(new_items_shown, ["epsilon-greedy", "softmax", "thompson-bpmf"])) > 3
 
 
 def test_regret_and_concentration_by_hand():
-    world = World(np.arange(1), np.arange(3), np.array([[0.1, 0.5, 0.9]]), np.eye(3), 1, 0, 1)
-    _, (showing,) = rounds(world, made("greedy", np.eye(3)), None, 2, 2, seed=0)
-    assert showing.outcome.slates.tolist() == [[0, 1]]
-    assert showing.regrets == pytest.approx([(0.9 + 0.5 / 2) - (0.1 + 0.5 / 2)])
+    env = Environment(np.arange(1), np.arange(3), np.array([[0.1, 0.5, 0.9]]), np.eye(3), 1, 0, 1)
+    _, (result,) = rounds(env, made("greedy", np.eye(3)), None, 2, 2, seed=0)
+    assert result.feedback.slates.tolist() == [[0, 1]]
+    assert result.regrets == pytest.approx([(0.9 + 0.5 / 2) - (0.1 + 0.5 / 2)])
     assert (gini(np.array([3, 3, 3])), gini(np.array([0, 0, 0, 8]))) == (0, 0.75)

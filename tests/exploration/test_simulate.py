@@ -8,7 +8,7 @@ import pytest
 
 import recolab
 from recolab.exploration.policies.registry import POLICIES
-from recolab.exploration.simulator.worlds import complete_ratings, raters
+from recolab.exploration.simulator.environments import complete_ratings, raters
 from recolab.tracking.store import Store
 
 SMALL = ("--rounds", 4, "--users", 60, "--seeds", 2)
@@ -51,8 +51,8 @@ def test_complete_ratings_are_a_world(ratings):
     table = complete_ratings(recolab.read(ratings))
     assert table.shape == (49, 12)
     assert table.loc[1, "=joke 0"] == (ratings["rating"][12] + 10) / 20
-    world = raters(table, 200, np.random.default_rng(0))
-    assert world.appeal == pytest.approx(table.loc[world.user_ids].to_numpy())
+    env = raters(table, 200, np.random.default_rng(0))
+    assert env.appeal == pytest.approx(table.loc[env.user_ids].to_numpy())
     ratings.to_csv("<b>.csv", index=False)
     result = recolab.simulate("<b>.csv", policies="epsilon-greedy", model="ease", rounds=3, seeds=2)
     assert set(result.summary["policy"]) == {"greedy", "epsilon-greedy"}

@@ -1,4 +1,4 @@
-"""`recolab simulate` and `estimate`."""
+"""The commands `recolab simulate` and `recolab estimate`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,51 +18,41 @@ from recolab.cli.options import (
 )
 from recolab.terminal import printable
 
-Column = Annotated[str | None, Option(help="Its name or number, if its header does not say.")]
+Column = Annotated[str | None, Option(help="The column's name or number, if it is not detected.")]
 
 
 def simulate(
     data: Annotated[
         str, Argument(help="demo, or ratings in which some users rated every item, as in jester.")
     ] = "demo",
-    out: Annotated[Path | None, Option(help="Its folder; runs/simulate-DATA.")] = None,
+    out: Annotated[Path | None, Option(help="The output folder, or runs/simulate-DATA.")] = None,
     policies: Annotated[
         str | None,
         Option(
-            help="With commas between them; all of greedy, epsilon-greedy, softmax, thompson-bpmf, "
-            "ucb, thompson, linucb and reinforce."
+            help="Comma-separated policies. The default is all of greedy, epsilon-greedy, softmax, "
+            "thompson-bpmf, ucb, thompson, linucb and reinforce."
         ),
     ] = None,
-    model: Annotated[str | None, Option(help="The recommender that is retrained; bpmf.")] = None,
+    model: Annotated[str | None, Option(help="The model to retrain (default: bpmf).")] = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", help="A policy's or the model's setting, as in softmax.temperature=0.5."),
     ] = None,
-    rounds: Annotated[int | None, Option(help="Of visits and retraining; 30.")] = None,
-    users: Annotated[int | None, Option(help="Who each visit once a round; 200.")] = None,
-    k: Annotated[int | None, Option("--k", "-k", help="The length of a slate; 3.")] = None,
-    seeds: Annotated[int | None, Option(help="How many worlds each policy meets; 4.")] = None,
-    seed: Annotated[int | None, Option(help="The first of them; 0.")] = None,
+    rounds: Annotated[int | None, Option(help="Rounds of retraining (default: 30).")] = None,
+    users: Annotated[int | None, Option(help="Visitors in each round (default: 200).")] = None,
+    k: Annotated[int | None, Option("--k", "-k", help="Items per slate (default: 3).")] = None,
+    seeds: Annotated[int | None, Option(help="Seeds to run per policy (default: 4).")] = None,
+    seed: Annotated[int | None, Option(help="The first seed (default: 0).")] = None,
     dask: Dask = None,
     storage: Storage = None,
 ) -> None:
-    """Recommend, observe, retrain and repeat, with each policy; by default in a simulated store."""
+    """Simulate the feedback loop with each policy: recommend, observe, retrain and repeat."""
+    flags = dict(locals())  # each flag is a keyword of `api.simulate`, except for DATA
     from recolab import api
 
-    options = {
-        "out": out,
-        "policies": model_names(policies),
-        "model": model and model.lower(),
-        "settings": model_settings(settings),
-        "rounds": rounds,
-        "users": users,
-        "k": k,
-        "seeds": seeds,
-        "seed": seed,
-        "dask": dask,
-        "storage": storage,
-    }
-    print(printable(f"\n{api.simulate(data, **given(options))}"))
+    flags |= {"policies": model_names(policies), "settings": model_settings(settings)}
+    flags |= {"dataset": flags.pop("data"), "model": model and model.lower()}
+    print(printable(f"\n{api.simulate(**given(flags))}"))
 
 
 def estimate(
@@ -70,7 +60,7 @@ def estimate(
     policy: Annotated[
         str, Option(help="A saved model or its URI, a table of item and probability, or uniform.")
     ],
-    out: Annotated[Path | None, Option(help="Its folder; runs/estimate-LOG.")] = None,
+    out: Annotated[Path | None, Option(help="The output folder, or runs/estimate-LOG.")] = None,
     explore: Explore = None,
     epsilon: Epsilon = None,
     temperature: Temperature = None,
@@ -88,42 +78,19 @@ def estimate(
     position_col: Column = None,
     slate_col: Column = None,
     context_cols: Annotated[
-        list[str] | None, Option(help="For the click model, as in device,hour; or none.")
+        list[str] | None, Option(help="Click model features, as in device,hour; or none.")
     ] = None,
     part: Annotated[str | None, Option(help="Which files or sheets to read.")] = None,
     separator: Annotated[str | None, Option(help="One character, 'tab' or '::'.")] = None,
-    encoding: Annotated[str | None, Option(help="Such as cp1251 or shift-jis.")] = None,
-    seed: Annotated[int, Option(min=0, help="For the folds.")] = 0,
+    encoding: Annotated[str | None, Option(help="A text encoding, such as cp1251.")] = None,
+    seed: Annotated[int, Option(min=0, help="The seed of the click model's folds.")] = 0,
 ) -> None:
-    """Estimate a policy's click rate from the log of another, before it goes live."""
+    """Estimate a policy's click rate from another policy's log (off-policy evaluation)."""
+    flags = dict(locals())  # each flag is a keyword of `api.estimate`
     from recolab import api
     from recolab.ingest.reading import own_path
     from recolab.ingest.sources import source_stem
 
-    options = {
-        "epsilon": epsilon,
-        "temperature": temperature,
-        "pool": pool,
-        "item_col": item_col,
-        "click_col": click_col,
-        "propensity_col": propensity_col,
-        "user_col": user_col,
-        "position_col": position_col,
-        "slate_col": slate_col,
-        "context_cols": context_cols,
-        "part": part,
-        "separator": separator,
-        "encoding": encoding,
-    }
     out = out or Path("runs", f"estimate-{source_stem(own_path(log))}")
-    appraisal = api.estimate(
-        log,
-        policy,
-        explore and explore.lower(),
-        clicks=clicks,
-        logged_items=logged_items,
-        seed=seed,
-        out=out,
-        **given(options),
-    )
-    print(printable(f"{appraisal}\n\nWrote {out / 'estimates.csv'}"))
+    result = api.estimate(**given(flags | {"out": out, "explore": explore and explore.lower()}))
+    print(printable(f"{result}\n\nWrote {out / 'estimates.csv'}"))

@@ -1,1 +1,1 @@
-"""Policies that explore, a simulator of the feedback loop, and estimates from logs."""
+"""Exploration policies, a simulator of the feedback loop, and off-policy evaluation."""

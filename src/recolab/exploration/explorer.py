@@ -1,4 +1,4 @@
-"""A policy as users meet it: around a trained model, and with their own ids."""
+"""Wrap a policy around a trained model, and translate between the caller's ids and indices."""
 
 from typing import Any
 
@@ -17,18 +17,18 @@ from recolab.recommender import Ids, Recommender, warn
 
 
 class Explorer:
-    """What `recolab.policy` returns."""
+    """A policy over a trained model's catalogue, as `recolab.policy` returns it."""
 
     def __init__(self, name: str, model: Recommender, seed: int = 0, **settings: Any) -> None:
         if not isinstance(model, Recommender):
             raise InputError('A policy wraps a trained model, as in policy("softmax", load(path)).')
         if not isinstance(seed, int | np.integer) or seed < 0:
-            raise InputError(f"The seed is {seed!r}, and must be a whole number, 0 or more.")
+            raise InputError(f"The seed is {seed!r}, but it must be a whole number, 0 or more.")
         self.name, self.model = name, model
         self._policy = registry.around(model, name, settings)
         self._rng = np.random.default_rng(seed)
-        self._visitors: dict[str, int] = {}  # so that strangers are told apart too
-        self._awaited: list[Feedback] = []
+        self._visitors: dict[str, int] = {}  # numbers every user, including unknown ones
+        self._pending: dict[int, Feedback] = {}  # keyed by each batch's first slate number
         self._n_slates = 0
 
     def __repr__(self) -> str:
@@ -42,58 +42,56 @@ class Explorer:
         *,
         context: Context | None = None,
     ) -> pd.DataFrame:
-        """A slate for each user: slate, user, position (from 1), item and propensity."""
+        """Return a slate for each user, as rows of slate, user, position, item and propensity."""
         check_length(k)
-        model, asking = self.model, as_ids(users)
-        queries, notes = Request(asking, context=context, candidates=candidates).queries(model)
+        model, ids = self.model, as_ids(users)
+        queries, notes = Request(ids, context=context, candidates=candidates).queries(model)
         warn(notes)
-        keys = id_keys(asking)
+        keys = id_keys(ids)
         visitors = np.array([self._visitors.setdefault(key, len(self._visitors)) for key in keys])
-        slates, chances = np.empty((len(asking), k), np.int32), np.empty((len(asking), k))
+        slates, propensities = np.empty((len(ids), k), np.int32), np.empty((len(ids), k))
         for rows, block in queries.blocks():
             turn, _ = Turn.of(model.scorer, visitors[rows], block)
-            slates[rows], chances[rows] = self._policy.choose(turn, k, self._rng)
-        if self._policy.learns and len(slates):
-            self._awaited.append(
-                Feedback(visitors, slates, np.zeros_like(slates, bool), np.ones(k))
-            )
-        askers, places = np.nonzero(slates >= 0)
+            slates[rows], propensities[rows] = self._policy.choose(turn, k, self._rng)
         first, self._n_slates = self._n_slates + 1, self._n_slates + len(slates)
+        if self._policy.learns and len(slates):
+            clicks = np.zeros_like(slates, bool)  # `learn` fills these in
+            self._pending[first] = Feedback(visitors, slates, clicks, np.ones(k))
+        requests, positions = np.nonzero(slates >= 0)
         return pd.DataFrame(
             {
-                "slate": first + askers,
-                "user": model.users.spell(asking).take(askers).reset_index(drop=True),
-                "position": places + 1,
-                "item": model.items.ids[slates[askers, places]].infer_objects(),
-                "propensity": chances[askers, places],
+                "slate": first + requests,
+                "user": model.users.spell(ids).take(requests).reset_index(drop=True),
+                "position": positions + 1,
+                "item": model.items.ids[slates[requests, positions]].infer_objects(),
+                "propensity": propensities[requests, positions],
             }
         )
 
     def learn(self, clicks: pd.DataFrame) -> None:
-        """From all the slates since the last call, of which these rows were clicked.
+        """Learn from every slate chosen since the last call, given the rows that were clicked.
 
-        `clicks` has slate and item. If it has a column such as click, only rows with a 1 count.
+        `clicks` needs the columns slate and item. If it has a click column, only rows with 1 count.
         """
         if not isinstance(clicks, pd.DataFrame) or not {"slate", "item"} <= set(clicks.columns):
-            raise InputError("Clicks are a DataFrame with the columns slate and item.")
+            raise InputError("The clicks must be a DataFrame with the columns slate and item.")
         if not self._policy.learns:
             return
         for column in [name for name in clicks.columns if header_rank(name, "click") is not None]:
             if (labels := parse_labels(clicks[column], "The clicks")).isna().any():
                 raise InputError("Every click must be 0 or 1.")
             clicks = clicks[labels == 1]
-        n_items, first = len(self.model.items) + 1, self._n_slates + 1
+        n_items = len(self.model.items) + 1
         numbers = pd.to_numeric(clicks["slate"], errors="coerce").to_numpy(float)
         cells, marks = numbers * n_items + self.model.items.find(clicks["item"]), []
-        for outcome in reversed(self._awaited):
-            first -= len(outcome.slates)
-            own = (first + np.arange(len(outcome.slates)))[:, None] * n_items + outcome.slates
-            marks.append(np.isin(own, cells) & (outcome.slates >= 0))
-        if strays := len(np.unique(cells)) - sum(int(mark.sum()) for mark in marks):
+        for first, feedback in self._pending.items():
+            shown = (first + np.arange(len(feedback.slates)))[:, None] * n_items + feedback.slates
+            marks.append(np.isin(shown, cells) & (feedback.slates >= 0))
+        if unmatched := len(np.unique(cells)) - sum(int(mark.sum()) for mark in marks):
             raise InputError(
-                f"{strays:,} of these clicks are on no slate chosen since the last `learn`."
+                f"{unmatched:,} of these clicks are on no slate chosen since the last `learn`."
             )
-        for outcome, mark in zip(reversed(self._awaited), marks, strict=True):
-            outcome.clicks[:] = mark
-        self._policy.learn(self._awaited)
-        self._awaited = []
+        for feedback, mark in zip(self._pending.values(), marks, strict=True):
+            feedback.clicks[:] = mark
+        self._policy.learn(list(self._pending.values()))
+        self._pending = {}

@@ -1,4 +1,4 @@
-"""The folders that `simulate` and `estimate` write."""
+"""Write the folders of `simulate` and `estimate` without overwriting a user's own files."""
 
 import json
 import sys
@@ -19,7 +19,7 @@ class Layout:
     files: tuple[str, ...]
 
     def check(self, out: Path) -> None:
-        """Refuse a folder where something that this command did not write would be replaced."""
+        """Refuse a folder in which a file that this command did not write would be replaced."""
         if file := next((path for path in (out, *out.parents) if path.is_file()), None):
             raise InputError(f"--out {out}: {file} is a file. Name a folder.")
         written = self._written(out)
@@ -28,7 +28,7 @@ class Layout:
                 raise InputError(f"{out} has its own {name}, which would be replaced. Use --out.")
 
     def open(self, out: Path, facts: dict[str, Any], without: tuple[str, ...] = ()) -> None:
-        """Write the manifest of a new result. An earlier one that differs is kept beside it."""
+        """Write the manifest of a new result, first moving aside an earlier result that differs."""
         self.check(out)
         contents = [name for name in self.files if name not in without]
         manifest = {"recolab_format": FORMAT, "contents": contents, **facts}

@@ -1,4 +1,4 @@
-"""A simulation's steps, its MLflow runs and its folder."""
+"""Plan a simulation's steps, log its runs to MLflow, and write its output folder."""
 
 import hashlib
 import re
@@ -13,9 +13,10 @@ import pandas as pd
 from recolab.data.options import DataOptions
 from recolab.evaluation.significance import BETTER, LEVEL_WITH, WORSE
 from recolab.exploration.folders import Layout
-from recolab.exploration.simulator import standings, steps
+from recolab.exploration.simulator import steps
 from recolab.exploration.simulator.config import BASELINE, Simulation
-from recolab.exploration.simulator.worlds import complete_ratings
+from recolab.exploration.simulator.environments import complete_ratings
+from recolab.exploration.simulator.summary import conclusions, summarise
 from recolab.files import read_json, write_text
 from recolab.ingest.named import NAMED
 from recolab.ingest.reading import own_path
@@ -35,7 +36,7 @@ from recolab.tracking.store import Store
 
 LAYOUT = Layout("simulation.json", ("rounds.csv", "summary.csv", "log.csv", "report.html"))
 STORE = "demo"
-WORLD_KEYS = {"rounds", "users", "k", "seeds", "seed"}
+SHARED_KEYS = {"rounds", "users", "k", "seeds", "seed"}
 
 
 def label_of(simulation: Simulation) -> str:
@@ -59,7 +60,7 @@ def read_ratings(out: Path, source: Source) -> None:
 
 @dataclass(frozen=True, repr=False)
 class Simulated:
-    """What `recolab.simulate` returns."""
+    """The tables and links of a finished simulation, as `recolab.simulate` returns them."""
 
     summary: pd.DataFrame
     rounds: pd.DataFrame
@@ -73,18 +74,17 @@ class Simulated:
     def __repr__(self) -> str:
         shown = self.summary.set_index("policy").rename_axis(None)
         shown = shown[["reward", "gain", "cumulative_regret", "coverage", "concentration"]]
-        return "\n".join(
-            [
-                "Simulated clicks a visit, and their gain over greedy:",
-                shown.to_string(float_format="{:.2f}".format),
-                "",
-                *standings.conclusions(self.summary),
-                "",
-                f"Report  {self.report}",
-                *([f"Log     {log}"] if (log := self.out / "log.csv").exists() else []),
-                f"MLflow  {self.link}",
-            ]
-        )
+        lines = [
+            "Simulated clicks per visit (reward), and the gain over greedy:",
+            shown.to_string(float_format="{:.2f}".format),
+            "",
+            *conclusions(self.summary),
+            "",
+            f"Report  {self.report}",
+        ]
+        if (log := self.out / "log.csv").exists():
+            lines.append(f"Log     {log}")
+        return "\n".join([*lines, f"MLflow  {self.link}"])
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,10 @@ class SimulationPlan:
         return Step("ratings", read_ratings, {"source": self.source}, cached_folder)
 
     @cached_property
-    def plays(self) -> dict[str, Step]:
-        return {name: self._play(name) for name in self.simulation.names}
+    def runs(self) -> dict[str, Step]:
+        return {name: self._step(name) for name in self.simulation.names}
 
-    def _play(self, name: str) -> Step:
+    def _step(self, name: str) -> Step:
         config = self.simulation
         model, model_config = config.model_of(name), config.model_settings(name)
         arguments = {
@@ -117,10 +117,11 @@ class SimulationPlan:
             "seeds": (config.seed, config.seed + config.seeds),
         }
         code = registry.modules(model, model_config) if model and model_config else ()
-        return Step(f"{name}/simulate", steps.play, arguments, cached_folder, code)
+        return Step(f"{name}/simulate", steps.simulate_policy, arguments, cached_folder, code)
 
     def rounds(self, name: str) -> pd.DataFrame:
-        return standings.with_totals(pd.read_parquet(self.plays[name].folder / steps.ROUNDS))
+        rounds = pd.read_parquet(self.runs[name].folder / steps.ROUNDS)
+        return rounds.assign(cumulative_regret=rounds.groupby("seed")["regret"].cumsum())
 
     @property
     def experiment(self) -> str:
@@ -128,55 +129,53 @@ class SimulationPlan:
 
     @property
     def setup(self) -> str:
-        """What the policies of one simulation share, in one line."""
-        shared = self.simulation.model_dump(include={"model", *WORLD_KEYS})
+        """Describe, in one line, the settings that all the policies share."""
+        shared = self.simulation.model_dump(include={"model", *SHARED_KEYS})
         return ", ".join(spelled(shared | {"data_version": self.source.digest[:SHORT_HASH]}))
 
-    @property
-    def dataset(self) -> DatasetRecord:
-        facts = read_json(self.plays[BASELINE].folder / steps.FACTS)
-        name = "{}, {users:,} users, {items:,} items".format(label_of(self.simulation), **facts)
-        profile = {"num_users": facts["users"], "num_items": facts["items"]}
-        return DatasetRecord(name, self.source.digest, self.source.path, profile=profile)
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """Return the environment's size and its click rate under uniformly random slates."""
+        return dict(read_json(self.runs[BASELINE].folder / steps.FACTS))
 
     def track(self, name: str, store: Store) -> str:
-        """The run's id. Its figures are means over the seeds."""
+        """Log one policy's metrics to MLflow as means over the seeds, and return the run's id."""
         config, rounds = self.simulation, self.rounds(name)
-        both = pd.concat([self.rounds(BASELINE), rounds]).drop_duplicates(
-            ["policy", "seed", "round"]
-        )
-        figures = standings.standings(both).set_index("policy").T[name].dropna()
+        both = rounds if name == BASELINE else pd.concat([self.rounds(BASELINE), rounds])
+        figures = summarise(both).set_index("policy").T[name].dropna()
         curve = rounds.drop(columns=["policy", "seed"]).groupby("round").mean().reset_index()
         model = config.model_settings(name)
         parameters: dict[str, Any] = {
             "Policy": name,
             "Recommender": config.model_of(name) or "none",
             "setup": self.setup,
-            **config.model_dump(include=WORLD_KEYS),
+            **config.model_dump(include=SHARED_KEYS),
             **config.policy_settings(name).model_dump(),
             **{f"model.{key}": value for key, value in (dict(model) if model else {}).items()},
         }
+        title = "{}, {users:,} users, {items:,} items".format(label_of(config), **self.facts)
+        profile = {"num_users": self.facts["users"], "num_items": self.facts["items"]}
         record = RunRecord(
-            key=self.plays[name].key + self.plays[BASELINE].key,  # which its gain is over
+            key=self.runs[name].key + self.runs[BASELINE].key,  # the gain depends on both
             experiment=self.experiment,
             name=name,
             parameters=parameters,
             metrics={str(key): float(value) for key, value in figures.items()},
             curve=[dict(point.dropna()) for _, point in curve.iterrows()],
-            dataset=self.dataset,
+            dataset=DatasetRecord(title, self.source.digest, self.source.path, profile=profile),
             revision=revision({self.source.path: self.source.digest}),
-            seconds=read_json(self.plays[name].folder / steps.COST)["seconds"],
+            seconds=read_json(self.runs[name].folder / steps.COST)["seconds"],
             clock="round",
         )
         return store.find_or_log(record)
 
     def publish(self, run_ids: dict[str, str], store: Store) -> Simulated:
         config, out = self.simulation, out_folder(self.simulation)
-        rounds = pd.concat(map(self.rounds, self.plays), ignore_index=True)
-        summary = standings.standings(rounds)
+        rounds = pd.concat(map(self.rounds, self.runs), ignore_index=True)
+        summary = summarise(rounds)
         summary["run_id"] = summary["policy"].map(run_ids)
         tables = {"rounds.csv": rounds, "summary.csv": summary}
-        if (logger := self.plays.get(steps.LOGGER)) and (logger.folder / steps.LOG).exists():
+        if (logger := self.runs.get(steps.LOGGER)) and (logger.folder / steps.LOG).exists():
             log = pd.read_parquet(logger.folder / steps.LOG)
             tables["log.csv"] = log.assign(user=inert(log["user"]), item=inert(log["item"]))
         facts = {
@@ -185,7 +184,7 @@ class SimulationPlan:
             "is_store": self.ratings is None,
             "config": config.model_dump(mode="json", exclude={"dask", "storage"}),
             "command": _command(config),
-            **read_json(self.plays[BASELINE].folder / steps.FACTS),
+            **self.facts,
         }
         page = render(facts, rounds, summary, out / "log.csv" if "log.csv" in tables else None)
         LAYOUT.open(out, facts, without=() if "log.csv" in tables else ("log.csv",))
@@ -193,14 +192,14 @@ class SimulationPlan:
             write_text(out / name, table.to_csv(index=False, lineterminator="\n"))
         write_text(out / "report.html", page)
         setup = hashlib.sha256(self.setup.encode()).hexdigest()[:32]
-        store.mark(self.experiment, setup, _marks(summary), [out / "report.html"])
+        store.mark(self.experiment, setup, _tags(summary), [out / "report.html"])
         store.save_leaderboard_view(self.experiment, ["reward", "gain"], ascending=False)
         link = comparison_link(store.experiment_id(self.experiment), list(run_ids.values()))
         return Simulated(summary, rounds, out, link)
 
 
-def _marks(summary: pd.DataFrame) -> dict[str, dict[str, str]]:
-    """Return the tags of each policy's run: its rank by reward, and its standing against greedy."""
+def _tags(summary: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """Return the tags of each policy's run: its rank by reward, and how it compares to greedy."""
     marks = {}
     for rank, row in enumerate(summary.to_dict("records"), start=1):
         standing = BETTER if row["gain_low"] > 0 else WORSE if row["gain_high"] < 0 else LEVEL_WITH

@@ -1,4 +1,4 @@
-"""The page of a simulation: each figure over time, with its band over seeds."""
+"""Render a simulation's report, which plots each metric by round with its range over seeds."""
 
 import shlex
 from pathlib import Path
@@ -8,21 +8,21 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from recolab.exploration.policies.registry import POLICIES
-from recolab.exploration.simulator import standings
 from recolab.exploration.simulator.config import BASELINE
+from recolab.exploration.simulator.summary import conclusions
 from recolab.report.page import filled
 from recolab.report.pictures import picture
 
-# Okabe and Ito's, which stay apart for the colour-blind, with a darker yellow.
+# This is Okabe and Ito's colour-blind-safe palette, with a darker yellow.
 PALETTE = ["#000000", "#E69F00", "#56B4E9", "#0072B2", "#A89B00", "#CC79A7", "#009E73", "#D55E00"]
 COLOURS = dict(zip(POLICIES, PALETTE, strict=True))
 PLOTS = {
-    "cumulative_regret": ("Regret, summed over rounds", "It bends flat as a policy learns."),
-    "regret": ("Regret of a slate", "Expected clicks short of the best slate on offer."),
-    "reward": ("Reward: clicks a visit", "A longer visit earns more, even with worse slates."),
-    "visit_length": ("Slates a visit", "Users leave after poor or repetitive slates."),
+    "cumulative_regret": ("Cumulative regret", "The curve flattens as a policy learns."),
+    "regret": ("Regret per slate", "The expected clicks lost against the best available slate."),
+    "reward": ("Reward: clicks per visit", "A longer visit earns more, even with worse slates."),
+    "visit_length": ("Slates per visit", "Users leave after poor or repetitive slates."),
     "coverage": ("Catalogue coverage", "The share of the items in stock that the round showed."),
-    "concentration": ("Concentration", "Gini of the items' showings: 0 is even, 1 is all on one."),
+    "concentration": ("Concentration", "The Gini of impressions: 0 is even, 1 is all on one item."),
 }
 
 
@@ -34,7 +34,7 @@ def render(
         "plots": [(*PLOTS[name], _plot(rounds, name)) for name in varying],
         "rows": summary.to_dict("records"),
         "modelled": summary.dropna(subset="true_recall").to_dict("records"),
-        "conclusions": standings.conclusions(summary),
+        "conclusions": conclusions(summary),
         "colours": COLOURS,
         "log": log and shlex.quote(str(log)),
     }

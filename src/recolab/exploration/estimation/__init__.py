@@ -1,1 +1,1 @@
-"""What a policy would have earned, from the log of another."""
+"""Off-policy evaluation estimates one policy's click rate from another policy's log."""

@@ -1,13 +1,11 @@
-"""The chance of a click on any item in any row of a log, by cross-fitted logistic regression.
+"""Predict the click probability of any item in any log row, by cross-fitted logistic regression.
 
-    log odds   the usual + the position's + the user's + the context's + γ the policy's score
-               + the item's + the item's with that user + the item's in that context
+    log odds   intercept + position + user + context + γ policy's score
+               + item + item × user + item × context
 
-Each group of effects has a normal prior whose width is fitted (MacKay 1992), so a group that the
-log says nothing of shrinks away. A row is predicted by a fit that has not seen its slate.
+Each group of effects has a normal prior whose variance is fitted (MacKay 1992), so a group with no
+evidence in the log shrinks to zero. Each row is predicted by a fit that has not seen its slate.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -20,26 +18,22 @@ from recolab.types import Bools, Floats, Ints
 
 FOLDS = 5
 STEPS, LONGEST_STEP = 12, 1.5
-MOST_PAIRED_EFFECTS = 2**21  # of items with users or contexts; beyond it, those are left out
+MOST_PAIRED_EFFECTS = 2**21  # an interaction with more effects than this is left out
 
 
-@dataclass
 class _Fit:
-    rows: Bools  # that it learned from
-    design: sparse.csr_array
-    clicks: Floats
-    groups: Ints  # of each column; the first is the intercept
-
-    def __post_init__(self) -> None:
-        self.centre = logit((self.clicks.sum() + 0.5) / (len(self.clicks) + 1))
+    def __init__(self, rows: Bools, design: sparse.csr_array, clicks: Floats, groups: Ints) -> None:
+        """Fit the marked rows. `groups` gives each column's prior; the first is the intercept."""
+        self.rows, self.design, self.groups, clicks = rows, design[rows], groups, clicks[rows]
+        self.centre = logit((clicks.sum() + 0.5) / (len(clicks) + 1))
         self.effects, self.precisions = np.zeros(len(self.groups)), np.ones(len(self.groups))
-        self.transposed = self.design.T  # which takes longer to make than to multiply by
+        self.transposed = self.design.T  # kept, since transposing is slower than multiplying
         squares = self.design.power(2).T
         for step in range(STEPS):
-            chances = expit(self.centre + self.design @ self.effects)
-            self.errors, self.curvatures = self.clicks - chances, chances * (1 - chances)
+            probs = expit(self.centre + self.design @ self.effects)
+            self.errors, self.curvatures = clicks - probs, probs * (1 - probs)
             self.evidence = squares @ self.curvatures
-            if 1 < step < STEPS - 2:  # the first steps find effects, and the last let them settle
+            if 1 < step < STEPS - 2:  # the priors stay fixed in the first and last steps
                 self._fit_priors()
             slope = self.transposed @ self.errors - self.precisions * self.effects
             self.effects += np.clip(self.solve(slope), -LONGEST_STEP, LONGEST_STEP)
@@ -51,7 +45,7 @@ class _Fit:
         self.precisions[0] = 0.01
 
     def solve(self, vector: Floats) -> Floats:
-        """With the Hessian of the loss."""
+        """Solve H x = vector by conjugate gradients, where H is the Hessian of the loss."""
 
         def times(x: Floats) -> Floats:
             bent = self.transposed @ (self.curvatures * (self.design @ x))
@@ -70,34 +64,29 @@ class ClickModel:
         users = [] if log.users is None else [_one_hot(pd.factorize(log.users)[0])]
         context = log.context
         fields = [_one_hot(context.codes, context.values), *users]
-        shared, paired = [_one_hot(everyone), _one_hot(log.places), *fields], [_one_hot(everyone)]
+        shared, paired = (
+            [_one_hot(everyone), _one_hot(log.positions), *fields],
+            [_one_hot(everyone)],
+        )
         for field in fields:
             if field.shape[1] * self.n_items <= MOST_PAIRED_EFFECTS:
                 paired.append(field)
         self.shared, self.paired = (sparse.hstack(p, format="csr") for p in (shared, paired))
 
-        # Of all the pairs of a column and an item, only those that the log has are fitted.
+        # An interaction between a column and an item is fitted only if it occurs in the log.
         cells = self.paired.tocoo()
         numbers = cells.col.astype(np.int64) * self.n_items + target.logged[cells.row]
         self.pairs, columns = np.unique(numbers, return_inverse=True)
         with_items = sparse.csr_array((cells.data, (cells.row, columns)))
         design = sparse.hstack([self.shared, target.scores[:, None], with_items], format="csr")
-        groups = np.concatenate(
-            [
-                _groups(shared),
-                [len(shared)],
-                1 + len(shared) + _groups(paired)[self.pairs // self.n_items],
-            ]
-        )
+        paired_groups = 1 + len(shared) + _groups(paired)[self.pairs // self.n_items]
+        groups = np.concatenate([_groups(shared), [len(shared)], paired_groups])
         self.folds = rng.permutation(log.slates.max() + 1)[log.slates] % FOLDS
-        self.fits = [
-            _Fit(rows, design[rows], log.clicks[rows], groups)
-            for rows in (self.folds != fold for fold in range(FOLDS))
-        ]
+        self.fits = [_Fit(self.folds != fold, design, log.clicks, groups) for fold in range(FOLDS)]
         self._slopes = np.zeros((FOLDS, design.shape[1]))
 
     def predict(self, rows: Ints, scores: Floats | float) -> Floats:
-        """Rows x items."""
+        """Return the click probabilities, as an array of rows x items."""
         logits, width = np.empty((len(rows), self.n_items)), self.shared.shape[1]
         scores = np.broadcast_to(scores, logits.shape)
         for fold, fit in enumerate(self.fits):
@@ -109,8 +98,8 @@ class ClickModel:
             logits[own] += fit.effects[width] * scores[own]
         return np.asarray(expit(logits, out=logits))
 
-    def note_use(self, rows: Ints, scores: Floats | float, slopes: Floats) -> None:
-        """A figure moves by `slopes`, which are rows x items, with each of those log odds."""
+    def add_gradient(self, rows: Ints, scores: Floats | float, slopes: Floats) -> None:
+        """Accumulate an estimate's gradient, given its `slopes` by the rows x items log odds."""
         by_score = (slopes * scores).sum(axis=1)
         for fold in range(FOLDS):
             own = self.folds[rows] == fold
@@ -123,7 +112,7 @@ class ClickModel:
             )
 
     def influences(self) -> Floats:
-        """How far the luck of each row's click has moved that figure, through the fits."""
+        """Return how far the noise in each row's click moves the estimate, through the fits."""
         moved = np.zeros(len(self.folds))
         for fit, slope in zip(self.fits, self._slopes, strict=True):
             moved[fit.rows] += (fit.design @ fit.solve(slope)) * fit.errors
@@ -131,7 +120,7 @@ class ClickModel:
 
 
 def _one_hot(codes: Ints, values: Floats | None = None) -> sparse.csr_array:
-    """Of a code for each row, or of several. -1 stands for none."""
+    """One-hot encode one or several codes per row. A code of -1 means that there is none."""
     codes = codes[:, None] if codes.ndim == 1 else codes
     values = (codes >= 0).astype(float) if values is None else values
     rows, slots = np.nonzero(values)

@@ -1,8 +1,8 @@
-"""The four estimates of a policy's click rate, with w = its chance of a row's item / the log's.
+"""Four estimators of a policy's click rate. A row's weight w is π(its item) / its propensity.
 
 ips     mean of w click
 snips   Σ w click / Σ w
-dm      mean of Σ_i chance(i) q(i),  where q is the click model
+dm      mean of Σ_i π(i) q(i),  where π is the target policy and q is the click model
 dr      dm + mean of w (click - q(the row's item))       Dudík, Langford and Li 2011
 """
 
@@ -22,75 +22,72 @@ TAIL = 0.025
 
 @dataclass(frozen=True)
 class Terms:
-    """For each row of the log."""
+    """The quantities that the estimators need. All but `exposure` have one value per log row."""
 
     weights: Floats
-    expected: Floats  # of the policy, by the click model
-    predicted: Floats  # of the row's own item
-    model_luck: Floats  # what its click has added to the sum of `expected`
-    exposure: Floats  # for each item: its share of what the policy shows
+    expected: Floats  # the policy's click rate, according to the click model
+    predicted: Floats  # the click model's prediction for the logged item
+    model_influence: Floats  # how far the row's click moves the sum of `expected`
+    exposure: Floats  # each item's share of what the policy shows
 
     @classmethod
     def of(cls, target: Target, rng: np.random.Generator) -> "Terms":
         log, model = target.log, ClickModel(target, rng)
         own, expected, predicted = np.empty((3, len(log)))
         exposure = np.zeros(len(target.items))
-        for rows, chances, scores in target.blocks(rng):
+        for rows, probs, scores in target.blocks(rng):
             rates, logged = model.predict(rows, scores), (np.arange(len(rows)), target.logged[rows])
-            earned = chances * rates
-            own[rows], predicted[rows], expected[rows] = (
-                chances[logged],
-                rates[logged],
-                earned.sum(1),
-            )
-            exposure += chances.sum(axis=0) / len(log)
-            model.note_use(rows, scores, earned * (1 - rates))
+            earned = probs * rates
+            own[rows], predicted[rows] = probs[logged], rates[logged]
+            expected[rows] = earned.sum(axis=1)
+            exposure += probs.sum(axis=0) / len(log)
+            model.add_gradient(rows, scores, earned * (1 - rates))
         return cls(own / log.propensities, expected, predicted, model.influences(), exposure)
 
 
 def estimates(log: Log, terms: Terms) -> pd.DataFrame:
-    """estimator, value, low and high."""
+    """Return each estimator's value, with the bounds of its 95% confidence interval."""
     weights, clicks, n_rows = terms.weights, log.clicks, len(log)
-    if not (total := weights.sum()):  # then only the click model says anything
+    if not (total := weights.sum()):  # with no overlap, only dm has a value
         weights, total = weights * np.nan, np.nan
-    one_click = np.square(weights).sum() / total / n_rows  # what one more would be expected to add
+    one_click = np.square(weights).sum() / total / n_rows  # the expected effect of one more click
     robust = terms.expected + weights * (clicks - terms.predicted)
     ips, snips, dm = weights @ clicks / n_rows, weights @ clicks / total, terms.expected.mean()
-    # How far snips would move without the row: a heavy one draws it close, and hides its own error.
+    # Leave-one-out errors, since a row with a large weight pulls snips in and hides its own error.
     left_out = weights * (clicks - snips) / np.maximum(total - weights, 1e-12 * total)
     rows = {
         "ips": (ips, weights * clicks - ips, one_click),
         "snips": (snips, left_out * n_rows, one_click * n_rows / total),
-        "dm": (dm, terms.expected - dm + terms.model_luck, 1 / n_rows),
+        "dm": (dm, terms.expected - dm + terms.model_influence, 1 / n_rows),
         "dr": (robust.mean(), robust - robust.mean(), one_click),
     }
     return pd.DataFrame(
         [
-            (name, value, *interval(value, variance(influences, log.units), step))
+            (name, value, *interval(value, variance(influences, log.clusters), step))
             for name, (value, influences, step) in rows.items()
         ],
         columns=["estimator", "value", "low", "high"],
     )
 
 
-def variance(influences: Floats, units: Ints) -> float:
-    """Of a mean whose error is the mean of `influences`."""
-    n_units = np.count_nonzero(np.bincount(units))
-    squares = np.square(np.bincount(units, influences)).sum()
-    return float(squares / len(units) ** 2 * n_units / max(n_units - 1, 1))
+def variance(influences: Floats, clusters: Ints) -> float:
+    """Return the cluster-robust variance of a mean whose error is the mean of `influences`."""
+    n_clusters = np.count_nonzero(np.bincount(clusters))
+    squares = np.square(np.bincount(clusters, influences)).sum()
+    return float(squares / len(clusters) ** 2 * n_clusters / max(n_clusters - 1, 1))
 
 
 def interval(value: float, variance: float, one_click: float) -> tuple[float, float]:
-    """The gamma interval of Fay and Feuer (1997), for a weighted count of rare events.
+    """Return the gamma interval of Fay and Feuer (1997), for a weighted count of rare events.
 
-    A log that missed a heavy click has a low value and a low variance at once, and a normal
-    interval would be sure of it. So the upper end allows for one more click.
+    A log that missed a heavily weighted click has both a low value and a low variance, so a normal
+    interval would be overconfident. The upper bound therefore allows for one more click.
     """
 
-    def quantile(chance: float, mean: float, variance: float) -> float:
+    def quantile(level: float, mean: float, variance: float) -> float:
         if mean <= 0 or variance <= 1e-12 * mean**2:
             return mean
-        return float(gammaincinv(mean**2 / variance, chance) * variance / mean)
+        return float(gammaincinv(mean**2 / variance, level) * variance / mean)
 
     low = quantile(TAIL, value, variance)
     high = quantile(1 - TAIL, max(value, 0) + one_click, variance + one_click**2)

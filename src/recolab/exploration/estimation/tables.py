@@ -1,11 +1,12 @@
-"""The tables that an estimate reads: a log, its clicks and a policy's probabilities."""
+"""Read the tables of an off-policy evaluation: a log, its clicks and a policy's probabilities."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from pydantic import ConfigDict, field_validator
+from pydantic import BeforeValidator, ConfigDict
 
 from recolab.data import propensities
 from recolab.data.ids import id_keys
@@ -15,9 +16,9 @@ from recolab.data.parsing.columns import (
     NO_COLUMN,
     HeaderTest,
     find_column,
+    listing,
     plain,
     plainest,
-    some_of,
 )
 from recolab.data.parsing.headers import name_rank
 from recolab.data.parsing.table import Table
@@ -28,7 +29,7 @@ from recolab.types import Ints
 
 Given = str | Path | pd.DataFrame
 
-# These roles go by the headers that they have in any log, and by those in NAMES.
+# These roles accept the usual headers of an interaction log, as well as those in NAMES.
 LOG_ROLES = {"user": "user", "item": "item", "click": "label"}
 NAMES = {
     "item": {"action", "arm"},
@@ -40,10 +41,11 @@ NAMES = {
 }
 LAST_POSITION = 1000
 EXAMPLES = 3
+ONE_OR_MANY = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 
 
 class LogOptions(Schema):
-    """What the log's columns are, where their names do not say, and how it is written."""
+    """Options that give a log's file format, and name any columns with unusual headers."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -53,25 +55,20 @@ class LogOptions(Schema):
     user_col: str | None = None
     position_col: str | None = None
     slate_col: str | None = None
-    context_cols: list[str] = []
+    context_cols: Annotated[list[str], ONE_OR_MANY] = []
     part: str | None = None
     separator: str | None = None
     encoding: str | None = None
 
-    @field_validator("context_cols", mode="before")
-    @classmethod
-    def _one_or_many(cls, names: object) -> object:
-        return [names] if isinstance(names, str) else names
-
     @property
-    def of_data(self) -> DataOptions:
+    def data_options(self) -> DataOptions:
         how = self.model_dump(include={"part", "separator", "encoding"})
         return DataOptions.check(how, "options")
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table, and the column of each role that it has."""
+    """A table, together with the column that was found for each role."""
 
     table: Table
     roles: dict[str, str]
@@ -83,24 +80,25 @@ class Sheet:
         subject: str,
         needed: tuple[str, ...],
         optional: tuple[str, ...],
-        options: LogOptions,
+        options: LogOptions | None = None,
     ) -> "Sheet":
+        options = options or LogOptions()
         chosen = {role: getattr(options, f"{role}_col", None) for role in (*needed, *optional)}
         if isinstance(source, pd.DataFrame):
             table = Table.of_frame(source, subject)
         elif isinstance(source, str | Path):
             tests = [_header_test(role, chosen[role]) for role in needed]
-            table = open_matching(Path(source).expanduser(), tests, options.of_data)
+            table = open_matching(Path(source).expanduser(), tests, options.data_options)
         else:
-            raise InputError(f"{subject.capitalize()} is a path or a DataFrame.")
+            raise InputError(f"{subject.capitalize()} must be a path or a DataFrame.")
         roles: dict[str, str] = {}
         for role in chosen:
             free = [column for column in table.columns if column not in roles.values()]
             if column := _column(role, chosen[role], free, table):
                 roles[role] = column
             elif role in needed:
-                raise InputError(_lacking(role, subject, table))
-        # Exports that were pasted together keep their headers.
+                raise InputError(_missing_column(role, subject, table))
+        # Concatenated exports repeat the header line, so drop those rows.
         is_header = np.all([table.cells[c].isin([c]) for c in map(roles.get, needed)], axis=0)
         if (cells := table.cells[~is_header]).empty:
             raise InputError(f"{table.name} has no rows.")
@@ -110,15 +108,6 @@ class Sheet:
     @property
     def name(self) -> str:
         return self.table.name
-
-    @property
-    def notes(self) -> list[str]:
-        said = ", ".join(f"{column!r} is the {role}" for role, column in self.roles.items())
-        return [*self.table.notes, f"Columns: {said}."]
-
-    @property
-    def others(self) -> list[str]:
-        return [column for column in self.table.columns if column not in self.roles.values()]
 
     def __len__(self) -> int:
         return len(self.table.cells)
@@ -138,8 +127,8 @@ class Sheet:
         self.require("click", labels.notna(), "is 0 or 1")
         return labels
 
-    def places(self) -> Ints:
-        """From 0. Positions count from 1, unless there is a 0 among them."""
+    def positions(self) -> Ints:
+        """Return zero-based positions. The table is taken to count from 1 unless it has a 0."""
         if "position" not in self:
             return np.zeros(len(self), int)
         numbers = propensities.parse_chances(self["position"], self.name)
@@ -147,20 +136,17 @@ class Sheet:
         self.require("position", is_whole, f"is a whole number from 0 to {LAST_POSITION:,}")
         return np.asarray(numbers - int(numbers.min() > 0), int)
 
-    def require(self, role: str, holds: pd.Series, rule: str, *cure: str) -> None:
+    def require(self, role: str, holds: pd.Series, rule: str, *advice: str) -> None:
+        """Raise an error that quotes some offending rows, unless `holds` is true for every row."""
         if len(bad := holds.index[~holds.to_numpy(bool)]):
-            headline = (
-                f"{self.name}: expected that every {role} {rule}, "
-                f"but {len(bad):,} of {len(self):,} rows fail:"
-            )
-            shown = self.table.show(
-                bad[:EXAMPLES], [c for r, c in self.roles.items() if r != "user"]
-            )
-            raise InputError("\n".join(["\n  ".join([headline, *shown]), *cure]))
+            headline = f"{len(bad):,} of {len(self):,} rows break the rule that every {role} {rule}"
+            columns = [column for name, column in self.roles.items() if name != "user"]
+            lines = [f"{self.name}: {headline}:", *self.table.show(bad[:EXAMPLES], columns)]
+            raise InputError("\n".join(["\n  ".join(lines), *advice]))
 
 
 def header_rank(header: str, role: str) -> int | None:
-    """Return how plainly a header names a role, with 0 for the plainest, or None if it does not."""
+    """Return how well a header matches a role, with 0 for the best, or None for no match."""
     if plain(header) in NAMES.get(role, ()):
         return 0
     return name_rank(header, LOG_ROLES[role]) if role in LOG_ROLES else None
@@ -186,9 +172,10 @@ def _column(role: str, chosen: str | None, columns: list[str], table: Table) -> 
     return next(iter(matches), None)
 
 
-def _lacking(role: str, subject: str, table: Table) -> str:
-    cure = f"Give it the header {role}"
+def _missing_column(role: str, subject: str, table: Table) -> str:
+    advice = f"Give it the header {role}"
     if subject == "the log":
-        cure += f", or name it with --{role}-col"
-        cure += ", or pass the clicks with --clicks" * (role == "click")
-    return f"{table.name}: no {role} column. {cure}. Its columns are: {some_of(table.columns)}."
+        advice += f", or name it with --{role}-col"
+        if role == "click":
+            advice += ", or pass the clicks with --clicks"
+    return f"{table.name}: no {role} column. {advice}. {listing(table.columns)}"

@@ -1,1 +1,1 @@
-"""Ways to choose a slate. Like models, they see integers."""
+"""Policies that choose slates. Like models, they work with integer indices instead of ids."""

@@ -1,4 +1,4 @@
-"""The contract that every policy keeps."""
+"""The base class of every policy, and the inputs from which it chooses and learns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from numpy.random import Generator
 from pydantic import Field
 
 from recolab.errors import InputError
-from recolab.exploration.policies.lotteries import Lottery, Sampler, best
+from recolab.exploration.policies.distributions import Sampler, SlateDistribution, best
 from recolab.models.abilities import HasPosterior
 from recolab.models.queries import Queries
 from recolab.ranking.lists import every_score
@@ -19,33 +19,32 @@ from recolab.ranking.scorer import LAST_PLACE, Scorer
 from recolab.schema import Schema
 from recolab.types import Bools, Floats, Ints
 
-LONGEST_SLATE = 50  # softmax's chances cost the square of it
+LONGEST_SLATE = 50  # softmax's propensities take time quadratic in the slate's length
 
 
 def check_length(k: object) -> None:
     if not isinstance(k, int | np.integer) or not 1 <= int(k) <= LONGEST_SLATE:
-        raise InputError(f"k is {k!r}, and a slate holds from 1 to {LONGEST_SLATE} items.")
+        raise InputError(f"k is {k!r}, but a slate must hold from 1 to {LONGEST_SLATE} items.")
 
 
 @dataclass(frozen=True)
 class Turn:
-    """Some users who each want a slate."""
+    """A batch of users who each need one slate, with the model's scores for them."""
 
     users: Ints
-    scores: Floats  # users x items; -inf for an item that is barred, `LAST_PLACE` for an unknown
-    posterior: Sampler | None = None  # if the model that gave the scores has one
+    scores: Floats  # users x items; -inf marks an excluded item, `LAST_PLACE` an unscored one
+    posterior: Sampler | None = None  # None unless the model has a posterior
 
     @classmethod
     def of(cls, scorer: Scorer, users: Ints, queries: Queries) -> tuple["Turn", Bools]:
-        """Return the turn, and which users' scores are the fallback's."""
+        """Score the queries. Return the turn, and a mask of the users scored by the fallback."""
         scores, fallback = every_score(scorer, queries)
 
-        def posterior(askers: Ints, items: Ints, rng: Generator) -> Floats:
-            return scorer.drawn_scores(queries.take(askers), items, rng)
+        def posterior(requests: Ints, items: Ints, rng: Generator) -> Floats:
+            return scorer.drawn_scores(queries.take(requests), items, rng)
 
-        return cls(
-            users, scores, posterior if isinstance(scorer.model, HasPosterior) else None
-        ), fallback
+        sampler = posterior if isinstance(scorer.model, HasPosterior) else None
+        return cls(users, scores, sampler), fallback
 
     @cached_property
     def allowed(self) -> Bools:
@@ -54,7 +53,8 @@ class Turn:
     def among_best(self, pool: int | None) -> "Turn":
         if pool is None or pool >= self.scores.shape[1]:
             return self
-        kept = np.zeros((len(self.users), self.scores.shape[1] + 1), bool)  # the last is for -1
+        n_users, n_items = self.scores.shape
+        kept = np.zeros((n_users, n_items + 1), bool)  # the last column is for -1
         np.put_along_axis(kept, best(self.scores, pool), True, axis=1)
         return replace(self, scores=self.only(self.scores, kept[:, :-1]))
 
@@ -63,7 +63,7 @@ class Turn:
 
     @cached_property
     def standard_scores(self) -> Floats:
-        """In units of each user's spread, so that settings suit any model. An unknown has 0."""
+        """Return each user's z-scores, so that settings suit any model. Unscored items get 0."""
         known = self.scores > LAST_PLACE
         counts = np.maximum(known.sum(axis=1, keepdims=True), 1)
         scores = np.where(known, self.scores, 0).astype(np.float64)
@@ -74,30 +74,30 @@ class Turn:
 
 @dataclass(frozen=True)
 class Feedback:
-    """What came of one turn."""
+    """The slates that one turn showed, and the clicks that they received."""
 
     users: Ints
-    slates: Ints  # users x places
+    slates: Ints  # users x positions
     clicks: Bools
-    attention: Floats  # how often each place is looked at
+    examination: Floats  # the probability that a user looks at each position
 
     @property
     def rows(self) -> tuple[Ints, Ints, Floats, Floats]:
-        """The user, the item, the click and the attention of each item shown."""
-        askers, places = np.nonzero(self.slates >= 0)
-        clicks = self.clicks[askers, places].astype(float)
-        return self.users[askers], self.slates[askers, places], clicks, self.attention[places]
+        """Return the user, item, click and examination probability of every item shown."""
+        requests, positions = np.nonzero(shown := self.slates >= 0)
+        items, clicks = self.slates[shown], self.clicks[shown].astype(float)
+        return self.users[requests], items, clicks, self.examination[positions]
 
 
 class Settings(Schema):
-    pool: int | None = Field(None, ge=1)  # choose among only this many of the model's best
+    pool: int | None = Field(None, ge=1)  # choose among only this many top-scoring items
 
 
 S = TypeVar("S", bound=Settings)
 
 
 class Policy(ABC, Generic[S]):
-    """Write `lottery` and, if the policy has something of its own to learn, `learn`."""
+    """A subclass implements `distribution`, and also `learn` if it learns from clicks."""
 
     schema: ClassVar[type[Settings]] = Settings
     needs_scores: ClassVar[bool] = True
@@ -106,31 +106,33 @@ class Policy(ABC, Generic[S]):
     learns: ClassVar[bool] = False
 
     def __init__(self, settings: S, vectors: Floats) -> None:
-        """`vectors` has a row for each item, of length 1 or less, in which like items agree."""
+        """`vectors` has one embedding per item, with a norm of at most 1."""
         self.settings, self.vectors = settings, vectors
 
     @abstractmethod
-    def lottery(self, turn: Turn) -> Lottery: ...
+    def distribution(self, turn: Turn) -> SlateDistribution: ...
 
     def draw(self, turn: Turn, k: int, rng: Generator) -> Ints:
-        """`choose`, without the cost of the chances."""
-        slates = self.lottery(turn := turn.among_best(self.settings.pool)).draw(k, rng)
+        """Sample slates as `choose` does, without the cost of computing their propensities."""
+        turn = turn.among_best(self.settings.pool)
+        slates = self.distribution(turn).draw(k, rng)
         self.shown(turn, slates)
         return slates
 
     def choose(self, turn: Turn, k: int, rng: Generator) -> tuple[Ints, Floats]:
-        slates, chances = self.lottery(turn := turn.among_best(self.settings.pool)).choose(k, rng)
+        turn = turn.among_best(self.settings.pool)
+        slates, probs = self.distribution(turn).choose(k, rng)
         self.shown(turn, slates)
-        return slates, np.minimum(chances, 1)
+        return slates, np.minimum(probs, 1)
 
-    def chances(self, turn: Turn, k: int, rng: Generator) -> Floats:
-        return self.lottery(turn.among_best(self.settings.pool)).chances(k, rng)
+    def probabilities(self, turn: Turn, k: int, rng: Generator) -> Floats:
+        return self.distribution(turn.among_best(self.settings.pool)).probabilities(k, rng)
 
     def shown(self, turn: Turn, slates: Ints) -> None:
-        """These slates have gone out, and their outcome is to come."""
+        """Record slates that have been shown, before their clicks are known."""
 
-    def learn(self, outcomes: Sequence[Feedback]) -> None:
-        """From every turn since the last call, in order. A user's turns among them are a visit."""
+    def learn(self, batches: Sequence[Feedback]) -> None:
+        """Learn from all turns since the last call, in order. One user's turns form one visit."""
 
 
 AnyPolicy = Policy[Any]

@@ -1,4 +1,4 @@
-"""Every policy by name."""
+"""Look up, configure and build policies by name."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from recolab.errors import InputError
-from recolab.exploration.policies import rules
+from recolab.exploration.policies import bandits, rules
 from recolab.exploration.policies.base import AnyPolicy, Settings
-from recolab.exploration.policies.counting import UCB, Thompson
-from recolab.exploration.policies.linucb import LinUCB
 from recolab.exploration.policies.reinforce import Reinforce
 from recolab.exploration.policies.vectors import compact
 from recolab.models.abilities import HasItemVectors, HasPosterior
@@ -21,12 +19,11 @@ POLICIES: dict[str, type[AnyPolicy]] = {
     "epsilon-greedy": rules.EpsilonGreedy,
     "softmax": rules.Softmax,
     "thompson-bpmf": rules.PosteriorSampling,
-    "ucb": UCB,
-    "thompson": Thompson,
-    "linucb": LinUCB,
+    "ucb": bandits.UCB,
+    "thompson": bandits.Thompson,
+    "linucb": bandits.LinUCB,
     "reinforce": Reinforce,
 }
-RULES = [name for name, policy in POLICIES.items() if not policy.learns]
 
 
 def policy_class(name: str) -> type[AnyPolicy]:
@@ -40,7 +37,7 @@ def configure(name: str, settings: Mapping[str, Any]) -> Settings:
 
 
 def around(model: TrainedModel, name: str, settings: Mapping[str, Any]) -> AnyPolicy:
-    """A policy over this model's catalogue."""
+    """Build the named policy over a trained model's catalogue."""
     kind, vectors = policy_class(name), np.zeros((len(model.items), 0))
     if kind.needs_posterior and not isinstance(model.model, HasPosterior):
         raise InputError(f"{name} needs a bpmf model, and this is {model.name}.")
@@ -53,10 +50,10 @@ def around(model: TrainedModel, name: str, settings: Mapping[str, Any]) -> AnyPo
 
 
 def check_rule(name: str, settings: Mapping[str, Any]) -> Settings:
-    """Of a policy that a saved model is enough for."""
+    """Validate a rule's settings. A rule is a policy that needs only a saved model."""
     if policy_class(name).learns:
+        names = ", ".join(rule for rule, policy in POLICIES.items() if not policy.learns)
         raise InputError(
-            f"{name} learns as it goes, so a saved model is not enough for it. "
-            f"Choose from: {', '.join(RULES)}."
+            f"{name} learns as it goes, so a saved model is not enough. Choose from: {names}."
         )
     return configure(name, settings)

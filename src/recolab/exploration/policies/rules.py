@@ -1,17 +1,23 @@
-"""The policies that need nothing but a trained model, and so can be served and estimated."""
+"""Rules are the policies that need only a trained model, so they can be served and evaluated."""
 
 from typing import cast
 
 from pydantic import Field
 
 from recolab.exploration.policies.base import Policy, Settings, Turn
-from recolab.exploration.policies.lotteries import Lottery, PlackettLuce, Ranked, Sampled, Sampler
+from recolab.exploration.policies.distributions import (
+    PlackettLuce,
+    Ranked,
+    Sampled,
+    Sampler,
+    SlateDistribution,
+)
 
 
 class Greedy(Policy[Settings]):
-    """The model's own list."""
+    """Always show the model's top items."""
 
-    def lottery(self, turn: Turn) -> Lottery:
+    def distribution(self, turn: Turn) -> SlateDistribution:
         return Ranked(turn.scores)
 
 
@@ -20,11 +26,11 @@ class EpsilonSettings(Settings):
 
 
 class EpsilonGreedy(Policy[EpsilonSettings]):
-    """The model's list, or now and then one at random."""
+    """Show the model's top items or, with probability epsilon, a random slate."""
 
     schema = EpsilonSettings
 
-    def lottery(self, turn: Turn) -> Lottery:
+    def distribution(self, turn: Turn) -> SlateDistribution:
         return Ranked(turn.scores, self.settings.epsilon)
 
 
@@ -33,23 +39,23 @@ class SoftmaxSettings(Settings):
 
 
 class Softmax(Policy[SoftmaxSettings]):
-    """Every item has a chance, and a better one has more."""
+    """Sample items without replacement, favouring those with higher scores."""
 
     schema = SoftmaxSettings
 
-    def lottery(self, turn: Turn) -> Lottery:
+    def distribution(self, turn: Turn) -> SlateDistribution:
         return PlackettLuce(turn.only(turn.standard_scores / self.settings.temperature))
 
 
 class DrawSettings(Settings):
-    draws: int = Field(1000, ge=1, le=100_000)  # from which chances are counted
+    draws: int = Field(1000, ge=1, le=100_000)  # sampled slates, to estimate propensities
 
 
 class PosteriorSampling(Policy[DrawSettings]):
-    """Thompson sampling from the model's posterior: it explores where the model is unsure."""
+    """Thompson sampling from the model's posterior explores where the model is uncertain."""
 
     schema = DrawSettings
     needs_posterior = True
 
-    def lottery(self, turn: Turn) -> Lottery:
+    def distribution(self, turn: Turn) -> SlateDistribution:
         return Sampled(cast("Sampler", turn.posterior), turn.allowed, self.settings.draws)

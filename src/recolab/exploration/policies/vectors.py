@@ -1,4 +1,4 @@
-"""Items as short vectors, for the policies that need to know which are alike."""
+"""Short item embeddings, for the policies that need to know which items are similar."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ WIDTH = 16
 
 
 def compact(vectors: Floats) -> Floats:
-    """Along their main directions only, and of length 1."""
+    """Project the vectors onto their top principal components, and scale them to unit length."""
     centred = vectors - vectors.mean(axis=0, dtype=np.float64)
     if centred.shape[1] > len(centred):
         strengths, directions = np.linalg.eigh(centred @ centred.T)

@@ -1,1 +1,1 @@
-"""The feedback loop, in a world where the truth is known."""
+"""Simulate the feedback loop in an environment whose true click probabilities are known."""

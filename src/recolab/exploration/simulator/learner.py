@@ -1,7 +1,6 @@
-"""The recommender inside the loop, trained anew on all that its policy has shown."""
+"""The recommender inside the loop, which is retrained on everything that its policy has shown."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,8 @@ from recolab.models.config import Config, EpochConfig
 from recolab.training.trainer import Training
 from recolab.types import Floats, Ints, Task
 
-# Far below the models' own defaults, since it is trained hundreds of times on little data.
-QUICK = {"n_factors": 7, "epochs": 20}
+# These are far below the usual defaults, as the model is trained hundreds of times on little data.
+SMALL_MODEL = {"n_factors": 7, "epochs": 20}
 PRIOR_VIEWS = 2
 
 
@@ -31,27 +30,29 @@ def task_of(model: str) -> Task:
 def configure(model: str, settings: Mapping[str, Any]) -> Config:
     task = task_of(model)
     if registry.skip_reason(model, task, True, False, False, True):
-        raise InputError(f"{model} needs attributes or an order of events, which the loop lacks.")
+        raise InputError(
+            f"{model} needs attributes or an order of events, which are not simulated."
+        )
     known = registry.model_class(model).configs[task].model_fields
-    quick = {name: value for name, value in QUICK.items() if name in known}
+    quick = {name: value for name, value in SMALL_MODEL.items() if name in known}
     config = registry.configure(model, task, {**quick, **settings})
     if traits_of(registry.model_class(model), config).uses_propensities:
-        raise InputError(f"{model} cannot weigh by propensity here: it learns from pooled clicks.")
+        raise InputError(f"{model} cannot use propensities here: it learns from pooled clicks.")
     return config
 
 
 class Learner:
-    """A model of ratings learns each pair's click rate, and any other which pairs were clicked."""
+    """A rating model learns each pair's click rate; any other learns which pairs were clicked."""
 
     def __init__(self, model: str, config: Config, n_users: int, n_items: int) -> None:
         self.model, self.config = model, config
         self.clicks, self.views = np.zeros((2, n_users, n_items))
 
-    def retrain(self, outcomes: Sequence[Feedback], seed: int) -> Turn:
-        """Returns a turn for every user, with nothing barred."""
-        for users, items, clicks, attention in (outcome.rows for outcome in outcomes):
+    def retrain(self, batches: Sequence[Feedback], seed: int) -> Turn:
+        """Add the feedback, retrain, and return a turn that scores every item for every user."""
+        for users, items, clicks, examination in (feedback.rows for feedback in batches):
             np.add.at(self.clicks, (users, items), clicks)
-            np.add.at(self.views, (users, items), attention)
+            np.add.at(self.views, (users, items), examination)
         everyone, everything = map(np.arange, self.views.shape)
         if (rows := self._rows()).empty:
             return Turn(everyone, np.zeros(self.views.shape, np.float32))
@@ -67,7 +68,7 @@ class Learner:
         def posterior(users: Ints, items: Ints, rng: Generator) -> Floats:
             return recommender.scorer.drawn_scores(queries.take(users), columns[items], rng)
 
-        return replace(turn, scores=turn.scores[:, columns], posterior=posterior)
+        return Turn(everyone, turn.scores[:, columns], posterior)
 
     def _rows(self) -> pd.DataFrame:
         rates = task_of(self.model) == "rating"
@@ -75,7 +76,7 @@ class Learner:
         rows = pd.DataFrame({"user": users, "item": items})
         if not rates:
             return rows.assign(weight=self.clicks[users, items])
-        # Drawn towards the usual rate, so that one view says less than twenty.
+        # Shrink towards the overall click rate, so that one view counts for less than twenty.
         usual = PRIOR_VIEWS * self.clicks.sum() / self.views.sum()
         shrunk = (self.clicks + usual) / (self.views + PRIOR_VIEWS)
         return rows.assign(rating=shrunk[users, items])

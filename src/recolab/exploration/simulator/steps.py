@@ -1,7 +1,6 @@
-"""The simulation's work, as functions from paths to paths."""
+"""The cached step of a simulation, which runs one policy and writes its results to a folder."""
 
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +8,18 @@ import pandas as pd
 
 from recolab.exploration.policies.base import Settings
 from recolab.exploration.policies.registry import policy_class
-from recolab.exploration.simulator import loop, worlds
+from recolab.exploration.simulator import loop
+from recolab.exploration.simulator.environments import Environment, raters, store
 from recolab.exploration.simulator.learner import Learner
 from recolab.files import write_json
 from recolab.models.config import Config
 
 RATINGS, ROUNDS, LOG, FACTS = "ratings.parquet", "rounds.parquet", "log.parquet", "facts.json"
 COST = "cost.json"
-LOGGER = "epsilon-greedy"  # whose log can support any other policy
+LOGGER = "epsilon-greedy"  # its log supports the evaluation of any other policy
 
 
-def play(
+def simulate_policy(
     out: Path,
     ratings: Path | None,
     name: str,
@@ -31,45 +31,42 @@ def play(
     k: int,
     seeds: tuple[int, int],
 ) -> None:
-    """One policy's rounds, for each seed in a range. A seed has the same world for any policy."""
+    """Run one policy for each seed in a range. A seed gives every policy the same environment."""
     start = time.perf_counter()
     table, rows, log = None if ratings is None else pd.read_parquet(ratings / RATINGS), [], []
     for seed in range(*seeds):
         rng = np.random.default_rng(seed)
-        world = worlds.store(n_users, rng) if table is None else worlds.raters(table, n_users, rng)
-        policy = policy_class(name)(settings, world.vectors)
-        learner = (
-            Learner(model, model_config, *world.appeal.shape) if model and model_config else None
-        )
+        env = store(n_users, rng) if table is None else raters(table, n_users, rng)
+        policy = policy_class(name)(settings, env.vectors)
+        shape = env.appeal.shape
+        learner = Learner(model, model_config, *shape) if model and model_config else None
         logs = name == LOGGER and seed == seeds[0]
-        for number, showings in enumerate(
-            loop.rounds(world, policy, learner, n_rounds, k, seed, logs)
-        ):
-            stocked = world.stocked(number / n_rounds)
-            figures = loop.figures(showings, stocked, has_model=bool(learner and number))
+        rounds = loop.rounds(env, policy, learner, n_rounds, k, seed, logs)
+        for number, results in enumerate(rounds):
+            stocked = env.stocked(number / n_rounds)
+            figures = loop.round_metrics(results, stocked, has_model=bool(learner and number))
             rows.append({"policy": name, "seed": seed, "round": number + 1, **figures})
             if logs and stocked.all():  # only a visit's first slate could have held any item
-                log += list(_log_rows(world, showings[0], number))
+                log.append(_log_rows(env, results[0], number))
         if seed == seeds[0]:
-            attention = world.attention(min(k, len(world.item_ids))).mean()
-            facts = dict(zip(("users", "items"), world.appeal.shape, strict=True))
-            write_json(out / FACTS, facts | {"uniform_click_rate": world.appeal.mean() * attention})
+            examination = env.examination(min(k, len(env.item_ids))).mean()
+            facts = dict(zip(("users", "items"), shape, strict=True))
+            write_json(out / FACTS, facts | {"uniform_click_rate": env.appeal.mean() * examination})
     write_json(out / COST, {"seconds": time.perf_counter() - start})
     pd.DataFrame(rows).to_parquet(out / ROUNDS)
     if log:
-        pd.DataFrame(log).to_parquet(out / LOG)
+        pd.concat(log, ignore_index=True).to_parquet(out / LOG)
 
 
-def _log_rows(
-    world: worlds.World, showing: loop.Showing, number: int
-) -> Iterator[dict[str, object]]:
-    outcome = showing.outcome
-    for asker, place in zip(*np.nonzero(outcome.slates >= 0), strict=True):
-        yield {
-            "slate": number * len(outcome.users) + asker + 1,
-            "user": world.user_ids[outcome.users[asker]],
-            "position": place + 1,
-            "item": world.item_ids[outcome.slates[asker, place]],
-            "click": int(outcome.clicks[asker, place]),
-            "propensity": np.asarray(showing.propensities)[asker, place],
-        }
+def _log_rows(env: Environment, result: loop.TurnResult, number: int) -> pd.DataFrame:
+    feedback = result.feedback
+    requests, positions = np.nonzero(feedback.slates >= 0)
+    columns = {
+        "slate": number * len(feedback.users) + requests + 1,
+        "user": env.user_ids[feedback.users[requests]],
+        "position": positions + 1,
+        "item": env.item_ids[feedback.slates[requests, positions]],
+        "click": feedback.clicks[requests, positions].astype(int),
+        "propensity": np.asarray(result.propensities)[requests, positions],
+    }
+    return pd.DataFrame(columns)

@@ -1,4 +1,4 @@
-"""What the rounds of several policies and seeds come to."""
+"""Summarise a simulation's rounds over seeds, and compare each policy with the baseline."""
 
 import pandas as pd
 from scipy.stats import t
@@ -10,28 +10,21 @@ LAST_ROUNDS = ("coverage", "concentration", "logged_recall", "true_recall")
 LAST_SHARE = 0.2
 
 
-def with_totals(rounds: pd.DataFrame) -> pd.DataFrame:
-    return rounds.assign(cumulative_regret=rounds.groupby(["policy", "seed"])["regret"].cumsum())
-
-
-def margin(by_seed: pd.DataFrame) -> pd.Series:
-    """Half the width of Student's interval for each row's mean. The seeds are the columns."""
-    return pd.Series(by_seed.sem(axis=1) * t.ppf((1 + LEVEL) / 2, by_seed.shape[1] - 1))
-
-
-def standings(rounds: pd.DataFrame) -> pd.DataFrame:
-    """A row for each policy, the most rewarding first."""
+def summarise(rounds: pd.DataFrame) -> pd.DataFrame:
+    """Return one row per policy, sorted from the highest reward to the lowest."""
     runs = rounds.groupby(["policy", "seed"])
     rewards = runs["reward"].mean().unstack()
-    # Paired by seed, since worlds differ more than policies do.
+    # Gains are paired by seed, since environments differ more than policies do.
     gains = rewards - rewards.loc[BASELINE]
+    gain = gains.mean(axis=1)
+    margin = gains.sem(axis=1) * t.ppf((1 + LEVEL) / 2, gains.shape[1] - 1)  # Student's interval
     late = rounds[rounds["round"] > (1 - LAST_SHARE) * rounds["round"].max()]
     table = pd.DataFrame(
         {
             "reward": rewards.mean(axis=1),
-            "gain": gains.mean(axis=1),
-            "gain_low": gains.mean(axis=1) - margin(gains),
-            "gain_high": gains.mean(axis=1) + margin(gains),
+            "gain": gain,
+            "gain_low": gain - margin,
+            "gain_high": gain + margin,
             "cumulative_regret": runs["regret"].sum().unstack().mean(axis=1),
             "visit_length": rounds.groupby("policy")["visit_length"].mean(),
         }
@@ -43,13 +36,13 @@ def conclusions(table: pd.DataFrame) -> list[str]:
     rows, said = table.set_index("policy"), []
     best, greedy = rows.iloc[0], rows.loc[BASELINE]
     if best.name == BASELINE:
-        said.append(f"No policy earned more than {BASELINE}: {best['reward']:.2f} clicks a visit.")
+        said.append(f"No policy beat {BASELINE}'s {best['reward']:.2f} clicks per visit.")
     else:
-        doubt = "" if best["gain_low"] > 0 else ", which is no clear difference"
+        caveat = "" if best["gain_low"] > 0 else ", which is no clear difference"
         said.append(
-            f"{best.name} earned the most: {best['reward']:.2f} clicks a visit, or "
+            f"{best.name} earned the most: {best['reward']:.2f} clicks per visit, or "
             f"{best['gain']:.2f} more than {BASELINE} "
-            f"({best['gain_low']:+.2f} to {best['gain_high']:+.2f}){doubt}."
+            f"({best['gain_low']:+.2f} to {best['gain_high']:+.2f}){caveat}."
         )
     if (regrets := rows["cumulative_regret"].round(1)).min() < regrets[BASELINE]:
         said.append(
@@ -57,7 +50,7 @@ def conclusions(table: pd.DataFrame) -> list[str]:
             f"{regrets[BASELINE]} for {BASELINE}."
         )
     said.append(
-        f"Judged on its own log, the model of {BASELINE} lists {greedy['logged_recall']:.0%} of "
-        f"what is clicked. In truth, it lists {greedy['true_recall']:.0%} of the best items."
+        f"On its own log, {BASELINE}'s model lists {greedy['logged_recall']:.0%} of the clicked "
+        f"items. It lists {greedy['true_recall']:.0%} of the truly best items."
     )
     return said
