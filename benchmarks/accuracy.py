@@ -1,4 +1,4 @@
-"""Every model's accuracy, with nothing set, on the protocols that the literature uses.
+"""Measure every model's accuracy with default hyperparameters, on the literature's protocols.
 
 uv run python benchmarks/accuracy.py [ml-100k|ml-1m] [--models a,b] [--task T] [--seeds N]
 """
@@ -20,7 +20,7 @@ from recolab.training.answers import evaluation_of, result_of
 from recolab.types import Task
 
 FOLD_ROWS = 20_000
-WITH_ATTRIBUTES = ("bfm", "blend")  # as their published peers are
+WITH_ATTRIBUTES = ("bfm", "blend")  # the published results that they are compared with use them
 TASKS: tuple[Task, ...] = ("rating", "ranking")
 
 

@@ -1,6 +1,6 @@
-"""The click task on MovieLens 1M, as RecBole sets it, with nothing set.
+"""Run RecBole's click task on MovieLens 1M, with default hyperparameters.
 
-Ratings of 3 are dropped, and 4 and 5 are clicks. A random tenth is the test, and `fit` holds out
+Ratings of 3 are dropped, and 4 and 5 are clicks. A random tenth is the test set. `fit` holds out
 its own validation rows from the rest.
 
 uv run python benchmarks/clicks.py [--models a,b]

@@ -1,5 +1,6 @@
-"""`mf` on Coat, with and without propensity weights: trained on ratings that users chose to give,
-and tested on ratings of coats that were assigned at random.
+"""Compare `mf` on Coat with and without propensity weights.
+
+It is trained on ratings that users chose to give, and tested on randomly assigned coats.
 
 uv run python benchmarks/coat.py
 """
@@ -26,7 +27,7 @@ def errors(train: pd.DataFrame, test: pd.DataFrame, seed: int, **settings: Any) 
 
 
 def cross_validated(rows: pd.DataFrame, weighted: bool, settings: dict[str, Any]) -> float:
-    """MAE on the training rows, weighted as the model is."""
+    """Return the cross-validated MAE on the training rows, with the model's own weighting."""
     folds = np.random.default_rng(0).integers(FOLDS, size=len(rows))
     parts = [
         errors(rows[folds != fold], rows[folds == fold], 0, propensity_weights=weighted, **settings)

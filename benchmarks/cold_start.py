@@ -1,7 +1,7 @@
-"""New items and new users on MovieLens 100K, from attributes alone and with nothing set.
+"""Measure cold-start ranking on MovieLens 100K, from attributes alone and with default settings.
 
-A fifth of the items is never seen in training, and they are ranked among themselves. Or a fifth of
-the users is, and the whole catalogue is ranked for them.
+With new-items, a fifth of the items are held out of training and ranked among themselves. With
+new-users, a fifth of the users are held out, and the whole catalogue is ranked for them.
 
 uv run python benchmarks/cold_start.py [new-items|new-users] [--models a,b] [--splits N]
 """
@@ -24,9 +24,9 @@ PENALTIES = (1, 10, 100)
 
 
 def ridge(data: Dataset, train: pd.DataFrame, test: pd.DataFrame) -> float:
-    """The yardstick: each user's 0/1 row regressed on genres and the binned year.
+    """Return the NDCG of a baseline that regresses each user's 0/1 row on genres and binned year.
 
-    It is given its best penalty on the test rows, which only makes it harder to match.
+    Its penalty is chosen on the test rows, which can only favour the baseline.
     """
     assert data.items is not None
     films = data.items.set_index("item")

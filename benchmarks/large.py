@@ -1,4 +1,4 @@
-"""25 million simulated ratings, from a CSV file to a report; then everyone's lists, and HTTP.
+"""Time a comparison, batch scoring and HTTP serving on 25 million simulated ratings.
 
 uv run python benchmarks/large.py [FOLDER]    # about 8 GB of disk; a FOLDER is kept
 """
@@ -22,7 +22,7 @@ N_TASTES, N_FACTORS = 40, 8
 
 
 def write_ratings(path: Path) -> None:
-    """Each user has two tastes, and each taste its own favourites. No pair comes twice."""
+    """Write ratings in which each user has two tastes, and no user rates an item twice."""
     rng = np.random.default_rng(0)
     n_draws = int(1.2 * N_ROWS)
     activity = rng.lognormal(0, 1, N_USERS)
@@ -42,7 +42,7 @@ def write_ratings(path: Path) -> None:
 
 
 def timed(*arguments: str) -> None:
-    """The memory is the command's own peak, and that of the servers that it starts."""
+    """Print a command's time and peak memory, including that of the servers that it starts."""
     started, servers = time.perf_counter(), 0
     command = psutil.Popen([sys.executable, "-m", "recolab", *arguments], stdout=subprocess.DEVNULL)
     while not (ended := os.wait4(command.pid, os.WNOHANG))[0]:
@@ -58,7 +58,7 @@ def timed(*arguments: str) -> None:
 def main(folder: str | None = None) -> None:
     with nullcontext(folder) if folder else TemporaryDirectory() as place, chdir(place):
         if not (path := Path("simulated.csv")).exists():
-            # In a process of its own, since a child's peak memory starts at its parent's.
+            # Write it in a separate process, since a child's peak memory starts at its parent's.
             with get_context("spawn").Pool(1) as pool:
                 pool.apply(write_ratings, (path,))
         timed("run", str(path), "--models", "mf,ials,bpr")

@@ -1,4 +1,4 @@
-"""The time of a top 10 over HTTP, from one client on loopback that asks again once it is answered.
+"""Measure the latency of a top 10 over HTTP, with one client that sends requests in sequence.
 
 uv run python benchmarks/latency.py MODEL
 """
@@ -30,7 +30,7 @@ def measure(model: str) -> None:
             if not any("Serving" in line for line in server.stderr or ()):
                 sys.exit("recolab serve did not start.")
             with closing(HTTPConnection(HOST, port)) as connection:
-                _ask(connection, users[0])  # which waits for the server's loop to start
+                _ask(connection, users[0])  # this waits for the server's loop to start
                 times = [_ask(connection, user) for user in users]
         finally:
             server.terminate()

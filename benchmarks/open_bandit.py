@@ -1,10 +1,10 @@
-"""`recolab estimate` beside obp, on the small Open Bandit Dataset (Saito et al. 2021).
+"""Compare `recolab estimate` with obp on the small Open Bandit Dataset (Saito et al. 2021).
 
 uv run python benchmarks/open_bandit.py FOLDER
 
 FOLDER is `obd` of github.com/st-tech/zr-obp, and holds random/all/all.csv and bts/all/all.csv. Each
-log is asked about the other's policy, whose real click rate that other log shows. obp gets the same
-policy, and then either the same click model or one of its own. uv gives it its own environment.
+log is used to evaluate the other log's policy, whose real click rate is known. obp gets the same
+policy, with either the same click model or its own. uv runs obp in a separate environment.
 """
 
 import json
@@ -23,20 +23,20 @@ from recolab.exploration.estimation.tables import LogOptions
 from recolab.exploration.estimation.targets import Fixed
 from recolab.types import Floats
 
-PEER = Path(__file__).resolve().parent / "contenders" / "obp_peer.py"
+PEER = Path(__file__).resolve().parent / "libraries" / "obp_peer.py"
 N_ITEMS, TOLERANCE = 80, 1e-9
 
 
 def click_model(log: Path, policy: pd.DataFrame) -> Floats:
-    """Rows x items, as `estimate` fits it with its default seed."""
+    """Return the rows x items click rates that `estimate` predicts with its default seed."""
     target = Fixed.read(read_log(log, None, LogOptions()), policy)
     rates = ClickModel(target, np.random.default_rng(0)).predict(np.arange(len(target.log)), 0)
     return rates[:, target.items.find(pd.Series(range(N_ITEMS)))]
 
 
-def of_obp(log: Path, chances: pd.DataFrame, rates: Floats) -> pd.DataFrame:
+def of_obp(log: Path, probs: pd.DataFrame, rates: Floats) -> pd.DataFrame:
     with TemporaryDirectory() as scratch:
-        np.savez(inputs := Path(scratch, "inputs.npz"), policy=chances.to_numpy(), rates=rates)
+        np.savez(inputs := Path(scratch, "inputs.npz"), policy=probs.to_numpy(), rates=rates)
         command = ["uv", "run", "--quiet", "--script", str(PEER), str(log), str(inputs)]
         said = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     return pd.DataFrame(json.loads(said)).add_prefix("obp, ").add_suffix(" click model")
@@ -48,10 +48,10 @@ def main(folder: str) -> None:
     shares = pd.crosstab(shown["item"], shown["position"], normalize="columns")
     policies = {"bts": shares, "random": shares * 0 + 1 / N_ITEMS}
     worst = 0.0
-    for (logger, log), (name, chances) in zip(logs.items(), policies.items(), strict=True):
-        policy = chances.melt(value_name="probability", ignore_index=False).reset_index()
+    for (logger, log), (name, probs) in zip(logs.items(), policies.items(), strict=True):
+        policy = probs.melt(value_name="probability", ignore_index=False).reset_index()
         ours = recolab.estimate(log, policy).estimates.set_index("estimator")
-        table = ours.join(of_obp(log, chances, click_model(log, policy)))
+        table = ours.join(of_obp(log, probs, click_model(log, policy)))
         worst = max(
             worst, (table["value"] - table["obp, same click model"]).abs().max(skipna=False)
         )

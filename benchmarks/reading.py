@@ -1,4 +1,4 @@
-"""The time and peak memory of `recolab inspect` on a large simulated CSV file.
+"""Measure the time and peak memory of `recolab inspect` on a large simulated CSV file.
 
 uv run python benchmarks/reading.py [ROWS]
 """
@@ -40,7 +40,7 @@ def write_files(folder: Path, n_rows: int) -> None:
 
 def main(n_rows: int = 10_000_000) -> None:
     with TemporaryDirectory() as folder:
-        # In a process of its own, since a child's peak memory starts at its parent's.
+        # Write them in a separate process, since a child's peak memory starts at its parent's.
         with get_context("spawn").Pool(1) as pool:
             pool.apply(write_files, (Path(folder), n_rows))
         for name, label in FILES.items():

@@ -1,9 +1,11 @@
-"""What ten times the rows cost, on simulated data: fitting, and predicting a tenth as many pairs.
+"""Measure how time and memory grow when simulated data has ten times as many rows.
+
+The work is a fit, followed by predictions for a tenth of the rows.
 
 uv run python benchmarks/scaling.py [--models a,b] [--rows 1000000]
 
-The users and the items grow tenfold too. Only for `ease` does the catalogue stay, since its cost is
-set by the number of items.
+The numbers of users and items grow tenfold too. Only `ease` keeps the same catalogue, since its
+cost depends on the number of items.
 """
 
 import argparse
@@ -45,7 +47,7 @@ def simulated(n_rows: int, n_items: int) -> Dataset:
 
 
 def cost(name: str, data: Dataset) -> tuple[float, float]:
-    """Seconds, and the most megabytes allocated at once."""
+    """Return the time in seconds, and the peak allocation in megabytes."""
 
     def work() -> None:
         model = recolab.fit(name, data, **MODELS[name])

@@ -1,4 +1,4 @@
-"""How often the verdict tells a model from itself, trained with another seed, on the demo."""
+"""Count how often the significance test separates two seeds of the same model, on the demo."""
 
 import argparse
 from dataclasses import replace

@@ -1,8 +1,8 @@
-"""recolab and its peers on MovieLens 1M: accuracy, time, peak memory and the ratio of the times.
+"""Compare recolab with other libraries on MovieLens 1M, by accuracy, time and peak memory.
 
 uv run python benchmarks/side_by_side.py [WORK ...] [--alone]
 
-Each contender runs in a process of its own, one at a time, and uv gives the peers their own
+Each library runs in a process of its own, one at a time, and uv gives the peers their own
 environments. Run it on a quiet machine.
 """
 
@@ -19,7 +19,7 @@ from accuracy import TASKS, split
 
 from recolab.types import Task
 
-CONTENDERS = Path(__file__).resolve().parent / "contenders"
+LIBRARIES = Path(__file__).resolve().parent / "libraries"
 METRICS = {"rating": "RMSE", "ranking": "NDCG@10"}
 WORKS: dict[str, tuple[Task, list[str]]] = {
     "mf": ("rating", ["Surprise"]),
@@ -46,7 +46,7 @@ def arrays(task: Task) -> dict[str, Any]:
 
 
 def accuracy(answer: Any, data: dict[str, Any]) -> float:
-    """RMSE of ratings, or NDCG@10 of lists; RecBole reports its own."""
+    """Return the RMSE of ratings, the NDCG@10 of lists, or the score that RecBole reported."""
     if answer.ndim == 1:
         return float(np.sqrt(np.mean((answer - data["test_ratings"]) ** 2)))
     if answer.ndim == 2:
@@ -55,17 +55,17 @@ def accuracy(answer: Any, data: dict[str, Any]) -> float:
     return float(answer)
 
 
-def contest(work: str, contender: str, task: Task, folder: str) -> dict[str, Any]:
-    if contender == "recolab":
-        command = [sys.executable, str(CONTENDERS / "ours.py"), work]
+def measure(work: str, library: str, task: Task, folder: str) -> dict[str, Any]:
+    if library == "recolab":
+        command = [sys.executable, str(LIBRARIES / "ours.py"), work]
     else:
-        script = CONTENDERS / ("recbole_peer.py" if contender == "RecBole" else "classic_peers.py")
-        command = ["uv", "run", "--quiet", "--script", str(script), f"{work} {contender}"]
+        script = LIBRARIES / ("recbole_peer.py" if library == "RecBole" else "classic_peers.py")
+        command = ["uv", "run", "--quiet", "--script", str(script), f"{work} {library}"]
     done = subprocess.run(
         [*command, f"{task}.npz", "out.npz"], cwd=folder, capture_output=True, text=True
     )
     if done.returncode:
-        sys.exit(f"{contender} failed at {work}:\n{done.stderr[-3000:]}")
+        sys.exit(f"{library} failed at {work}:\n{done.stderr[-3000:]}")
     with np.load(Path(folder, "out.npz")) as result:
         return dict(result)
 
@@ -78,19 +78,19 @@ def main() -> None:
     if unknown := set(arguments.works) - set(WORKS):
         parser.error(f"there is no work {unknown.pop()!r}")
     data = {task: arrays(task) for task in TASKS}
-    print(f"{'work':13}{'contender':10}{'accuracy':>16}{'seconds':>9}{'peak MB':>9}{'ratio':>7}")
+    print(f"{'work':13}{'library':10}{'accuracy':>16}{'seconds':>9}{'peak MB':>9}{'ratio':>7}")
     with TemporaryDirectory() as folder:
         for task in TASKS:
             np.savez(Path(folder, task), **data[task])
         for work in arguments.works or WORKS:
             task, peers = WORKS[work]
-            ours = contest(work, "recolab", task, folder)
-            for contender in ["recolab", *([] if arguments.alone else peers)]:
-                result = ours if contender == "recolab" else contest(work, contender, task, folder)
+            ours = measure(work, "recolab", task, folder)
+            for library in ["recolab", *([] if arguments.alone else peers)]:
+                result = ours if library == "recolab" else measure(work, library, task, folder)
                 score = f"{METRICS[task]} {accuracy(result['answer'], data[task]):.5f}"
                 ratio = "" if result is ours else f"{result['seconds'] / ours['seconds']:.1f}x"
                 cost = f"{result['seconds']:9.3f}{result['peak'] / 1e6:9.0f}"
-                print(f"{work:13}{contender:10}{score:>16}{cost}{ratio:>7}", flush=True)
+                print(f"{work:13}{library:10}{score:>16}{cost}{ratio:>7}", flush=True)
 
 
 if __name__ == "__main__":

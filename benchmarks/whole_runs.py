@@ -1,4 +1,4 @@
-"""The wall time of whole commands, from empty caches. Run it on a quiet machine.
+"""Measure the wall time of whole commands, from empty caches. Run it on a quiet machine.
 
 uv run python benchmarks/whole_runs.py
 """

@@ -1,4 +1,4 @@
-"""AutoRec's protocol (Sedhain et al. 2015): MovieLens 1M, a random tenth of the ratings, RMSE.
+"""Run AutoRec's protocol (Sedhain et al. 2015): RMSE on a random tenth of MovieLens 1M.
 
 uv run python benchmarks/papers/autorec.py
 """

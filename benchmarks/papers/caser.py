@@ -1,5 +1,6 @@
-"""Caser's protocol (Tang and Wang 2018): one ranking for each user, in which the last fifth of
-their films are all relevant. MAP has no cut-off. Both splits are the authors'.
+"""Run Caser's protocol (Tang and Wang 2018) on the authors' splits.
+
+Each user gets one ranking, in which the last fifth of their films are relevant. MAP has no cut-off.
 
 uv run python benchmarks/papers/caser.py
 """
@@ -26,14 +27,14 @@ def stage_of(validating: bool) -> Stage:
         )
         for part in ("train", "test")
     )
-    return Stage("ranking", train, partial(_judge, held))
+    return Stage("ranking", train, partial(_evaluate, held))
 
 
-def _judge(held: pd.DataFrame, model: TrainedModel) -> Scores:
-    """A film that training never met is a miss."""
+def _evaluate(held: pd.DataFrame, model: TrainedModel) -> Scores:
+    """Return MAP and precision. A held-out film that is absent from training counts as a miss."""
     users, items = model.numbered(held)
-    asking, rows = np.unique(users, return_inverse=True)
-    queries = model.scorer.queries(asking)
+    unique_users, rows = np.unique(users, return_inverse=True)
+    queries = model.scorer.queries(unique_users)
     scores = np.vstack([model.scorer.block(block) for _, block in queries.blocks()])
     scores[queries.histories.users, queries.histories.items] = -np.inf
     relevant = np.zeros(scores.shape, bool)
@@ -43,7 +44,7 @@ def _judge(held: pd.DataFrame, model: TrainedModel) -> Scores:
         "map": accuracy(hits, counts, hits.shape[1])["map"],
         f"precision_at_{K}": accuracy(hits[:, :K], counts, K)["precision"],
     }
-    return {name: Estimate.mean_of(values, asking) for name, values in figures.items()}
+    return {name: Estimate.mean_of(values, unique_users) for name, values in figures.items()}
 
 
 if __name__ == "__main__":

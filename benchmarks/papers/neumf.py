@@ -1,6 +1,6 @@
-"""NeuMF's protocol (He et al. 2017): each user's last film, against the authors' 99 negatives.
+"""Run NeuMF's protocol (He et al. 2017): leave-one-out, against the authors' 99 sampled negatives.
 
-Validation is the last film that is left, against 99 drawn here. A tie counts against the film.
+Validation ranks the last remaining film against 99 negatives drawn here. A tie counts against it.
 
 uv run python benchmarks/papers/neumf.py
 """
@@ -34,7 +34,7 @@ def stage_of(validating: bool) -> Stage:
     else:
         targets = read("ml-1m.test.rating")[1]
         negatives = read("ml-1m.test.negative").iloc[:, 1:].to_numpy()
-    return Stage("ranking", rows, partial(_judge, np.column_stack([targets, negatives])))
+    return Stage("ranking", rows, partial(_evaluate, np.column_stack([targets, negatives])))
 
 
 def _unseen(rows: pd.DataFrame) -> Ints:
@@ -44,13 +44,13 @@ def _unseen(rows: pd.DataFrame) -> Ints:
     return np.argsort(draws + seen.dense(seen.ratings, 0))[:, :NEGATIVES]
 
 
-def _judge(candidates: Ints, model: TrainedModel) -> Scores:
-    """A row of candidates for each user, in order, with the target first."""
+def _evaluate(candidates: Ints, model: TrainedModel) -> Scores:
+    """Return NDCG and hit rate. Row u of `candidates` holds user u's target, then negatives."""
     users = np.arange(len(candidates))
     pairs = pd.DataFrame({"user": users.repeat(1 + NEGATIVES), "item": candidates.ravel()})
     scores = model.scorer.pairs(*model.numbered(pairs)).reshape(candidates.shape)
-    places = (scores[:, 1:] >= scores[:, :1]).sum(axis=1)
-    figures = accuracy(places[:, None] == np.arange(K), np.ones_like(users), K)
+    ranks = (scores[:, 1:] >= scores[:, :1]).sum(axis=1)
+    figures = accuracy(ranks[:, None] == np.arange(K), np.ones_like(users), K)
     return {
         f"sampled_{n}_at_{K}": Estimate.mean_of(figures[n], users) for n in ("ndcg", "hit_rate")
     }

@@ -1,4 +1,4 @@
-"""What the three papers' benchmarks share: their files, the committed settings, and the runs."""
+"""Load the authors' files and the committed settings, and run one paper's benchmark."""
 
 import argparse
 import os
@@ -31,15 +31,15 @@ Scores = dict[str, Estimate]
 
 @dataclass(frozen=True)
 class Stage:
-    """Rows to train on, oldest first, and the paper's measures. The first one decides."""
+    """The training rows, oldest first, and the paper's metrics. The first metric picks epochs."""
 
     task: Task
     rows: pd.DataFrame
-    judge: Callable[[TrainedModel], Scores]
+    evaluate: Callable[[TrainedModel], Scores]
 
 
 def authors_file(archive: str, address: str, name: str, separator: str) -> pd.DataFrame:
-    """From `papers/ARCHIVE.zip` if RECOLAB_MIRROR is a folder, and otherwise from the authors."""
+    """Read a file from `papers/ARCHIVE.zip` in RECOLAB_MIRROR, or else from the authors' site."""
     mirrored = Path(os.environ.get("RECOLAB_MIRROR", ""), "papers", f"{archive}.zip")
     if not mirrored.exists():
         return pd.read_csv(address + name, sep=separator, header=None)
@@ -48,7 +48,7 @@ def authors_file(archive: str, address: str, name: str, separator: str) -> pd.Da
 
 
 def reproduce(paper: str, stage_of: Callable[[bool], Stage]) -> None:
-    """`stage_of` is told whether the stage is validation, which never sees a test row."""
+    """Run a paper's entries. `stage_of(True)` builds the validation stage, with no test rows."""
     entries = parse_yaml(SETTINGS.read_bytes(), SETTINGS)[paper]
     parser = argparse.ArgumentParser()
     parser.add_argument("entries", nargs="*", help=f"some of {', '.join(entries)}")
@@ -84,7 +84,7 @@ def _run(
     recommender = Training(model, config, dataset, Protocol(stage.task), SEED).untrained(stage.rows)
     if not (validating and isinstance(config, EpochConfig)):
         recommender.model.fit()
-        return stage.judge(recommender), settings.get("epochs")
+        return stage.evaluate(recommender), settings.get("epochs")
     curve: list[Scores] = []
 
     def best() -> int:
@@ -92,7 +92,7 @@ def _run(
         return 1 + max(range(len(curve)), key=lambda at: signed_score(name, curve[at][name].value))
 
     def on_epoch(epoch: int, loss: float) -> bool:
-        curve.append(stage.judge(recommender))
+        curve.append(stage.evaluate(recommender))
         return config.goes_on(epoch, best())
 
     fit_with(recommender.model, on_epoch)

@@ -1,7 +1,7 @@
-"""Runs one piece of work in this process. It needs only NumPy, so every peer's environment has it.
+"""Run one benchmark in this process. It needs only NumPy, which every library's environment has.
 
 The data holds `users`, `items` and `ratings`, oldest first, and the same for `test_`. Ids count
-from 0. A piece of work times what counts, and returns ratings, top-10 lists, or its own score.
+from 0. A benchmark wraps its work in `timed`, and returns ratings, top-10 lists, or a score.
 """
 
 import re
@@ -36,10 +36,10 @@ def main(works: dict[str, Callable[[Data], Any]]) -> None:
         data = Data(**arrays)
     started = time.perf_counter()
     answer = works[name](data)
-    # Linux's own figure: getrusage would count the parent's memory too.
+    # Read the peak from /proc, since getrusage would count the parent's memory too.
     peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     while len(readings) <= REPEATS and time.perf_counter() - started < ENOUGH_SECONDS:
         works[name](data)
-    # The first reading includes loading compiled code, and stands only if it is the only one.
+    # The first reading includes loading compiled code, so it is used only if there is no other.
     seconds = statistics.median(readings[1:] or readings)
     np.savez(target, answer=answer, seconds=seconds, peak=peak)

@@ -4,7 +4,7 @@
 #     "implicit==0.7.3", "irspack==0.5.2", "myfm==0.4.0", "scikit-surprise==1.1.5", "setuptools<80",
 # ]
 # ///
-"""Surprise, implicit, irspack and myFM. Building their input structures is not timed."""
+"""Time Surprise, implicit, irspack and myFM, without the building of their inputs."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from harness import Data, timed
 from scipy.sparse import csr_matrix
 
-# The same loss as ours: an observed cell weighs 1 + α, and any other α.
+# These give recolab's loss, in which an observed cell has weight 1 + α and any other has α.
 ALPHA, PENALTY = 0.7, 10
 
 

@@ -2,7 +2,7 @@
 # requires-python = "==3.10.*"
 # dependencies = ["obp==0.5.7", "numpy<2", "setuptools<80", "matplotlib<3.9"]
 # ///
-"""The Open Bandit Pipeline's estimates, from its own reading of the log."""
+"""Print the Open Bandit Pipeline's estimates for a log, which this script reads separately."""
 
 import json
 import sys
@@ -21,7 +21,7 @@ rows = {
     "pscore": log["propensity_score"].to_numpy(),
 }
 n_items, n_places = inputs["policy"].shape
-chances = np.tile(inputs["policy"], (len(log), 1, 1))
+probs = np.tile(inputs["policy"], (len(log), 1, 1))
 own_model = ope.RegressionModel(LogisticRegression(max_iter=1000), n_items, n_places).fit_predict(
     context=pd.get_dummies(log.filter(like="user_feature"), dtype=float).to_numpy(),
     n_folds=5,
@@ -38,7 +38,7 @@ models = {"same": np.repeat(inputs["rates"][:, :, None], n_places, axis=2), "own
 values = {
     source: {
         name: estimator.estimate_policy_value(
-            action_dist=chances, estimated_rewards_by_reg_model=rates, **rows
+            action_dist=probs, estimated_rewards_by_reg_model=rates, **rows
         )
         for name, estimator in estimators.items()
     }

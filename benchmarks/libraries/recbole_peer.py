@@ -6,7 +6,7 @@
 # [tool.uv]
 # override-dependencies = ["ray; sys_platform == 'never'"]  # only its tuner uses Ray
 # ///
-"""RecBole, with its own trainer and evaluator. It writes its logs in the working directory."""
+"""Time RecBole with its own trainer and evaluator. It writes logs in the working directory."""
 
 import sys
 from pathlib import Path

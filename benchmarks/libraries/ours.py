@@ -1,4 +1,4 @@
-"""recolab's side of each piece of work. Fitting is timed from a table of ids, as users call it."""
+"""Run recolab's side of each benchmark. A fit is timed from a table of ids, as users call it."""
 
 import time
 import warnings
@@ -61,7 +61,7 @@ def rank_everyone(model: Recommender, data: Data) -> Any:
 
 
 def two_epochs(name: str, data: Data, settings: Settings) -> Recommender:
-    """Times each; the first compiles the network."""
+    """Train for two epochs and time each one. The first also compiles the network."""
     config = registry.configure(name, "ranking", settings | {"epochs": 2})
     dataset = read(data)
     training = Training(name, config, dataset, Protocol("ranking"), seed=0)
@@ -73,7 +73,8 @@ def two_epochs(name: str, data: Data, settings: Settings) -> Recommender:
         return True
 
     fit_with(model.model, on_epoch)
-    harness.readings += list(np.diff(ends))[bool(harness.readings) :]
+    seconds = list(np.diff(ends))
+    harness.readings += seconds[1:] if harness.readings else seconds
     return model
 
 
