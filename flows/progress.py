@@ -11,7 +11,6 @@ from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.runtime import deployment
 
 from recolab.errors import RecolabError
-from recolab.exploration.simulator.standings import with_totals
 from recolab.exploration.simulator.steps import ROUNDS
 from recolab.files import read_json
 from recolab.pipeline.step import Step
@@ -52,7 +51,7 @@ def step_finished(step: Step, was_cached: bool) -> None:
         case "reseed":
             announce(f"{label:<16} tried another seed, as it is in a close call")
         case "simulate":
-            reward = with_totals(pd.read_parquet(step.folder / ROUNDS))["reward"].mean()
+            reward = pd.read_parquet(step.folder / ROUNDS)["reward"].mean()
             announce(f"{label:<16}{reward:.2f} clicks a visit{'  (cached)' if was_cached else ''}")
 
 

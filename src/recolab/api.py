@@ -16,7 +16,7 @@ from recolab.tracking.location import is_model_uri
 from recolab.types import Task
 
 if TYPE_CHECKING:
-    from recolab.exploration.estimation.appraisal import Appraisal
+    from recolab.exploration.estimation.result import OffPolicyResult
     from recolab.exploration.estimation.tables import Given
     from recolab.exploration.explorer import Explorer
     from recolab.ingest.reading import DataSource
@@ -112,13 +112,13 @@ def estimate(
     seed: int = 0,
     out: str | Path | None = None,
     **options: Any,
-) -> "Appraisal":
+) -> "OffPolicyResult":
     """The click rate that `policy` would have had: a model, a table of chances, or "uniform".
 
     `options` are the settings of the rule `explore`, and those that say how to read the log.
     """
-    from recolab.exploration.estimation.appraisal import LAYOUT, Appraisal
     from recolab.exploration.estimation.log import read_log
+    from recolab.exploration.estimation.result import LAYOUT, OffPolicyResult
     from recolab.exploration.estimation.tables import LogOptions
     from recolab.exploration.estimation.targets import Fixed, Modelled, Target
     from recolab.exploration.policies.registry import around, check_rule
@@ -141,7 +141,7 @@ def estimate(
     else:
         rows, notes = read_log(log, clicks, how), []
         target = Fixed.uniform(rows) if judged is None else Fixed.read(rows, judged)
-    appraisal = Appraisal.of(target, seed, notes)
+    appraisal = OffPolicyResult.of(target, seed, notes)
     if out is not None:
         appraisal.save(out)
     return appraisal
