@@ -54,7 +54,7 @@ def main() -> None:
             for seed in range(arguments.seeds):
                 trained = recolab.fit(name, data, task, seed)
                 result = result_of(trained, evaluation_of(test, Protocol(task)), train)
-                scores.append(result.estimates[metric].value)
+                scores.append(result.estimates[metric.name].value)
             seconds = (time.perf_counter() - started) / arguments.seeds
             figures = [f"{metric} {np.mean(scores):.4f} ({min(scores):.4f} to {max(scores):.4f})"]
             figures += [f"{n} {result.figures[n]:.3f}" for n in CALIBRATION if n in result.figures]

@@ -33,7 +33,7 @@ def over_seeds(name: str, task: Task, n_seeds: int) -> list[Estimate]:
     for seed in range(n_seeds):
         training = Training(name, config, data, protocol, seed)
         model = training.fit(known, training.select(training.held(train, validation)).epochs)
-        estimate = estimates(model, evaluation)[metric]
+        estimate = estimates(model, evaluation)[metric.name]
         found.append(replace(estimate, by_seed=(estimate.value,)))
     return found
 

@@ -80,15 +80,15 @@ def _run(
         settings.pop("epochs", None)
     config = registry.configure(model, stage.task, settings)
     dataset = recolab.read(stage.rows, order="file", positive="all")
-    recommender = Training(model, config, dataset, Protocol(stage.task), SEED).untrained(stage.rows)
+    training = Training(model, config, dataset, Protocol(stage.task), SEED)
     if not (validating and isinstance(config, EpochConfig)):
-        recommender.model.fit()
-        return stage.evaluate(recommender), settings.get("epochs")
+        return stage.evaluate(training.fit(stage.rows, None)), settings.get("epochs")
+    recommender, sign = training.untrained(stage.rows), training.protocol.metric.sign
     curve: list[Scores] = []
 
     def best() -> int:
         name = next(iter(curve[0]))
-        return 1 + max(range(len(curve)), key=lambda at: signed_score(name, curve[at][name].value))
+        return 1 + max(range(len(curve)), key=lambda at: sign * curve[at][name].value)
 
     def on_epoch(epoch: int, loss: float) -> bool:
         curve.append(stage.evaluate(recommender))

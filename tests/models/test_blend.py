@@ -3,6 +3,11 @@ import pandas as pd
 import pytest
 
 import recolab
+from planted import evaluated, planted_orders
+from recolab.data.splits import hold_out
+from recolab.evaluation.protocol import Protocol
+from recolab.models import registry
+from recolab.training.trainer import Training
 
 
 def weights(blend):
@@ -63,3 +68,38 @@ def test_a_usual_member_that_does_not_suit_is_left_out_and_a_named_one_is_refuse
 def test_bad_members_are_named(log, settings, message):
     with pytest.raises(recolab.InputError, match=message):
         recolab.fit("blend", log, **settings)
+
+
+def test_on_a_shops_baskets_it_is_as_good_as_its_best_member():
+    data = recolab.read(planted_orders(n_customers=200), exclude_items=["POST"])
+    rows = data.rows_for("ranking", 0)
+    train, test = hold_out(rows, "last-basket", "ranking", np.random.default_rng(0))
+    blend, repeat = (
+        recolab.fit(name, recolab.read(train), allow_seen=True, **settings)
+        for name, settings in (
+            ("blend", {"members": ["popular", "ease", "repeat"]}),
+            ("repeat", {}),
+        )
+    )
+    ours, alone = (evaluated(m, train, test).estimates["ndcg_at_10"].value for m in (blend, repeat))
+    assert ours > 0.98 * alone
+    assert max(weights(blend), key=weights(blend).get) == "repeat"
+
+
+@pytest.mark.parametrize("split", ["time", "last-basket", "new-users"])
+def test_its_hold_out_is_cut_as_the_comparisons_test_rows_are(split, monkeypatch):
+    data, cuts = recolab.read(planted_orders()), []
+    monkeypatch.setattr(
+        "recolab.data.splits.hold_out", lambda *given: cuts.append(given) or hold_out(*given)
+    )
+    config = registry.configure("blend", "ranking", {"members": ["ease", "repeat"]})
+    protocol = Protocol("ranking", allow_seen=True, split=split, fraction=0.3)
+    Training("blend", config, data, protocol, seed=0).fit(data.rows_for("ranking", 0), None)
+    assert [(cut[1], cut[-1]) for cut in cuts] == [(split, 0.3)]
+
+
+def test_a_member_that_beats_the_stacked_weights_gets_all_the_weight(log, monkeypatch):
+    poor = np.array([1, 0.01])
+    monkeypatch.setattr("recolab.ensembles.stacking._softmax_weights", lambda *_: poor)
+    found = weights(recolab.fit("blend", log, "ranking", members=["popular", "ease"]))
+    assert found == {"popular": pytest.approx(0, abs=1e-3), "ease": 1}
