@@ -1,4 +1,4 @@
-"""Steps as Prefect tasks on Dask's workers, which share nothing with this machine but a URL."""
+"""Run steps as Prefect tasks on Dask's workers, which share only a storage URL with us."""
 
 import logging
 import time
@@ -54,7 +54,7 @@ class Cluster:
         try:
             future.result()
         except distributed.KilledWorker:
-            raise RecolabError("Every worker that tried it died, perhaps for memory.") from None
+            raise RecolabError("Every worker that tried it died, perhaps out of memory.") from None
         except FutureCancelledError:
             raise ConnectionError("The Dask scheduler is gone. Start it, and run again.") from None
         self.exchange.get(step.key, step.folder)
@@ -62,7 +62,7 @@ class Cluster:
         return state
 
     def _wait(self, future: Any) -> None:
-        """Dask gives a dead worker's step to another, but with none it would wait for ever."""
+        """Wait for a step, but give up if no worker is left, where Dask would wait for ever."""
         deadline = None
         while not future.wrapped_future.done():
             if _count_workers(self.tasks):
@@ -93,7 +93,7 @@ def connected(address: str, storage: str | None) -> Iterator[Cluster]:
             ) from None
         announce(f"Dask has {n_workers} worker(s).")
         yield Cluster(tasks, exchange)
-    exchange.clear()  # only now, so that a run that was stopped finds what its workers finished
+    exchange.clear()  # only on success, so that a stopped run can reuse its finished steps
 
 
 def _count_workers(tasks: DaskTaskRunner) -> int:
@@ -109,7 +109,7 @@ def _local_cluster() -> dict[str, Any]:
         "host": "127.0.0.1",
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # its status pages always listen
-        "memory_limit": 0,  # an equal share would kill the one large model
+        "memory_limit": 0,  # an equal share of memory would be too little for a large model
         "silence_logs": logging.CRITICAL,
         "env": {
             "NUMBA_NUM_THREADS": str(max(1, CPU_COUNT // n_workers)),

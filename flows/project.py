@@ -1,4 +1,4 @@
-"""Each project has a Prefect database of its own, and knows its deployments from another's."""
+"""Give each project its own Prefect database, and tell its deployments from other projects'."""
 
 import os
 import subprocess
@@ -42,7 +42,7 @@ def has_configured_database() -> bool:
 
 
 def database_variables() -> dict[str, str]:
-    """Return the variables that point a server at this project's database, which is created."""
+    """Create this project's database if needed, and return the variables that point to it."""
     if has_configured_database():
         return {}
     provide_database(database := state_folder() / "recolab.db", "prefect", _create_database)
@@ -95,7 +95,7 @@ def needs_login(error: Exception) -> bool:
 
 
 def other_project() -> Path | None:
-    """Return the folder whose `recolab up` made the current server's deployments, if not this."""
+    """Return the folder of another project, if its `recolab up` made the server's deployments."""
     deployment = read_deployment("compare")
     for tag in deployment.tags if deployment else ():
         folder = Path(tag.removeprefix(FOLDER_TAG))

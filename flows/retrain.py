@@ -1,16 +1,15 @@
-"""The flow `retrain`: download, validate, split, train each challenger, judge, refit, promote."""
+"""The flow `retrain`: download, validate, split, train each challenger, decide, refit, promote."""
 
 from typing import Any
 
 from prefect.utilities.annotations import quote
 
-from recolab.errors import RecolabError
+from recolab.errors import InputError, RecolabError
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.workspace import exclusive
-from recolab.production.challenge import Challenge, explaining_options
-from recolab.production.contender import Contender
-from recolab.production.reign import Reign, reigns
-from recolab.production.ruling import Ruling
+from recolab.production.challenge import FIXED_OPTIONS, Challenge
+from recolab.production.champion import Champion, champions_to_retrain
+from recolab.production.registration import Candidate, Decision
 from recolab.validation.drift import Limits
 
 from .graph import Graph
@@ -34,53 +33,56 @@ def retrain(
 
     Args:
         name: The champion's name in MLflow's registry. By default, every one.
-        data: Where its data is from now on.
+        data: The data's new path, which is remembered for later retrainings.
         models: The challengers. By default, those of its comparison.
         settings: Hyperparameters by model, as in {"mf": {"n_factors": 64}}.
         limits: How much the data may have changed since its last version.
         dask: To train on Dask: local, or a scheduler's address.
-        storage: A URL through which Dask's workers trade files.
+        storage: A URL through which Dask's workers exchange files.
         save_limits: Whether to keep these limits for later retrainings.
     """
     explain_errors()
     errors, given = [], limits or Limits()
     with exclusive():
-        for found in reigns(name, data, announce):
-            reign = found.saving(given) if save_limits else found
+        for found in champions_to_retrain(name, data, announce):
+            champion = found.save_limits(given) if save_limits else found
             try:
-                plan = reign.plan(download(reign.config["dataset"]), models, settings or {})
-                if reason := reign.settled(plan, reign.limits(given)):
-                    announce(f"{reign}: nothing to do. {reason}")
+                plan = champion.plan(download(champion.config["dataset"]), models, settings or {})
+                if reason := champion.skip_reason(plan, champion.limits(given)):
+                    announce(f"{champion}: nothing to do. {reason}")
                 else:
-                    _challenge(reign, plan, reign.limits(given), dask, storage)
+                    _challenge(champion, plan, champion.limits(given), dask, storage)
             except RecolabError as error:  # one champion's bad data must not keep the others stale
-                errors.append(type(error)(f"{reign} stays the champion. {error}"))
+                errors.append(type(error)(f"{champion} stays the champion. {error}"))
     if errors:
         raise type(errors[0])("\n".join(map(str, errors)))
 
 
 def _challenge(
-    reign: Reign, plan: Plan, limits: Limits, dask: str | None, storage: str | None
+    champion: Champion, plan: Plan, limits: Limits, dask: str | None, storage: str | None
 ) -> None:
-    graph, challenge, failed = Graph(), reign.challenge(plan), dict[str, str]()
-    with reign.explaining_migration():
-        with explaining_options():
+    graph, challenge, failed = Graph(), champion.challenge(plan), dict[str, str]()
+    with champion.explaining_migration():
+        try:
             graph.validate(plan)
+        except InputError as error:  # it may suggest a flag that `retrain` does not have
+            raise InputError(f"{error}\n{FIXED_OPTIONS}") from None
         challenge.check_columns()
         checked = [check_changes(quote(challenge), limits, graph.run([challenge.split]))]
     with graph.on_dask(dask, storage):
-        rivals, trained = [], checked
-        if challenge.can_be_judged:
-            graph.start(map(challenge.training, [challenge.holder, *challenge.rivals]), checked)
-            trained = graph.run([challenge.training(challenge.holder)], checked)
-            for rival in challenge.rivals:
-                with surviving(challenge.label(rival), failed):
-                    trained += graph.run([challenge.training(rival)], checked)
-                    rivals.append(rival)
-        ruling, winner = decision = judge(quote(challenge), rivals, limits, trained)
-        refits = [] if ruling.winner == "champion" else [winner.refit(plan)]
-        refitted = graph.run(refits, after=[decision])
-    register(quote(reign), quote(plan), decision, refitted)
+        survivors, trained = [], checked
+        if challenge.can_be_tested:
+            candidates = [challenge.incumbent, *challenge.challengers]
+            graph.start(map(challenge.training, candidates), checked)
+            trained = graph.run([challenge.training(challenge.incumbent)], checked)
+            for challenger in challenge.challengers:
+                with surviving(challenge.label(challenger), failed):
+                    trained += graph.run([challenge.training(challenger)], checked)
+                    survivors.append(challenger)
+        decision, winner = outcome = decide(quote(challenge), survivors, limits, trained)
+        refits = [] if decision.winner == "champion" else [winner.refit(plan)]
+        refitted = graph.run(refits, after=[outcome])
+    register(quote(champion), quote(plan), outcome, refitted)
 
 
 @unrecorded_task(task_run_name="validate against the last version")
@@ -91,22 +93,16 @@ def check_changes(challenge: Challenge, limits: Limits, split: list[str]) -> dic
 
 
 @unrecorded_task(task_run_name="judge")
-def judge(
-    challenge: Challenge, rivals: list[Contender], limits: Limits, trained: list[Any]
-) -> tuple[Ruling, Contender]:
-    if challenge.can_be_judged:
-        challenge.check_decline(limits)
-        ruling, winner = challenge.judge(rivals)
-    else:
-        reason = "The new rows are too few to judge by, so the champion's settings are refitted."
-        ruling, winner = Ruling("refit", reason), challenge.untested_refit()
-    announce(ruling.reason)
-    return ruling, winner
+def decide(
+    challenge: Challenge, challengers: list[Candidate], limits: Limits, trained: list[Any]
+) -> tuple[Decision, Candidate]:
+    decision, winner = challenge.decide(challengers, limits)
+    announce(decision.reason)
+    return decision, winner
 
 
 @unrecorded_task(task_run_name="register")
 def register(
-    reign: Reign, plan: Plan, decision: tuple[Ruling, Contender], refitted: list[str]
+    champion: Champion, plan: Plan, outcome: tuple[Decision, Candidate], refitted: list[str]
 ) -> None:
-    ruling, winner = decision
-    announce(reign.hand_over(plan, winner, ruling) if refitted else reign.go_on(plan, ruling))
+    announce(champion.conclude(plan, *outcome))

@@ -1,4 +1,4 @@
-"""The flow `score`: every user's list in one file."""
+"""The flow `score` writes every user's list to one file."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,7 +32,7 @@ def score(
         out: The file to write.
         k: The length of a list.
         dask: To work on Dask: local, or a scheduler's address.
-        storage: A URL through which Dask's workers trade files.
+        storage: A URL through which Dask's workers exchange files.
     """
     explain_errors()
     batch.check(out := out.expanduser(), k)
@@ -54,17 +54,10 @@ def _on_dask(
         model, graph = Step("model/copy", batch.copy_model, {"model": source}, place), Graph()
         graph.run([model])
         code = registry.modules(recommender.name, recommender.model.config)
-        shards = [
-            Step(
-                "score",
-                batch.score_shard,
-                {"model": model, "k": k, "users": users},
-                place,
-                code,
-                str(number),
-            )
-            for number, users in enumerate(batch.shards(recommender, k), start=1)
-        ]
+        shards = []
+        for number, users in enumerate(batch.shards(recommender, k), start=1):
+            arguments = {"model": model, "k": k, "users": users}
+            shards.append(Step("score", batch.score_shard, arguments, place, code, str(number)))
         with graph.on_dask(dask, storage):
             graph.start(shards)
             for shard in shards:

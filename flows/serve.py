@@ -20,7 +20,7 @@ if __name__ == "__main__":
     version, *schedule = sys.argv[1:]
     shared: dict[str, Any] = {
         "name": "default",
-        "version": version,  # by which `recolab up` knows these from those of an earlier start
+        "version": version,  # this tells `recolab up` that these are not from an earlier start
         "tags": [f"{FOLDER_TAG}{Path.cwd()}"],
         "entrypoint_type": EntrypointType.MODULE_PATH,  # a file's path would not survive a wheel
     }

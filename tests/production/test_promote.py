@@ -11,7 +11,7 @@ import recolab
 from commands import ask, free_ports, started, until
 from planted import planted_log
 from recolab.pipeline.run_folder import manifest_of
-from recolab.production.recipe import Recipe
+from recolab.production.registration import Recipe
 from recolab.tracking.registry import Registry, Version
 
 CHAMPION = "models:/shop@champion"
@@ -46,7 +46,7 @@ def test_test_rows_from_their_own_file_are_learned_too(cli, days):
     assert len(learned) == (days[1]["rating"] >= 3).sum()
 
 
-def test_promoting_again_adds_no_version_and_rollbacks_retrace_the_reigns(cli):
+def test_promoting_again_adds_no_version_and_rollbacks_retrace_the_champions(cli):
     def after(*arguments):
         assert cli("promote", "--name", "shop", *arguments)[0] == 0
         return Registry().champion("shop").number, recolab.load(CHAMPION).name

@@ -13,8 +13,8 @@ from planted import planted_orders, planted_showings, planted_tables
 from recolab.metrics.estimate import Estimate
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
+from recolab.production.challenge import pick_winner
 from recolab.production.promotion import promote
-from recolab.production.ruling import rule
 from recolab.production.unseen import split_unseen
 from recolab.tracking.registry import Registry
 
@@ -32,7 +32,7 @@ def retrain(cli, project):
     return run
 
 
-def reigning(name="shop"):
+def champion_number(name="shop"):
     return Registry().champion(name).number
 
 
@@ -42,7 +42,7 @@ def test_a_customer_who_came_today_has_a_personal_list_tomorrow(retrain, days):
     said = retrain(days[1], "--models", "ease")
     assert "has not seen 220 of the rows" in said
     champion, n_positives = recolab.load(CHAMPION), (days[1]["rating"] >= 3).sum()
-    assert (reigning(), champion.name, len(champion.model.data)) == (2, "ease", n_positives)
+    assert (champion_number(), champion.name, len(champion.model.data)) == (2, "ease", n_positives)
     assert not champion.recommend(["u125"])["fallback"].any()
     assert "has not changed" in retrain(days[1])
     assert not list(Path(".recolab").glob("retrain-*"))
@@ -50,7 +50,7 @@ def test_a_customer_who_came_today_has_a_personal_list_tomorrow(retrain, days):
 
 def test_so_does_one_who_came_alone(retrain, days):
     said = retrain(pd.concat([days[0], days[1][days[1]["user"] == "u125"]]))
-    assert "too few to judge" in said
+    assert "too few to test on" in said
     assert not recolab.load(CHAMPION).recommend(["u125"])["fallback"].any()
 
 
@@ -59,15 +59,15 @@ def accepting(refusal):
 
 
 def test_small_untested_steps_add_up_until_the_user_accepts_them(retrain, days):
-    def with_newcomers(count):
-        newcomers = days[1]["user"].isin([f"u{120 + number}" for number in range(count)])
-        return pd.concat([days[0], days[1][newcomers]])
+    def with_new_users(count):
+        new_users = days[1]["user"].isin([f"u{120 + number}" for number in range(count)])
+        return pd.concat([days[0], days[1][new_users]])
 
-    assert "is version 2" in retrain(with_newcomers(4))
-    refusal = retrain(with_newcomers(8), status=2)
+    assert "is version 2" in retrain(with_new_users(4))
+    refusal = retrain(with_new_users(8), status=2)
     assert accepting(refusal) == ("--limit", "max_untested=0.07")
-    assert "is version 3" in retrain(with_newcomers(8), *accepting(refusal))
-    assert "is version 4" in retrain(with_newcomers(9))
+    assert "is version 3" in retrain(with_new_users(8), *accepting(refusal))
+    assert "is version 4" in retrain(with_new_users(9))
 
 
 def test_a_rolling_window_can_be_accepted_for_good(retrain, days):
@@ -108,12 +108,12 @@ def test_other_settings_that_are_only_as_good_do_not(retrain, days):
     settings = recolab.load(CHAMPION).settings
     said = retrain(days[1], "--models", "ease", "--set", "ease.regularization=30")
     assert "ease with other settings" in said
-    assert (reigning(), recolab.load(CHAMPION).settings) == (2, settings)
+    assert (champion_number(), recolab.load(CHAMPION).settings) == (2, settings)
 
 
-def test_a_rival_that_fails_does_not_keep_the_champion_stale(retrain, days):
+def test_a_challenger_that_fails_does_not_keep_the_champion_stale(retrain, days):
     assert "mf failed" in retrain(days[1], "--set", "mf.learning_rate=1000")
-    assert reigning() == 2
+    assert champion_number() == 2
 
 
 def test_a_rollback_holds_while_its_rows_are_there(cli, retrain, days):
@@ -122,7 +122,7 @@ def test_a_rollback_holds_while_its_rows_are_there(cli, retrain, days):
     assert "was rolled back" in retrain(days[1])
     next_day = pd.concat([days[1], days[1][:1].assign(user="new", time=1_700_000_000)])
     refusal = retrain(next_day, status=2)
-    assert (reigning(), accepting(refusal)) == (1, ("--limit", "max_withdrawn=1"))
+    assert (champion_number(), accepting(refusal)) == (1, ("--limit", "max_withdrawn=1"))
     assert "is version 3" in retrain(next_day, "--models", "ease", *accepting(refusal))
 
 
@@ -207,7 +207,7 @@ def test_nor_does_a_bad_table_of_attributes(cli, with_attributes, monkeypatch, s
     spoil(planted_tables()["items"]).to_csv("items.csv", index=False)
     status, _, said = cli("retrain")
     assert (status, (cause or "is version 3") in said) == (2 if cause else 0, True), said
-    assert reigning() == (2 if cause else 3)
+    assert champion_number() == (2 if cause else 3)
 
 
 def test_test_rows_that_join_the_log_count_once(cli, retrain, days):
@@ -250,7 +250,7 @@ def showings():
 
 
 @pytest.mark.parametrize("logs", [orders, sliding_window, showings])
-def test_the_judging_rows_are_seen_by_none_even_where_pairs_repeat(logs, tmp_path):
+def test_the_test_rows_are_seen_by_none_even_where_pairs_repeat(logs, tmp_path):
     old, new, model, task = logs()
     old, new = (
         recolab.read(rows.assign(n=rows.index), order="file", context_cols="n:number")
@@ -267,25 +267,27 @@ def test_the_judging_rows_are_seen_by_none_even_where_pairs_repeat(logs, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("champion", "refit", "rival", "winner"),
+    ("champion", "refit", "challenger", "winner"),
     [
         (0.5, 0.5, None, "refit"),
         (0.5, 0.499, None, "refit"),
         (0.5, 0.4, None, "champion"),
         (0.4, 0.5, 0.501, "refit"),  # fresher rows, and not a better model
         (0.5, 0.4, 0.501, "champion"),
-        (0.5, 0.5, 0.6, "rival"),
-        (0.5, 0.4, 0.6, "rival"),
+        (0.5, 0.5, 0.6, "challenger"),
+        (0.5, 0.4, 0.6, "challenger"),
     ],
 )
 @pytest.mark.parametrize("metric", ["ndcg_at_10", "rmse"])
-def test_the_rule(champion, refit, rival, winner, metric):
+def test_the_promotion_rule(champion, refit, challenger, winner, metric):
     rng = np.random.default_rng(0)
 
-    def estimate(merit):
+    def estimate(score):
         noise = rng.normal(0, 0.1, 200)
-        mean = 1 - merit if metric == "rmse" else merit
+        mean = 1 - score if metric == "rmse" else score
         return Estimate.mean_of(mean + noise - noise.mean(), np.arange(200))
 
-    sides = {"champion": champion, "refit": refit, "rival": rival}
-    assert rule({s: estimate(m) for s, m in sides.items() if m}, metric).winner == winner
+    scores = {"champion": champion, "refit": refit, "challenger": challenger}
+    decision = pick_winner({name: estimate(s) for name, s in scores.items() if s}, metric)
+    assert decision.winner == winner
+    assert ({f"rival_{metric}", "rival_lead"} <= set(decision.evidence)) == bool(challenger)

@@ -3,6 +3,7 @@ import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from io import StringIO
 from pathlib import Path
 from threading import Event, Thread
 
@@ -58,8 +59,8 @@ def test_each_way_of_asking_gives_what_python_gives(client, model):
     assert_lists(post(history=[101, {"item": "102"}]), model.recommend(history=history, **options))
     continued = model.recommend(history=history.assign(user="u3"), **options)
     assert_lists(post(user="u3", history=[101, 102.0]), continued)
-    newcomer = model.extend(users=pd.DataFrame({"user": ["new"], "hobby": ["opera"]}))
-    assert_lists(post(attributes={"Hobby": "opera"}), newcomer.recommend(["new"], **options))
+    extended = model.extend(users=pd.DataFrame({"user": ["new"], "hobby": ["opera"]}))
+    assert_lists(post(attributes={"Hobby": "opera"}), extended.recommend(["new"], **options))
     some = post(user="u3", candidates=[115, 116, "117", "gone"], exclude=[116, "gone too"])
     assert_lists(some, model.recommend(["u3"], candidates=[115, 117], **options))
     assert "gone" in some.json()["notes"][0]
@@ -68,13 +69,46 @@ def test_each_way_of_asking_gives_what_python_gives(client, model):
     assert_lists(similar, model.similar([101], 3), "similar")
 
 
+def test_one_request_gives_one_list_in_python_on_the_command_line_and_over_http(cli, log):
+    (model := recolab.fit("ease", log)).save("model")
+    history, candidates = [101, 102], list(range(100, 125))
+    asked = {"history": pd.DataFrame({"item": history}), "candidates": candidates, "k": 5}
+    exclude = model.recommend(**asked)["item"][:2].tolist()
+    expected = model.recommend(**asked, exclude=exclude)
+    assert len(expected) == 5
+    assert set(expected["item"]) <= set(candidates) - {*history, *exclude}
+
+    request = {"history": history, "candidates": candidates, "exclude": exclude}
+    assert_lists(client_of("model").post("/recommend", json=request | {"k": 5}), expected)
+    flags = [f"--{name}={','.join(map(str, ids))}" for name, ids in request.items()]
+    printed = pd.read_csv(StringIO(cli("recommend", "model", *flags, "-k", 5)[1]), sep=r"\s+")
+    pd.testing.assert_frame_equal(
+        printed, expected[["rank", "item", "score", "fallback"]], check_dtype=False, atol=1e-4
+    )
+
+
+def test_the_command_line_checks_k_and_takes_no_candidates_to_mean_none(cli, log):
+    recolab.fit("popular", log).save("model")
+    status, _, err = cli("recommend", "model", "--user", "u3", "-k", 0)
+    assert (status, "k is 0" in err) == (2, True)
+    assert "No candidate is left" in cli("recommend", "model", "--user=u3", "--candidates=")[1]
+
+
+@pytest.mark.parametrize("context", [None, {"time": "2020-01-01"}])
+def test_predict_builds_no_dataframe_for_a_model_without_context_or_days(log, monkeypatch, context):
+    recolab.fit("ease", log).save("model")
+    client, pairs = client_of("model"), [{"user": "u3", "item": 101}]
+    monkeypatch.setattr(pd.DataFrame, "__init__", lambda *_, **__: pytest.fail("It built one."))
+    assert client.post("/predict", json={"pairs": pairs, "context": context}).status_code == 200
+
+
 @pytest.mark.filterwarnings("ignore::recolab.FallbackWarning")
 def test_a_fallback_is_marked(client, model):
-    reply = client.post("/recommend", json={"user": "stranger"}).json()
+    reply = client.post("/recommend", json={"user": "unknown"}).json()
     assert reply["fallback"]
     assert [item["fallback"] for item in reply["items"]] == [True] * 10
     assert "usual" in reply["notes"][0]
-    pairs = [{"user": "u3", "item": 101}, {"user": "stranger", "item": 101}]
+    pairs = [{"user": "u3", "item": 101}, {"user": "unknown", "item": 101}]
     predicted = pd.DataFrame(client.post("/predict", json={"pairs": pairs}).json()["predictions"])
     assert list(predicted["prediction"]) == pytest.approx(model.predict(pd.DataFrame(pairs)))
     assert list(predicted["fallback"]) == [False, True]

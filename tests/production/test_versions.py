@@ -10,10 +10,8 @@ from planted import planted_log
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.steps.download import Source
-from recolab.production.changes import changes
-from recolab.production.recipe import Recipe
-from recolab.production.replacement import mismatch
-from recolab.production.withdrawal import withdrawn_share
+from recolab.production.changes import changes, mismatch, withdrawn_share
+from recolab.production.registration import Recipe
 
 LATER = 1_700_000_000
 

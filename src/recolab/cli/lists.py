@@ -2,8 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +17,7 @@ if TYPE_CHECKING:
 
     from recolab.recommender import Recommender
 
-Items = Annotated[Path | None, Option(help="A table of attributes of items that came later.")]
+Items = Annotated[Path | None, Option(help="A table of new items' attributes.")]
 POPULAR = "so this is the fallback: the most popular items."
 
 
@@ -30,14 +28,12 @@ def recommend(
         str | None, Option(help="A new user's item ids, oldest first, with commas between them.")
     ] = None,
     attribute: Annotated[
-        list[str] | None, Option(help="One of the user's, as in age=30. It may be repeated.")
+        list[str] | None, Option(help="A user attribute, as in age=30. It may be repeated.")
     ] = None,
     context: Annotated[
-        list[str] | None, Option(help="As in device=phone. It may be repeated.")
+        list[str] | None, Option(help="A context value, as in device=phone. It may be repeated.")
     ] = None,
-    users: Annotated[
-        Path | None, Option(help="A table of attributes of users who came later.")
-    ] = None,
+    users: Annotated[Path | None, Option(help="A table of new users' attributes.")] = None,
     items: Items = None,
     candidates: Annotated[str | None, Option(help="List only these item ids, as in a,b,c.")] = None,
     exclude: Annotated[str | None, Option(help="Never list these item ids, as in a,b,c.")] = None,
@@ -46,30 +42,26 @@ def recommend(
     """Print one user's best items: unseen ones, unless the model was trained with --allow-seen."""
     if (user is None) == (history is None) and (user is not None or not attribute):
         raise InputError("Pass either --user ID or --history a,b,c, or only --attribute age=30.")
-    from recolab.api import load
+    if k < 1:
+        raise InputError(f"k is {k}, and must be a whole number, 1 or more.")
     from recolab.data.ids import as_ids
     from recolab.ranking.lists import top_lists
     from recolab.ranking.request import Events, Request
 
-    request = Request(
-        [user],
-        Events.chosen(_ids(history)) if history else None,
-        assignments(attribute, "--attribute"),
-        assignments(context, "--context"),
-        _ids(candidates) if candidates else None,
-        _ids(exclude) if exclude else None,
-    )
-    with _noting_fallbacks() as notes:
-        recommender = load(model).extend(users, items)
+    events = Events.chosen(past) if (past := _ids(history)) else None
+    profile, setting = assignments(attribute, "--attribute"), assignments(context, "--context")
+    request = Request([user], events, profile, setting, _ids(candidates), _ids(exclude))
+    recommender, notes = _load(model, users, items)
     name, scorer, number = recommender.name, recommender.scorer, recommender.users.find([user])
     queries, doubts = request.queries(recommender)
     notes += doubts
     table = recommender.listing(as_ids([user]), top_lists(scorer, queries, k), titles=True)
     unscored = ~scorer.can_score("item", recommender.items.find(table["item"]))
     if table["fallback"][~unscored].any():
+        knows_user = scorer.can_score("user", number)[0] or queries.attributes.described[0]
         if history is not None and not scorer.serves_history:
             cause = "cannot use a new user's history"
-        elif history is not None or scorer.can_score("user", number)[0]:
+        elif history is not None or knows_user:
             cause = "knows nothing that goes with this history"
         elif scorer.queries(number).excluded:
             cause = f"knows only of items that user {user} rated low"
@@ -80,11 +72,8 @@ def recommend(
         notes.append(f"{name} {cause}, {POPULAR}")
     if unscored.any():
         notes.append(f"{name} {_why_not(recommender, 'item')}, so it lists such items last.")
-    empty = (
-        "No candidate is left."
-        if candidates or exclude
-        else "This user has already seen every item."
-    )
+    is_narrowed = candidates is not None or exclude
+    empty = "No candidate is left." if is_narrowed else "This user has already seen every item."
     _show(recommender, table, empty, notes)
 
 
@@ -94,16 +83,11 @@ def similar(
     items: Items = None,
     k: Length = 10,
 ) -> None:
-    """Print the items most like one."""
-    from recolab.api import load
-    from recolab.data.ids import as_ids, id_key
+    """Print the items most similar to the given item."""
+    from recolab.data.ids import id_key
 
-    with _noting_fallbacks() as notes:
-        recommender = load(model).extend(items=items)
-    table, number = (
-        recommender.similar([item], k, titles=True),
-        recommender.items.find(as_ids(item)),
-    )
+    recommender, notes = _load(model, None, items)
+    table, number = recommender.similar([item], k, titles=True), recommender.items.find([item])
     if number[0] < 0:
         notes.append(f"{recommender.name} has not seen item {item}, {POPULAR}")
     elif not recommender.scorer.can_score("item", number)[0]:
@@ -118,17 +102,17 @@ def similar(
     _show(recommender, table.assign(item=table["similar"]), "No item is like this one.", notes)
 
 
-def _ids(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+def _ids(text: str | None) -> list[str] | None:
+    return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
 
 
-@contextmanager
-def _noting_fallbacks() -> Iterator[list[str]]:
-    notes: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", FallbackWarning)
-        yield notes
-    notes += [str(warning.message) for warning in caught if warning.category is FallbackWarning]
+def _load(model: str, users: Path | None, items: Path | None) -> tuple["Recommender", list[str]]:
+    """Load a model with any new users and items, and return the notes from reading them."""
+    from recolab.api import load
+
+    with warnings.catch_warnings(record=True, action="always", category=FallbackWarning) as caught:
+        recommender = load(model).extend(users, items)
+    return recommender, [str(note.message) for note in caught if note.category is FallbackWarning]
 
 
 def _why_not(recommender: "Recommender", role: Role) -> str:

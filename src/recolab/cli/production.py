@@ -27,17 +27,15 @@ from recolab.types import Task
 
 
 def promote(
-    run: Annotated[Path | None, Argument(help="A run's folder; the only one in runs/.")] = None,
-    task: Annotated[Task | None, Option(help="Ranking, if the run has it.")] = None,
-    model: Annotated[str | None, Option(help="This model, whatever the run's verdict.")] = None,
+    run: Annotated[Path | None, Argument(help="Defaults to the only run in runs/.")] = None,
+    task: Annotated[Task | None, Option(help="Defaults to ranking, if the run has it.")] = None,
+    model: Annotated[str | None, Option(help="Promote this model, whatever the verdict.")] = None,
     name: Annotated[
         str | None,
-        Option(
-            help="In the registry; DATA-TASK. If given, it may replace a champion of other data."
-        ),
+        Option(help="Defaults to DATA-TASK. Giving it allows replacing a champion of other data."),
     ] = None,
-    rollback: Annotated[bool, Option("--rollback", help="Restore the champion before.")] = False,
-    to: Annotated[int | None, Option(min=1, help="With --rollback: this version.")] = None,
+    rollback: Annotated[bool, Option("--rollback", help="Restore the previous champion.")] = False,
+    to: Annotated[int | None, Option(min=1, help="The version that --rollback restores.")] = None,
 ) -> None:
     """Refit a run's chosen model on all the data, and make it models:/NAME@champion."""
     if rollback and (run or task or model):
@@ -46,43 +44,41 @@ def promote(
         raise InputError("--to needs --rollback.")
     from recolab.production import promotion
 
-    if rollback:
-        print(printable(promotion.roll_back(name, to)))
-    else:
-        print(printable(promotion.promote(run, task, model, name)))
+    said = promotion.roll_back(name, to) if rollback else promotion.promote(run, task, model, name)
+    print(printable(said))
 
 
 def serve(
     model: Model,
     port: Annotated[int, Option(min=1, max=65535)] = 8000,
     host: Annotated[
-        str, Option(help="It has no login, so think before you widen it.")
+        str, Option(help="The server has no login, so expose it with care.")
     ] = "127.0.0.1",
-    refresh: Annotated[float, Option(min=0.1, help="Seconds between looks at an alias.")] = 5,
+    refresh: Annotated[float, Option(min=0.1, help="Seconds between checks of the alias.")] = 5,
     explore: Explore = None,
     epsilon: Epsilon = None,
     temperature: Temperature = None,
     pool: Pool = None,
     log: Annotated[
-        Path | None, Option(help="Where slates are written; with --explore, slates.jsonl.")
+        Path | None,
+        Option(help="The file for slates. With --explore, it is slates.jsonl by default."),
     ] = None,
 ) -> None:
     """Answer over HTTP until Ctrl-C, following an alias as it moves."""
     from recolab.exploration.policies.registry import check_rule
-    from recolab.serving.server import run_server
+    from recolab.serving.app import run_server
+    from recolab.serving.current import Current
     from recolab.serving.slates import Exploring
 
-    settings, exploring = (
-        given({"epsilon": epsilon, "temperature": temperature, "pool": pool}),
-        None,
-    )
+    settings = given({"epsilon": epsilon, "temperature": temperature, "pool": pool})
     if settings and not explore:
         raise InputError(f"--{next(iter(settings))} needs --explore.")
+    exploring = None
     if explore or log:
         rule = (explore or "greedy").lower()
         settings = check_rule(rule, settings).model_dump(exclude_none=True)
         exploring = Exploring(rule, settings, (log or Path("slates.jsonl")).expanduser())
-    run_server(model, host, port, refresh, exploring)
+    run_server(Current(model, exploring), host, port, refresh)
 
 
 def score(
@@ -114,11 +110,11 @@ def retrain(
     name: Annotated[
         str | None, Argument(help="By default, every champion whose data is here.")
     ] = None,
-    data: Annotated[str | None, Option(help="Where its data is from now on.")] = None,
-    models: Annotated[str | None, Option(help="The challengers; those of its comparison.")] = None,
+    data: Annotated[str | None, Option(help="The data's new path, which is remembered.")] = None,
+    models: Annotated[str | None, Option(help="Challengers; by default, the run's models.")] = None,
     settings: Settings = None,
     limit: Annotated[
-        list[str] | None, Option(help="On the data's change, as in max_new_users=0.8.")
+        list[str] | None, Option(help="A limit on data drift, as in max_new_users=0.8.")
     ] = None,
     save_limits: Annotated[
         bool, Option("--save-limits", help="Keep each --limit for later retrainings.")
@@ -127,7 +123,7 @@ def retrain(
     storage: Storage = None,
 ) -> None:
     """If a champion's data has changed: validate it, train challengers, and promote the winner."""
-    from recolab.tracking.registry import Registry
+    from recolab.tracking.registry import NO_CHAMPION, Registry
     from recolab.validation.drift import Limits
 
     limits = Limits.check(assignments(limit, "--limit"), "--limit")
@@ -137,7 +133,7 @@ def retrain(
     if name:
         Registry().champion(name)
     elif not Registry().champions():
-        raise InputError("There is no champion. `recolab promote` makes one.")
+        raise InputError(NO_CHAMPION)
     from recolab.flows.local import locally
     from recolab.flows.retrain import retrain as flow
 

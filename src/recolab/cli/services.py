@@ -1,4 +1,4 @@
-"""Child processes that start together, and all stop when one does or when we are told to."""
+"""Run child processes as a group: all stop when one of them stops, or on a signal."""
 
 import os
 import signal
@@ -43,7 +43,7 @@ class Services:
 
     def __exit__(self, *_: object) -> None:
         _on_stop_signals(signal.SIG_IGN)  # a second signal must not strand a server
-        # The last first, so that the deployments can still tell the server that they are going.
+        # Stop in reverse order, so that the deployments can still sign off from the server.
         for process in reversed(self.processes.values()):
             _stop(process)
 
@@ -81,7 +81,7 @@ def _on_stop_signals(handler: Any) -> None:
 
 
 def answers(port: int, path: str) -> bool:
-    """Ask a server on loopback directly, never through a proxy."""
+    """Say whether a server on loopback replies with status 200. No proxy is used."""
     connection = HTTPConnection(HOST, port, timeout=5)
     try:
         connection.request("GET", path)

@@ -1,1 +1,1 @@
-"""After a comparison: champions, their retraining, and lists for everyone."""
+"""What follows a comparison: promotion, retraining and batch scoring."""

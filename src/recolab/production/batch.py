@@ -1,4 +1,4 @@
-"""Every user's list, written shard by shard so that memory holds one shard at a time."""
+"""Write every user's list to a file, holding one shard of users in memory at a time."""
 
 import shutil
 import warnings
@@ -43,15 +43,14 @@ def _header(path: Path) -> list[str]:
 
 
 def shards(recommender: Recommender, k: int) -> list[tuple[int, int]]:
-    """The first of each one's users, and the end."""
+    """Return the range of user numbers in each shard, as its start and stop."""
     size = min(MOST_ROWS // k, MOST_USERS)
     return [(first, first + size) for first in range(0, len(recommender.users), size)]
 
 
 def lists(recommender: Recommender, k: int, users: tuple[int, int]) -> pd.DataFrame:
-    with warnings.catch_warnings(
-        action="ignore", category=FallbackWarning
-    ):  # said once, at the end
+    # `write_lists` reports the fallbacks once, at the end.
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):
         return recommender.recommend(recommender.users.ids[slice(*users)], k)
 
 
@@ -60,7 +59,7 @@ def every_list(recommender: Recommender, k: int) -> Iterator[pd.DataFrame]:
 
 
 def write_lists(out: Path, recommender: Recommender, tables: Iterable[pd.DataFrame]) -> str:
-    """Returns what to tell the user."""
+    """Write the shards' lists to one file, and return a summary for the user."""
     schema, n_rows, n_fallbacks = _schema(recommender), 0, 0
     with replacing(out) as draft, _writer(draft, out.suffix.lower(), schema) as write:
         for table in tables:
@@ -69,7 +68,7 @@ def write_lists(out: Path, recommender: Recommender, tables: Iterable[pd.DataFra
             n_fallbacks += int(table["fallback"].sum())
     lines = [
         f"Wrote {out}: {n_rows:,} rows for {len(recommender.users):,} users, of which "
-        f"{n_fallbacks:,} are the fallback's.",
+        f"{n_fallbacks:,} come from the fallback.",
         *(f"Note: {note}" for note in recommender.provenance.notes),
     ]
     if "context" in recommender.features:
@@ -78,7 +77,7 @@ def write_lists(out: Path, recommender: Recommender, tables: Iterable[pd.DataFra
 
 
 def _schema(recommender: Recommender) -> pa.Schema:
-    """From the whole catalogue, since one shard's ids may happen to be all numbers."""
+    """Take the id types from the whole catalogue, since one shard's ids may all be numbers."""
     ids = {"user": recommender.users.ids, "item": recommender.items.ids}
     types = {name: pa.array(flat(index.to_series())).type for name, index in ids.items()}
     return pa.schema(types | {"rank": pa.int64(), "score": pa.float32(), "fallback": pa.bool_()})
@@ -101,7 +100,7 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(user=flat(table["user"]), item=flat(table["item"]))
 
 
-# The steps that Dask's workers take.
+# Dask's workers run the steps below.
 
 
 def copy_model(out: Path, model: Source) -> None:

@@ -1,7 +1,5 @@
-"""One champion against challengers that have learned from a newer version of its data."""
+"""Test a champion against challengers that are trained on a newer version of its data."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +7,10 @@ from typing import Any
 
 from recolab.data.dataset import Dataset
 from recolab.errors import InputError
+from recolab.evaluation.significance import columns, lead
 from recolab.files import content_hash, read_json
+from recolab.metrics.difference import LEVEL, Difference
+from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import signed_score
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.plan import Plan
@@ -17,39 +18,28 @@ from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.train import protocol_of
-from recolab.production.changes import changes, other_columns
-from recolab.production.contender import Contender
-from recolab.production.recipe import Recipe
-from recolab.production.refit import whole
-from recolab.production.ruling import Ruling, Side, rule
-from recolab.production.unseen import FEWEST_JUDGES, split_unseen
-from recolab.production.withdrawal import withdrawn_share
+from recolab.production.changes import changes, other_columns, withdrawn_share
+from recolab.production.refit import full_dataset
+from recolab.production.registration import Candidate, ComparedModel, Decision, Recipe
+from recolab.production.unseen import FEWEST_TEST_USERS, split_unseen
 from recolab.ranking.trained import TrainedModel
 from recolab.tracking.folders import model_folder
 from recolab.tracking.registry import Version
 from recolab.training.answers import estimates, evaluation_of
 from recolab.validation.drift import Limits, hold_to
 
-FEWEST_HITS = 25  # a score times its users; below this, luck alone may halve it
+FEWEST_HITS = 25  # the score times the number of users; below this, luck alone may halve a score
+Scores = dict[ComparedModel, Estimate]
 FIXED_OPTIONS = (
     "A champion keeps the data options of its comparison. Restore the file's layout, or "
     "compare anew with `recolab run`, and pass the champion's --name to `recolab promote`."
 )
 
 
-@contextmanager
-def explaining_options() -> Iterator[None]:
-    """The cure that a refusal of the data names may be a flag that `retrain` does not have."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{error}\n{FIXED_OPTIONS}") from None
-
-
 @dataclass(frozen=True, eq=False)
 class Challenge:
-    plan: Plan  # of the new data, with the challengers as its models
-    saved: Path  # the champion
+    plan: Plan  # it has the new data, and the challengers as its models
+    saved: Path  # the champion's saved model
     recipe: Recipe
     withdrawn: list[Version]  # the versions that were rolled back
 
@@ -58,8 +48,9 @@ class Challenge:
         return TrainedModel.load(self.saved)
 
     @cached_property
-    def holder(self) -> Contender:
-        return replace(Contender.of(self.saved), validation=self.recipe.validation)
+    def incumbent(self) -> Candidate:
+        """The champion's own model and settings, as a candidate to refit."""
+        return replace(Candidate.of(self.saved), validation=self.recipe.validation)
 
     def check_columns(self) -> None:
         if differences := other_columns(self._dataset(), self.champion, self.recipe.columns):
@@ -69,10 +60,10 @@ class Challenge:
             )
 
     def check_changes(self, limits: Limits) -> None:
-        """Call this once the split is made, so that one refusal names every limit at fault."""
+        """Check the drift limits. Call this after the split, so that one error names them all."""
         dataset = self._dataset()
         found = changes(dataset, self.champion, self.recipe, self.plan.experiment.seed)
-        if not self.can_be_judged:
+        if not self.can_be_tested:
             found["untested"] = min(1, self._untested_rows / self.counts["rows"])
         elif self.counts["dominated"]:
             found["untested"] = self.counts["new_rows"] / self.counts["rows"]
@@ -80,31 +71,15 @@ class Challenge:
             found["withdrawn"] = max(self._remains_of(other, dataset) for other in self.withdrawn)
         hold_to(limits, self.plan.label, found)
 
-    def check_decline(self, limits: Limits) -> None:
-        """Once the refit is trained. Rows of noise would pass the test, being judged by noise."""
-        before, now = self.recipe.validation, self.validation_score(self.holder)
-        if before and before * self.plan.summary["n_users"] >= FEWEST_HITS:
-            decline = max(0, signed_score(self.metric, before - now) / before)
-            hold_to(limits, self.plan.label, {"decline": decline})
-
-    def untested_refit(self) -> Contender:
-        """Return the champion's settings, with a count of untested rows that runs over the nights.
-
-        Rows beyond the champion's standing limit got here only as the user accepted them.
-        """
-        most = Limits(**self.recipe.limits).max_untested * self.counts["rows"]
-        n_rows = self._untested_rows
-        return replace(self.holder, untested_rows=n_rows if n_rows <= most else 0)
-
     @property
     def _untested_rows(self) -> int:
         return self.recipe.untested_rows + self.counts["new_rows"]
 
     def _dataset(self) -> Dataset:
-        return whole(self.plan.validate.folder, self.champion.task)
+        return full_dataset(self.plan.validate.folder, self.champion.task)
 
     def _remains_of(self, version: Version, dataset: Dataset) -> float:
-        """Return the share of what a withdrawn version added that the data still has."""
+        """Return the share of a rolled-back version's own rows that the data still has."""
         recipe = Recipe.of(version)
         try:
             with model_folder(version.uri) as folder:
@@ -138,59 +113,105 @@ class Challenge:
         return dict(read_json(self.split.folder / "split.json"))
 
     @property
-    def can_be_judged(self) -> bool:
-        return self.counts["users_evaluated"] >= FEWEST_JUDGES
+    def can_be_tested(self) -> bool:
+        return self.counts["users_evaluated"] >= FEWEST_TEST_USERS
 
     @cached_property
-    def rivals(self) -> list[Contender]:
+    def challengers(self) -> list[Candidate]:
         settings = self.plan.experiment.model_settings
-        every = (Contender(e, settings(e.model, e.task), None) for e in self.plan.entries)
-        own = self.holder.entry, dict(self.holder.config)
-        return [rival for rival in every if (rival.entry, dict(rival.config)) != own]
+        every = (Candidate(e, settings(e.model, e.task), None) for e in self.plan.entries)
+        own = self.incumbent.entry, dict(self.incumbent.config)
+        return [other for other in every if (other.entry, dict(other.config)) != own]
 
-    def training(self, contender: Contender) -> Step:
-        config = contender.config
-        if isinstance(config, HybridConfig):  # nobody would read what its twin showed
+    def training(self, candidate: Candidate) -> Step:
+        config = candidate.config
+        if isinstance(config, HybridConfig):  # nobody would read the ablation's result
             config = config.model_copy(update={"ablation": False})
-        return self.plan.train_on(self.split, contender.entry, config, self._role(contender))
+        return self.plan.train_on(self.split, candidate.entry, config, self._role(candidate))
 
-    def validation_score(self, contender: Contender) -> float:
-        return float(self._selection(contender)["validation"][self.metric])
+    def _validation_score(self, candidate: Candidate) -> float:
+        return float(self._selection(candidate)["validation"][self.metric])
 
     @property
     def metric(self) -> str:
         return self.plan.metric(self.champion.task)
 
-    def judge(self, rivals: list[Contender]) -> tuple[Ruling, Contender]:
-        """And whom to refit, unless the champion stays. Validation picks the one rival that meets
-        the test rows, so many rivals are no likelier to win by luck than one.
+    def decide(self, challengers: list[Candidate], limits: Limits) -> tuple[Decision, Candidate]:
+        """Return the promotion decision, and the candidate to refit unless the champion stays.
+
+        Only the best challenger on validation is tested, so adding more brings no lucky wins.
         """
+        if not self.can_be_tested:
+            # Untested rows add up over retrainings. Past the saved limit, the user has accepted
+            # them, so the count starts again.
+            most = Limits(**self.recipe.limits).max_untested * self.counts["rows"]
+            n_rows = self._untested_rows if self._untested_rows <= most else 0
+            reason = "The new rows are too few to test on, so the champion's settings are refitted."
+            return Decision("refit", reason), replace(self.incumbent, untested_rows=n_rows)
+        self._check_decline(limits)
         best = max(
-            [self.holder, *rivals],
-            key=lambda c: signed_score(self.metric, self.validation_score(c)),
+            [self.incumbent, *challengers],
+            key=lambda c: signed_score(self.metric, self._validation_score(c)),
         )
-        sides: dict[Side, Contender] = {"refit": self.holder}
-        if best is not self.holder:
-            sides["rival"] = best
-        models: dict[Side, TrainedModel] = {"champion": self.champion}
-        for side, contender in sides.items():
-            models[side] = TrainedModel.load(self.training(contender).folder / "model")
+        candidates: dict[ComparedModel, Candidate] = {"refit": self.incumbent}
+        if best is not self.incumbent:
+            candidates["challenger"] = best
         task, folder = self.champion.task, self.split.folder
         rows = Parts.load(folder).targets(task, self.champion.allow_seen)
         test = evaluation_of(rows, protocol_of(folder, task, self.metric, self.plan.experiment.k))
-        scores = {side: estimates(model, test)[self.metric] for side, model in models.items()}
-        ruling = rule(scores, self.metric, self.label(best))
-        winner = sides.get(ruling.winner, self.holder)
-        epochs, score = self._selection(winner)["epochs"], self.validation_score(winner)
-        return ruling, replace(winner, epochs=epochs, validation=score)
+        scores: Scores = {"champion": estimates(self.champion, test)[self.metric]}
+        for name, candidate in candidates.items():
+            model = TrainedModel.load(self.training(candidate).folder / "model")
+            scores[name] = estimates(model, test)[self.metric]
+        decision = pick_winner(scores, self.metric, self.label(best))
+        winner = candidates.get(decision.winner, self.incumbent)
+        epochs, score = self._selection(winner)["epochs"], self._validation_score(winner)
+        return decision, replace(winner, epochs=epochs, validation=score)
 
-    def label(self, contender: Contender) -> str:
-        return f"{contender.entry.model} {self._role(contender)}".strip()
+    def _check_decline(self, limits: Limits) -> None:
+        """Refuse a large fall in the validation score. Noisy rows pass a test on noisy rows."""
+        before, now = self.recipe.validation, self._validation_score(self.incumbent)
+        if before and before * self.plan.summary["n_users"] >= FEWEST_HITS:
+            decline = max(0, signed_score(self.metric, before - now) / before)
+            hold_to(limits, self.plan.label, {"decline": decline})
 
-    def _role(self, contender: Contender) -> str:
-        if contender.entry != self.holder.entry:
+    def label(self, candidate: Candidate) -> str:
+        return f"{candidate.entry.model} {self._role(candidate)}".strip()
+
+    def _role(self, candidate: Candidate) -> str:
+        if candidate.entry != self.incumbent.entry:
             return ""
-        return "refitted" if contender is self.holder else "with other settings"
+        return "refitted" if candidate is self.incumbent else "with other settings"
 
-    def _selection(self, contender: Contender) -> dict[str, Any]:
-        return dict(read_json(self.training(contender).folder / "training.json"))
+    def _selection(self, candidate: Candidate) -> dict[str, Any]:
+        return dict(read_json(self.training(candidate).folder / "training.json"))
+
+
+def pick_winner(scores: Scores, metric: str, challenger_name: str = "") -> Decision:
+    """Pick the refit, unless a challenger is clearly better or the refit is clearly worse.
+
+    A challenger must beat the refit too, since fresher rows alone could beat the champion.
+    """
+    # MLflow's saved metric keys call the challenger "rival".
+    evidence = {f"{n.replace('challenger', 'rival')}_{metric}": s.value for n, s in scores.items()}
+    each = (f"{n.replace('challenger', challenger_name)} {s.value:.4f}" for n, s in scores.items())
+    summary = f"Their {metric} on the held-out rows: {', '.join(each)}."
+    refit_lead = lead(scores["refit"], scores["champion"], metric)
+    evidence |= columns("refit_lead", refit_lead)
+    if challenger := scores.get("challenger"):
+        leads = [lead(challenger, scores[other], metric) for other in ("refit", "champion")]
+        evidence |= columns("rival_lead", leads[0])
+        if all(map(_is_clear_win, leads)):
+            reason = f"{challenger_name} clearly beats the champion and its refit. {summary}"
+            return Decision("challenger", reason, evidence)
+    if _is_clear_win(-refit_lead):
+        reason = f"The refit is clearly worse than the champion. {summary}"
+        return Decision("champion", reason, evidence)
+    if challenger:
+        summary = f"{challenger_name} has no clear win. {summary}"
+    reason = f"The refit is not clearly worse than the champion. {summary}"
+    return Decision("refit", reason, evidence)
+
+
+def _is_clear_win(found: Difference) -> bool:
+    return found.value > 0 and found.p < LEVEL

@@ -1,4 +1,4 @@
-"""From a finished comparison to a champion, and back to an earlier one."""
+"""Promote a finished comparison's model to champion, or roll back to an earlier version."""
 
 import re
 import shutil
@@ -19,23 +19,22 @@ from recolab.pipeline.run_folder import LEADERBOARD, TUNED, manifest_of
 from recolab.pipeline.steps.download import download
 from recolab.pipeline.steps.validate import gate
 from recolab.pipeline.workspace import cached_folder, exclusive
-from recolab.production.contender import Contender
-from recolab.production.recipe import Recipe
-from recolab.production.replacement import mismatch
+from recolab.production.changes import mismatch
+from recolab.production.registration import Candidate, Decision, Recipe
 from recolab.ranking.trained import TrainedModel
 from recolab.schema import suggest
 from recolab.tracking.folders import model_folder
 from recolab.tracking.location import champion_uri
-from recolab.tracking.registry import Registry, Version, check_name
+from recolab.tracking.registry import NO_CHAMPION, Registry, Version, check_name
 from recolab.tracking.store import Store
 from recolab.types import Task
 
-# These do not reach a retraining, which holds rows out in a way of its own.
-COMPARISONS_OWN = {"split", "test_fraction", "tune", "repeats", "folds", "out"}
+# A recipe leaves out these config keys, since retraining makes its own split.
+COMPARISON_ONLY = {"split", "test_fraction", "tune", "repeats", "folds", "out"}
 
 
 def promote(run: Path | None, task: Task | None, model: str | None, name: str | None) -> str:
-    """Make a run's model the champion. Naming `model` or `name` overrides a refusal."""
+    """Make a run's model the champion. Passing `model` or `name` skips the check on each."""
     model_was_given, name_was_given = bool(model), bool(name)
     with exclusive():
         run = _finished(run)
@@ -51,38 +50,35 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
         name = check_name(name or f"{stem or 'data'}-{task}")
         models = Registry(Store())
         saved = run / task / model / "model"
-        TrainedModel.load(saved)  # says so if it is damaged, or from a newer recolab
+        TrainedModel.load(saved)  # fails early if it is damaged, or from a newer recolab
         _check_task(champion := models.aliased(name), task)
 
-        plan, contender = _plan(experiment, manifest, run), Contender.of(saved)
+        plan, candidate = _plan(experiment, manifest, run), Candidate.of(saved)
         if champion and not name_was_given:
             _check_replaceable(champion, plan)
-        (step := contender.refit(plan)).run_unless_done()
+        (step := candidate.refit(plan)).run_unless_done()
         row, metric = board[board["model"] == model].iloc[0], plan.metric(task)
-        evidence = {
-            f"comparison_{key}": float(row[key]) for key in (metric, f"validation_{metric}")
-        }
+        scores = row[[metric, f"validation_{metric}"]].astype(float)
         if manifest["config"]["split"] is None:
-            contender = replace(contender, validation=float(row[f"validation_{metric}"]))
-        reason = f"Promoted from {run}."
-        version = contender.register(models, name, plan, config, reason, evidence, limits={})
-        before = models.crown(version)
+            candidate = replace(candidate, validation=float(scores[f"validation_{metric}"]))
+        evidence = {f"comparison_{key}": score for key, score in scores.items()}
+        decision = Decision("refit", f"Promoted from {run}.", evidence)
+        version = candidate.register(models, name, plan, decision, config=config)
+        before = models.set_champion(version)
         models.clear_withdrawals(name)
-        shutil.rmtree(step.folder)  # the registry has it
+        shutil.rmtree(step.folder)  # the registry now has a copy
 
-    lines = [f"{champion_uri(name)} is version {version.number}: {version.description}."]
-    if before and before.number != version.number:
-        lines.append(
-            f"`recolab promote --rollback --name {name}` restores version {before.number}."
-        )
-    return "\n".join(lines)
+    if not before or before.number == version.number:
+        return version.as_champion
+    undo = f"`recolab promote --rollback --name {name}` restores version {before.number}."
+    return f"{version.as_champion}\n{undo}"
 
 
 def roll_back(name: str | None, to: int | None) -> str:
     models = Registry()
     if name is None:
         if not (champions := models.champions()):
-            raise InputError("There is no champion. `recolab promote` makes one.")
+            raise InputError(NO_CHAMPION)
         if len(champions) > 1:
             raise InputError(f"Pass --name. {suggest('', [c.name for c in champions])}")
         name = champions[0].name
@@ -97,7 +93,7 @@ def roll_back(name: str | None, to: int | None) -> str:
     if number != champion.number:
         models.roll_back(champion, versions[number])
     return (
-        f"{champion_uri(name)} is version {number}: {versions[number].description}.\n"
+        f"{versions[number].as_champion}\n"
         "It stays the champion while the data holds rows that only a rolled-back version learned."
     )
 
@@ -115,7 +111,7 @@ def _finished(run: Path | None) -> Path:
 
 
 def _leaderboard(run: Path, task: Task | None) -> pd.DataFrame:
-    """Of one task. Lists are what is served, so ranking comes first."""
+    """Return one task's leaderboard. The default is ranking, since lists are what is served."""
     board = pd.read_csv(run / LEADERBOARD)
     tasks = list(board["task"].unique())
     if (task := task or ("ranking" if "ranking" in tasks else tasks[0])) not in tasks:
@@ -124,11 +120,11 @@ def _leaderboard(run: Path, task: Task | None) -> pd.DataFrame:
 
 
 def _config(run: Path, manifest: dict[str, Any], task: Task, names: list[str]) -> dict[str, Any]:
-    config = {key: value for key, value in manifest["config"].items() if key not in COMPARISONS_OWN}
+    config = {key: value for key, value in manifest["config"].items() if key not in COMPARISON_ONLY}
     if manifest["config"].get("tune") and (run / TUNED).exists():
         config |= read_params(run / TUNED)
     if not (config.get("metric") or "").lower().startswith(CHOICES[task]):
-        config["metric"] = None  # it was that of another task
+        config["metric"] = None  # the metric belongs to another task
     return config | {"task": task, "models": names}
 
 
@@ -171,7 +167,7 @@ def _check_replaceable(champion: Version, plan: Plan) -> None:
 
 def _plan(experiment: Experiment, manifest: dict[str, Any], run: Path) -> Plan:
     plan = Plan(experiment, download(experiment.dataset), cached_folder)
-    sides = manifest.get("side_digests", plan.side_digests)  # which an older run did not record
+    sides = manifest.get("side_digests", plan.side_digests)  # an older run recorded none
     if (plan.source.digest, plan.side_digests) != (manifest["digest"], sides):
         raise InputError(
             f"The data has changed since {run} was made, so that run proves nothing about it. "

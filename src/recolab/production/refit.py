@@ -1,4 +1,4 @@
-"""Train settings that have proved themselves on every row that there is."""
+"""The refit step: train the chosen settings on all the rows."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,15 +18,15 @@ from recolab.training.trainer import Training
 from recolab.types import Task
 
 
-def whole(validated: Path, task: Task) -> Dataset:
-    """With the rows of any test file that the log has not gained since."""
+def full_dataset(validated: Path, task: Task) -> Dataset:
+    """Return the log, plus the rows of any separate test file that are not already in it."""
     dataset = Dataset.load(validated / "dataset")
     if (test := given_test(validated, dataset, task, None)) is None:
         return dataset
     rows, more = dataset.interactions, test.interactions
-    if "label" in rows and "label" not in more:  # a file of positives alone
+    if "label" in rows and "label" not in more:  # the test file holds only positives
         more = more.assign(label=1)
-    if not set(rows) <= set(more):  # such rows can be scored, but not learned from
+    if not set(rows) <= set(more):  # with a column missing, they cannot be trained on
         return dataset
     event = [name for name in ("user", "item", "time") if name in rows]
     more = more[~pd.MultiIndex.from_frame(more[event]).isin(pd.MultiIndex.from_frame(rows[event]))]
@@ -43,7 +43,7 @@ def refit(
     epochs: int | None,
 ) -> None:
     task = protocol["task"]
-    dataset = whole(validated, task)
+    dataset = full_dataset(validated, task)
     rules = Protocol(**protocol, context=dataset.context_columns, seed=seed)
     (rows,) = splits.labelled([dataset.rows_for(task, seed)], dataset, task, "random", seed)
     with progress_bar(f"{model} on all rows") as progress, stopwatch() as elapsed:

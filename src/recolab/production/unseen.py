@@ -1,4 +1,4 @@
-"""The rows that came after a champion was trained: the only ones on which it can be judged."""
+"""Find and hold out the rows that a champion has not seen. Only those can test it fairly."""
 
 from datetime import datetime
 from pathlib import Path
@@ -13,19 +13,12 @@ from recolab.files import write_json
 from recolab.models.scaling import uses_ratings
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import PARTS
-from recolab.production.refit import whole
+from recolab.production.refit import full_dataset
 from recolab.ranking.trained import TrainedModel
-from recolab.types import Array, Bools, Ints
+from recolab.types import Array, Bools, Floats, Ints
 
-JUDGED_SHARE = 0.5
-FEWEST_JUDGES = 10  # users; on fewer, one's luck could pass for a clear difference
-
-
-def learned_rows(champion: TrainedModel, dataset: Dataset) -> Histories:
-    """Without the negatives that training made up."""
-    data = champion.model.data
-    drawn = champion.task == "click" and dataset.draws_negatives
-    return data.where(data.ratings > 0) if drawn else data
+TEST_SHARE = 0.5  # of the unseen rows
+FEWEST_TEST_USERS = 10  # with fewer, one user's luck could pass for a clear difference
 
 
 def task_rows(champion: TrainedModel, dataset: Dataset, seed: int) -> pd.DataFrame:
@@ -35,63 +28,82 @@ def task_rows(champion: TrainedModel, dataset: Dataset, seed: int) -> pd.DataFra
     return positives.liked(rows) if task == "ranking" and not uses_ratings(champion.model) else rows
 
 
-def pair_numbers(users: Ints, items: Ints, data: Histories) -> Ints:
-    """-1 for a pair that has a stranger in it."""
-    met = (users >= 0) & (users < data.n_users) & (items >= 0) & (items < data.n_items)
-    return np.where(met, users.astype(np.int64) * data.n_items + items, -1)
+def pair_codes(users: Ints, items: Ints, data: Histories) -> Ints:
+    """Return each pair's code, or -1 if its user or item is unknown."""
+    known = (users >= 0) & (users < data.n_users) & (items >= 0) & (items < data.n_items)
+    return np.where(known, users.astype(np.int64) * data.n_items + items, -1)
 
 
-def unseen(
-    rows: pd.DataFrame, champion: TrainedModel, learned: Histories, last_time: datetime | None
-) -> Bools:
-    """Each pair's rows beyond as many as the champion had of it, and all that are later than its
-    last. A second rating of one pair is not among them, as the first gives it away.
+class LearnedPairs:
+    """The distinct user-item pairs that a model was trained on, without its sampled negatives.
+
+    A pair's place is its index in `counts`, its number of training rows, and in `values`, its
+    latest rating or label. Any other pair has the place -1.
     """
-    new = _surplus(rows, champion, learned) & ~copies(rows, champion, learned, last_time)
-    if last_time and champion.task != "rating":
-        new |= (rows["time"] > last_time).to_numpy()
-    return new
 
+    def __init__(self, model: TrainedModel, dataset: Dataset) -> None:
+        rows = model.model.data
+        if model.task == "click" and dataset.draws_negatives:
+            rows = rows.where(rows.ratings > 0)
+        self.model, self.rows, self.values = model, rows, rows.distinct.ratings
+        self._index = pd.Index(pair_codes(rows.distinct.users, rows.distinct.items, rows))
+        self.counts = self.count(self.places(rows.users, rows.items))
 
-def copies(
-    rows: pd.DataFrame, champion: TrainedModel, learned: Histories, last_time: datetime | None
-) -> Bools:
-    """Find old events that are logged once more, under another row id or order number, say.
+    def places(self, users: Ints, items: Ints) -> Ints:
+        """Return the places of pairs that are given in the model's own numbering."""
+        return self._index.get_indexer(pd.Index(pair_codes(users, items, self.rows)))
 
-    Reading has already dropped the exact copies. Without times, a copy is like any other repeat.
-    """
-    if last_time is None:
-        return np.zeros(len(rows), bool)
-    again = rows.duplicated(["user", "item", "time"]) & (rows["time"] <= last_time)
-    found: Bools = again.to_numpy() & _surplus(rows, champion, learned)
-    return found
+    def places_of(self, rows: pd.DataFrame) -> Ints:
+        return self.places(*self.model.numbered(rows))
 
+    def count(self, places: Ints) -> Ints:
+        """Count the rows of each pair, given each row's place."""
+        return np.bincount(places + 1, minlength=len(self._index) + 1)[1:]
 
-def _surplus(rows: pd.DataFrame, champion: TrainedModel, learned: Histories) -> Bools:
-    pairs = pair_numbers(*champion.numbered(rows), learned)
-    had = pd.Series(pair_numbers(learned.users, learned.items, learned)).value_counts(sort=False)
-    earlier = pd.Series(pairs).groupby(pairs, sort=False).cumcount().to_numpy()
-    beyond: Bools = earlier >= had.reindex(pairs, fill_value=0).to_numpy()
-    return beyond
+    def latest(self, places: Ints, values: Floats) -> Floats:
+        """Return the value in each pair's last row, or NaN for a pair that has no row."""
+        last = np.full(len(self._index) + 1, -1)
+        np.maximum.at(last, places, np.arange(len(places)))
+        found: Floats = np.append(values, np.float32(np.nan))[last[:-1]]
+        return found
+
+    def classify(self, rows: pd.DataFrame, last_time: datetime | None) -> tuple[Bools, Bools]:
+        """Mark the rows that the model has not seen, and those that are copies of old events.
+
+        A row is unseen if its pair has more rows than in training, or if it is later than
+        `last_time`. In the rating task, being later is not enough: the pair's old rating would
+        give the new one away.
+
+        A copy is an old event that is logged again, say under another order number. Reading has
+        already dropped the exact copies. Without times, a copy looks like any other repeat.
+        """
+        places = self.places_of(rows)
+        n_earlier = pd.Series(places).groupby(places, sort=False).cumcount().to_numpy()
+        extra = n_earlier >= np.append(self.counts, 0)[places]
+        if last_time is None:
+            return extra, np.zeros(len(rows), bool)
+        again = rows.duplicated(["user", "item", "time"]) & (rows["time"] <= last_time)
+        copies = extra & again.to_numpy()
+        later = (rows["time"] > last_time).to_numpy() & (self.model.task != "rating")
+        return (extra & ~copies) | later, copies
 
 
 def split_unseen(
     out: Path, validated: Path, champion: Source, last_time: datetime | None, seed: int
 ) -> None:
-    """Half of the unseen rows are the test. Challengers learn from all the others."""
+    """Hold out half of the unseen rows as the test. Challengers learn from all the other rows."""
     recommender = TrainedModel.load(champion.path)
     task, rng = recommender.task, np.random.default_rng(seed)
-    dataset = whole(validated, task)
-    rows = task_rows(recommender, dataset, seed)
-    learned = learned_rows(recommender, dataset)
-    fresh = rows[unseen(rows, recommender, learned, last_time)]
+    dataset = full_dataset(validated, task)
+    rows, pairs = task_rows(recommender, dataset, seed), LearnedPairs(recommender, dataset)
+    fresh = rows[pairs.classify(rows, last_time)[0]]
     test = fresh[:0]
     if dataset.has_order and len(fresh):
-        test = splits.hold_out(fresh, "time", task, rng, JUDGED_SHARE)[1]
-    if test.empty and len(fresh):  # no order, or one date for them all
-        test = splits.hold_out(fresh, "new-users", task, rng, JUDGED_SHARE)[1]
+        test = splits.hold_out(fresh, "time", task, rng, TEST_SHARE)[1]
+    if test.empty and len(fresh):  # the rows have no order, or all share one date
+        test = splits.hold_out(fresh, "new-users", task, rng, TEST_SHARE)[1]
     known = dataset.rows_for(task, seed).drop(test.index)
-    if len(test):  # a low rating from the test's time would tell the challengers of the future
+    if len(test):  # a low rating from the test's time would leak the future to the challengers
         known = known[known.index.isin(rows.index) | (known.index < test.index.min())]
     name = splits.default_split(task, dataset, known)
     train, validation = splits.hold_out(known, name, task, rng)
@@ -102,18 +114,18 @@ def split_unseen(
     facts: dict[str, object] = {"name": name, "seed": seed, "context": dataset.context_columns}
     facts |= {"fraction": splits.HELD_OUT_FRACTION, "allow_seen": recommender.allow_seen}
     counts = {"new_rows": len(fresh), "users_evaluated": scored["user"].nunique()}
-    counts |= {"rows": len(rows), "dominated": _few_dominate(fresh["user"], learned)}
+    counts |= {"rows": len(rows), "dominated": _few_dominate(fresh["user"], pairs.rows)}
     write_json(out / "split.json", facts | counts)
 
 
 def _few_dominate(users: pd.Series, learned: Histories) -> bool:
-    """Say whether a handful of users wrote most of the new rows, as they did not the old ones.
+    """Say whether a handful of users wrote most of the new rows, unlike the old rows.
 
-    A test gives such users no more say than the others, so it is blind to most of the change.
+    The test weighs every user equally, so it would miss most of such a change.
     """
     counts = users.value_counts().to_numpy(np.int64)
     usual = min(len(counts), _effective_users(learned.lengths))
-    return len(counts) > 0 and _effective_users(counts) < min(FEWEST_JUDGES, usual / 2)
+    return len(counts) > 0 and _effective_users(counts) < min(FEWEST_TEST_USERS, usual / 2)
 
 
 def _effective_users(counts: Array) -> float:

@@ -1,1 +1,1 @@
-"""HTTP: one model, answered from memory."""
+"""Serve one model over HTTP, from memory."""

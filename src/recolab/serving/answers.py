@@ -1,4 +1,4 @@
-"""One model's replies. A known user's list touches no DataFrame, which would triple its time."""
+"""Build one model's replies. A known user's list avoids pandas, which would triple its time."""
 
 from dataclasses import replace
 from typing import Any
@@ -34,9 +34,9 @@ class Answers:
     def warm_up(self) -> None:
         """Compile and cache what a first request would, and prove that the model answers."""
         user, item = self.trained.users.ids[:1].tolist()[0], self.item_ids[0]
-        requests: list[Json] = [{"user": user}, {"history": [item]}, {"history": []}]
-        for asking in requests:
-            self.recommend(Recommend.model_validate(asking))
+        bodies: list[Json] = [{"user": user}, {"history": [item]}, {"history": []}]
+        for body in bodies:
+            self.recommend(Recommend.model_validate(body))
         self.predict(Predict.model_validate({"pairs": [{"user": user, "item": item}]}))
         self.similar(Similar(item=item))
 
@@ -57,9 +57,7 @@ class Answers:
         if (np.isnan(ratings) & np.isnan(weights)).all():
             return events
         amounts = pd.DataFrame({"rating": ratings, "weight": weights})
-        positive = is_positive(self.trained.rule.positive, amounts) | (
-            self.trained.task == "rating"
-        )
+        positive = is_positive(self.scorer.rule.positive, amounts) | (self.trained.task == "rating")
         return replace(events, ratings=ratings, weights=weights, positive=positive)
 
     def _slate(self, queries: Queries, k: int, notes: list[str]) -> Json:
@@ -80,10 +78,11 @@ class Answers:
         trained, pairs, given = self.trained, body.pairs, body.context or {}
         users = trained.users.find([pair.user for pair in pairs])
         items = trained.items.find([pair.item for pair in pairs])
+        encoder = trained.catalogue.features.encoders["context"]
+        uses_days = trained.model.traits.uses_days
         with about_field("context"):
-            encoder = trained.catalogue.features.encoders["context"]
             context, notes = read_context(given, len(pairs), encoder)
-            day = trained.days(pd.DataFrame([given])) if given else None
+            day = trained.days(pd.DataFrame([given])) if given and uses_days else None
         days = None if day is None else day.repeat(len(pairs))
         scores = self.scorer.pairs(users, items, context, days)
         predictions = [

@@ -1,12 +1,16 @@
-"""The routes. Each is answered on the event loop, so that a model is in one thread at a time."""
+"""The HTTP server. Routes run on the event loop, so only one thread uses a model at a time."""
 
 import asyncio
+import gc
 import json
+import socket
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
+import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
@@ -15,18 +19,39 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from recolab.errors import FieldError
+from recolab.errors import FieldError, InputError
 from recolab.serving import messages
 from recolab.serving.answers import Json
 from recolab.serving.current import Current
 from recolab.serving.messages import LARGEST_BODY, Listing, Predictions, Refusal
+from recolab.terminal import printable
 
 REFUSALS: dict[int | str, Json] = {
     413: {"model": Refusal, "description": f"The body is over {LARGEST_BODY:,} bytes."},
     422: {"model": Refusal, "description": "A field is wrong."},
 }
-JSON_CURE = "Send a JSON object, with the header Content-Type: application/json."
+JSON_HINT = "Send a JSON object, with the header Content-Type: application/json."
 CLIENT_CLOSED_REQUEST = 499
+
+
+def run_server(current: Current, host: str, port: int, refresh: float) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}:{port} ({error}). Pass --port.") from None
+    # A reply is written in two parts, and the second would wait 40 ms for the first's ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    trained = current.answers.trained
+    lines = [f"Note: {note}" for note in trained.provenance.notes]
+    if exploring := current.exploring:
+        lines.append(f"Slates are chosen by {exploring.rule}, and logged to {exploring.path}.")
+    serving = f"Serving {current.answers.source} ({trained.name}, for {trained.task})."
+    lines.append(f"{serving} Try it at http://{host}:{port}/docs")
+    print(printable("\n".join(lines)), file=sys.stderr, flush=True)
+    gc.freeze()  # or a full collection would stall a request for a tenth of a second
+    config = uvicorn.Config(create_app(current, refresh), loop="asyncio", access_log=False)
+    uvicorn.Server(config).run([listener])
 
 
 def create_app(current: Current, refresh: float) -> FastAPI:
@@ -36,7 +61,7 @@ def create_app(current: Current, refresh: float) -> FastAPI:
         yield
         task.cancel()
 
-    # The usual page of docs would load its scripts from a CDN.
+    # FastAPI's own docs page would load its scripts from a CDN.
     app = FastAPIOffline(
         title="recolab", version=version("recolab"), redoc_url=None, lifespan=following
     )
@@ -49,7 +74,7 @@ def create_app(current: Current, refresh: float) -> FastAPI:
 
     @app.post("/recommend", response_model=Listing, responses=REFUSALS)
     async def recommend(request: messages.Recommend, connection: Request) -> Response:
-        """The best items for a user, a history or attributes."""
+        """Return the best items for a user, a history or a set of attributes."""
         if not current.exploring:
             return _json(current.answers.recommend(request))
         async with one_slate_at_a_time:
@@ -60,17 +85,17 @@ def create_app(current: Current, refresh: float) -> FastAPI:
 
     @app.post("/predict", response_model=Predictions, responses=REFUSALS)
     async def predict(request: messages.Predict) -> Response:
-        """A rating, a chance of a click or a ranking score for each pair, by the model's task."""
+        """Return each pair's rating, click probability or ranking score, by the model's task."""
         return _json(current.answers.predict(request))
 
     @app.post("/similar", response_model=Listing, responses=REFUSALS)
     async def similar(request: messages.Similar) -> Response:
-        """The items most like one."""
+        """Return the items most similar to the given item."""
         return _json(current.answers.similar(request))
 
     @app.get("/health")
     async def health() -> Response:
-        """What is being served. The status is `ok`, `stale` or `not logging`, and notes say why."""
+        """Describe the served model. The status is `ok`, `stale` or `not logging`; see `notes`."""
         model = current.answers.trained
         facts = {"model": current.answers.source, "name": model.name, "task": model.task}
         sizes = {"users": len(model.users), "items": len(model.items)}
@@ -92,15 +117,15 @@ def create_app(current: Current, refresh: float) -> FastAPI:
 async def _has_gone(connection: Request) -> bool:
     """Say whether the client has closed its connection.
 
-    The event loop read no socket while the model ran. It reads them before it ends a timed sleep,
-    however short, which it does not do for a sleep of 0.
+    The event loop reads no socket while the model runs. Any timed sleep makes it read them, but a
+    sleep of 0 does not.
     """
     await asyncio.sleep(1e-6)
     return await connection.is_disconnected()
 
 
 def _body_limit(app: ASGIApp) -> ASGIApp:
-    """Starlette refuses a stated length in plain text. Counted bytes get our JSON refusal."""
+    """Limit the body's size. Hide Content-Length, or Starlette refuses in text and not JSON."""
     limited = RequestBodyLimitMiddleware(app, LARGEST_BODY)
 
     async def counting(scope: Scope, receive: Receive, send: Send) -> None:
@@ -125,10 +150,10 @@ async def _refuse(request: Request, error: Any) -> Response:
 
 def _first_problem(problem: Json) -> FieldError:
     if problem["type"] == "json_invalid":
-        return FieldError(f"{problem['ctx']['error']}. {JSON_CURE}", "body")
+        return FieldError(f"{problem['ctx']['error']}. {JSON_HINT}", "body")
     field = ".".join(map(str, problem["loc"][1:])) or "body"
     if field == "body" and problem["type"] != "value_error":
-        return FieldError(JSON_CURE, field)
+        return FieldError(JSON_HINT, field)
     if problem["type"] == "extra_forbidden":
         return FieldError("There is no such field. /docs lists them.", field)
     return FieldError(problem["msg"].removeprefix("Value error, ") + ".", field)

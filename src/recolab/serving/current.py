@@ -1,4 +1,4 @@
-"""The model that answers now. An alias is followed as it moves."""
+"""Hold the model that is being served, and replace it when its alias moves."""
 
 import asyncio
 import logging
@@ -23,20 +23,19 @@ class Current:
             from recolab.tracking.registry import Registry
 
             self.registry = Registry()
-        self.answers = _opened(self._source(), exploring)
+        self.answers = self._load(self._source())
 
     async def follow(self, seconds: float) -> None:
-        """A version takes over once it has answered. If it cannot, the old one goes on."""
+        """Poll the alias. A new version takes over only once it has answered trial requests."""
         while self.alias:
             await asyncio.sleep(seconds)
             try:
                 source = await asyncio.to_thread(self._source)
                 if redact_url(source) != self.answers.source:
-                    answers = await asyncio.to_thread(_opened, source, self.exploring)
-                    self.answers = answers
+                    self.answers = answers = await asyncio.to_thread(self._load, source)
                     log.info(printable(f"Now serving {answers.source}: {answers.trained.name}"))
                 self.problem = None
-            except Exception as error:  # whatever is wrong with the next model, this one goes on
+            except Exception as error:  # whatever is wrong with the new version, keep the old
                 if (problem := redact(str(error))) != self.problem:
                     log.warning(printable(f"Still serving {self.answers.source}: {problem}"))
                 self.problem = problem
@@ -44,10 +43,8 @@ class Current:
     def _source(self) -> str:
         return self.registry.champion(*self.alias.groups()).uri if self.alias else self.model
 
-
-def _opened(source: str, exploring: Exploring | None) -> Answers:
-    with model_folder(source) as folder:
-        trained = TrainedModel.load(folder)
-    answers = Answers(trained, redact_url(source), exploring)
-    answers.warm_up()
-    return answers
+    def _load(self, source: str) -> Answers:
+        with model_folder(source) as folder:
+            answers = Answers(TrainedModel.load(folder), redact_url(source), self.exploring)
+        answers.warm_up()
+        return answers

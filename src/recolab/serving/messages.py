@@ -1,4 +1,4 @@
-"""What a request may hold, and what comes back. The OpenAPI page is made from these."""
+"""The schemas of requests and replies, from which the OpenAPI page is made."""
 
 from typing import Annotated, Any, Self
 
@@ -12,9 +12,9 @@ LARGEST_NUMBER = 1e19
 
 
 def _value(given: Any) -> Any:
-    """One check for a union, so that a refusal is one sentence."""
+    """Accept text or a number. A pydantic union would give one error for each of its types."""
     if isinstance(given, str):
-        given.encode()  # JSON can spell half of a character, which nothing else can hold
+        given.encode()  # this rejects a lone surrogate, which JSON allows and UTF-8 does not
     elif isinstance(given, bool) or not isinstance(given, int | float):
         raise ValueError("Input should be text or a number")
     elif not abs(given) < LARGEST_NUMBER:
@@ -38,7 +38,7 @@ class Body(BaseModel):
 
 
 class Event(Body):
-    """An item that the user chose. A bare id will do."""
+    """An item that the user chose. A bare id is accepted too."""
 
     item: Id
     rating: float | None = Field(None, ge=-1e6, le=1e6)
@@ -56,19 +56,17 @@ class Recommend(Body):
     user: Id | None = None
     k: Length = DEFAULT_K
     history: Annotated[list[Event], Field(max_length=MOST_EVENTS)] | None = Field(
-        None, description="Oldest first. A known user keeps their past, and gains these."
+        None, description="Events, oldest first. They are added to a known user's history."
     )
-    attributes: dict[str, Cell] | None = Field(None, description="The user's, as in training.")
+    attributes: dict[str, Cell] | None = Field(None, description="The user's attributes.")
     context: dict[str, Cell] | None = None
     candidates: list[Id] | None = Field(None, description="List only these items.")
     exclude: list[Id] | None = Field(None, description="Never list these items.")
 
     @model_validator(mode="after")
-    def _someone_asks(self) -> Self:
+    def _has_a_user(self) -> Self:
         if self.user is None and self.history is None and self.attributes is None:
-            raise ValueError(
-                "Give user, history or attributes; an empty history is an unknown user's"
-            )
+            raise ValueError("Give user, history or attributes; an unknown user's history is []")
         return self
 
 
@@ -81,7 +79,7 @@ class Predict(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"pairs": [{"user": 1, "item": 1}]}]})
 
     pairs: list[Pair] = Field(min_length=1, max_length=MOST_PAIRS)
-    context: dict[str, Cell] | None = Field(None, description="One for all the pairs.")
+    context: dict[str, Cell] | None = Field(None, description="It applies to every pair.")
 
 
 class Similar(Body):
@@ -95,9 +93,9 @@ class Listed(BaseModel):
     item: int | str
     score: float | None = Field(description="Null for an item of which the model knows nothing.")
     fallback: bool
-    title: str | None = Field(None, description="Only if the data had titles.")
+    title: str | None = Field(None, description="Present if the data had titles.")
     propensity: float | None = Field(
-        None, description="If exploring: its probability of this place."
+        None, description="When exploring, the probability of this item in this position."
     )
 
 
@@ -108,8 +106,8 @@ class Reply(BaseModel):
 
 class Listing(Reply):
     items: list[Listed]
-    fallback: bool = Field(description="The whole list is the fallback's: the popular items.")
-    slate: str | None = Field(None, description="If exploring: its id in the log, to join clicks.")
+    fallback: bool = Field(description="Whether the whole list is the fallback: popular items.")
+    slate: str | None = Field(None, description="When exploring, the logged id to join clicks on.")
 
 
 class Predicted(BaseModel):

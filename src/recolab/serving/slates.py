@@ -1,4 +1,4 @@
-"""Exploring, and writing down each slate so that other policies can be judged by it."""
+"""Log each slate that is served while exploring, for off-policy evaluation."""
 
 import json
 import logging
@@ -22,7 +22,7 @@ log = logging.getLogger("uvicorn.error")
 
 @dataclass
 class Exploring:
-    """A rule, and the file of JSON lines that has a line for each item that it shows."""
+    """An exploration rule, and its log, which has one JSON line for each item shown."""
 
     rule: str
     settings: dict[str, Any]
@@ -40,13 +40,14 @@ class Exploring:
         self._lock = FileLock(f"{self.path}.lock")  # several servers may share the file
 
     def record(self, request: Recommend, reply: dict[str, Any]) -> str | None:
-        """The slate's id, or None if it could not be written: the user still gets their list."""
-        # With a letter first, no reader takes it for a number.
+        """Log a slate and return its id, or None if that fails. The user still gets the list."""
+        # The id starts with a letter, so that no reader takes it for a number.
         slate, time = f"s{uuid4().hex}", datetime.now(UTC).isoformat(timespec="milliseconds")
         asked = {"slate": slate, "time": time, "user": request.user}
         how = {"recolab_format": FORMAT, "model": reply["model"], "policy": self.rule}
         how |= self.settings
-        how |= {"context": request.context} if request.context else {}
+        if request.context:
+            how["context"] = request.context
         rows = (
             {"position": position, "item": listed["item"], "propensity": listed["propensity"]}
             for position, listed in enumerate(reply["items"], start=1)
@@ -62,7 +63,7 @@ class Exploring:
         return slate
 
     def _append(self, lines: bytes) -> None:
-        """Opened anew each time, so that the file can be moved away. A slate is whole or absent."""
+        """Append a whole slate or nothing. The file is reopened each time, to allow rotation."""
         with self._lock, self.path.open("ab", buffering=0) as file:
             end = file.tell()
             if file.write(lines) != len(lines):

@@ -1,4 +1,4 @@
-"""Wherever a MODEL is taken, it is a saved folder or an MLflow URI. Only a URI imports MLflow."""
+"""Turn a MODEL argument, a folder or an MLflow URI, into a folder. Only a URI imports MLflow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""The git commit that describes a run, if one does."""
+"""Find the git commit from which a run can be reproduced, if there is one."""
 
 import subprocess
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ class Revision:
 
     @property
     def commit(self) -> str | None:
-        """The commit from which the run can be made again."""
+        """The commit that reproduces the run, or None if there are uncommitted changes."""
         return None if self.has_changes else self.head
 
     def __str__(self) -> str:
@@ -28,7 +28,7 @@ class Revision:
 
 
 def revision(digests: Mapping[str, str]) -> Revision | None:
-    """Return the state of the working directory, or None if git does not look after it.
+    """Return the state of the working directory, or None if git does not track it.
 
     `digests` has the hash of each file or folder that the run read, by its path.
     """
@@ -42,7 +42,7 @@ def revision(digests: Mapping[str, str]) -> Revision | None:
 
 
 def _differs_from_pin(path: Path, digest: str) -> bool:
-    """Git cannot see that data was edited, until `dvc add` writes its hash into the .dvc file."""
+    """Say whether data differs from its .dvc file. Git cannot see that edit until `dvc add`."""
     for tracked in (path, *path.parents):
         if tracked.name and (pin := Path(f"{tracked}.dvc")).is_file():
             text = pin.read_text("utf-8")

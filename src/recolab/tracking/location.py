@@ -43,6 +43,10 @@ def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or local_uri()
 
 
+def is_local() -> bool:
+    return tracking_uri() == local_uri()
+
+
 def is_server() -> bool:
     return tracking_uri().startswith(("http://", "https://"))
 
@@ -55,7 +59,7 @@ def ui_address() -> str:
 
 
 def comparison_link(experiment_id: str, run_ids: list[str]) -> str:
-    """The page that sets these runs side by side."""
+    """Return the address of MLflow's page that compares these runs."""
     query = {"runs": run_ids, "experiments": [experiment_id]}
     encoded = urlencode(
         {name: json.dumps(ids, separators=(",", ":")) for name, ids in query.items()}

@@ -19,7 +19,8 @@ from recolab.tracking.location import CHAMPION
 from recolab.tracking.store import Store, failing_plainly
 
 RECIPE_TAG, REPLACED_TAG, WITHDRAWN_TAG = "recolab.recipe", "recolab.replaced", "recolab.withdrawn"
-NAME = re.compile(r"\w[\w.-]{0,199}")  # what is safe in a URI, a query and a shell
+NAME = re.compile(r"\w[\w.-]{0,199}")  # safe in a URI, a query and a shell
+NO_CHAMPION = "There is no champion. `recolab promote` makes one."
 PAGE_SIZE = 1000  # the most that MLflow allows for registered models
 
 
@@ -29,9 +30,9 @@ class Version:
     number: int
     run_id: str
     description: str
-    recipe: str | None  # how to train it again; one that was registered by hand has none
-    replaced: int | None  # the champion before it
-    withdrawn: bool  # by a rollback, since the last promotion
+    recipe: str | None  # how to retrain it; a version that was registered by hand has none
+    replaced: int | None  # the version that was the champion before it
+    withdrawn: bool  # it was rolled back since the last promotion
 
     @classmethod
     def of(cls, entry: Any) -> "Version":
@@ -44,6 +45,10 @@ class Version:
     def uri(self) -> str:
         return f"models:/{self.name}/{self.number}"
 
+    @property
+    def as_champion(self) -> str:
+        return f"{location.champion_uri(self.name)} is version {self.number}: {self.description}."
+
 
 def check_name(name: str) -> str:
     if not NAME.fullmatch(name):
@@ -54,7 +59,7 @@ def check_name(name: str) -> str:
 
 
 def _logged_models_findable() -> AbstractContextManager[Any]:
-    """MLflow finds a logged model through the variable, whatever address it is passed."""
+    """Set MLFLOW_TRACKING_URI, which MLflow uses to find a logged model whatever it is passed."""
     return patch.dict(os.environ, MLFLOW_TRACKING_URI=location.tracking_uri())
 
 
@@ -68,9 +73,8 @@ def _all_pages(search: Callable[..., Any], query: str | None = None) -> Iterator
 
 class Registry:
     def __init__(self, store: Store | None = None) -> None:
-        """Without a store, it opens the one that there is, and creates none."""
-        is_local = location.tracking_uri() == location.local_uri()
-        if not store and is_local and not (location.local_folder() / "mlflow.db").exists():
+        """Use the given store, or else open the existing one without creating any."""
+        if not store and location.is_local() and not location.local_database().exists():
             raise InputError(
                 f"There is no MLflow store in {location.local_folder()}. "
                 "Work in the project's folder, or set MLFLOW_TRACKING_URI."
@@ -108,7 +112,7 @@ class Registry:
 
     @failing_plainly()
     def register(self, name: str, run_id: str, recipe: str, description: str) -> Version:
-        """The version that holds this run's model."""
+        """Return the version that holds this run's model, and create it if there is none."""
         if found := [v for v in self.versions(name).values() if v.run_id == run_id]:
             self.set_recipe(found[0], recipe)
             return found[0]
@@ -128,8 +132,8 @@ class Registry:
         self._tag(version, RECIPE_TAG, recipe)
 
     @failing_plainly()
-    def crown(self, version: Version) -> Version | None:
-        """Returns the champion until now."""
+    def set_champion(self, version: Version) -> Version | None:
+        """Move the alias to this version, and return the previous champion."""
         before = self.aliased(version.name)
         if before and before.number != version.number:
             self._tag(version, REPLACED_TAG, str(before.number))
@@ -157,7 +161,7 @@ class Registry:
         self.client.set_model_version_tag(version.name, str(version.number), key, value)
 
     def download(self, uri: str, scratch: Path) -> Path:
-        """The saved folder inside an MLflow model. None of the code stored with it runs."""
+        """Download an MLflow model and return its saved folder. None of its stored code runs."""
         if aliased := location.ALIASED.fullmatch(uri):
             uri = self.champion(*aliased.groups()).uri
         with _logged_models_findable():

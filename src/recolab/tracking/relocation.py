@@ -1,4 +1,4 @@
-"""MLflow records absolute paths, so a project that is moved or copied has them written anew."""
+"""Rewrite the absolute paths in MLflow's store after a project is moved or copied."""
 
 import os
 import sqlite3
@@ -37,7 +37,7 @@ def relocate(database: Path) -> None:
 
 
 def is_read_only(database: Path) -> bool:
-    """SQLite writes its journal beside the database, so it needs the folder too."""
+    """Check the database and its folder, since SQLite writes its journal beside the file."""
     return not (os.access(database, os.W_OK) and os.access(database.parent, os.W_OK))
 
 
@@ -45,8 +45,7 @@ def is_read_only(database: Path) -> bool:
 def relocated_for_reading(scratch: Path) -> Iterator[None]:
     """Read through a corrected copy of the local store, if it has moved and cannot be written."""
     database, variables = location.local_database(), {}
-    is_local = location.tracking_uri() == location.local_uri()
-    if is_local and database.exists() and is_read_only(database):
+    if location.is_local() and database.exists() and is_read_only(database):
         with closing(sqlite3.connect(database, timeout=20)) as connection:
             has_moved = bool(_old_folders(connection))
         if has_moved:
