@@ -72,9 +72,9 @@ def _challenge(
     with graph.on_dask(dask, storage):
         survivors, trained = [], checked
         if challenge.can_be_tested:
-            candidates = [challenge.incumbent, *challenge.challengers]
+            candidates = [challenge.current, *challenge.challengers]
             graph.start(map(challenge.training, candidates), checked)
-            trained = graph.run([challenge.training(challenge.incumbent)], checked)
+            trained = graph.run([challenge.training(challenge.current)], checked)
             for challenger in challenge.challengers:
                 with surviving(challenge.label(challenger), failed):
                     trained += graph.run([challenge.training(challenger)], checked)

@@ -13,6 +13,7 @@ from recolab.evaluation.significance import close_calls, significance_tests
 from recolab.metrics import click, ranking, rating
 from recolab.metrics.difference import difference, holm
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import deciding_metric
 
 N_USERS = 250
 GAINS = 1 / np.log2(np.arange(2, 12))
@@ -92,12 +93,12 @@ def test_more_seeds_of_a_close_call_stop_a_lucky_seed_and_still_find_a_real_gap(
         figures = rng.normal([[1], [1 + gap]], 0.002, (2, 3))
         models = [Estimate.mean_of(own[0] + rng.normal(0, 0.03, 2000), users) for own in figures]
         models = [replace(model, by_seed=(model.value,)) for model in models]
-        close = close_calls(models, "rmse", "rating")
-        first = significance_tests(models, "rmse")[1]
+        close = close_calls(models, deciding_metric("rating"), "rating")
+        first = significance_tests(models, deciding_metric("rating"))[1]
         models = [
             replace(m, other_seeds=tuple(f[1:])) for m, f in zip(models, figures, strict=True)
         ]
-        last = significance_tests(models, "rmse", close)[1] if close else first
+        last = significance_tests(models, deciding_metric("rating"), close)[1] if close else first
         assert last["lead"] == first["lead"]
         return [row["standing"] != "no clear difference" for row in (first, last)]
 
@@ -155,7 +156,11 @@ def test_holm_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("metric", "words"), [("rmse", ["worse", "better"]), ("ndcg_at_10", ["better", "worse"])]
+    ("metric", "words"),
+    [
+        (deciding_metric("rating"), ["worse", "better"]),
+        (deciding_metric("ranking"), ["better", "worse"]),
+    ],
 )
 def test_a_small_steady_lead_is_clear_whichever_way_the_metric_runs(metric, words):
     values, users = np.random.default_rng(0).random(100), np.arange(100)

@@ -99,7 +99,7 @@ class Recommender(TrainedModel):
         and `exclude` are item ids for all the users, or each user's own, as a dict by user or a
         table of user and item. `context` is a dict for all, or a table with a row for each user.
         """
-        _check_length(k)
+        check_length(k)
         if users is not None and history is None:
             asking, events = as_ids(users), None
         elif history is not None and users is None:
@@ -116,7 +116,7 @@ class Recommender(TrainedModel):
 
     def similar(self, items: Ids, k: int = 10, *, titles: bool = False) -> pd.DataFrame:
         """Return the k items most like each, as a table of item, similar, rank, score, fallback."""
-        _check_length(k)
+        check_length(k)
         lists = similar_lists(self.scorer, self.items.find(asked := as_ids(items)), k)
         table = self.listing(self.items.spell(asked), lists, titles)
         return table.rename(columns={"user": "item", "item": "similar"})
@@ -142,6 +142,6 @@ def warn(notes: list[str]) -> None:
         warnings.warn(note, FallbackWarning, stacklevel=3)
 
 
-def _check_length(k: object) -> None:
+def check_length(k: object) -> None:
     if not isinstance(k, int | np.integer) or k < 1:
         raise InputError(f"k is {k!r}, and must be a whole number, 1 or more.")

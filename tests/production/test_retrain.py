@@ -11,6 +11,7 @@ import pytest
 import recolab
 from planted import planted_orders, planted_showings, planted_tables
 from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import deciding_metric
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
 from recolab.production.challenge import pick_winner
@@ -278,13 +279,13 @@ def test_the_test_rows_are_seen_by_none_even_where_pairs_repeat(logs, tmp_path):
         (0.5, 0.4, 0.6, "challenger"),
     ],
 )
-@pytest.mark.parametrize("metric", ["ndcg_at_10", "rmse"])
+@pytest.mark.parametrize("metric", [deciding_metric("ranking"), deciding_metric("rating")])
 def test_the_promotion_rule(champion, refit, challenger, winner, metric):
     rng = np.random.default_rng(0)
 
     def estimate(score):
         noise = rng.normal(0, 0.1, 200)
-        mean = 1 - score if metric == "rmse" else score
+        mean = 1 - score if metric.name == "rmse" else score
         return Estimate.mean_of(mean + noise - noise.mean(), np.arange(200))
 
     scores = {"champion": champion, "refit": refit, "challenger": challenger}

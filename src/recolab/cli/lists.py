@@ -42,14 +42,14 @@ def recommend(
     """Print one user's best items: unseen ones, unless the model was trained with --allow-seen."""
     if (user is None) == (history is None) and (user is not None or not attribute):
         raise InputError("Pass either --user ID or --history a,b,c, or only --attribute age=30.")
-    if k < 1:
-        raise InputError(f"k is {k}, and must be a whole number, 1 or more.")
     from recolab.data.ids import as_ids
     from recolab.ranking.lists import top_lists
     from recolab.ranking.request import Events, Request
+    from recolab.recommender import check_length
 
     events = Events.chosen(past) if (past := _ids(history)) else None
     profile, setting = assignments(attribute, "--attribute"), assignments(context, "--context")
+    check_length(k)
     request = Request([user], events, profile, setting, _ids(candidates), _ids(exclude))
     recommender, notes = _load(model, users, items)
     name, scorer, number = recommender.name, recommender.scorer, recommender.users.find([user])

@@ -8,16 +8,14 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
 from recolab.errors import InputError, RecolabError
-from recolab.ports import HOST
+from recolab.ports import HOST, START_SECONDS
 
-START_SECONDS = 180
 STOP_SECONDS = 8
 
 
@@ -78,18 +76,6 @@ def _on_stop_signals(handler: Any) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # a closed terminal is a Ctrl-C too
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), handler)
-
-
-def answers(port: int, path: str) -> bool:
-    """Say whether a server on loopback replies with status 200. No proxy is used."""
-    connection = HTTPConnection(HOST, port, timeout=5)
-    try:
-        connection.request("GET", path)
-        return connection.getresponse().status == 200
-    except (OSError, HTTPException):
-        return False
-    finally:
-        connection.close()
 
 
 def _stop(process: psutil.Process) -> None:

@@ -60,7 +60,8 @@ def checked_lists(given: Any, subject: str, items: IdMap, most_unknown: float) -
         refuse(unknown, "unknown items, which are neither in the log nor in the items' table")
     scores = -values if order == "rank" else values
     # Ties are broken as they are for models, so that the order of the rows favours no item.
-    return table.assign(score=scores).take(np.lexsort((id_hashes(table["item"]), -scores)))
+    best_first = np.lexsort((id_hashes(table["item"]), -scores))
+    return pd.DataFrame(table.assign(score=scores).iloc[best_first])
 
 
 def listed(

@@ -156,6 +156,10 @@ class Experiment(Schema):
         return entry_names([*incumbent, *named])
 
     @property
+    def incumbent_name(self) -> str | None:
+        return self.incumbent and self.own_entries.get(self.incumbent, self.incumbent)
+
+    @property
     def functions(self) -> list[str]:
         """Every function of the user's that the comparison would run."""
         return list(filter(is_function, [*self.own_entries, self.metric or ""]))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shlex
 from importlib.metadata import version
+from pathlib import Path
 from platform import python_version
 from typing import Any
 
@@ -70,7 +71,8 @@ def dataset_record(plan: Plan) -> DatasetRecord:
 
 
 def revision(plan: Plan) -> git.Revision | None:
-    return git.revision({source.path: source.digest for source in plan.validate.sources})
+    digests = {source.path: source.digest for source in plan.validate.sources}
+    return git.revision(digests, (Path(f.rpartition(":")[0]) for f in plan.experiment.functions))
 
 
 def lineage(plan: Plan, by_dvc: bool) -> Lineage:

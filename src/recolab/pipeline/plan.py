@@ -224,11 +224,6 @@ class Plan:
             for given, name in self.experiment.own_entries.items()
         }
 
-    @property
-    def incumbent(self) -> str | None:
-        given = self.experiment.incumbent
-        return given and self.experiment.own_entries.get(given, given)
-
     def tasks_of(self, name: str) -> Collection[Task]:
         if (given := self.own.get(name)) is None:
             return registry.model_class(name).configs
@@ -264,7 +259,7 @@ class Plan:
             raise InputError(f"None of these models can run on {self.source.name}:{reasons}")
         tasks, seen = dict.fromkeys(entry.task for entry in able), self.experiment.allow_seen
         first = [Entry(task, name) for task in tasks for name in registry.baselines(task, seen)]
-        if name := self.incumbent:
+        if name := self.experiment.incumbent_name:
             reasons_by_entry = {(e := Entry(t, name)): self._skip_reason(e, True) for t in tasks}
             if all(reasons_by_entry.values()):
                 entry, why = reasons_by_entry.popitem()
@@ -294,7 +289,10 @@ class Plan:
                 if paired or task in self.tasks_of(entry.model):
                     wanted[entry] = self._skip_reason(entry, named is not None)
         # A function that suits no task of this data would otherwise be dropped without a word.
-        for name in self.own.keys() - {self.incumbent, *(entry.model for entry in wanted)}:
+        for name in self.own.keys() - {
+            self.experiment.incumbent_name,
+            *(entry.model for entry in wanted),
+        }:
             if not paired:
                 entry = Entry(next(iter(self.tasks_of(name))), name)
                 wanted[entry] = "this data has no such task by default (see --task)"

@@ -72,7 +72,11 @@ def _facts(plan: Plan, places: dict[str, str], moved: dict[str, str]) -> dict[st
     """`moved` has the project's name for each of the user's functions and tables."""
     experiment = plan.experiment
     names = {name: moved[given] for given, name in experiment.own_entries.items()}
-    entries = [e for e in plan.entries if e.model not in plan.own or e.model != plan.incumbent]
+    entries = [
+        e
+        for e in plan.entries
+        if e.model not in plan.own or e.model != plan.experiment.incumbent_name
+    ]
     options = experiment.data.model_dump(mode="json", exclude_defaults=True)
     tasks = [task for task in TASKS if task != "click" or task in plan.tasks]
     return {

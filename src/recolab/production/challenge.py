@@ -11,7 +11,7 @@ from recolab.evaluation.significance import columns, lead
 from recolab.files import content_hash, read_json
 from recolab.metrics.difference import LEVEL, Difference
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.registry import signed_score
+from recolab.metrics.registry import Metric
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.step import Step
@@ -48,7 +48,7 @@ class Challenge:
         return TrainedModel.load(self.saved)
 
     @cached_property
-    def incumbent(self) -> Candidate:
+    def current(self) -> Candidate:
         """The champion's own model and settings, as a candidate to refit."""
         return replace(Candidate.of(self.saved), validation=self.recipe.validation)
 
@@ -120,7 +120,7 @@ class Challenge:
     def challengers(self) -> list[Candidate]:
         settings = self.plan.experiment.model_settings
         every = (Candidate(e, settings(e.model, e.task), None) for e in self.plan.entries)
-        own = self.incumbent.entry, dict(self.incumbent.config)
+        own = self.current.entry, dict(self.current.config)
         return [other for other in every if (other.entry, dict(other.config)) != own]
 
     def training(self, candidate: Candidate) -> Step:
@@ -130,10 +130,10 @@ class Challenge:
         return self.plan.train_on(self.split, candidate.entry, config, self._role(candidate))
 
     def _validation_score(self, candidate: Candidate) -> float:
-        return float(self._selection(candidate)["validation"][self.metric])
+        return float(self._selection(candidate)["validation"][self.metric.name])
 
     @property
-    def metric(self) -> str:
+    def metric(self) -> Metric:
         return self.plan.metric(self.champion.task)
 
     def decide(self, challengers: list[Candidate], limits: Limits) -> tuple[Decision, Candidate]:
@@ -147,47 +147,48 @@ class Challenge:
             most = Limits(**self.recipe.limits).max_untested * self.counts["rows"]
             n_rows = self._untested_rows if self._untested_rows <= most else 0
             reason = "The new rows are too few to test on, so the champion's settings are refitted."
-            return Decision("refit", reason), replace(self.incumbent, untested_rows=n_rows)
+            return Decision("refit", reason), replace(self.current, untested_rows=n_rows)
         self._check_decline(limits)
         best = max(
-            [self.incumbent, *challengers],
-            key=lambda c: signed_score(self.metric, self._validation_score(c)),
+            [self.current, *challengers],
+            key=lambda c: self.metric.sign * self._validation_score(c),
         )
-        candidates: dict[ComparedModel, Candidate] = {"refit": self.incumbent}
-        if best is not self.incumbent:
+        candidates: dict[ComparedModel, Candidate] = {"refit": self.current}
+        if best is not self.current:
             candidates["challenger"] = best
         task, folder = self.champion.task, self.split.folder
         rows = Parts.load(folder).targets(task, self.champion.allow_seen)
-        test = evaluation_of(rows, protocol_of(folder, task, self.metric, self.plan.experiment.k))
-        scores: Scores = {"champion": estimates(self.champion, test)[self.metric]}
+        validated, k = self.plan.validate.folder, self.plan.experiment.k
+        test = evaluation_of(rows, protocol_of(validated, folder, task, self.metric, k))
+        scores: Scores = {"champion": estimates(self.champion, test)[self.metric.name]}
         for name, candidate in candidates.items():
             model = TrainedModel.load(self.training(candidate).folder / "model")
-            scores[name] = estimates(model, test)[self.metric]
+            scores[name] = estimates(model, test)[self.metric.name]
         decision = pick_winner(scores, self.metric, self.label(best))
-        winner = candidates.get(decision.winner, self.incumbent)
+        winner = candidates.get(decision.winner, self.current)
         epochs, score = self._selection(winner)["epochs"], self._validation_score(winner)
         return decision, replace(winner, epochs=epochs, validation=score)
 
     def _check_decline(self, limits: Limits) -> None:
         """Refuse a large fall in the validation score. Noisy rows pass a test on noisy rows."""
-        before, now = self.recipe.validation, self._validation_score(self.incumbent)
+        before, now = self.recipe.validation, self._validation_score(self.current)
         if before and before * self.plan.summary["n_users"] >= FEWEST_HITS:
-            decline = max(0, signed_score(self.metric, before - now) / before)
+            decline = max(0, self.metric.sign * (before - now) / before)
             hold_to(limits, self.plan.label, {"decline": decline})
 
     def label(self, candidate: Candidate) -> str:
         return f"{candidate.entry.model} {self._role(candidate)}".strip()
 
     def _role(self, candidate: Candidate) -> str:
-        if candidate.entry != self.incumbent.entry:
+        if candidate.entry != self.current.entry:
             return ""
-        return "refitted" if candidate is self.incumbent else "with other settings"
+        return "refitted" if candidate is self.current else "with other settings"
 
     def _selection(self, candidate: Candidate) -> dict[str, Any]:
         return dict(read_json(self.training(candidate).folder / "training.json"))
 
 
-def pick_winner(scores: Scores, metric: str, challenger_name: str = "") -> Decision:
+def pick_winner(scores: Scores, metric: Metric, challenger_name: str = "") -> Decision:
     """Pick the refit, unless a challenger is clearly better or the refit is clearly worse.
 
     A challenger must beat the refit too, since fresher rows alone could beat the champion.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from recolab.custom.entries import is_own
 from recolab.errors import InputError, RecolabError
 from recolab.files import replacing
 from recolab.ingest.named import NAMED
@@ -47,6 +48,8 @@ class Champion:
         return workspace() / f"retrain-{self.version.name}"
 
     def plan(self, source: Source, models: list[str] | None, settings: dict[str, Any]) -> Plan:
+        if own := [name for name in models or () if is_own(name)]:
+            raise InputError(f"Only a model can become the champion, and {own[0]} is not one.")
         changes = {"settings": settings} | ({} if models is None else {"models": models})
         experiment = Experiment.check(merged(self.config, changes), "retrain")
         return Plan(experiment, source, placed_in(self.scratch))

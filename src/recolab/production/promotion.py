@@ -8,9 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from recolab.custom.functions import is_function, is_passed
 from recolab.earlier_results import KEPT_NAME
 from recolab.errors import InputError
-from recolab.evaluation.significance import BETTER
+from recolab.evaluation.significance import BETTER, KEEP, against_incumbent
 from recolab.metrics.registry import CHOICES
 from recolab.models.registry import baselines
 from recolab.pipeline.config import Experiment, read_params
@@ -30,22 +31,29 @@ from recolab.tracking.store import Store
 from recolab.types import Task
 
 # A recipe leaves out these config keys, since retraining makes its own split.
-COMPARISON_ONLY = {"split", "test_fraction", "tune", "repeats", "folds", "out"}
+COMPARISON_ONLY = {"split", "test_fraction", "tune", "repeats", "folds", "out", "incumbent"}
 
 
 def promote(run: Path | None, task: Task | None, model: str | None, name: str | None) -> str:
     """Make a run's model the champion. Passing `model` or `name` skips the check on each."""
-    model_was_given, name_was_given = bool(model), bool(name)
+    name_was_given = bool(name)
     with exclusive():
         run = _finished(run)
         manifest, board = manifest_of(run) or {}, _leaderboard(run, task)
-        task, names = board["task"].iloc[0], list(board["model"])
-        if (model := model or board.loc[board["chosen"], "model"].item()) not in names:
+        task, compared = board["task"].iloc[0], Experiment.check(manifest["config"], str(run))
+        own = compared.own_entries.values()
+        names = [name for name in board["model"] if name not in own]
+        if not model:
+            model = _verdict(run, board, compared, manifest.get("failed", {}))
+        if model in own:
+            raise InputError(
+                f"{model} is your own function or table, so {run} has no model of it to register. "
+                f"Make it a subclass of recolab.Model, or pass --model {names[0]}, the best model."
+            )
+        if model not in names:
             raise InputError(f"{run} has no {model} for {task}. {suggest(model, names)}")
         config = _config(run, manifest, task, names)
         experiment = Experiment.check(config, str(run))
-        if not model_was_given:
-            _check_verdict(run, board, baselines(task, experiment.allow_seen))
         stem = re.sub(r"[^\w.-]+", "-", experiment.short_name).strip(".-")[:100]
         name = check_name(name or f"{stem or 'data'}-{task}")
         models = Registry(Store())
@@ -58,7 +66,7 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
             _check_replaceable(champion, plan)
         (step := candidate.refit(plan)).run_unless_done()
         row, metric = board[board["model"] == model].iloc[0], plan.metric(task)
-        scores = row[[metric, f"validation_{metric}"]].astype(float)
+        scores = row[[metric.name, f"validation_{metric}"]].astype(float)
         if manifest["config"]["split"] is None:
             candidate = replace(candidate, validation=float(scores[f"validation_{metric}"]))
         evidence = {f"comparison_{key}": score for key, score in scores.items()}
@@ -123,14 +131,30 @@ def _config(run: Path, manifest: dict[str, Any], task: Task, names: list[str]) -
     config = {key: value for key, value in manifest["config"].items() if key not in COMPARISON_ONLY}
     if manifest["config"].get("tune") and (run / TUNED).exists():
         config |= read_params(run / TUNED)
-    if not (config.get("metric") or "").lower().startswith(CHOICES[task]):
-        config["metric"] = None  # the metric belongs to another task
+    if is_function(metric := config.get("metric") or ""):
+        is_kept = task == (config["task"] or "ranking") and not is_passed(metric)
+    else:
+        is_kept = metric.lower().startswith(CHOICES[task])
+    if not is_kept:  # it belongs to another task, or was an object in a process that has ended
+        config["metric"] = None
     return config | {"task": task, "models": names}
 
 
-def _check_verdict(run: Path, board: pd.DataFrame, baseline_names: list[str]) -> None:
-    """Refuse the chosen model if the test found it clearly worse than its run's baseline."""
-    chosen, *others = board.to_dict("records")
+def _verdict(run: Path, board: pd.DataFrame, compared: Experiment, failed: dict[str, str]) -> str:
+    """Return the model that the run's verdict is for, or refuse if it is for none."""
+    (chosen, *others), override = board.to_dict("records"), "--model overrides this."
+    if f"{chosen['task']}/{compared.incumbent_name}" in failed:
+        raise InputError(
+            f"The incumbent {compared.incumbent_name} failed in {run}, so nothing has been shown "
+            f"to beat it. Mend it, and run again. {override}"
+        )
+    verdict, challenger = against_incumbent(board) or (None, chosen["model"])
+    if verdict == KEEP:
+        raise InputError(
+            f"The verdict of {run} is to keep {compared.incumbent_name}, the incumbent: it is "
+            f"clearly better than {challenger} on the test rows. {override}"
+        )
+    baseline_names = baselines(chosen["task"], compared.allow_seen)
     baseline = next((row for row in others if row["model"] in baseline_names), {})
     if baseline.get("standing") == BETTER:
         raise InputError(
@@ -139,6 +163,7 @@ def _check_verdict(run: Path, board: pd.DataFrame, baseline_names: list[str]) ->
             f"--model overrides this: pass --model {baseline['model']} for the baseline, or "
             f"--model {chosen['model']} to promote it all the same."
         )
+    return str(challenger)
 
 
 def _check_task(champion: Version | None, task: Task) -> None:

@@ -12,6 +12,7 @@ from recolab.evaluation.protocol import Protocol
 from recolab.files import write_json
 from recolab.models.config import Config
 from recolab.pipeline.steps.split import given_test
+from recolab.pipeline.steps.train import with_tables
 from recolab.training.cost import stopwatch
 from recolab.training.progress import progress_bar
 from recolab.training.trainer import Training
@@ -45,6 +46,7 @@ def refit(
     task = protocol["task"]
     dataset = full_dataset(validated, task)
     rules = Protocol(**protocol, context=dataset.context_columns, seed=seed)
+    rules = replace(rules, wanted_metric=with_tables(rules.metric, validated))
     (rows,) = splits.labelled([dataset.rows_for(task, seed)], dataset, task, "random", seed)
     with progress_bar(f"{model} on all rows") as progress, stopwatch() as elapsed:
         training = Training(model, config, dataset, rules, seed, progress)

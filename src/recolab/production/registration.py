@@ -125,7 +125,7 @@ class Candidate:
                 "task": task,
                 "allow_seen": plan.allows_seen(task),
                 "k": experiment.k,
-                "wanted_metric": experiment.metric,
+                "wanted_metric": plan.metric(task),
                 "split": experiment.split,
                 "fraction": experiment.test_fraction,
             },

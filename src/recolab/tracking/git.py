@@ -1,7 +1,7 @@
 """Find the git commit from which a run can be reproduced, if there is one."""
 
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,16 +27,18 @@ class Revision:
         return self.commit or f"uncommitted changes on top of {self.head}"
 
 
-def revision(digests: Mapping[str, str]) -> Revision | None:
+def revision(digests: Mapping[str, str], code: Iterable[Path] = ()) -> Revision | None:
     """Return the state of the working directory, or None if git does not track it.
 
-    `digests` has the hash of each file or folder that the run read, by its path.
+    `digests` has the hash of each file or folder that the run read, by its path. `code` has the
+    files of the user's functions, which a commit must hold too.
     """
     outputs = (f":(exclude){name}" for name in OWN_OUTPUTS)
     modified = _git("status", "--porcelain", "--untracked-files=no", "--", ":/", *outputs)
     if modified is None or _git("check-ignore", str(Path.cwd())):
         return None
-    untracked = _git("ls-files", "--others", "--exclude-standard", "--", *CONFIG_FILES)
+    untracked = bool(_git("ls-files", "--others", "--exclude-standard", "--", *CONFIG_FILES))
+    untracked = untracked or any(not _git("ls-files", "--", str(file)) for file in code)
     unpinned = any(_differs_from_pin(Path(path), digest) for path, digest in digests.items())
     return Revision(_git("rev-parse", "--verify", "HEAD"), bool(modified or untracked or unpinned))
 

@@ -116,7 +116,10 @@ def _section(
         | {"run_id": run_ids[outcome.entry]}
         for outcome, standing in zip(outcomes, tested(plan, outcomes), strict=True)
     ).astype({"epochs": "Int64"})
-    board["chosen"], board["incumbent"] = board.index == 0, board["model"] == plan.incumbent
+    board["chosen"], board["incumbent"] = (
+        board.index == 0,
+        board["model"] == plan.experiment.incumbent_name,
+    )
     if f"validation_{metric}" not in board:
         raise RecolabError(f"Every model failed in {task}, so nothing can be chosen.")
     by_model = {outcome.entry.model: outcome for outcome in outcomes}
@@ -135,6 +138,8 @@ def _section(
         tables=tables,
         costs={model: o.cost for model, o in by_model.items()},
         own={name: isinstance(given, Source) for name, given in plan.own.items()},
-        failed_incumbent=plan.incumbent if f"{task}/{plan.incumbent}" in failed else None,
+        failed_incumbent=plan.experiment.incumbent_name
+        if f"{task}/{plan.experiment.incumbent_name}" in failed
+        else None,
         searches={model: found for model, o in by_model.items() if (found := o.tuning())[0]},
     )

@@ -33,12 +33,16 @@ TRAINING, TRIAL, TUNING = "training.json", "trial.json", "tuning.json"
 
 def protocol_of(validated: Path, split: Path, task: Task, metric: Metric, k: int) -> Protocol:
     """Return the protocol of a split's folder. A `k` of 0 means that the task has no lists."""
-    if isinstance(metric.function, Function):
-        tables = tables_of(Dataset.load(validated / "dataset"))
-        metric = replace(metric, function=replace(metric.function, tables=tables))
     facts = read_json(split / "split.json")
     held_out = facts["name"], facts["fraction"], facts["context"], facts["seed"]
-    return Protocol(task, facts["allow_seen"], k, metric, *held_out)
+    return Protocol(task, facts["allow_seen"], k, with_tables(metric, validated), *held_out)
+
+
+def with_tables(metric: Metric, validated: Path) -> Metric:
+    if not isinstance(metric.function, Function):
+        return metric
+    tables = tables_of(Dataset.load(validated / "dataset"))
+    return replace(metric, function=replace(metric.function, tables=tables))
 
 
 def tables_of(dataset: Dataset) -> dict[str, Any]:
