@@ -50,6 +50,7 @@ stages:
       model: ${models.rating}
     cmd: recolab stage evaluate ${item.task} ${item.model}
     deps:
+      - build/validate/dataset
       - build/${item.task}/split
       - build/${item.task}/${item.model}/train
       - build/code/${item.task}/${item.model}/evaluate
@@ -76,6 +77,7 @@ stages:
       model: ${models.ranking}
     cmd: recolab stage evaluate ${item.task} ${item.model}
     deps:
+      - build/validate/dataset
       - build/${item.task}/split
       - build/${item.task}/${item.model}/train
       - build/code/${item.task}/${item.model}/evaluate
@@ -84,14 +86,16 @@ stages:
     metrics:
       - reports/metrics/${item.task}-${item.model}.json: {cache: false}
 
-  # Always runs, so that a deleted MLflow store or runs/dvc is filled again. It trains only the
-  # further seeds that a close call needs, and keeps their scores in .recolab/.
+  # Always runs, so that a deleted MLflow store or runs/dvc is filled again. It also runs your own
+  # functions and tables, and the further seeds that a close call needs. Those are cached in .recolab/.
   report:
     cmd: recolab stage report
     always_changed: true
     deps: [build/rating, build/ranking]
     outs:
       - reports/plots: {cache: false}
+    metrics:
+      - reports/own.json: {cache: false}
 
 plots:
   - reports/plots/rating.csv: {template: bar_horizontal, x: test, y: model, title: rating}

@@ -71,7 +71,7 @@ def test_the_life_of_a_dvc_project_on_the_demo():
 
     # From here on, the stages run the copy of the source, in which a reader and a model change.
     shutil.copytree(PACKAGE, "src/recolab", ignore=shutil.ignore_patterns("__pycache__"))
-    for file in ("data/formats/delimited.py", "data/layouts/movielens.py", "kernels/sgd.py"):
+    for file in ("ingest/formats/delimited.py", "ingest/layouts/jester.py", "kernels/sgd.py"):
         with Path("src/recolab", file).open("a") as source:
             source.write("EDITED = True\n")
     assert "> recolab stage validate" in run("dvc", "repro", "validate", PYTHONPATH="src")

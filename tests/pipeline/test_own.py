@@ -1,5 +1,6 @@
 """The user's own functions, tables and metrics, in real comparisons."""
 
+import json
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from mlflow import MlflowClient
 
 import recolab
+from commands import run, trained
 from recolab.custom.entries import check_inside_project, entry_names
 from recolab.custom.functions import Function
 from recolab.ingest.lists import read_lists
@@ -63,8 +65,8 @@ def test_a_better_incumbent_is_kept_until_an_edit_makes_it_worse(cli):
     assert board.loc["bestsellers", "seen_removed"] > 0
     n_train, n_known = len(part("train")), len(part("train")) + len(part("validation"))
     assert Path("calls.txt").read_text().split() == [str(n_train), str(n_known)]
-    run = MlflowClient(location.tracking_uri()).get_run(board.loc["next_in_club", "run_id"])
-    assert (run.data.tags["incumbent"], run.data.metrics["ndcg_at_10"]) == ("true", 1)
+    logged = MlflowClient(location.tracking_uri()).get_run(board.loc["next_in_club", "run_id"])
+    assert (logged.data.tags["incumbent"], logged.data.metrics["ndcg_at_10"]) == ("true", 1)
 
     status, _, error = cli("promote")
     assert (status, "keep next_in_club" in error) == (2, True)
@@ -77,6 +79,28 @@ def test_a_better_incumbent_is_kept_until_an_edit_makes_it_worse(cli):
     assert "Against your system: Switch to ease. It is clearly better than next_in_club" in output
     assert cli("promote", "runs/log")[0] == 0
     assert recolab.load("models:/log-ranking@champion").name == "ease"
+
+
+@pytest.mark.usefixtures("_files")
+def test_a_dvc_project_carries_the_functions_and_follows_their_edits(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "site"))
+    metric = "def hits(lists, test):\n    return {} * lists.merge(test).groupby('user').size()\n"
+    Path("score.py").write_text(metric.format(1))
+    flags = "--task ranking --incumbent mine.py:next_in_club --metric score.py:hits"
+    flags += " --models popular,mine.py:bestsellers"
+    assert cli("init", "shop", "--data", "log.csv", *flags.split())[0] == 0
+    monkeypatch.chdir("shop")
+
+    assert "Keep what you have" in run("dvc", "repro")
+    by_dvc = pd.read_csv("runs/dvc/leaderboard.csv").drop(columns="fit_seconds")
+    assert cli("run", "--config", "params.yaml", "--out", "flow")[0] == 0
+    by_flow = pd.read_csv("flow/leaderboard.csv").drop(columns="fit_seconds")
+    pd.testing.assert_frame_equal(by_dvc, by_flow)
+
+    Path("score.py").write_text(metric.format(2))
+    assert trained(run("dvc", "repro")) == ["ranking popular"]
+    own = json.loads(Path("reports/own.json").read_text())
+    assert own["ranking-next_in_club"]["hits"] == 2
 
 
 def test_a_table_is_tested_and_never_chosen(log, cli):
