@@ -8,14 +8,25 @@ from recolab.errors import FallbackWarning, InputError, RecolabError, TrainingEr
 
 if TYPE_CHECKING:
     from recolab.api import compare, estimate, load, policy, simulate
+    from recolab.data.training_data import TrainingData
     from recolab.fitting import fit
     from recolab.ingest.reading import read
+    from recolab.models.base import Model, Traits
+    from recolab.models.config import Choice, Config, Span
+    from recolab.models.queries import Queries
 
 __all__ = [
+    "Choice",
+    "Config",
     "FallbackWarning",
     "InputError",
+    "Model",
+    "Queries",
     "RecolabError",
+    "Span",
+    "TrainingData",
     "TrainingError",
+    "Traits",
     "compare",
     "estimate",
     "fit",
@@ -28,6 +39,9 @@ __all__ = [
 # Loaded on first use, so that `import recolab` and `recolab --help` are instant.
 _HOMES = {"read": "ingest.reading", "fit": "fitting"}
 _HOMES |= dict.fromkeys(("load", "compare", "policy", "simulate", "estimate"), "api")
+_HOMES |= {"TrainingData": "data.training_data", "Queries": "models.queries"}
+_HOMES |= dict.fromkeys(("Model", "Traits"), "models.base")
+_HOMES |= dict.fromkeys(("Config", "Span", "Choice"), "models.config")
 
 environment.set_defaults()
 

@@ -15,8 +15,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from recolab.errors import InputError
+from recolab.errors import InputError, RecolabError
 from recolab.files import new_folder, read_json, write_json
+from recolab.models import plugins, registry
 from recolab.types import Array
 
 FORMAT = 2
@@ -36,11 +37,28 @@ def write(folder: Path, contents: Contents) -> None:
     own = {"model.json", "ids.json", "history.npz", "weights.npz"}
     if not vacant and (folder.is_file() or {path.name for path in folder.iterdir()} != own):
         raise InputError(f"{folder} holds something other than a saved model. Choose a new folder.")
+    description = {"format": FORMAT, **contents.description}
+    name, task, settings = (description[key] for key in ("name", "task", "settings"))
+    _check_weights(name, contents.weights)
+    if packages := registry.packages(name, registry.configure(name, task, settings)):
+        description["plugins"] = packages  # only to tell a reader who lacks them what to install
     with new_folder(folder) as draft:
-        write_json(draft / "model.json", {"format": FORMAT, **contents.description})
+        write_json(draft / "model.json", description)
         write_json(draft / "ids.json", contents.ids)
         np.savez(draft / "history.npz", allow_pickle=False, **contents.history)
         np.savez(draft / "weights.npz", allow_pickle=False, **contents.weights)
+
+
+def _check_weights(name: str, weights: dict[str, Array]) -> None:
+    for key, array in weights.items():
+        if key in ("file", "allow_pickle"):  # `np.savez` would take these as its own arguments
+            raise RecolabError(f"{name} cannot be saved with an array named {key!r}. Rename it.")
+        is_number = isinstance(array, int | float | np.generic)
+        if not is_number and not (isinstance(array, np.ndarray) and not array.dtype.hasobject):
+            raise RecolabError(
+                f"{name} cannot be saved without pickle: {key!r} ({type(array).__name__}) is not a "
+                "NumPy array of numbers or text. Convert it in `arrays`, and back in `restore`."
+            )
 
 
 def read(folder: Path) -> Contents:
@@ -51,26 +69,40 @@ def read(folder: Path) -> Contents:
         )
     try:
         description = read_json(folder / "model.json")
-        if (version := description.pop("format")) <= FORMAT:
-            history, weights = (_arrays(folder / name) for name in ("history.npz", "weights.npz"))
-            ids = read_json(folder / "ids.json")
-            if version == 1:  # it had no attributes, and only the items of its training rows
-                ids |= {"encoders": {}, "id_headers": {}}
-                description["n_trained_items"] = len(ids["items"])
-            if f"{FALLBACK}counts" not in history:
-                _count_rows(description, history, weights)
-            return Contents(description, ids, history, weights)
+        version = description.pop("format")
+        contents = _migrated(folder, description, version) if version <= FORMAT else None
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Copy or save it again.") from None
-    raise InputError(
-        f"{folder} is in format {version}, and this recolab reads up to {FORMAT}. Upgrade recolab."
-    )
+    if contents is None:
+        raise InputError(
+            f"{folder} is in format {version}, and this recolab reads up to {FORMAT}. "
+            "Upgrade recolab."
+        )
+    for name, package in description.get("plugins", {}).items():
+        if name not in plugins.installed():
+            raise InputError(
+                f"This saved model needs the plug-in model {name!r}, which is not installed. "
+                f"Install the package {package} into the environment that runs recolab."
+            )
+    return contents
+
+
+def _migrated(folder: Path, description: dict[str, Any], version: int) -> Contents:
+    """Read the other files, and bring an older format up to date."""
+    history, weights = (_arrays(folder / name) for name in ("history.npz", "weights.npz"))
+    ids = read_json(folder / "ids.json")
+    if version == 1:  # it had no attributes, and only the items of its training rows
+        ids |= {"encoders": {}, "id_headers": {}}
+        description["n_trained_items"] = len(ids["items"])
+    if f"{FALLBACK}counts" not in history:
+        _count_rows(description, history, weights)
+    return Contents(description, ids, history, weights)
 
 
 def _count_rows(
     description: dict[str, Any], history: dict[str, Array], weights: dict[str, Array]
 ) -> None:
-    """A model that has no saved fallback took popularity from all its rows, and keeps doing so."""
+    """Add the fallback that older models lack. They counted every row, and keep their lists."""
     items, n_items = history["items"], description["n_trained_items"]
     counted: dict[str, Array] = {"counts": np.bincount(items, minlength=n_items)}
     if description["task"] == "click":

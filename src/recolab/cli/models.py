@@ -1,17 +1,18 @@
-"""`recolab models`."""
+"""The command `recolab models`."""
 
 import json
 import textwrap
 
 
 def models() -> None:
-    """List each model's tasks, abilities and parameters."""
-    from recolab.models import registry
+    """List each model's tasks, abilities and hyperparameters."""
+    from recolab.models import plugins, registry
     from recolab.models.abilities import Forecasts
 
-    for name in registry.MODELS:
+    for name in registry.usable():
         model = registry.model_class(name)
-        print(f"{name}: {model.__doc__}")
+        summary = (model.__doc__ or model.__name__).strip().partition("\n")[0]
+        print(f"{name}: {summary}")
         served = " and ".join(
             task for task in model.configs if task in model.traits.serves_histories
         )
@@ -27,6 +28,8 @@ def models() -> None:
             "gives predictive intervals": issubclass(model, Forecasts),
         }
         lines = {"tasks": ", ".join(model.configs)}
+        if name not in registry.MODELS:
+            lines["package"] = plugins.package_of(name)
         lines["notes"] = "; ".join(text for text, holds in abilities.items() if holds)
         first: dict[str, object] = {}
         for task, config in model.configs.items():
@@ -51,6 +54,6 @@ def models() -> None:
                 indent = f"  {label:<12}"
                 print(textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=" " * 14))
         print()
-    print("Change one with --set, as in `recolab run --set mf.n_factors=64`. null means chosen")
-    print("from the data: epochs on validation rows, regularization by the data's density.")
-    print("--tune searches the ranges shown, where x4 is four times what the data gives.")
+    print("Change a hyperparameter with --set, as in `recolab run --set mf.n_factors=64`.")
+    print("null is chosen from the data: epochs by early stopping, regularization by its density.")
+    print("--tune searches the ranges shown, where x4 is four times the value chosen that way.")

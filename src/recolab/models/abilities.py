@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from recolab.errors import TrainingError
 from recolab.models.base import AnyModel, Traits
 from recolab.models.config import Config
 from recolab.models.queries import Queries
@@ -130,6 +131,19 @@ def uses_ids(model: AnyModel, role: Role) -> bool:
     return model.uses_ids(role) if isinstance(model, MayIgnoreIds) else True
 
 
+def all_scores(model: AnyModel, queries: Queries) -> Floats:
+    """Call `score`, check the shape, and return float32 that the caller may overwrite."""
+    scores = model.score(queries)
+    if (shape := np.shape(scores)) != (wanted := (len(queries), model.data.n_scored_items)):
+        raise TrainingError(
+            f"{type(model).__name__}.score returned the shape {shape}. It must return a "
+            f"row for each query and a column for each item: {wanted}."
+        )
+    if isinstance(getattr(scores, "base", None), np.ndarray):  # perhaps a view of what it learned
+        scores = scores.copy()
+    return np.require(scores, np.float32, ["C", "W", "E"])
+
+
 def pair_scores(model: AnyModel, queries: Queries, rows: Ints, items: Ints) -> Floats:
     if isinstance(model, ScoresPairs):
         return model.score_pairs(queries, rows, items)
@@ -141,7 +155,7 @@ def pairs_from_blocks(model: AnyModel, queries: Queries, rows: Ints, items: Ints
     scores = np.empty(len(rows), np.float32)
     for block_rows, block in queries.blocks():
         inside = (rows >= block_rows[0]) & (rows <= block_rows[-1])
-        scores[inside] = model.score(block)[rows[inside] - block_rows[0], items[inside]]
+        scores[inside] = all_scores(model, block)[rows[inside] - block_rows[0], items[inside]]
     return scores
 
 

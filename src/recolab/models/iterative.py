@@ -54,7 +54,12 @@ def fit_with(model: AnyModel, on_epoch: OnEpoch) -> None:
         model.fit()
 
 
+def divergence_cure(config: Config) -> str:
+    """Return which hyperparameter to change if training diverges, or "" if there is none."""
+    if "learning_rate" in (fields := type(config).model_fields):
+        return "Lower learning_rate."
+    return "Set regularization nearer to its default." if "regularization" in fields else ""
+
+
 def divergence(config: Config, when: str) -> TrainingError:
-    has_rate = "learning_rate" in type(config).model_fields
-    cure = "Lower learning_rate" if has_rate else "Set regularization nearer to its default"
-    return TrainingError(f"Training diverged {when}. {cure}.")
+    return TrainingError(f"Training diverged {when}. {divergence_cure(config)}".strip())

@@ -1,20 +1,23 @@
-"""Every model by name, and the settings that a name and a task stand for."""
+"""Finds a built-in or plug-in model by its name, and checks its hyperparameters."""
 
+import logging
 from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
 from typing import Any, cast
 
 from recolab.errors import InputError
+from recolab.models import plugins
 from recolab.models.abilities import LoadsLibraries, traits_of
 from recolab.models.base import AnyModel, Traits
 from recolab.models.config import Config
 from recolab.schema import suggest
 from recolab.types import TASKS, Task
 
-# Paths, not imports: a run's cache then depends on only the models that it trains.
+# The built-in models, as import paths, so that a run's cache depends only on those that it trains.
 MODELS = {
     "popular": "recolab.models.popular:Popular",
-    "repeat": "recolab.models.repeat:Repeat",
+    "repeat": "recolab.models.popular:Repeat",
     "bias": "recolab.models.bias:Bias",
     "user-knn": "recolab.models.knn:UserKNN",
     "item-knn": "recolab.models.knn:ItemKNN",
@@ -45,17 +48,40 @@ DEFAULTS: dict[Task, tuple[str, ...]] = {
 
 
 def baselines(task: Task, allow_seen: bool) -> list[str]:
-    """The models that always join a task."""
+    """Return the baselines, which join every comparison of this task."""
     return [BASELINES[task], *(["repeat"] if allow_seen and task == "ranking" else [])]
 
 
 def model_class(name: str) -> type[AnyModel]:
     if not isinstance(name, str):
         raise InputError('The model\'s name comes first, as in fit("mf", data).')
-    if name not in MODELS:
-        raise InputError(f"There is no model {name!r}. {suggest(name, list(MODELS))}")
-    module, _, attribute = MODELS[name].partition(":")
-    return cast("type[AnyModel]", getattr(import_module(module), attribute))
+    if name in MODELS:
+        module, _, attribute = MODELS[name].partition(":")
+        return cast("type[AnyModel]", getattr(import_module(module), attribute))
+    if name not in plugins.installed():
+        raise InputError(f"There is no model {name!r}. {suggest(name, names())}")
+    return plugins.model_class(name)
+
+
+def names() -> list[str]:
+    """Return the built-in names and then the plug-ins' names, without importing any model."""
+    valid = (name for name in plugins.installed() if not plugins.name_problem(name))
+    return list(dict.fromkeys([*MODELS, *valid]))
+
+
+@cache
+def usable() -> tuple[str, ...]:
+    """Return the names of all the models that work, and log why any plug-in does not."""
+    found = list(MODELS)
+    for name in plugins.installed():
+        try:
+            if name in MODELS:
+                raise plugins.refusal(name, "a built-in model has that name, and is used instead")
+            plugins.model_class(name)
+            found.append(name)
+        except InputError as error:
+            logging.getLogger(__name__).warning(error)
+    return tuple(found)
 
 
 def traits(name: str) -> Traits:
@@ -63,9 +89,18 @@ def traits(name: str) -> Traits:
 
 
 def modules(name: str, config: Config) -> tuple[str, ...]:
-    """Return the modules that are found by name when the model trains."""
-    members = traits_of(model_class(name), config).members
-    return tuple(model_class(each).__module__ for each in (name, *members))
+    """Return the modules that define this model and, if it is an ensemble, its members."""
+    return tuple(model_class(each).__module__ for each in _with_members(name, config))
+
+
+def packages(name: str, config: Config) -> dict[str, str]:
+    """Return the package and version of each plug-in among this model and its members."""
+    own = (each for each in _with_members(name, config) if each not in MODELS)
+    return {each: plugins.package_of(each) for each in own}
+
+
+def _with_members(name: str, config: Config) -> tuple[str, ...]:
+    return name, *traits_of(model_class(name), config).members
 
 
 def load_libraries(name: str) -> None:

@@ -16,6 +16,7 @@ from recolab.models.abilities import (
     Forecast,
     Forecasts,
     HasPosterior,
+    all_scores,
     pair_scores,
     traits_of,
     uses_ids,
@@ -23,7 +24,7 @@ from recolab.models.abilities import (
 from recolab.models.base import AnyModel
 from recolab.models.bias import Bias, BiasConfig
 from recolab.models.config import Config
-from recolab.models.iterative import divergence
+from recolab.models.iterative import divergence, divergence_cure
 from recolab.models.likelihoods import Gaussian
 from recolab.models.popular import Popular
 from recolab.models.queries import Queries
@@ -99,12 +100,7 @@ class Scorer:
 
     def block(self, queries: Queries) -> Floats:
         """Return the model's own scores. An item that it cannot score has `LAST_PLACE`."""
-        scores = self.model.score(narrowed(queries, self.model))
-        if (shape := np.shape(scores)) != (wanted := (len(queries), self.data.n_scored_items)):
-            raise TrainingError(
-                f"{type(self.model).__name__}.score returned the shape {shape}. It must return a "
-                f"row for each query and a column for each item: {wanted}."
-            )
+        scores = all_scores(self.model, narrowed(queries, self.model))
         return self.widened(self.only_scorable(self._finite(scores)))
 
     def pairs(
@@ -246,9 +242,15 @@ class Scorer:
         return self.data.ratings.min(), self.data.ratings.max()
 
     def _finite(self, scores: Floats) -> Floats:
-        if not np.isfinite(scores).all():
+        if np.isfinite(scores).all():
+            return scores
+        # Scores that are finite but for some -inf come from masking items, not from divergence.
+        if divergence_cure(self.model.config) and not (scores < np.inf).all():
             raise divergence(self.model.config, "to scores that are not finite")
-        return scores
+        raise TrainingError(
+            f"{type(self.model).__name__} returned a score that is NaN or infinite. Every score "
+            "must be finite, also for an item that the user has seen, which recolab removes itself."
+        )
 
 
 def narrowed(queries: Queries, model: AnyModel) -> Queries:
