@@ -152,7 +152,7 @@ def test_casers_other_losses_learn_the_next_item(log, settings):
 
 
 def test_dropout_drops_its_share_afresh_each_step_and_only_in_training():
-    from recolab.models.neural.dropout import Dropout
+    from recolab.models.neural.layers import Dropout
 
     layer, ones = Dropout(0.25, seed=1), np.ones((300, 200), np.float32)
     first, second = (layer(ones, training=True).numpy() for _ in range(2))

@@ -1,4 +1,4 @@
-"""Every user and item that a model knows of, numbered, with what describes them."""
+"""The numbering and the features of every user and item that a model knows."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,25 +17,21 @@ OPTIONAL_KEYS = ("spaced", "axes", "written_as")  # of a saved field
 
 @dataclass(frozen=True)
 class Features:
-    """A row for each user and each item, those with interactions first.
+    """Encoded features, with a row for each user and each item, those with interactions first.
 
-    While a model trains, the context has a row for each row of its data.
+    While a model trains, the context has a row for each training row.
     """
 
     tables: dict[Role, Encoded]
     encoders: dict[Role, Encoder] = field(default_factory=lambda: dict.fromkeys(ROLES, Encoder()))
 
-    @classmethod
-    def none(cls, n_users: int, n_items: int) -> "Features":
-        return cls(dict(zip(ROLES, map(Encoded.blank, (n_users, n_items, 0)), strict=True)))
-
     @property
     def roles(self) -> list[Role]:
-        """Those that have any."""
+        """Return the roles that have features."""
         return [role for role in ROLES if self.encoders[role]]
 
     def only(self, roles: Collection[Role]) -> "Features":
-        """The same users and items, of which the other roles are not described."""
+        """Keep the features of only these roles."""
         others = [role for role in ROLES if role not in roles]
         tables = {role: Encoded.blank(len(self.tables[role])) for role in others}
         return Features(self.tables | tables, self.encoders | dict.fromkeys(others, Encoder()))
@@ -49,33 +45,30 @@ class Features:
 class Catalogue:
     ids: dict[Role, IdMap]
     features: Features
-    id_headers: dict[Role, str] = field(default_factory=dict)  # as the first tables had them
+    id_headers: dict[Role, str] = field(default_factory=dict)  # the tables' id columns
 
     @classmethod
     def of(cls, users: IdMap, items: IdMap) -> "Catalogue":
-        return cls({"user": users, "item": items}, Features.none(len(users), len(items)))
+        tables = dict(zip(ROLES, map(Encoded.blank, (len(users), len(items), 0)), strict=True))
+        return cls({"user": users, "item": items}, Features(tables))
 
     def described(self, dataset: Dataset, learns: bool) -> "Catalogue":
-        """With the dataset's tables. If the model `learns` from them, encoders are fitted on the
-        users and items that are here already, which are those of the training rows.
-        """
+        """Add the dataset's attribute tables, and encode them if the model `learns` from them."""
         catalogue = self
         for role, table in dataset.feature_tables.items():
             if learns:
-                ids = self.ids[role]
-                encoder = Encoder.fit(
-                    table[ids.find(table.index.to_series()) >= 0], dataset.kinds[role]
-                )
-                blank = encoder.encode(pd.DataFrame(index=range(len(ids))))
-                catalogue = replace(
-                    catalogue, features=catalogue.features.having(role, blank, encoder)
-                )
+                # Only the users and items of the training rows may shape an encoder.
+                trained = table[self.ids[role].find(table.index.to_series()) >= 0]
+                encoder = Encoder.fit(trained, dataset.kinds[role])
+                blank = Encoded.blank(len(self.ids[role]), encoder.n_slots)
+                features = catalogue.features.having(role, blank, encoder)
+                catalogue = replace(catalogue, features=features)
             catalogue = catalogue.extended(role, table)
         headers = {role: str(t.index.name or role) for role, t in dataset.feature_tables.items()}
         return replace(catalogue, id_headers=headers)
 
     def in_context(self, dataset: Dataset, rows: pd.DataFrame, order: Ints) -> "Catalogue":
-        """With the context of the training rows, in this order."""
+        """Add the encoded context of the training rows, in this order."""
         kinds = dataset.kinds.get("context", {})
         table = pd.DataFrame({name: rows[stored_as(name)] for name in kinds}, rows.index)
         encoder = Encoder.fit(table, kinds)
@@ -83,35 +76,29 @@ class Catalogue:
         return replace(self, features=self.features.having("context", encoded, encoder))
 
     def extended(self, role: Role, table: pd.DataFrame) -> "Catalogue":
-        """With the rows of a table that is indexed by id. A known id takes the table's values."""
+        """Add the rows of a table that is indexed by id. A known id takes the table's values."""
         ids = self.ids[role].extended(table.index.to_series())
-        rows, encoded = (
-            ids.find(table.index.to_series()),
-            self.features.tables[role].padded(len(ids)),
-        )
+        rows = ids.find(table.index.to_series())
+        encoded = self.features.tables[role].padded(len(ids))
         new = self.features.encoders[role].encode(table, encoded.take(rows))
         encoded.codes[rows], encoded.values[rows] = new.codes, new.values
-        return replace(
-            self, ids=self.ids | {role: ids}, features=self.features.having(role, encoded)
-        )
+        features = self.features.having(role, encoded)
+        return replace(self, ids=self.ids | {role: ids}, features=features)
 
     def with_ids(self, role: Role, ids: pd.Series) -> "Catalogue":
         """Add the new ones among these ids, with no attributes."""
         return self.extended(role, pd.DataFrame(index=pd.Index(ids.drop_duplicates())))
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """As JSON and arrays."""
-        features, arrays = self.features, dict[str, Array]()
-        for role in set(features.roles) & set(self.ids):
-            table = features.tables[role]
-            arrays |= {f"{role}_codes": table.codes, f"{role}_values": table.values}
+        """Return the catalogue as JSON values and arrays."""
+        encoders, arrays = dict[Role, Any](), dict[str, Array]()
+        for role in self.features.roles:
+            encoders[role] = list(map(_saved, self.features.encoders[role].fields))
+            if role in self.ids:
+                table = self.features.tables[role]
+                arrays |= {f"{role}_codes": table.codes, f"{role}_values": table.values}
         ids = {f"{role}s": numbering.ids.tolist() for role, numbering in self.ids.items()}
-        encoders = {
-            role: list(map(_saved, features.encoders[role].fields)) for role in features.roles
-        }
-        return ids | {"encoders": encoders, "id_headers": self.id_headers}, dict(
-            sorted(arrays.items())
-        )
+        return ids | {"encoders": encoders, "id_headers": self.id_headers}, arrays
 
     @classmethod
     def restored(cls, facts: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Catalogue":
@@ -126,5 +113,5 @@ class Catalogue:
 
 
 def _saved(one: Field) -> dict[str, Any]:
-    """An optional key is written only where it is used."""
+    """Return a field as JSON values, with an optional key only where it is used."""
     return {key: value for key, value in vars(one).items() if value or key not in OPTIONAL_KEYS}

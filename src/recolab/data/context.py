@@ -1,4 +1,4 @@
-"""The circumstances of an event, such as the hour or the device, in a log or in a request."""
+"""The context of an event, such as the hour or the device, in a log or in a request."""
 
 from collections.abc import Iterable
 
@@ -20,12 +20,12 @@ RESERVED = {*COLUMN_ROLES, "position", "prediction", "rank", "score", "fallback"
 
 
 def stored_as(name: str) -> str:
-    """The column that holds this context in `interactions`, in a split and in predictions."""
+    """Return the name of this context's column in `interactions`, splits and predictions."""
     return f"context_{name}" if name in RESERVED else name
 
 
 def with_time_parts(table: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
-    """A request may give the time where the model wants its hour."""
+    """Add the wanted hour, weekday or month columns, if the table has only a time."""
     headers = {plain(column): column for column in table.columns}
     lacking = [name for name in wanted if name in TIME_PARTS and name not in headers]
     if not lacking or (times := times_of(table)) is None:
@@ -34,7 +34,7 @@ def with_time_parts(table: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
 
 
 def days_of(table: pd.DataFrame) -> Floats | None:
-    """Whole days since 1970, if the table has a time. NaN where a row has none."""
+    """Return each row's whole days since 1970, or NaN. Return None if there is no time column."""
     if (times := times_of(table)) is None:
         return None
     return np.array((times - pd.Timestamp(0)) // pd.Timedelta(days=1), float)
@@ -46,7 +46,7 @@ def times_of(table: pd.DataFrame) -> pd.Series | None:
         return None
     try:
         times = parse_times(table[time], None, "The request")[0]
-    except InputError as error:  # whose cure is a data option, which a request cannot take
+    except InputError as error:  # its message suggests a data option, which a request lacks
         cause = str(error).partition(". Pass")[0].rstrip(".")
         raise InputError(f"{cause}. Write times as 2024-05-31 18:00.") from None
     if len(unread := table[time][times.isna()].dropna()):

@@ -1,4 +1,4 @@
-"""A log of interactions, with what is known about it."""
+"""The dataset, and the rows that each task takes from it."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,9 +31,10 @@ FEWEST_TO_RANK = 3  # a user's items: one each for training, validation and test
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`interactions` has user, item and, where present, rating, weight, label, time and basket.
+    """A log of interactions, with any attribute tables.
 
-    It may have a propensity. A row with no rating holds NaN there.
+    `interactions` has user and item, and may have rating, weight, label, time, basket and
+    propensity. A missing rating is NaN.
     """
 
     interactions: pd.DataFrame
@@ -47,10 +48,10 @@ class Dataset:
     notes: tuple[str, ...] = ()  # how the source was understood
     set_aside: pd.DataFrame | None = None  # the unusable rows, with their places and reasons
     rating_test: pd.DataFrame | None = None  # test ratings that were published with it
-    negatives: int = NEGATIVES  # for each row, where the click task has to draw them
+    negatives: int = NEGATIVES  # sampled for each row, if the click task has none
     positive: str | None = None  # the rule that was given, such as "rating>=4" or "all"
-    kinds: dict[Role, dict[str, Kind]] = field(default_factory=dict)  # of the features' columns
-    user_features: pd.DataFrame | None = None  # those columns, parsed, and indexed by id
+    kinds: dict[Role, dict[str, Kind]] = field(default_factory=dict)  # the feature types
+    user_features: pd.DataFrame | None = None  # the parsed feature columns, indexed by id
     item_features: pd.DataFrame | None = None
     # The tables as they were given, until `with_attributes` chooses the features from them.
     attribute_tables: dict[Role, pd.DataFrame] = field(default_factory=dict)
@@ -69,7 +70,7 @@ class Dataset:
 
     @cached_property
     def tie_share(self) -> float:
-        """Of rows that have the time of an earlier row of their user's."""
+        """Return the share of rows that have the same user and time as an earlier row."""
         rows = self.interactions
         if "time" not in rows:
             return 0
@@ -91,25 +92,25 @@ class Dataset:
         return list(map(stored_as, self.kinds.get("context", ())))
 
     def with_kinds(self, role: Role) -> list[str]:
-        """The option that would choose the same features from another table."""
+        """Return NAME:TYPE for each feature, as the option that would select the same features."""
         return [f"{name}:{kind}" for name, kind in self.kinds.get(role, {}).items()]
 
     @property
     def draws_negatives(self) -> bool:
-        """Whether every row is a positive, so that the click task has to make up the rest."""
+        """Say whether every row is a positive, so that the click task needs negative sampling."""
         rows = self.interactions
         return bool(rows["label"].all()) if "label" in rows else not self.has_ratings
 
     @property
     def scale(self) -> tuple[float, float] | None:
-        """The ratings' range, as it was stated or else as it is found."""
+        """Return the range of the ratings, as it was stated or else as it is in the data."""
         if self.rating_range or not self.has_ratings:
             return self.rating_range
         return self.interactions["rating"].min(), self.interactions["rating"].max()
 
     @property
     def tasks(self) -> tuple[Task, ...]:
-        """Those that run unless one is named."""
+        """Return the tasks that run when the user names none."""
         rows = self.interactions
         if self.has_ratings:
             return ("rating", "ranking")
@@ -119,10 +120,10 @@ class Dataset:
         return ("ranking", "click") if most >= FEWEST_TO_RANK else ("click",)
 
     def in_order(self, seed: int) -> pd.DataFrame:
-        """The rows, oldest first.
+        """Return the rows, oldest first.
 
-        Files are often sorted by id. If that settled equal times, a sequence model would learn to
-        count ids, so a seeded hash settles them unless the user vouches for the file's order.
+        Files are often sorted by id. If that order broke ties in time, a sequence model would learn
+        to count ids. So a seeded hash breaks them, unless the user passes `--order file`.
         """
         rows = self.interactions
         times = (
@@ -165,7 +166,7 @@ class Dataset:
 
     @property
     def clicks_are_ratings(self) -> bool:
-        """Whether each row of the click task is a rating, of which a pair has only one."""
+        """Say whether the click task's rows are ratings, so that each pair keeps only its last."""
         rows = self.interactions
         return self.has_ratings and ("label" not in rows or bool(rows["rating"].notna().all()))
 
@@ -183,7 +184,7 @@ class Dataset:
         return skipped[skipped["time"].to_numpy() <= latest.to_numpy()]
 
     def item_text(self, column: str) -> dict[str, str]:
-        """An item attribute by id key; empty if there is no such attribute."""
+        """Return one item attribute by id key, or an empty dict if there is no such column."""
         if self.items is None or column not in self.items:
             return {}
         known = self.items.dropna(subset=column)
@@ -211,9 +212,9 @@ def without_returned(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _stable_order(keys: Array) -> Ints:
-    """NumPy vectorises only its unstable sorts, and two of those beat one stable one.
+    """Return a stable argsort, made of two unstable sorts, which NumPy runs faster with SIMD.
 
-    Keys that are few steps apart, as whole seconds are, can stand for their ranks, and need one.
+    Keys with a small range, such as whole seconds, serve as their own ranks and need only one.
     """
     steps = keys - keys.min() if len(keys) else keys
     steps = steps // max(np.gcd.reduce(steps), 1)

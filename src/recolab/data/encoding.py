@@ -14,22 +14,20 @@ from recolab.types import Bools, Floats, Ints, Kind
 
 FEWEST_BINS, MOST_BINS = 4, 32
 MOST_VALUES, MOST_WORDS = 10_000, 2000  # in a column's vocabulary; the commonest are kept
-FEWEST_WITH_A_WORD = 3  # a rarer word would only stand for its item
-LONGEST = {"category": 1, "set": 2, "text": 0.5, "vector": 2}  # the norm of a cell's features
-MOST_SLOTS = 24  # members or words of one cell; the most telling are kept
-# A word, or one character of a script that is written without spaces. Numbers are no words.
-UNSPACED, INDIC = (
-    "\u3040-\u30ff\u4e00-\u9fff",
-    "\u0900-\u0963\u0966-\u0dff",
-)  # whose vowels are no letters
+FEWEST_WITH_A_WORD = 3  # a rarer word would only identify its item
+LONGEST = {"category": 1, "set": 2, "text": 0.5, "vector": 2}  # the largest norm of a cell
+MOST_SLOTS = 24  # members or words of one cell; those with the highest weights are kept
+# WORD matches a word, or one character of a script that has no spaces. It skips numbers.
+UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
+INDIC = "\u0900-\u0963\u0966-\u0dff"  # `\w` does not match the vowel signs of these scripts
 WORD = rf"[{UNSPACED}]|[^\W\d_{UNSPACED}](?:[^\W{UNSPACED}]|[{INDIC}])+"
 WRITTEN_AS = "written_as"  # the key, in a table's attrs, of its --decimal and --time-format
-SEPARATORS = r"[|;]|(?<!\d),|,(?!\d{3}\b)"  # of a set's members; 1,000 is one
+SEPARATORS = r"[|;]|(?<!\d),|,(?!\d{3}\b)"  # between a set's members, but not inside 1,000
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """Rows x slots. A slot whose value is 0 is empty."""
+    """Sparse features, as codes and values of shape rows x slots. A value of 0 is an empty slot."""
 
     codes: Ints
     values: Floats
@@ -50,18 +48,18 @@ class Encoded:
         return np.asarray(self.values.any(axis=-1))
 
     def take(self, rows: Ints) -> "Encoded":
-        """Row -1 is empty."""
+        """Return these rows. Row -1 is empty."""
         return Encoded(self.codes[rows], self.values[rows] * (rows >= 0)[..., None])
 
     def padded(self, n_rows: int) -> "Encoded":
-        """A copy, with empty rows added up to this many."""
+        """Return a copy, padded with empty rows to `n_rows`."""
         more = ((0, n_rows - len(self)), (0, 0))
         return Encoded(np.pad(self.codes, more), np.pad(self.values, more))
 
 
 @dataclass(frozen=True)
 class Field:
-    """One column's features. A value that is missing, or that training never met, has none."""
+    """The encoding of one column. A missing value, or one new since training, has no feature."""
 
     name: str
     kind: Kind
@@ -70,8 +68,8 @@ class Field:
     edges: list[float] = field(default_factory=list)  # where each bin but the first begins
     weights: dict[str, float] = field(default_factory=dict)  # of each value, member or word
     spaced: bool = False  # whether spaces separate a set's members too
-    axes: list[list[float]] = field(default_factory=list)  # of vectors, whose centre is `usual`
-    written_as: dict[str, str] = field(default_factory=dict)  # training's options, for later tables
+    axes: list[list[float]] = field(default_factory=list)  # a vector's PCA axes, centred on `usual`
+    written_as: dict[str, str] = field(default_factory=dict)  # how later tables are parsed
 
     @classmethod
     def fit(cls, name: str, kind: Kind, column: pd.Series) -> "Field | None":
@@ -79,21 +77,14 @@ class Field:
             return None
         if kind == "vector":
             centre, axes = (np.char.mod("%.6g", a).astype(float) for a in principal_axes(column))
-            return (
-                cls(name, kind, centre.tolist(), len(axes), axes=axes.tolist())
-                if len(axes)
-                else None
-            )
+            if not len(axes):
+                return None
+            return cls(name, kind, centre.tolist(), len(axes), axes=axes.tolist())
         if kind in ("number", "date"):
             middle = column.sort_values().iloc[(len(column) - 1) // 2]
             usual = str(middle) if kind == "date" else float(middle)
-            return cls(
-                name,
-                kind,
-                usual,
-                edges=_edges(_numbers(column)),
-                written_as=column.attrs.get(WRITTEN_AS, {}),
-            )
+            written_as = column.attrs.get(WRITTEN_AS, {})
+            return cls(name, kind, usual, edges=_edges(_numbers(column)), written_as=written_as)
         cells = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
         spaced = kind == "set" and is_spaced(pd.Series(cells.index))
         tokens = _tokens(pd.Series(cells.index), kind, spaced)
@@ -116,7 +107,7 @@ class Field:
         return len(self.weights) or len(self.axes) or len(self.edges) + 1
 
     def encode(self, column: pd.Series) -> Encoded:
-        """A value, a bin or a member counts 1, but no cell may outweigh the others."""
+        """Encode a column. A cell's norm is capped, so that it cannot outweigh other columns."""
         if self.axes:
             values = projected(column, *(np.array(a, np.float32) for a in (self.usual, self.axes)))
             codes = np.tile(np.arange(self.n_slots, dtype=np.int32), (len(values), 1))
@@ -176,7 +167,7 @@ class Encoder:
         }
 
     def encode(self, table: pd.DataFrame, start: Encoded | None = None) -> Encoded:
-        """Written over `start`, if given. A column that the table lacks is left as it is."""
+        """Encode a table into `start`, if given. A column that the table lacks is left as it is."""
         encoded, first = start or Encoded.blank(len(table), self.n_slots), 0
         for one in self.fields:
             if one.name in table:
@@ -186,7 +177,7 @@ class Encoder:
         return encoded
 
     def usual(self) -> pd.DataFrame:
-        """One row, with each column's commonest or median value."""
+        """Return one row, with each column's most common or median value."""
         cells = {
             f.name: [pd.Timestamp(f.usual) if f.kind == "date" else f.usual] for f in self.fields
         }
@@ -200,7 +191,7 @@ def _numbers(column: pd.Series) -> Floats:
 
 
 def _edges(numbers: Floats) -> list[float]:
-    """Of bins that hold equal shares. Equal numbers share a bin, and few each have their own."""
+    """Return the edges of quantile bins. With few distinct numbers, each has its own bin."""
     n_bins = min(max(round(math.sqrt(len(numbers)) / 2), FEWEST_BINS), MOST_BINS)
     distinct, counts = np.unique(numbers, return_counts=True)
     bins = (np.cumsum(counts) - counts / 2) * n_bins // len(numbers)
@@ -208,18 +199,18 @@ def _edges(numbers: Floats) -> list[float]:
 
 
 def is_spaced(cells: pd.Series) -> bool:
-    """Whether these sets are written as Action Comedy, since hardly any has another separator."""
+    """Say whether these sets are written as "Action Comedy", with spaces as the separator."""
     return bool(cells.str.contains(SEPARATORS).sum() < 0.05 * cells.str.contains(" ").sum())
 
 
 def members_of(cells: pd.Series, spaced: bool = False) -> pd.Series:
-    """Split Action|Comedy, "Action, Comedy" or ['Action', 'Comedy'], keeping each cell's label."""
+    """Split Action|Comedy, "Action, Comedy" or ['Action', 'Comedy'], keeping each cell's index."""
     separators = rf"{SEPARATORS}|\s+" if spaced else SEPARATORS
     return cells.str.split(separators, regex=True).explode().str.strip(" []'\"")
 
 
 def _tokens(cells: pd.Series, kind: Kind, spaced: bool) -> pd.Series:
-    """Each cell's distinct values, members or words, under the cell's number."""
+    """Return each cell's distinct values, members or words, indexed by the cell's number."""
     text = cells.str.normalize("NFKC").str.casefold()
     if kind == "set":
         text = members_of(text, spaced)

@@ -57,9 +57,7 @@ class Histories:
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, Array], n_items: int, prefix: str = "") -> "Histories":
-        offsets, items, ratings = (
-            arrays[prefix + name] for name in ("offsets", "items", "ratings")
-        )
+        offsets, items, ratings = (arrays[prefix + n] for n in ("offsets", "items", "ratings"))
         return cls(offsets, items, ratings, n_items, arrays.get(f"{prefix}weights"))
 
     def arrays(self, prefix: str = "") -> dict[str, Array]:
@@ -84,17 +82,17 @@ class Histories:
 
     @cached_property
     def users(self) -> Ints:
-        """The user of each row."""
+        """Return the user of each row."""
         return np.repeat(np.arange(self.n_users, dtype=np.int32), self.lengths)
 
     @property
     def sparse(self) -> tuple[Ints, Ints, Floats]:
-        """The offsets, items and ratings, which is how the kernels take a sparse matrix."""
+        """Return the offsets, items and ratings, which is the kernels' form of a sparse matrix."""
         return self.offsets, self.items, self.ratings
 
     @cached_property
     def by_item(self) -> "Histories":
-        """Each item's users once, sorted by user, with the latest rating and the total weight."""
+        """Return each item's distinct users, sorted, with the latest rating and total weight."""
         every = self.transposed()
         repeated = (every.items[:-1] == every.items[1:]) & (every.users[:-1] == every.users[1:])
         if not repeated.any():
@@ -107,23 +105,23 @@ class Histories:
 
     @cached_property
     def distinct(self) -> "Histories":
-        """Each user's items once, sorted by item, with the latest rating and the total weight."""
+        """Return each user's distinct items, sorted, with the latest rating and total weight."""
         return self.by_item.transposed()
 
     def dense(self, values: Floats, elsewhere: float) -> Floats:
-        """Users x items, with `values` in the observed cells."""
+        """Return a users x items matrix, with `values` in the observed cells."""
         matrix = np.full((self.n_users, self.n_items), elsewhere, np.float32)
         matrix[self.users, self.items] = values
         return matrix
 
     def transposed(self) -> "Histories":
-        """Each item's users."""
+        """Return the same rows grouped by item, so that users and items swap roles."""
         return self.group(
             self.items, self.users, self.ratings, self.n_items, self.n_users, self.weights
         )
 
     def take(self, users: Ints) -> "Histories":
-        """The histories of these users; -1 has an empty one."""
+        """Return the histories of these users. The user -1 has an empty one."""
         lengths = np.where(users >= 0, self.lengths[users], 0)
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         rows = np.arange(offsets[-1]) + np.repeat(self.offsets[users] - offsets[:-1], lengths)
@@ -148,7 +146,7 @@ class Histories:
         return unseen_items(seen.offsets, seen.items, seen.n_items, users, draws)
 
     def windows(self, users: Ints, starts: Ints, width: int) -> Ints:
-        """The items of `width` rows from each start; -1 where a row is not that user's."""
+        """Return the items of `width` rows from each start, with -1 outside that user's history."""
         rows = starts[:, None] + np.arange(width)
         own = (rows >= self.offsets[users, None]) & (rows < self.offsets[users + 1, None])
         items = np.full(rows.shape, -1, np.int32)

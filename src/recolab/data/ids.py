@@ -1,4 +1,4 @@
-"""Users' own ids, and the integers that stand for them inside a model."""
+"""The ids in a user's data, and the integers that stand for them inside a model."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")
 
 
 def id_key(value: object) -> str:
-    """The spelling under which 17850, "17850" and 17850.0 meet, while "007" stays apart from 7."""
+    """Return an id's canonical text: 17850, "17850" and 17850.0 match, but "007" and 7 differ."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, int):
@@ -34,9 +34,9 @@ def decoded(value: bytes) -> str:
 
 
 def as_ids(values: Iterable[Any] | int) -> pd.Series:
-    """One id or many as a column, with no conversion that could round a long number."""
+    """Return one id or many as a Series, with no conversion that could round a long number."""
     if isinstance(values, pd.DataFrame):
-        raise InputError("Ids are a list or one column, not a whole DataFrame.")
+        raise InputError("Pass ids as a list or as one column, not as a whole DataFrame.")
     if isinstance(values, pd.Series | pd.Index | np.ndarray):
         return pd.Series(values).reset_index(drop=True)
     if isinstance(values, str) or not isinstance(values, Iterable):
@@ -69,16 +69,16 @@ class IdMap:
 
     @classmethod
     def of(cls, column: pd.Series) -> tuple["IdMap", Ints]:
-        """A map of a column's ids, and the number of each row.
+        """Return a map of a column's ids, and the number of each row's id.
 
-        They are numbered by their hash, so that a tie in scores favours no kind of id.
+        Ids are numbered in order of their hashes, so that a tie in scores favours no kind of id.
         """
         codes, distinct = pd.factorize(column)
         order = np.argsort(id_hashes(pd.Series(distinct)), kind="stable")
         return cls(distinct[order].tolist()), np.argsort(order).astype(np.int32).take(codes)
 
     def extended(self, ids: pd.Series) -> "IdMap":
-        """With the new ones among these after the rest, and of their type where they can be."""
+        """Return a map with any new ids appended, as integers if the known ids are not text."""
         if (new := id_keys(ids[self.find(ids) < 0].dropna().drop_duplicates())).empty:
             return self
         keys = IdMap.of(new)[0].ids.tolist()
@@ -102,7 +102,7 @@ class IdMap:
         return {key: number for number, key in enumerate(self._keys)}
 
     def spell(self, ids: pd.Series) -> pd.Series:
-        """Known ids as they were first given, and the others as they are."""
+        """Return each known id as it was written in training, and an unknown one unchanged."""
         numbers = self.find(ids)
         own = self.ids.to_numpy(object)[numbers]
         return pd.Series(np.where(numbers >= 0, own, ids.to_numpy(object))).infer_objects()

@@ -1,4 +1,4 @@
-"""Which events are positives: the ones that a list should have held, and that a model learns from.
+"""Decides which events are positives: those that a model learns from and a list should hold.
 
 A rule is a condition such as "rating>=3" or "event=buy". With no rule, every event is a positive.
 """
@@ -14,15 +14,15 @@ from recolab.data.parsing.table import Table
 from recolab.errors import InputError
 from recolab.types import Bools, Task
 
-# Of the ratings. People rate mostly what they like, so more than this suggests a column of counts.
+# People mostly rate what they like, so a larger share of low values suggests a column of counts.
 MOST_BELOW_THE_MIDDLE = 0.85
 
 
 def middle(dataset: Dataset, task: Task, train: pd.DataFrame) -> float:
     """Return the middle of the rating scale, which is stated or comes from the training rows.
 
-    The click task needs ratings on both sides, so it takes their range as it is found. Otherwise a
-    scale is taken to start at 1 or below, so that a log of 4 and 5 stars has no low rating.
+    The click task needs ratings on both sides, so it uses their observed range. Otherwise a
+    scale is assumed to start at 1 or below, so that a log of 4 and 5 stars has no low rating.
     """
     if dataset.rating_range:
         return float(np.mean(dataset.rating_range))
@@ -44,7 +44,7 @@ def rule_for(dataset: Dataset, task: Task, train: pd.DataFrame) -> str | None:
         return None
     bar = middle(dataset, task, train)
     if task == "rating" and _look_like_counts(train, bar, dataset):
-        return None  # only the fallback would use the rule, and to it every count is an event
+        return None  # only the fallback would use the rule, and it should count every row
     value = np.format_float_positional(bar, trim="-")
     return f"rating{'>' if task == 'click' else '>='}{value}"
 
@@ -63,7 +63,7 @@ def column_of(rule: str | None, table: pd.DataFrame) -> str | None:
 
 
 def is_positive(rule: str | None, table: pd.DataFrame) -> Bools:
-    """Apply a rule to each row. An event that lacks the value was chosen, and is a positive."""
+    """Mark the rows that meet the rule. A row with no value in its column is a positive."""
     if rule is None or (column := column_of(rule, table)) is None:
         return np.ones(len(table), bool)
     cells = pd.DataFrame({"value": table[column]})
@@ -74,14 +74,14 @@ def is_positive(rule: str | None, table: pd.DataFrame) -> Bools:
 
 
 def with_labels(parts: list[pd.DataFrame], dataset: Dataset, task: Task) -> list[pd.DataFrame]:
-    """Label the rated rows of each part, by the scale of the first part, which is for training."""
+    """Label the rated rows of each part, using the rating scale of the first (training) part."""
     if task == "rating":
         return parts
     labelled: list[pd.DataFrame] = []
     for rows in parts:
         # Only a given test file can have ratings where the training rows have none.
         rule = rule_for(dataset, task, parts[0] if "rating" in parts[0] else rows)
-        # In ranking, rows labelled 0 have gone, and a low rating may be among the rest.
+        # In ranking, rows labelled 0 were dropped, but the rest may still have low ratings.
         is_open = "label" not in rows or (task == "ranking" and dataset.positive is None)
         if rule and "rating" in rows and is_open:
             rows = rows.assign(label=is_positive(rule, rows).astype(np.int8))
@@ -96,7 +96,7 @@ def _check_share(train: pd.DataFrame, rule: str, dataset: Dataset, task: Task) -
     if low == 1:
         raise InputError(
             f"{dataset.name}: no training row has {rule}, so there is no positive to learn from. "
-            "--positive says what a positive is."
+            "Define a positive with --positive."
         )
     if task == "ranking" and _look_like_counts(train, middle(dataset, task, train), dataset):
         raise InputError(
@@ -107,7 +107,7 @@ def _check_share(train: pd.DataFrame, rule: str, dataset: Dataset, task: Task) -
 
 
 def liked(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return the positives among rows that are oldest first. A later low rating withdraws one."""
+    """Return the positives of rows in time order, less those that a later low rating cancels."""
     if "label" not in rows or rows["label"].all():
         return rows
     latest = rows.groupby(["user", "item"], sort=False)["label"].transform("last")

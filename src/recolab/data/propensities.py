@@ -1,4 +1,4 @@
-"""The chance that a row had of being observed, or an item of being shown."""
+"""Propensities: the probability that a row was observed, or that an item was shown."""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ LEAST_EFFECTIVE_SHARE = 0.01
 
 
 def column_of(columns: list[str], chosen: str | None, source: str) -> str | None:
-    """The one that was chosen or, if none was, the only one with a usual name."""
+    """Return the propensity column: the one that was named, or the only one with a usual name."""
     if chosen is not None:
         return None if chosen.lower() == NO_COLUMN else find_column(columns, chosen, FLAG, source)
     named = [column for column in columns if plain(column) in NAMES]
@@ -24,14 +24,13 @@ def column_of(columns: list[str], chosen: str | None, source: str) -> str | None
 
 
 def parse_chances(column: pd.Series, source: str) -> pd.Series:
-    """0.25, 0,25 or 25%. A chance has no thousands, so either mark is the decimal one."""
+    """Parse probabilities such as 0.25, 0,25 or 25%. A comma can only be a decimal mark here."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype("float64")
     text = column.astype("str")
     bare = text.str.replace(r" ?%$", "", regex=True).str.replace(",", ".")
-    return values.parse_numbers(bare, ".", source) / text.str.endswith("%").map(
-        {True: 100, False: 1}
-    )
+    divisors = text.str.endswith("%").map({True: 100, False: 1})
+    return values.parse_numbers(bare, ".", source) / divisors
 
 
 def are_possible(propensities: pd.Series) -> pd.Series:
@@ -39,25 +38,25 @@ def are_possible(propensities: pd.Series) -> pd.Series:
 
 
 def effective_size(weights: Floats) -> float:
-    """How many equally weighted rows would be as precise (Kish 1965)."""
+    """Return how many equally weighted rows would be as precise as these (Kish 1965)."""
     return float(weights.sum() ** 2 / (np.square(weights).sum() or 1))
 
 
 def check_weighable(rows: pd.DataFrame, source: str) -> None:
     if "propensity" not in rows:
         raise InputError(
-            f"{source} has no propensities to weigh by. Name their column with {FLAG}."
+            f"{source} has no propensities to use as weights. Name their column with {FLAG}."
         )
     if len(bad := rows[~are_possible(rows["propensity"])]):
         raise InputError(
-            f"{source}: a propensity is a number {RANGE}, and {len(bad):,} are not, "
-            f"such as {_first(bad)}."
+            f"{source}: {len(bad):,} propensities are out of range, such as {_first(bad)}. "
+            f"Each must be a number {RANGE}."
         )
     if (share := effective_size(inverse_propensities(rows)) / len(rows)) < LEAST_EFFECTIVE_SHARE:
         raise InputError(
-            f"{source}: so few rows would have the weight that the rest are lost (the effective "
-            f"sample size is {share:.2%} of them). Raise the smallest propensities to a floor; the "
-            f"least is {_first(rows.nsmallest(1, 'propensity'))}."
+            f"{source}: a few rows would have nearly all the weight: the effective sample size is "
+            f"{share:.2%} of the rows. Clip the smallest propensities to a floor. The "
+            f"smallest is {_first(rows.nsmallest(1, 'propensity'))}."
         )
 
 

@@ -1,4 +1,4 @@
-"""Holding rows out. Every function takes rows that are oldest first, and keeps them so."""
+"""Splits of a log into training and held-out rows. Rows are oldest first, and stay so."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from recolab.types import Bools, Ints, Role, SplitName, Task
 HELD_OUT_FRACTION = 0.1
 COLD_SPLITS: dict[str, Role] = {"new-users": "user", "new-items": "item"}
 MOSTLY = 0.5
-# Of users. With fewer who have a basket each for training, validation and test, it is no default.
+# `last-basket` is the default only if this share of users has three baskets, one for each part.
 FEWEST_WITH_THREE_BASKETS = 0.02
 
 
@@ -28,7 +28,7 @@ def default_split(task: Task, dataset: Dataset, rows: pd.DataFrame) -> SplitName
 
 
 def has_baskets(dataset: Dataset) -> bool:
-    """An order column, or mostly equal times that nobody has put in order."""
+    """Say whether the log has an order column, or mostly tied times with no stated order."""
     return "basket" in dataset.interactions or (
         not dataset.file_order and dataset.tie_share > MOSTLY
     )
@@ -38,7 +38,7 @@ def check_split(split: SplitName, dataset: Dataset) -> None:
     if split not in ("random", "kfold", *COLD_SPLITS) and not dataset.has_order:
         raise InputError(
             f"The {split!r} split needs times, and this data has none. Name the column with "
-            "--time-col, vouch for the file's order with --order file, or use --split random."
+            "--time-col, pass --order file if the rows are in order, or use --split random."
         )
     if split == "last-basket" and not {"basket", "time"} & set(dataset.interactions):
         raise InputError("The 'last-basket' split needs --basket-col or --time-col.")
@@ -51,9 +51,10 @@ def hold_out(
     rng: np.random.Generator,
     fraction: float = HELD_OUT_FRACTION,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows that stay, and the rows held out. Cutting what stays again gives validation.
+    """Return the remaining rows and the held-out rows. A second call gives validation rows.
 
-    Only `last` and `new-items` part the rows of a basket, and none parts the rows of one event.
+    Only `last` (leave-one-out) and `new-items` can split a basket. No split separates two copies of
+    one event.
     """
     if split == "kfold":  # within a fold, validation is cut at random
         split = "random"
@@ -83,9 +84,9 @@ def hold_out(
 def fold(
     rows: pd.DataFrame, task: Task, rng: np.random.Generator, n_folds: int, number: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows outside one fold, counted from 1, and those in it. A basket stays whole.
+    """Return the rows outside and inside fold `number`, counted from 1. A basket stays whole.
 
-    In ranking, each user's rows are dealt round the folds, and a user's only one is in none.
+    In ranking, each user's rows are spread evenly over the folds. A user's only row is in no fold.
     """
     units = _baskets(rows) if "basket" in rows else _events(rows, task)
     users = pd.factorize(rows["user"])[0][np.unique(units, return_index=True)[1]]
@@ -101,9 +102,9 @@ def fold(
 def labelled(
     parts: list[pd.DataFrame], dataset: Dataset, task: Task, split: SplitName, seed: int
 ) -> list[pd.DataFrame]:
-    """Label train, validation and any test rows, and draw negatives if the click task has none.
+    """Label train, validation and any test rows, and sample negatives if the click task has none.
 
-    A part's negatives avoid its own and the earlier parts' positives, and know of no later part.
+    A part's negatives avoid its own and the earlier parts' positives. Later parts are not used.
     """
     parts = with_labels(parts, dataset, task)
     if task != "click" or not dataset.draws_negatives:
@@ -112,10 +113,9 @@ def labelled(
     for number, rows in enumerate(parts):
         chosen, rng = pd.concat(parts[: number + 1]), np.random.default_rng([seed, 2, number])
         items = (rows if split == "new-items" else chosen)["item"]
-        drawn = len(rows) and rows["label"].all()  # a given test file may have its own
-        filled.append(
-            with_negatives(rows, chosen, items, dataset.negatives, rng) if drawn else rows
-        )
+        if len(rows) and rows["label"].all():  # a given test file may have its own negatives
+            rows = with_negatives(rows, chosen, items, dataset.negatives, rng)
+        filled.append(rows)
     return filled
 
 
@@ -132,7 +132,7 @@ def with_negatives(
 
 
 def _baskets(rows: pd.DataFrame) -> Ints:
-    """A number for each user's order. Where none is named, it is all that they did at one time."""
+    """Number each row's basket. With no basket id, a basket is a user's rows at one time."""
     instants = pd.factorize(rows["time"])[0] if "time" in rows else np.arange(len(rows))
     named = pd.factorize(rows["basket"])[0] if "basket" in rows else np.full(len(rows), -1)
     own = np.where(named >= 0, named, len(rows) + instants)
@@ -143,7 +143,7 @@ def _baskets(rows: pd.DataFrame) -> Ints:
 def _events(rows: pd.DataFrame, task: Task) -> Ints:
     """Number the rows from 0, giving one number to those with the same user, item and time.
 
-    One event may be logged twice under two ids, and either row would give the other away.
+    One event may be logged twice under two ids, and either row would leak the other.
     """
     firsts = np.arange(len(rows))
     if task != "rating" and "time" in rows and len(rows):  # a pair has only one rating
@@ -158,12 +158,12 @@ def _events(rows: pd.DataFrame, task: Task) -> Ints:
 
 
 def _last_of_each_user(users: pd.Series) -> Bools:
-    """A user's only one stays, since there would be nothing to learn them from."""
+    """Mark each user's last row (leave-one-out), unless it is their only one."""
     return (~users.duplicated(keep="last") & users.duplicated(keep="first")).to_numpy()
 
 
 def _after_one_cut(rows: pd.DataFrame, units: Ints, fraction: float) -> Bools:
-    """The cut falls between two instants and in no basket, as near to the fraction as it can."""
+    """Mark the rows after the cut in time nearest `fraction` that splits no instant or basket."""
     position = np.arange(len(rows))
     times = rows["time"].to_numpy() if "time" in rows else position
     ends = np.zeros(len(rows), np.int64)
@@ -177,7 +177,7 @@ def _after_one_cut(rows: pd.DataFrame, units: Ints, fraction: float) -> Bools:
 
 
 def _random_of_each_user(users: pd.Series, fraction: float, rng: np.random.Generator) -> Bools:
-    """At least one of each user who has two, and never all of them."""
+    """Mark a random fraction of each user's rows: at least one, but never all of them."""
     draws = pd.Series(rng.random(len(users))).groupby(users.to_numpy())
     sizes = draws.transform("size").to_numpy()
     quota = np.minimum(np.maximum(np.round(fraction * sizes), 1), sizes - 1)
@@ -186,12 +186,12 @@ def _random_of_each_user(users: pd.Series, fraction: float, rng: np.random.Gener
 
 
 def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
-    """Which rows have a user and item that `others` has too."""
+    """Mark the rows whose pair of user and item is also in `others`."""
     (users, user_ids), (items, item_ids) = pd.factorize(rows["user"]), pd.factorize(rows["item"])
-    width = len(item_ids) + 1  # so that an id which `rows` lacks, numbered -1, meets no pair
+    width = len(item_ids) + 1  # so that an id that `rows` lacks, numbered -1, matches no pair
     theirs = user_ids.get_indexer(pd.Index(others["user"])) * width
     theirs += item_ids.get_indexer(pd.Index(others["item"]))
-    # `rows` are the fewer, so only they go into a hash table.
+    # `rows` is the smaller table, so only its pairs go into a hash table.
     own = pd.Index(users * width + items)
     found: Bools = own.isin(theirs[pd.Index(theirs).isin(own)])
     return found
@@ -200,8 +200,8 @@ def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
 def copies_of(test: pd.DataFrame, rows: pd.DataFrame) -> Bools:
     """Mark the rows that a given test file holds too.
 
-    A time or a basket tells the same event from a repeat of its user and item. Without either,
-    each test row is taken for the latest row of its pair that no other test row has claimed.
+    A time or a basket distinguishes the same event from a repeat of its user and item. Without
+    either, each test row matches the latest row of its pair that is not yet matched.
     """
     marked = np.zeros(len(rows), bool)
     suspects = np.flatnonzero(also_in(rows, test))
@@ -209,7 +209,7 @@ def copies_of(test: pd.DataFrame, rows: pd.DataFrame) -> Bools:
 
     def events(table: pd.DataFrame) -> pd.MultiIndex:
         keys = table[["user", "item", *shared]]
-        if shared == ["basket"]:  # whose ids may be numbers in one file and text in the other
+        if shared == ["basket"]:  # its ids may be numbers in one file and text in the other
             keys = keys.assign(basket=id_keys(keys["basket"]))
         elif not shared:
             keys = keys.assign(later=keys.groupby(["user", "item"]).cumcount(ascending=False))
@@ -222,8 +222,8 @@ def copies_of(test: pd.DataFrame, rows: pd.DataFrame) -> Bools:
 def targets(held: pd.DataFrame, known: pd.DataFrame, task: Task, allow_seen: bool) -> pd.DataFrame:
     """Return the held-out rows that are scored.
 
-    A low rating is no target in ranking, and a repeat of a known pair is one only if it may be
-    listed. In the click task, every showing of an item is a new chance of a click.
+    In ranking, a low rating is not scored. A repeat of a known pair is scored only if seen items
+    may be listed, or in the click task, where each impression can be clicked.
     """
     if task == "ranking" and "label" in held:
         held = held[held["label"] == 1]

@@ -13,7 +13,7 @@ from recolab.types import Array, Bools, Floats, Ints, Weighting
 
 @dataclass(frozen=True)
 class RatingScale:
-    """Models learn standardised ratings, so that their defaults suit any scale."""
+    """The ratings' mean and spread. Models standardise by them, so defaults suit any scale."""
 
     mean: float
     spread: float
@@ -55,7 +55,7 @@ class TrainingData(Histories):
 
     @property
     def n_scored_items(self) -> int:
-        """How many items a model scores. With item features, that includes the cold ones."""
+        """Return how many items a model scores. With item features, cold items are included."""
         return len(self.features.tables["item"]) if self.features.encoders["item"] else self.n_items
 
     @cached_property
@@ -65,14 +65,14 @@ class TrainingData(Histories):
 
     @cached_property
     def click_rate(self) -> float:
-        """The smoothed share of clicks. In the click task, a row's rating is its label."""
+        """Return the smoothed click rate. In the click task, a row's rating is its label."""
         return (float(self.ratings.sum(dtype=np.float64)) + 0.5) / (len(self) + 1)
 
     def strengths(self, cells: Histories) -> Floats:
         """Return how much each distinct cell counts. The mean in training is 1.
 
-        Half is for being chosen at all, as in Hu et al. 2008: a list is scored by which items it
-        holds, and without that half a model learns only what is chosen heavily.
+        Half of it is for being chosen at all, as in Hu et al. 2008. Metrics ignore quantities, and
+        without that half a model would learn only what is chosen in large amounts.
         """
         if cells.weights is None or self.weighting == "binary":
             return np.ones(len(cells), np.float32)

@@ -1,1 +1,1 @@
-"""The Model contract, the registry, and one file for each model."""
+"""The interface of a model, the registry, and the built-in models."""

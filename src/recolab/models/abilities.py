@@ -1,6 +1,6 @@
 """The optional methods of a model. It has an ability if it defines that ability's method.
 
-The functions here call such a method, or do without it.
+The functions here call such a method if the model has it, and otherwise use a default.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Forecast:
-    """A predictive distribution for each of some ratings."""
+    """The predictive distribution of each rating in a batch."""
 
     quantile: Callable[[float], Floats]
     log_likelihood: Callable[[Floats], Floats]
@@ -33,7 +33,7 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Shape:
-    """How large the data is."""
+    """The size of the data, from which a model estimates its cost."""
 
     n_users: int
     n_items: int
@@ -66,7 +66,7 @@ class Forecasts(Protocol):
 @runtime_checkable
 class HasPosterior(Protocol):
     def draw_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
-        """Return queries x these known items, with each row drawn from the posterior."""
+        """Return scores for queries x these known items, with each row a posterior sample."""
 
 
 @runtime_checkable
@@ -84,13 +84,13 @@ class HasSimilarities(Protocol):
 @runtime_checkable
 class MayIgnoreIds(Protocol):
     def uses_ids(self, role: Role) -> bool:
-        """Say whether a user's or an item's own rows count, or only its features."""
+        """Say whether the model uses a user's or an item's interactions, or only its features."""
 
 
 class HasPenalty(Protocol):
     @property
     def penalty(self) -> float:
-        """The regularization in use. A search range of the kind `Around` is centred on it."""
+        """Return the regularization in use, on which an `Around` search range is centred."""
 
 
 @runtime_checkable

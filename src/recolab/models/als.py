@@ -2,7 +2,7 @@
 
     prediction   μ + b_u + c_i + p_uᵀq_i
     loss         Σ over observed cells of e² + Σ_u λ_u (b_u² + ‖p_u‖²) + Σ_i λ_i (c_i² + ‖q_i‖²)
-    update       with the items held still, each user's [p_u, b_u] is one ridge regression;
+    update       with the items held fixed, each user's [p_u, b_u] is one ridge regression;
                  then the same for the items
 
 λ_u grows as the user's number of ratings to the power ν, and averages λ for each rating, so ν = 1
@@ -18,12 +18,9 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
-from recolab.models.factors import FactorModel, Factors, side_scores
+from recolab.models.factors import FactorModel, Factors, regress, side_scores
 from recolab.models.iterative import IterativeModel
-from recolab.models.ridge import regress
-from recolab.models.scaling import (
-    penalty_per_row,
-)
+from recolab.models.scaling import penalty_per_row
 from recolab.types import Floats
 
 NOISE_MULTIPLE = 0.48
@@ -31,7 +28,7 @@ INITIAL_SPREAD = 0.03
 
 
 class ALSConfig(EpochConfig):
-    n_factors: int = Field(63, ge=1)  # with the bias, four whole vectors
+    n_factors: int = Field(63, ge=1)  # with the bias, this fills four SIMD vectors
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
     frequency_scaling: float = Field(0.5, ge=0, le=1)  # ν
     biases: bool = True
@@ -80,7 +77,7 @@ class ALS(FactorModel[A], IterativeModel[A]):
         peers: Histories,
         noise: Floats | None = None,
     ) -> Factors:
-        """`own` improved on these cells. `peers` are the training cells of the same side."""
+        """Update `own` on these cells. `peers` are all the training cells of the same side."""
         config, power = self.config, self.config.frequency_scaling
         ridges = self.penalty * len(peers) * cells.lengths**power / (peers.lengths**power).sum()
         targets, weights = self.working_targets(cells, own, others)
@@ -98,7 +95,7 @@ class ALS(FactorModel[A], IterativeModel[A]):
     def working_targets(
         self, cells: Histories, own: Factors, others: Factors
     ) -> tuple[Floats, Floats | float]:
-        """What a step regresses on, and with what weights."""
+        """Return the targets and the weights of a step's regression."""
         return self.data.scale.standardise(cells.ratings), 1
 
     def squared_error(self) -> float:

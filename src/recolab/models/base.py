@@ -24,8 +24,8 @@ class Traits:
     uses_weights: bool = False  # without this, `data.weights` is None
     uses_propensities: bool = False  # `data.weights` then holds inverse propensities
     uses_days: bool = False  # a prediction depends on the day that it is for
-    learns_from: tuple[Role, ...] = ()  # whose features it takes, and so can score when cold
-    serves_histories: tuple[Task, ...] = ()  # the tasks in which an unknown user's history will do
+    learns_from: tuple[Role, ...] = ()  # whose features it uses, and so can score when cold
+    serves_histories: tuple[Task, ...] = ()  # the tasks in which it serves an unknown user
     stochastic: bool = True  # another seed gives another model
     members: tuple[str, ...] = ()  # the models that an ensemble trains
 
@@ -33,7 +33,9 @@ class Traits:
 class Model(ABC, Generic[C]):
     """A recommender algorithm. `abilities.py` lists the optional methods that it may add."""
 
-    configs: ClassVar[Mapping[Task, type[Config]]] = {"ranking": Config}  # by the tasks it does
+    configs: ClassVar[Mapping[Task, type[Config]]] = {
+        "ranking": Config
+    }  # one for each task it does
     traits: ClassVar[Traits] = Traits()
     learned: ClassVar[tuple[str, ...]] = ()  # the array attributes that `fit` sets
 
@@ -52,11 +54,11 @@ class Model(ABC, Generic[C]):
         """Return a score for each query (rows) and each item (columns). Higher is better."""
 
     def arrays(self) -> dict[str, Array]:
-        """Return all that was learned. With the data and the config, it is the whole model."""
+        """Return all that was learned. With the data and the config, these rebuild the model."""
         return {name: getattr(self, name) for name in self.learned}
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
-        """Take the result of `arrays` in place of `fit`."""
+        """Set the model up from the result of `arrays`, instead of calling `fit`."""
         for name in self.learned:
             setattr(self, name, arrays[name])
 

@@ -6,14 +6,15 @@
     [q, c]       the same of the item, its attributes, and the users who rated it
     prior        normal, with a precision for each field and factor, which has a gamma prior
 
-This is the machine without the products within one side, which a bias can stand for. That lets a
-user's or an item's whole vector be drawn at once, and the features' vectors then by regression on
-those, so a history is held once for each user rather than for each row. A sweep costs rows x
-factors². A new user or item has its features and no id. With no time, the user's last day is taken.
+This is a factorisation machine without the interactions within one side, which a bias can absorb.
+So a user's or an item's whole vector is sampled at once, and the features' vectors by regression on
+those. A history is then held once for each user, not once for each row. A sweep costs rows x
+factors². A cold user or item has only its features. A query with no time takes the user's last day.
 """
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from pydantic import Field
@@ -22,11 +23,10 @@ from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.models.base import Traits
 from recolab.models.config import EpochConfig, Span
-from recolab.models.factors import FactorModel, Factors, side_scores
+from recolab.models.factors import FactorModel, Factors, regress, side_scores
 from recolab.models.gibbs import Effects, Explained, as_side, design
 from recolab.models.iterative import IterativeModel
 from recolab.models.queries import Queries
-from recolab.models.ridge import regress
 from recolab.models.windows import Draw, Windows, burn_in, side_by_side
 from recolab.types import SIDES, Array, Floats, Ints, Role
 
@@ -34,7 +34,7 @@ KEPT = ("user", "item", "day", "visit", "user_features", "item_features", "user_
 
 
 class BFMConfig(EpochConfig):
-    n_factors: int = Field(31, ge=1)  # with the bias, two whole vectors
+    n_factors: int = Field(31, ge=1)  # with the bias, this fills two SIMD vectors
     max_epochs: int = Field(300, ge=1)
     patience: int = Field(60, ge=1)
 
@@ -51,27 +51,25 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
         learns_from=SIDES,
         serves_histories=("rating", "ranking"),
     )
-    derived = ("catalogue",)
+    derived = ("means", "catalogue")
 
     def train(self) -> Iterator[float]:
-        # A visit is one user's day. Each is a (user, day) pair, and they are sorted.
+        # A visit is a pair of a user and a day. The visits are sorted.
         times = np.zeros(len(self.data), int) if self.data.times is None else self.data.times
         pairs = np.column_stack([self.data.users, times.astype("datetime64[D]").astype(np.int64)])
         self.visits, of_rows = np.unique(pairs, axis=0, return_inverse=True)
-        for sweep, (draw, loss) in zip(
-            range(self.config.planned_epochs), self._chain(of_rows), strict=False
-        ):
+        sweeps = islice(self._chain(of_rows), self.config.planned_epochs)
+        for sweep, (draw, loss) in enumerate(sweeps):
             if sweep <= burn_in(self.config):
                 self._windows = Windows()
             self._windows.add(draw)
-            vars(self).pop("means", None)
             yield loss
 
     def _chain(self, visits: Ints) -> Iterator[tuple[Draw, float]]:
-        """Each sweep's draw, and its mean squared error. `visits` has each row's."""
+        """Yield each sweep's sample and mean squared error. `visits` has each row's visit."""
         data, width, rng = self.data, self.config.n_factors, np.random.default_rng(self.seed)
         ratings, precision = self.data.scale.standardise(data.ratings), 1.0
-        # Which of each field's vectors a visit takes.
+        # For each field, this is the number of the vector that each visit uses.
         members = {"user": self.visits[:, 0]}
         if len(self.known_days) > 1:
             members["day"] = np.searchsorted(self.known_days, self.visits[:, 1])
@@ -105,7 +103,7 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
             precision = rng.gamma((1 + len(data)) / 2, 2 / (1 + squares))
             spread = sum(1 / fields[name].precision for name in members)
             draw = vectors | {f"{role}_features": explained[role].coefficients for role in SIDES}
-            # In units of the noise, which is then not needed to fold a user in.
+            # This is in units of the noise, so folding in a user does not need the noise.
             draw["user_precision"] = np.reciprocal(spread * precision)
             yield {name: array.copy() for name, array in draw.items()}, squares / len(data)
 
@@ -123,7 +121,7 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
 
     @cached_property
     def means(self) -> Draw:
-        """Of each table, in each window of sweeps."""
+        """Return the mean of each parameter table in each window of sweeps."""
         windows = self._windows
         kept = {name: windows.means(name) for name in KEPT if name in windows.sums[0]}
         return kept | {"shares": windows.shares}
@@ -140,7 +138,7 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
         return np.concatenate([self.means["item"], expected], axis=1)
 
     def _expected(self, role: Role, cells: Histories, attributes: Encoded) -> Floats:
-        """In each window, the vectors that these rows and attributes lead one to expect."""
+        """Return, for each window, the vectors that these interactions and attributes predict."""
         from scipy.sparse import csr_array
 
         inputs = design(cells, attributes, self.data.features.encoders[role].n_codes)
@@ -157,17 +155,15 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
         return self._joined(vectors, weighted=True)
 
     def _on_their_days(self, queries: Queries) -> Floats:
-        """A day or a visit that training never met adds nothing."""
+        """Return the vector of each query's day and visit, or 0 if it was not in training."""
         owners, days = self.visits.T
         latest = days[np.searchsorted(owners, queries.users, side="right") - 1]
         asked = np.where(np.isnan(queries.days), latest, queries.days).astype(np.int64)
         day, met = _find(self.known_days, asked)
         keys = owners * len(self.known_days) + np.searchsorted(self.known_days, days)
         visit, came = _find(keys, queries.users.astype(np.int64) * len(self.known_days) + day)
-        return np.asarray(
-            (self.means["day"][:, day] + self.means["visit"][:, visit] * came[:, None])
-            * met[:, None]
-        )
+        vectors = self.means["day"][:, day] + self.means["visit"][:, visit] * came[:, None]
+        return np.asarray(vectors * met[:, None])
 
     def _folded(self, cells: Histories, attributes: Encoded) -> Floats:
         width, ratings = self.config.n_factors, self.data.scale.standardise(cells.ratings)
@@ -178,9 +174,8 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
             items = as_side(offered, width)
             expected = side_scores(as_side(own, width), items, cells.users, cells.items)
             prior = np.zeros(width + 1), np.diag(precision)
-            rest = regress(
-                cells, ratings - expected + items.bias[cells.items], items, width, prior=prior
-            )
+            targets = ratings - expected + items.bias[cells.items]
+            rest = regress(cells, targets, items, width, prior=prior)
             own[:, :width] += rest.factors[:, :width]
             own[:, width] += rest.bias
         return vectors
@@ -201,6 +196,6 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
 
 
 def _find(keys: Ints, wanted: Ints) -> tuple[Ints, Array]:
-    """Where each stands among the sorted keys, and whether it does."""
+    """Return the position of each wanted key among the sorted keys, and whether it is there."""
     places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return places, keys[places] == wanted

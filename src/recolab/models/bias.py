@@ -41,7 +41,7 @@ class Bias(Model[BiasConfig]):
             user_bias = self.fold_in(cells)
 
     def fold_in(self, cells: Histories) -> Floats:
-        """The biases of users with these distinct cells."""
+        """Return the biases of users who have these distinct cells."""
         return self._damped_means(cells, self.item_bias)
 
     def _damped_means(self, cells: Histories, others: Floats) -> Floats:

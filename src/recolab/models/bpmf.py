@@ -5,8 +5,8 @@
                  likewise the items; α has a gamma prior
     prediction   the mean over the sweeps that follow the burn-in
 
-A sweep, which is an epoch, costs rows x factors². The draws are averaged within a few `windows`,
-and a new user is solved for in each.
+A sweep, which is an epoch, costs rows x factors². The samples are averaged within a few windows of
+sweeps (see `windows.py`), and a new user is folded in once for each window.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,31 +22,20 @@ from recolab.kernels.simd import padded
 from recolab.models.abilities import Forecast
 from recolab.models.base import Traits
 from recolab.models.config import EpochConfig, Span
-from recolab.models.factors import FactorModel, Factors, side_scores
+from recolab.models.factors import FactorModel, Factors, Prior, regress, side_scores
 from recolab.models.iterative import IterativeModel
 from recolab.models.likelihoods import Gaussian
 from recolab.models.queries import Queries
-from recolab.models.ridge import Prior, regress
 from recolab.models.windows import Draw, Windows, burn_in, side_by_side
 from recolab.types import SIDES, Array, Floats, Ints, Role
 
 INITIAL_SPREAD = 0.1
-PRIOR_ROWS = 2  # the weight, as a number of rows, of the belief that the mean is 0
-# The prior is the users', and the noise is 1 / α.
-DRAWN = (
-    "user_factors",
-    "user_bias",
-    "item_factors",
-    "item_bias",
-    "prior_mean",
-    "prior_precision",
-    "noise",
-)
+PRIOR_ROWS = 2  # the strength of the prior on a mean of 0, as a number of rows
 VARIANCES = ("user_variance", "item_variance")
 
 
 class BPMFConfig(EpochConfig):
-    n_factors: int = Field(31, ge=1)  # with the bias, two whole vectors
+    n_factors: int = Field(31, ge=1)  # with the bias, this fills two SIMD vectors
     max_epochs: int = Field(200, ge=1)
     patience: int = Field(50, ge=1)
 
@@ -76,13 +65,12 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
             yield loss
 
     def _chain(self) -> Iterator[tuple[Draw, float]]:
-        """Each sweep's draw, and its mean squared error."""
+        """Yield each sweep's sample and mean squared error. It has the users' prior, and 1 / α."""
         cells, by_item, width = self.data.distinct, self.data.by_item, self.config.n_factors
         rng, precision = np.random.default_rng(self.seed), 1.0
         ratings, item_ratings = (self.data.scale.standardise(c.ratings) for c in (cells, by_item))
-        users, items = (
-            Factors.random(c.n_users, width, INITIAL_SPREAD, rng) for c in (cells, by_item)
-        )
+        users = Factors.random(cells.n_users, width, INITIAL_SPREAD, rng)
+        items = Factors.random(cells.n_items, width, INITIAL_SPREAD, rng)
 
         def redraw(
             cells: Histories, ratings: Floats, own: Factors, others: Factors
@@ -100,8 +88,8 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
             errors -= ratings
             squares = float(np.square(errors, out=errors).sum())
             precision = rng.gamma((1 + len(cells)) / 2, 2 / (1 + squares))
-            parts = (*users, *items, *prior, np.array(1 / precision))
-            yield dict(zip(DRAWN, parts, strict=True)), squares / len(cells)
+            draw = users.arrays("user") | items.arrays("item") | {"noise": np.array(1 / precision)}
+            yield draw | {"prior_mean": prior[0], "prior_precision": prior[1]}, squares / len(cells)
 
     @cached_property
     def shares(self) -> Floats:
@@ -124,9 +112,9 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
         count = sum(window["sweeps"] for window in windows.sums)
         self.noise = noise = self.shares @ windows.means("noise")
         self.prior_means = windows.means("prior_mean")
-        # In units of α, which is then not needed to fold a user in.
+        # These are in units of α, so folding in a user does not need α.
         self.prior_precisions = noise * windows.means("prior_precision")
-        # How far the draws disagree on a probe, as a user's part plus an item's part.
+        # Split the samples' variance on random pairs into a user's part and an item's part.
         spread = self._moments[1] / count - np.square(self._moments[0] / count)
         self.user_variance, self.item_variance = (
             noise / 2
@@ -140,15 +128,15 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
         return Gaussian(self.data.ratings, self.data.scale).forecast(scores, variances)
 
     def draw_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
-        """A user is drawn as in one more sweep. An item adds the variance that it had in them."""
+        """Sample each user as in one more sweep, and add noise with each item's variance."""
         shape = len(queries), self.config.n_factors + 1
         noise = np.float32(self.noise**0.5) * rng.standard_normal(shape, np.float32)
         window = int(rng.choice(len(self.shares), p=self.shares))
         users = self._solved(queries.histories.distinct, window, noise)
         own = self._items_in(window).take(items)
         scores = block_scores(*users, padded(own.factors[:, : self.config.n_factors]), own.bias)
-        doubts = np.sqrt(np.maximum(self.item_variance[items] - self.noise / 2, 0))
-        return self.output(scores + doubts * rng.standard_normal(scores.shape, np.float32))
+        spreads = np.sqrt(np.maximum(self.item_variance[items] - self.noise / 2, 0))
+        return self.output(scores + spreads * rng.standard_normal(scores.shape, np.float32))
 
     def fold_in(self, cells: Histories) -> Factors:
         windows = [self._solved(cells, window) for window in range(len(self.shares))]
@@ -163,13 +151,13 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
         return Factors(self.items.factors[:, window * self.config.n_factors :], self.items.bias)
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
-        # Some saved models lack the noise. Half of it is the floor of each variance.
+        # Older saved models lack the noise. Each variance is at least half of it.
         floor = min(arrays[name].min() for name in VARIANCES)
         super().restore({"noise": 2 * floor, **arrays})
 
 
 def draw_prior(rows: Floats, rng: np.random.Generator) -> Prior:
-    """A mean and a precision from their normal-Wishart posterior."""
+    """Sample a mean and a precision from their normal-Wishart posterior."""
     (count, size), mean = rows.shape, rows.mean(axis=0, dtype=np.float64)
     weight = count + PRIOR_ROWS
     scatter = np.eye(size) + gram_of(padded(rows - mean))[:size, :size]

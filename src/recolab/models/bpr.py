@@ -4,8 +4,8 @@
     loss    over triples (u, i, j), with d = f(u, i) - f(u, j):  -log σ(d),  or max(margin - d, 0);
             plus λ/2 times the squares of the parameters that a triple uses
 
-j is drawn afresh each epoch from outside the user's items, or from those that the log says were
-shown and not chosen. An epoch costs rows x factors. A new user takes the same steps alone.
+Negative sampling draws j each epoch from outside the user's items, or from those that were shown
+and not chosen. An epoch costs rows x factors. A new user is folded in with the same steps.
 """
 
 from collections.abc import Iterator
@@ -22,9 +22,7 @@ from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
 from recolab.models.factors import FactorModel, Factors
 from recolab.models.iterative import IterativeModel
-from recolab.models.scaling import (
-    penalty_per_row,
-)
+from recolab.models.scaling import penalty_per_row
 from recolab.types import Floats
 
 NOISE_MULTIPLE = {"log": 0.05, "hinge": 0.15}
@@ -39,7 +37,7 @@ class BPRConfig(EpochConfig):
     loss: Literal["log", "hinge"] = "log"
     margin: float = Field(1, gt=0)
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
-    learning_rate: float = Field(0.05, gt=0)  # falls in a line to 0 over the planned epochs
+    learning_rate: float = Field(0.05, gt=0)  # decays linearly to 0 over the planned epochs
     skipped_share: float = Field(0.5, ge=0, le=1)  # of negatives, where the log has label-0 rows
     max_epochs: int = Field(100, ge=1)
     patience: int = Field(30, ge=1)
@@ -59,13 +57,12 @@ class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):
 
     @property
     def penalty(self) -> float:
-        return penalty_per_row(
-            self.config.regularization, NOISE_MULTIPLE[self.config.loss], self.data
-        )
+        multiple = NOISE_MULTIPLE[self.config.loss]
+        return penalty_per_row(self.config.regularization, multiple, self.data)
 
     @property
     def margin(self) -> float:
-        """0 is how the kernels are told to use the log loss."""
+        """Return the hinge's margin, or 0, which tells the kernels to use the log loss."""
         return self.config.margin if self.config.loss == "hinge" else 0
 
     def train(self) -> Iterator[float]:
@@ -121,8 +118,8 @@ class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):
 def fold_in_pairwise(
     cells: Histories, items: Factors, penalty: float, margin: float = 0, usual: Floats | None = None
 ) -> Factors:
-    """The penalty pulls each user's factors towards `usual`, or else 0."""
-    # Everyone gets the same draws, so that a list does not depend on who else is asking.
+    """Fit new users' factors by BPR steps. The penalty pulls them towards `usual`, or else 0."""
+    # All users share these draws, so that a list does not depend on the rest of the batch.
     draws = np.tile(np.random.default_rng(0).random(FOLD_IN_STEPS), (cells.n_users, 1))
     everyone = np.arange(cells.n_users, dtype=np.int32)
     negatives = unseen_items(cells.offsets, cells.items, cells.n_items, everyone, draws)

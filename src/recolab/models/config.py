@@ -1,4 +1,4 @@
-"""A model's settings, and the ranges within which tuning may move them."""
+"""A model's hyperparameters, and the ranges that tuning searches."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ MOST_VALIDATION_USERS = 5000  # so that scoring after every epoch stays quick
 
 @dataclass(frozen=True)
 class Span:
-    """Searched on a log scale, unless it starts at 0. Whole ends give whole numbers."""
+    """A search range, on a log scale unless it starts at 0. Integer ends give integers."""
 
     low: float
     high: float
@@ -25,7 +25,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Around:
-    """Up to `factor` times above or below the `penalty` that the model takes from the data."""
+    """A search range within `factor` times above or below the model's default `penalty`."""
 
     factor: float
 
@@ -35,6 +35,8 @@ class Around:
 
 @dataclass(frozen=True)
 class Choice:
+    """A list of values for tuning to try."""
+
     values: tuple[str | int, ...]
 
     def __str__(self) -> str:
@@ -45,21 +47,21 @@ Search = Mapping[str, Span | Around | Choice]
 
 
 class Config(Schema):
-    """A model's settings. Its defaults live here and nowhere else."""
+    """A model's hyperparameters. Their defaults are stated here and nowhere else."""
 
     search: ClassVar[Search] = {}
 
 
 class EpochConfig(Config):
-    epochs: int | None = Field(None, ge=1)  # exactly this many; None lets validation choose
+    epochs: int | None = Field(None, ge=1)  # exactly this many; None uses early stopping
     max_epochs: int = Field(40, ge=1)
     patience: int = Field(5, ge=1)  # epochs without a better validation score before stopping
 
     @property
     def planned_epochs(self) -> int:
-        """The length of the learning-rate schedule, wherever training stops along it."""
+        """Return the length of the learning-rate schedule, which early stopping may cut short."""
         return self.epochs or self.max_epochs
 
     def goes_on(self, epoch: int, best: int) -> bool:
-        """Factors start near zero, so the first epochs can be a plateau that is not the end."""
+        """Say whether to train on. Patience starts late, as the first epochs can be a plateau."""
         return epoch - max(self.epochs or best, self.patience) < self.patience

@@ -24,20 +24,20 @@ from recolab.models.config import Config, Span
 from recolab.models.queries import Queries
 from recolab.types import SIDES, Array, Floats, Ints, Role
 
-MOST_FEATURES = 3000  # the commonest of each side
+MOST_FEATURES = 3000  # for each side; the most common are kept
 
 
 class ContentConfig(Config):
-    regularization: float | None = Field(None, gt=0)  # None is the root of the side's size
+    regularization: float | None = Field(None, gt=0)  # None is √users or √items
 
     search = {"regularization": Span(1.0, 10_000)}
 
 
 @dataclass(frozen=True)
 class Ridge:
-    """What the regressions of all targets on one side's features have in common."""
+    """The part of a ridge regression on one side's features that all targets share."""
 
-    columns: Ints  # each feature's place in the design, or -1
+    columns: Ints  # each feature's column in the design matrix, or -1
     means: Floats
     inverse: Floats  # of the centred design's Gram matrix, plus the penalty
 
@@ -62,17 +62,11 @@ class Content(Model[ContentConfig]):
     )
 
     def fit(self) -> None:
-        self.ridges = {
-            role: Ridge.fit(
-                self._trained(role),
-                self.data.features.encoders[role].n_codes,
-                self.config.regularization,
-            )
-            for role in SIDES
-        }
+        encoders, penalty = self.data.features.encoders, self.config.regularization
+        self.ridges = {r: Ridge.fit(self._trained(r), encoders[r].n_codes, penalty) for r in SIDES}
 
     def uses_ids(self, role: Role) -> bool:
-        return bool(self.data.features.encoders["item"]) == (role == "user")
+        return role == ("user" if self.data.features.encoders["item"] else "item")
 
     def score(self, queries: Queries) -> Floats:
         if not self.data.features.encoders["item"]:
@@ -80,14 +74,13 @@ class Content(Model[ContentConfig]):
         scores = self._fitted(_ones(queries.histories.distinct))
         if len(new := np.flatnonzero(queries.histories.lengths == 0)):
             rows = self._predicted_rows(queries.attributes.take(new))
-            scores[new] = self._fitted(
-                np.pad(rows, ((0, 0), (0, self.data.n_scored_items - rows.shape[1])))
-            )
+            n_cold = self.data.n_scored_items - self.data.n_items
+            scores[new] = self._fitted(np.pad(rows, ((0, 0), (0, n_cold))))
             scores[new, : self.data.n_items] = rows
         return scores
 
     def similarities(self, items: Ints) -> Floats | None:
-        """The cosine of the items' features."""
+        """Return the cosine similarity of the items' features."""
         if not self.data.features.encoders["item"]:
             return None
         lengths = np.sqrt(np.maximum(self._catalogue.power(2).sum(axis=1), 1e-9))
@@ -114,7 +107,7 @@ class Content(Model[ContentConfig]):
 
     @cached_property
     def _audiences(self) -> tuple[csr_array, Floats]:
-        """For each item, the sum of its users' features, and its share of all users."""
+        """Return, for each item, the sum of its users' features and its share of all users."""
         design = _design(self._trained("user"), self.ridges["user"].columns)
         return design.T @ _ones(self.data.distinct), self.data.by_item.lengths / self.data.n_users
 

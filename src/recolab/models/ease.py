@@ -18,9 +18,7 @@ from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Model, Traits
 from recolab.models.config import Around, Config
 from recolab.models.queries import Queries
-from recolab.models.scaling import (
-    noise_level,
-)
+from recolab.models.scaling import noise_level
 from recolab.types import Floats, Ints, Task
 
 NOISE_MULTIPLE = 0.7
@@ -43,7 +41,7 @@ class EASE(Model[EASEConfig]):
 
     @property
     def penalty(self) -> float:
-        """By default, a multiple of the largest eigenvalue that XᵀX would have from noise alone."""
+        """Return λ. By default it is a multiple of the largest eigenvalue of XᵀX for pure noise."""
         return self.config.regularization or NOISE_MULTIPLE * noise_level(self.data) ** 2
 
     def fit(self) -> None:
@@ -54,7 +52,7 @@ class EASE(Model[EASEConfig]):
             *((c.offsets, c.items, self.data.strengths(c)) for c in (by_item, cells))
         )
         gram.flat[:: len(gram) + 1] += self.penalty
-        # LAPACK sees the transpose, and works in place: there is only ever one such matrix.
+        # LAPACK works in place on the transpose, so only one items x items matrix is held.
         factor, failed = spotrf(gram.T, overwrite_a=True, clean=False)
         if failed:
             raise TrainingError("EASE's matrix is singular in float32. Raise regularization.")

@@ -1,27 +1,25 @@
-"""What the factor models share: a score of b_u + c_i + p_uᵀq_i, and folding a new user in."""
+"""What factor models share: the score b_u + c_i + p_uᵀq_i, ridge regression, and fold-in."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from recolab.data.histories import Histories
+from recolab.kernels.least_squares import solve_rows
 from recolab.kernels.products import block_scores, pair_scores
 from recolab.kernels.simd import padded
-from recolab.models.base import Model
-from recolab.models.config import Config
+from recolab.models.base import C, Model
 from recolab.models.queries import Queries
-from recolab.models.scaling import (
-    output,
-)
+from recolab.models.scaling import output
 from recolab.types import Array, Floats, Ints
 
-C = TypeVar("C", bound=Config)
+Prior = tuple[Floats, Floats]  # a mean and a precision
 
 
 class Factors(NamedTuple):
-    """The users' parameters, or the items'. The factors are `padded`."""
+    """The parameters of the users or of the items. The factors are padded for SIMD."""
 
     factors: Floats
     bias: Floats
@@ -42,24 +40,68 @@ class Factors(NamedTuple):
     def take(self, rows: Ints) -> "Factors":
         return Factors(self.factors[rows], self.bias[rows])
 
+    def arrays(self, prefix: str) -> dict[str, Array]:
+        return {f"{prefix}_factors": self.factors, f"{prefix}_bias": self.bias}
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, Array], prefix: str) -> "Factors":
+        return cls(padded(arrays[f"{prefix}_factors"]), arrays[f"{prefix}_bias"])
+
 
 def side_scores(own: Factors, others: Factors, rows: Ints, columns: Ints) -> Floats:
     return pair_scores(*own, *others, np.asarray(rows, np.int32), np.asarray(columns, np.int32))
 
 
+def regress(
+    cells: Histories,
+    targets: Floats,
+    others: Factors,
+    n_factors: int,
+    *,
+    weights: Floats | float = 1,
+    ridges: Floats | float = 0,
+    prior: Prior | None = None,
+    noise: Floats | None = None,
+    biases: bool = True,
+) -> Factors:
+    """Minimise Σ weight (target - score)² + ridge ‖x‖² over each row's x = [factors, bias].
+
+    A `prior` of a mean m and a precision Λ adds (x - m)ᵀΛ(x - m). With standard normal `noise`, the
+    result is a draw from the Gaussian whose negative log density is half of that loss.
+    """
+    size = n_factors + 1
+    design = padded(others.factors[:, :n_factors], size)
+    design[:, n_factors] = biases
+    mean, precision = prior or (np.zeros(size), np.zeros((size, size)))
+    solutions = padded(np.empty((cells.n_users, 0)) if noise is None else noise, size)
+    solve_rows(
+        cells.offsets,
+        cells.items,
+        np.array(weights, np.float32, ndmin=1, copy=None),
+        np.asarray(targets, np.float32),
+        design,
+        others.bias,
+        padded(precision),
+        (precision @ mean).astype(np.float32),
+        np.full(cells.n_users, ridges, np.float32),
+        solutions,
+    )
+    return Factors(padded(solutions[:, :n_factors]), solutions[:, n_factors] * np.float32(biases))
+
+
 class FactorModel(Model[C]):
-    """Set `users` and `items` in training, and write `fold_in`."""
+    """A model of factors. A subclass sets `users` and `items` in training, and has `fold_in`."""
 
     users: Factors
     items: Factors
 
     @abstractmethod
     def fold_in(self, cells: Histories) -> Factors:
-        """The parameters of users with these distinct cells, with the items held still."""
+        """Fit the parameters of users who have these distinct cells, with the items held fixed."""
 
     @property
     def catalogue(self) -> Factors:
-        """Every item that it scores."""
+        """Return the parameters of every item that the model scores."""
         return self.items
 
     def output(self, scores: Floats) -> Floats:
@@ -74,33 +116,25 @@ class FactorModel(Model[C]):
     def asking(self, queries: Queries) -> Factors:
         users = self.users.take(queries.users)
         if len(rows := self.with_new_history(queries)):
-            users.factors[rows], users.bias[rows] = self.fold_in(
-                queries.histories.take(rows).distinct
-            )
+            cells = queries.histories.take(rows).distinct
+            users.factors[rows], users.bias[rows] = self.fold_in(cells)
         return users
 
     def with_new_history(self, queries: Queries) -> Ints:
-        """The queries whose history is not the one that training saw."""
+        """Return the queries whose history differs from the one in training."""
         trained = np.where(queries.users >= 0, self.data.lengths[queries.users], -1)
         return np.flatnonzero(queries.histories.lengths != trained)
 
     def probe_items(self, cells: Histories) -> Ints:
-        """The cells' items, dealt out anew: uncertainty is greater off the fitted cells."""
+        """Shuffle the cells' items into random pairs, where uncertainty is not understated."""
         return np.random.default_rng([self.seed, 2]).permutation(cells.items)
 
     def item_vectors(self) -> Floats:
         return self.catalogue.factors
 
     def arrays(self) -> dict[str, Array]:
-        return super().arrays() | {
-            f"{role}_{part}": array
-            for role, side in (("user", self.users), ("item", self.items))
-            for part, array in side._asdict().items()
-        }
+        return super().arrays() | self.users.arrays("user") | self.items.arrays("item")
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         super().restore(arrays)
-        self.users, self.items = (
-            Factors(padded(arrays[f"{role}_factors"]), arrays[f"{role}_bias"])
-            for role in ("user", "item")
-        )
+        self.users, self.items = (Factors.of_arrays(arrays, role) for role in ("user", "item"))

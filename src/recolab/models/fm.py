@@ -2,13 +2,13 @@
 
     score   μ + Σ_j w_j x_j + Σ_{j<l} (v_jᵀv_l) x_j x_l,  over a row's non-zero features
     loss    rating: squared error;  click: logistic;  ranking: pairwise, -log σ(score - a
-            negative's score), or logistic, against fresh negatives;  plus λ/2 (w_j² + ‖v_j‖²) x_j²
+            negative's score), or logistic, with negative sampling;  plus λ/2 (w_j² + ‖v_j‖²) x_j²
             for each use, and a prior on attributes and context
 
 The features are the two ids, the user's and the item's attributes, and the context. An epoch costs
 non-zeros x factors. Any group of features acts on the rest as one vector and one bias, so each
-item is summed up once and a score is that of a factor model. A new user or item has its attributes
-and no id, and a history is folded in as there.
+item's features are summed once, and scoring is that of a factor model. A cold user or item is
+scored from its attributes alone. A new history is folded in as in `mf` or `bpr`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,17 +22,13 @@ from pydantic import Field
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.kernels import fm
-from recolab.kernels.simd import padded
 from recolab.models.base import Traits
 from recolab.models.bpr import fold_in_pairwise
 from recolab.models.config import Around, Span
-from recolab.models.factors import FactorModel, Factors, side_scores
+from recolab.models.factors import FactorModel, Factors, regress, side_scores
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.queries import Queries
-from recolab.models.ridge import regress
-from recolab.models.scaling import (
-    intercept,
-)
+from recolab.models.scaling import intercept
 from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role
 
 LOSSES = {"squared": fm.SQUARED, "logistic": fm.LOGISTIC, "pairwise": fm.PAIRWISE}
@@ -40,15 +36,15 @@ NOISE_MULTIPLE = {"squared": 0.35, "logistic": 0.07, "pairwise": 0.05, "click": 
 INITIAL_SPREAD = 0.03
 MOST_STEPS_AT_ONCE = 40
 SLOTS_AT_ONCE = 2**19
-FEATURE_PACE = 0.2  # against ids: features are in so many rows that their steps' noise adds up
+FEATURE_PACE = 0.2  # of the ids' learning rate: a feature is in so many rows that noise adds up
 
 
 class FMConfig(HybridConfig):
     n_factors: int = Field(64, ge=1)
     loss: Literal["squared", "logistic", "pairwise"]
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
-    learning_rate: float = Field(0.03, gt=0)  # falls in a line to 0 over the planned epochs
-    id_dropout: float = Field(0, ge=0, lt=1)  # it is linear enough to need none
+    learning_rate: float = Field(0.03, gt=0)  # decays linearly to 0 over the planned epochs
+    id_dropout: float = Field(0, ge=0, lt=1)  # this model is linear enough to need none
     max_epochs: int = Field(60, ge=1)
     patience: int = Field(20, ge=1)
 
@@ -79,9 +75,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
     configs = {"rating": FMRatingConfig, "ranking": FMRankingConfig, "click": FMClickConfig}
     traits = Traits(learns_from=ROLES, serves_histories=("rating", "ranking"))
     derived = ("catalogue",)
-    codes: dict[
-        Role, Factors
-    ]  # the parameters of each role's features; `users` and `items` are ids'
+    codes: dict[Role, Factors]  # the features' parameters; `users` and `items` are those of the ids
 
     @property
     def penalty(self) -> float:
@@ -114,15 +108,16 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
 
     @property
     def _ends(self) -> list[int]:
-        """In the one numbering of features: of the users' ids, the items', and each role's."""
+        """Return where the user ids, the item ids and each role's features end in one numbering."""
         sizes = (self.data.features.encoders[role].n_codes for role in self.data.features.roles)
         return list(accumulate([self.data.n_users, self.data.n_items, *sizes]))
 
     def _rates_and_penalties(self) -> tuple[Floats, Floats]:
-        """Of each feature, for one use."""
+        """Return each feature's relative learning rate, and its penalty for one use."""
         rows = self.rows
         id_uses = np.concatenate([rows.lengths, np.bincount(rows.items)])
-        costs = [self.feature_costs(r, self.task == "ranking") for r in self.data.features.roles]
+        n_negatives = 1 if self.task == "ranking" else 0
+        costs = [self.feature_costs(role, n_negatives) for role in self.data.features.roles]
         uses, paid = map(np.concatenate, zip((id_uses, id_uses), *costs, strict=True))
         # A batch's steps all start from the same scores, so a common feature would overshoot.
         rates = 1 / (1 + uses * min(1, fm.BATCH / len(rows)) / MOST_STEPS_AT_ONCE)
@@ -132,7 +127,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         return rates, penalties.astype(np.float32)
 
     def _examples(self, numbers: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Floats]:
-        """Each row's features, values and target. In ranking, a negative follows each positive."""
+        """Return rows' features, values and targets. In ranking, a negative follows each row."""
         rows = self.rows
         users, items = rows.users[numbers], rows.items[numbers]
         if self.task == "rating":
@@ -148,8 +143,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         shown = np.ones((len(users), 2), np.float32)
         for column, role in enumerate(SIDES):
             if share := self.hidden_share(role):
-                # A user is hidden from both rows of a pair, or the pair would differ by more than
-                # its items.
+                # A positive and its negative must differ only in the item, so they share a mask.
                 together = 2 if role == "user" and self.task == "ranking" else 1
                 shown[:, column] = (rng.random(len(users) // together) >= share).repeat(together)
         codes, values = [np.column_stack([users, rows.n_users + items])], [shown]
@@ -173,21 +167,19 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         rows = self.with_new_history(queries)
         if self.task != "click" and self.uses_ids("user") and len(rows):
             new = queries.take(rows)
-            usual = self._with(
-                Factors.zeros(len(new), self.config.n_factors), "user", new.attributes
-            )
+            no_ids = Factors.zeros(len(new), self.config.n_factors)
+            usual = self._with(no_ids, "user", new.attributes)
             users.factors[rows], users.bias[rows] = self.fold_in(new.histories.distinct, usual)
         return self._with(users, "context", queries.context)
 
     def fold_in(self, cells: Histories, usual: Factors | None = None) -> Factors:
-        """`usual` is what the users' attributes lead one to expect."""
+        """Fit new users' parameters, starting from `usual`, which their attributes predict."""
         usual = usual or Factors.zeros(cells.n_users, self.config.n_factors)
-        if self.task == "ranking":  # a user is in both rows, and so pays twice
+        if self.task == "ranking":  # the penalty doubles, as a user is in both rows of a pair
             return fold_in_pairwise(cells, self.catalogue, 2 * self.penalty, usual=usual.factors)
         expected = side_scores(usual, self.catalogue, cells.users, cells.items)
-        rest = (
-            self.data.scale.standardise(cells.ratings) - expected + self.catalogue.bias[cells.items]
-        )
+        ratings = self.data.scale.standardise(cells.ratings)
+        rest = ratings - expected + self.catalogue.bias[cells.items]
         ridges = self.penalty * cells.lengths
         own = regress(cells, rest, self.catalogue, self.config.n_factors, ridges=ridges)
         return Factors(usual.factors + own.factors, usual.bias + own.bias)
@@ -196,7 +188,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         return _scaled(parameters.take(numbers), (numbers >= 0) & self.uses_ids(role))
 
     def _with(self, side: Factors, role: Role, features: Encoded) -> Factors:
-        """Each row's group of features, grown by these."""
+        """Add these features to each row's summed factors, and their interactions to its bias."""
         for codes, values in zip(features.codes.T, features.values.T, strict=True):
             more = _scaled(self.codes[role].take(codes), values)
             crosses = np.vecdot(side.factors, more.factors)
@@ -204,18 +196,15 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         return side
 
     def arrays(self) -> dict[str, Array]:
-        return super().arrays() | {
-            f"{role}_feature_{part}": array
-            for role, side in self.codes.items()
-            for part, array in side._asdict().items()
-        }
+        arrays = super().arrays()
+        for role, side in self.codes.items():
+            arrays |= side.arrays(f"{role}_feature")
+        return arrays
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         super().restore(arrays)
-        self.codes = {
-            role: Factors(padded(arrays[f"{role}_feature_factors"]), arrays[f"{role}_feature_bias"])
-            for role in self.data.features.roles
-        }
+        roles = self.data.features.roles
+        self.codes = {role: Factors.of_arrays(arrays, f"{role}_feature") for role in roles}
 
 
 def _scaled(side: Factors, values: Array) -> Factors:

@@ -1,4 +1,4 @@
-"""The two draws of `bfm`: a field's vectors given the ratings, and features' given those vectors.
+"""The two Gibbs steps of `bfm`: a field's vectors given the ratings, and the features' given those.
 
 A vector here is `width` factors and then a bias, in a `padded` table.
 """
@@ -10,13 +10,12 @@ from recolab.data.histories import Histories
 from recolab.kernels.grouping import by_group
 from recolab.kernels.regression import redraw_coefficients
 from recolab.kernels.simd import padded
-from recolab.models.factors import Factors, side_scores
-from recolab.models.ridge import regress
+from recolab.models.factors import Factors, regress, side_scores
 from recolab.types import Array, Floats, Ints
 
 INITIAL_SPREAD = 0.1
-# A precision's prior is as so many vectors with these squares in all. With fewer, a field that the
-# ratings say little of can stray without bound.
+# A precision's gamma prior counts as this many vectors with this sum of squares. With a weaker one,
+# a field that the ratings say little about can drift without bound.
 PRIOR_VECTORS, PRIOR_SQUARES = 4, 0.05
 
 
@@ -25,7 +24,7 @@ def as_side(vectors: Floats, width: int) -> Factors:
 
 
 def draw_precision(vectors: Floats, rng: np.random.Generator) -> Floats:
-    """Of each column, about a mean of 0."""
+    """Sample the precision of each column, assuming a mean of 0."""
     squares = np.square(vectors).sum(axis=0, dtype=np.float64)
     return np.asarray(rng.gamma((PRIOR_VECTORS + len(vectors)) / 2, 2 / (PRIOR_SQUARES + squares)))
 
@@ -34,7 +33,7 @@ class Effects:
     """A vector for each value of one field, such as each user or each day."""
 
     def __init__(self, values: Ints, sums: Ints, others: Ints, ratings: Floats, width: int) -> None:
-        """For each rating: this field's value, the sum that it is in, and the opposite vector."""
+        """Each rating has a value of this field, a sum of vectors, and a row of the other side."""
         order, offsets = by_group(np.array(values, np.int32), int(values.max()) + 1)
         others = np.array(others, np.int32)
         self.cells = Histories(offsets, others[order], ratings[order], int(others.max()) + 1)
@@ -43,7 +42,7 @@ class Effects:
         self.precision: Floats = np.full(width + 1, INITIAL_SPREAD**-2)
 
     def redraw(self, rest: Floats, others: Floats, noise: float, rng: np.random.Generator) -> None:
-        """`rest` is each sum without this field, and `noise` the precision of a rating."""
+        """Resample. `rest` is each sum without this field, and `noise` is a rating's precision."""
         cells, width, opposite = self.cells, self.width, as_side(others, self.width)
         targets = cells.ratings + opposite.bias[cells.items]
         targets -= side_scores(as_side(rest, width), opposite, self.sums, cells.items)
@@ -61,7 +60,7 @@ class Effects:
 
 
 def design(cells: Histories, attributes: Encoded, n_codes: int) -> Histories:
-    """Each row's features, with their values for ratings: its cells, its attributes, and a 1."""
+    """Return the sparse design matrix: each row's interactions, its attributes, and a 1."""
     owners, slots = np.nonzero(attributes.values)
     n_rows, last = cells.n_users, cells.n_items + n_codes
     parts: tuple[tuple[Array, ...], ...] = (
@@ -76,7 +75,7 @@ def design(cells: Histories, attributes: Encoded, n_codes: int) -> Histories:
 class Explained:
     """The part of the users' or the items' vectors that their features account for.
 
-    Drawing it moves the ids' own vectors by as much the other way, so no prediction changes.
+    Resampling it moves the ids' own vectors equally the other way, so no prediction changes.
     """
 
     def __init__(self, inputs: Histories, field_sizes: list[int], ids: Effects) -> None:

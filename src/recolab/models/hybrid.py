@@ -11,22 +11,18 @@ from recolab.data.histories import Histories
 from recolab.models.base import Traits
 from recolab.models.config import EpochConfig
 from recolab.models.iterative import IterativeModel
-from recolab.models.scaling import (
-    noise_penalty,
-)
+from recolab.models.scaling import noise_penalty
 from recolab.types import ROLES, Floats, Ints, Role
 
 HEAVIEST_PRIOR = 30
-OWN_NEGATIVES = (
-    0.8  # the share of negatives that are the user's own items, if every row is a repeat
-)
+OWN_NEGATIVES = 0.8  # the share of negatives from the user's own items, if every row is a repeat
 
 
 class HybridConfig(EpochConfig):
     inputs: Literal["both", "ids", "features"] = "both"  # a side with no features keeps its ids
     id_dropout: float = Field(0.1, ge=0, lt=1)  # how often training hides an id that has features
-    feature_prior: float | None = Field(None, ge=0)  # in typical ids; None follows their number
-    ablation: bool = True  # a comparison also trains it on ids alone, to show what features bought
+    feature_prior: float | None = Field(None, ge=0)  # in units of a typical id's penalty
+    ablation: bool = True  # a comparison also trains it on ids alone, to show the features' gain
 
 
 H = TypeVar("H", bound=HybridConfig)
@@ -41,13 +37,13 @@ class HybridModel(IterativeModel[H]):
 
     @property
     def rows(self) -> Histories:
-        """What it learns from. A pair comes once, unless its rows differ by label or context."""
+        """Return the training rows. A pair is there once, unless labels or contexts can differ."""
         return self.data if self.task == "click" or self.data.has_context else self.data.distinct
 
     def penalty_for(self, regularization: float | None, noise_multiple: float) -> float:
         """Return the penalty per row, which by default follows the noise in the data.
 
-        Labels are less noisy the rarer one of them is. A pair pays once, however often it comes.
+        Imbalanced labels have less noise. A pair is penalised once, however many rows it has.
         """
         if regularization is not None:
             return regularization
@@ -57,14 +53,14 @@ class HybridModel(IterativeModel[H]):
         return noise_multiple * (noise * noise_penalty(data) * len(data.distinct) / len(self.rows))
 
     def count(self, role: Role) -> int:
-        """Of the users or items that are in training, or of the contexts."""
+        """Return the number of users, items or contexts in training."""
         return {"user": self.data.n_users, "item": self.data.n_items}.get(role, len(self.rows))
 
     def negatives(self, numbers: Ints, count: int, rng: np.random.Generator) -> Ints:
-        """Negatives for these rows.
+        """Sample `count` negatives for each of these rows.
 
-        Where people return to their items, the context tells which of them is wanted now. Only
-        negatives from among those items can teach that.
+        Where users repeat items, the context tells which of them is wanted now. To teach that, some
+        negatives are the user's own other items.
         """
         rows, cells = self.rows, self.data.distinct
         users = rows.users[numbers]
@@ -77,7 +73,7 @@ class HybridModel(IterativeModel[H]):
         return np.where(taken, own, unseen)
 
     def hidden_share(self, role: Role) -> float:
-        """Of this side's ids, in training. With all of them hidden, scoring has none either."""
+        """Return the share of this side's ids that training hides. At 1, scoring uses no id."""
         share = 1 if self.config.inputs == "features" else self.config.id_dropout
         return share if self.data.features.encoders[role] else 0
 
@@ -85,20 +81,21 @@ class HybridModel(IterativeModel[H]):
         return self.hidden_share(role) < 1
 
     def feature_costs(self, role: Role, n_negatives: int) -> tuple[Floats, Floats]:
-        """How much each feature is used in an epoch, and how many uses its penalty is paid for.
+        """Return how much each feature is used in an epoch, and that amount plus its prior.
 
-        The prior is what stops a rare word from standing in for its item's id, at a lower price.
+        The penalty grows with the second. Without the prior, a rare word would replace its item's
+        id at a lower penalty.
         """
         rows, count = self.rows, self.count(role)
         times = np.ones(count)
         if role != "context":
             times = np.bincount(rows.users if role == "user" else rows.items).astype(float)
-            times += n_negatives * len(rows) / count * (role == "item")
+        if role == "item":
+            times += n_negatives * len(rows) / count
         table = self.data.features.tables[role].take(np.arange(count))
         squares = np.square(table.values) * times[:, None]
-        uses = np.bincount(
-            table.codes.ravel(), squares.ravel(), self.data.features.encoders[role].n_codes
-        )
+        n_codes = self.data.features.encoders[role].n_codes
+        uses = np.bincount(table.codes.ravel(), squares.ravel(), n_codes)
         typical = times.sum() / (rows.n_items if role == "item" else rows.n_users)
         if (prior := self.config.feature_prior) is None:
             prior = 1 if role == "context" else min(math.sqrt(count), HEAVIEST_PRIOR)

@@ -19,12 +19,9 @@ from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.least_squares import gram_of
 from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
-from recolab.models.factors import FactorModel, Factors
+from recolab.models.factors import FactorModel, Factors, regress
 from recolab.models.iterative import IterativeModel
-from recolab.models.ridge import regress
-from recolab.models.scaling import (
-    noise_level,
-)
+from recolab.models.scaling import noise_level
 from recolab.types import Floats
 
 NOISE_MULTIPLE = 0.45
@@ -101,14 +98,11 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
 
     @property
     def penalty(self) -> float:
-        """By default, a typical √(λ_u λ_i) is a multiple of the noise's level."""
+        """Return λ. By default, a typical √(λ_u λ_i) is a multiple of the noise level."""
         config, cells = self.config, self.data.distinct
         if config.regularization is not None:
             return config.regularization
         root = math.sqrt(cells.n_users * cells.n_items)
         typical_weight = len(cells) / root + config.unobserved_weight * root
-        return (
-            NOISE_MULTIPLE
-            * noise_level(self.data)
-            / math.pow(typical_weight, config.frequency_scaling)
-        )
+        scaling = math.pow(typical_weight, config.frequency_scaling)
+        return NOISE_MULTIPLE * noise_level(self.data) / scaling

@@ -13,7 +13,7 @@ from recolab.models.config import Config, EpochConfig
 # Losses are means over standardised targets, so a sound one is of the order of 1.
 DIVERGED_LOSS = 1e3
 
-# Called with an epoch's number and loss; returns whether to go on.
+# This is called with an epoch's number and loss, and returns whether to continue.
 OnEpoch = Callable[[int, float], bool]
 E = TypeVar("E", bound=EpochConfig)
 
@@ -21,7 +21,7 @@ E = TypeVar("E", bound=EpochConfig)
 class IterativeModel(Model[E]):
     """A model that can score after each epoch, and so gets early stopping."""
 
-    derived: ClassVar[tuple[str, ...]] = ()  # the cached properties that each epoch outdates
+    derived: ClassVar[tuple[str, ...]] = ()  # the cached properties to clear after each epoch
 
     @abstractmethod
     def train(self) -> Iterator[float]:

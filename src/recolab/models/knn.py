@@ -7,8 +7,8 @@
     similarity   cosine or Pearson, of residuals or of weights, shrunk towards 0 by the overlap
 
 Finding all neighbours costs Σ_u (the user's items)² for items, and the converse for users. Only the
-best n_candidates of each are kept. With no neighbour, a rating is the baseline's. Users' neighbours
-are found when they ask, so any history will do.
+best n_candidates of each are kept. With no neighbour, a rating is the baseline's. A user's
+neighbours are found at request time, so both models serve any history.
 """
 
 from dataclasses import replace
@@ -48,7 +48,7 @@ class KNNRatingConfig(KNNConfig):
     n_neighbors: int = Field(30, ge=1)
     shrinkage: float = Field(25, ge=0)
     similarity: Literal["cosine", "pearson"] = "cosine"
-    n_candidates: int = Field(500, ge=1)  # among whom those with a rating are sought
+    n_candidates: int = Field(500, ge=1)  # the neighbours kept, of which those with a rating count
     damping: float = Field(0.1, ge=0)  # weak neighbours move a rating less
 
     search = {
@@ -69,7 +69,7 @@ class Neighbourhood(Model[KNNConfig]):
         return model
 
     def values(self, cells: Histories) -> Histories:
-        """What is compared and averaged: residuals, or in ranking the weights."""
+        """Replace the ratings by their residuals from the baseline or, in ranking, by weights."""
         if self.task == "ranking":
             return replace(cells, ratings=self.data.strengths(cells))
         expected = self.baseline.expected(self.baseline.fold_in(cells)[cells.users], cells.items)
@@ -86,7 +86,7 @@ class Neighbourhood(Model[KNNConfig]):
     def neighbours(
         self, queries: Histories, selves: Ints, columns: Histories, norms: Floats
     ) -> Histories:
-        """Each query's neighbours, the best first, with similarities in the place of ratings."""
+        """Return each query's neighbours, best first, with their similarities as `ratings`."""
         config = self.config
         pearson, kept = False, config.n_neighbors
         if isinstance(config, KNNRatingConfig):
@@ -113,7 +113,7 @@ class Neighbourhood(Model[KNNConfig]):
         return Histories(np.concatenate([[0], np.cumsum(counts)]), others, weights, len(norms))
 
     def sums(self, left: Histories, right: Histories) -> Floats:
-        """Ranking scores. A short history reaches few items, and popularity orders the rest."""
+        """Return ranking scores. Popularity orders the items that no neighbour reaches."""
         scores = sparse_product(left.sparse, right.sparse, self.data.n_items)
         scores += (TIE_BREAK * self.by_item.lengths / self.data.n_users).astype(np.float32)
         return scores
@@ -121,7 +121,7 @@ class Neighbourhood(Model[KNNConfig]):
     def averages(
         self, neighbours: Histories, anchors: Ints, values: Histories, holders: Ints
     ) -> Floats:
-        """For each pair, the average of the holder's values over the anchor's neighbours."""
+        """For pair n, average the values of `holders[n]` over the neighbours of `anchors[n]`."""
         config = cast("KNNRatingConfig", self.config)
         order, offsets = by_group(holders.astype(np.int32), values.n_users)
         averages = np.empty(len(order), np.float32)
@@ -138,7 +138,7 @@ class Neighbourhood(Model[KNNConfig]):
 
 
 class UserKNN(Neighbourhood):
-    """What the most similar users rated, or chose."""
+    """Nearest neighbours among users: what the most similar users rated or chose."""
 
     def fit(self) -> None:
         """The training rows are the whole model."""
@@ -164,7 +164,7 @@ class UserKNN(Neighbourhood):
 
 
 class ItemKNN(Neighbourhood):
-    """The user's ratings of the most similar items, or their choice of them."""
+    """Nearest neighbours among items: the items most like those that the user rated or chose."""
 
     configs = {"rating": KNNRatingConfig, "ranking": ItemRankingConfig}
     learned = ("offsets", "others", "weights")

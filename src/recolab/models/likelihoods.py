@@ -1,6 +1,6 @@
 """How a standardised score f becomes a distribution of ratings.
 
-Each is scaled so that, near the mean rating, it pulls on f as the Gaussian does. One prior then
+Each likelihood is scaled to have the Gaussian's gradient near the mean rating, so that one prior
 suits all three.
 """
 
@@ -28,7 +28,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def newton(self, ratings: Floats, scores: Floats) -> tuple[Floats, Floats | float]:
-        """The slope of the log-likelihood in f, and a curvature with which a step is safe."""
+        """Return the log-likelihood's gradient in f, and a curvature that makes a step safe."""
 
     @abstractmethod
     def forecast(self, scores: Floats, variances: Floats) -> Forecast: ...
@@ -44,18 +44,17 @@ class Gaussian(Likelihood):
     def forecast(self, scores: Floats, variances: Floats) -> Forecast:
         from scipy.stats import norm
 
-        normal = norm(
-            self.mean(scores), self.scale.spread * np.sqrt(np.maximum(variances, SMALLEST_VARIANCE))
-        )
+        spreads = self.scale.spread * np.sqrt(np.maximum(variances, SMALLEST_VARIANCE))
+        normal = norm(self.mean(scores), spreads)
         return Forecast(normal.ppf, normal.logpdf)
 
 
 class _Counts(Likelihood):
-    """Ratings rounded to whole numbers, and counted up from `lowest`."""
+    """A likelihood for ratings that are rounded to integers and counted up from `lowest`."""
 
     lowest: float
     spread: float  # of the noise
-    slope: float  # of the mean against the link, at a typical rating
+    slope: float  # the derivative of the mean by the link, at a typical rating
     intercept: float
 
     def __init__(self, ratings: Floats, scale: RatingScale) -> None:
@@ -94,7 +93,7 @@ class Poisson(_Counts):
         return self.lowest + np.exp(self._link(scores))
 
     def newton(self, ratings: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        # With the rate alone as the curvature, a count far above it would throw the step too far.
+        # With the rate as the curvature, a count far above it would make the step overshoot.
         larger = np.maximum(self.mean(scores), ratings) - self.lowest
         return self._slope(ratings, scores), np.maximum(larger, SMALLEST_RATE) / self.slope
 
@@ -114,22 +113,21 @@ class Binomial(_Counts):
         self.slope = self.trials * share * (1 - share)
         self.intercept = float(np.log(share / (1 - share)))
 
-    def _chance(self, scores: Floats) -> Floats:
+    def _probability(self, scores: Floats) -> Floats:
         odds: Floats = np.exp(self._link(scores))
         return odds / (1 + odds)
 
     def mean(self, scores: Floats) -> Floats:
-        return self.lowest + self.trials * self._chance(scores)
+        return self.lowest + self.trials * self._probability(scores)
 
     def newton(self, ratings: Floats, scores: Floats) -> tuple[Floats, float]:
-        return self._slope(ratings, scores), self.trials / 4 / self.slope  # the most it can be
+        return self._slope(ratings, scores), self.trials / 4 / self.slope  # an upper bound
 
     def forecast(self, scores: Floats, variances: Floats) -> Forecast:
         from scipy.stats import binom
 
-        return self._forecast(
-            binom(self.trials, self._chance(scores.astype(float)), loc=self.lowest)
-        )
+        probabilities = self._probability(scores.astype(float))
+        return self._forecast(binom(self.trials, probabilities, loc=self.lowest))
 
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {

@@ -6,7 +6,7 @@
 
 An epoch costs rows x factors. A new user's part of the loss is solved exactly.
 
-With `propensity_weights`, a cell counts in inverse proportion to its chance of being observed
+With `propensity_weights`, a cell counts in inverse proportion to its probability of observation
 (Schnabel et al. 2016), so that the loss is that of all cells. A heavy cell is visited more often
 rather than with a longer step, which could overshoot.
 """
@@ -24,12 +24,9 @@ from recolab.data.training_data import RatingScale
 from recolab.kernels.sgd import GROUPS, group_of, sgd_epoch, shuffled_blocks
 from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
-from recolab.models.factors import FactorModel, Factors
+from recolab.models.factors import FactorModel, Factors, regress
 from recolab.models.iterative import IterativeModel
-from recolab.models.ridge import regress
-from recolab.models.scaling import (
-    penalty_per_row,
-)
+from recolab.models.scaling import penalty_per_row
 from recolab.types import Floats, Ints
 
 NOISE_MULTIPLE = 0.34
@@ -39,7 +36,7 @@ INITIAL_SPREAD = 0.03
 class MFConfig(EpochConfig):
     n_factors: int = Field(100, ge=1)
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
-    learning_rate: float = Field(0.013, gt=0)  # falls in a line to 0 over the planned epochs
+    learning_rate: float = Field(0.013, gt=0)  # decays linearly to 0 over the planned epochs
     biases: bool = True
     propensity_weights: bool = False
     max_epochs: int = Field(100, ge=1)
@@ -94,7 +91,7 @@ class MatrixFactorisation(FactorModel[MFConfig], IterativeModel[MFConfig]):
             )
 
     def _visits(self, rng: np.random.Generator) -> Iterator[tuple[Ints, Ints, Floats, Ints]]:
-        """Each epoch's users, items and ratings, and where each block starts among them."""
+        """Yield each epoch's users, items and ratings, and where each block starts among them."""
         cells = self.data.distinct
 
         def shuffled(users: Ints, items: Ints, ratings: Floats) -> tuple[Ints, Ints, Floats, Ints]:
@@ -107,7 +104,7 @@ class MatrixFactorisation(FactorModel[MFConfig], IterativeModel[MFConfig]):
             yield from repeat(shuffled(cells.users, cells.items, cells.ratings))
             return
         due = np.cumsum(cells.weights, dtype=np.float64)
-        while True:  # a cell of weight 2.3 comes twice, and three times in 30% of the epochs
+        while True:  # a cell of weight 2.3 is visited twice, or three times in 30% of epochs
             counts = np.diff((due + rng.random()).astype(int), prepend=0)
             rows = np.arange(len(cells)).repeat(counts)
             yield shuffled(cells.users[rows], cells.items[rows], cells.ratings[rows])

@@ -7,7 +7,7 @@
 
 With the Gaussian, a step is exact and the ratings are those of `als`. Its predictive variance adds
 the uncertainty of the user's and the item's parameters, by Laplace's approximation, to the noise.
-An epoch costs rows x factors². A new user takes a few steps alone.
+An epoch costs rows x factors². A new user is folded in with a few such steps.
 """
 
 from functools import cached_property
@@ -35,7 +35,7 @@ class PMF(ALS[PMFConfig]):
     """Factorisation with a Gaussian, Poisson or binomial likelihood."""
 
     configs = {"rating": PMFConfig, "ranking": PMFConfig}
-    learned = ("user_variance", "item_variance")  # each with half of the noise
+    learned = ("user_variance", "item_variance")  # each includes half of the noise variance
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -61,7 +61,7 @@ class PMF(ALS[PMFConfig]):
         cells, rng = self.data.distinct, np.random.default_rng([self.seed, 1])
         users_share, of_users = self._leverages(cells, self.users, self.items, rng)
         items_share, of_items = self._leverages(self.data.by_item, self.items, self.users, rng)
-        # The fit has taken up these shares of the noise, so its own error understates it.
+        # The fit has absorbed these shares of the noise, so the training error understates it.
         noise = self.squared_error() / max(1 - users_share - items_share, SMALLEST_SHARE_LEFT)
         self.user_variance, self.item_variance = noise * (0.5 + of_users), noise * (0.5 + of_items)
 
@@ -74,9 +74,9 @@ class PMF(ALS[PMFConfig]):
     def _leverages(
         self, cells: Histories, own: Factors, others: Factors, rng: np.random.Generator
     ) -> tuple[float, Floats]:
-        """The variance that one side's parameters give a score, in units of the noise.
+        """Estimate the variance that one side's parameters add to a score, in units of the noise.
 
-        Its mean on the fitted cells, and each row's on others.
+        Return its mean over the training cells, and each user's or item's mean over random cells.
         """
         both = (cells.items, self.probe_items(cells))
 

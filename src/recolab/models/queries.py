@@ -1,4 +1,4 @@
-"""The input of `Model.score`: a batch of requests, in numbers."""
+"""The input of `Model.score`: a batch of requests, with users and items as numbers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ BLOCK_CELLS = 2**21
 
 @dataclass(frozen=True)
 class Queries:
-    """Query n is row n of each field."""
+    """A batch of requests. Query n is row n of each field."""
 
     users: Ints  # -1 for a user who has no training row
     histories: Histories
@@ -23,7 +23,7 @@ class Queries:
     context: Encoded
     days: Floats  # since 1970; NaN where no time is given
     # The rest say what a list may hold. They are applied after scoring, so a model can ignore them.
-    allowed: Bools | None = None  # for each item, in all the queries
+    allowed: Bools | None = None  # a mask over the items, which all the queries share
     candidates: Histories | None = None
     excluded: Histories | None = None
 
@@ -45,9 +45,9 @@ class Queries:
         return Histories.group(rows, items, np.zeros(len(rows)), len(self), self.histories.n_items)
 
     def blocks(self, wanted: int = 1) -> Iterator[tuple[Ints, "Queries"]]:
-        """Yield runs of rows, each small enough to score against the whole catalogue.
+        """Yield blocks of queries, each small enough to score against the whole catalogue.
 
-        To hold `wanted` rows, a run may have up to four times the usual cells.
+        To hold `wanted` rows, a block may have up to four times `BLOCK_CELLS` cells.
         """
         fitting = max(1, BLOCK_CELLS // self.histories.n_items)
         size = max(fitting, min(wanted, 4 * fitting))

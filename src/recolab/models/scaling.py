@@ -1,4 +1,4 @@
-"""The scale of a model's outputs and of its default penalties, both of which follow the data."""
+"""Scaling of a model's outputs and of its default regularization, to suit the data."""
 
 import math
 
@@ -38,7 +38,7 @@ def noise_level(data: Histories) -> float:
 
 
 def noise_penalty(data: Histories) -> float:
-    """Return the penalty per row at which factors stop fitting that noise."""
+    """Return the penalty per row at which factors stop fitting pure noise."""
     cells = data.distinct
     return math.sqrt(cells.n_users / len(cells)) + math.sqrt(cells.n_items / len(cells))
 

@@ -19,9 +19,7 @@ from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Choice, Config, Span
 from recolab.models.factors import FactorModel, Factors
-from recolab.models.scaling import (
-    noise_penalty,
-)
+from recolab.models.scaling import noise_penalty
 from recolab.types import Floats, Task
 
 
@@ -69,12 +67,12 @@ class SVD(FactorModel[SVDConfig]):
         return scores
 
     def _default_rank(self, shorter: int) -> int:
-        """About as many directions as stand above the noise, which falls with the density."""
+        """Estimate how many singular values stand above the noise. Denser data has more."""
         multiple = 3 if self.task == "rating" else 5
         return min(shorter, max(2, round(multiple / noise_penalty(self.data))))
 
     def _filled(self, cells: Histories) -> tuple[csr_array, Floats, Floats]:
-        """The filled matrix as sparse + left @ right."""
+        """Return the filled matrix in three parts, such that it is sparse + left @ right."""
         left: Floats = np.ones(cells.n_users)
         right: Floats = np.ones(cells.n_items)
         match self.config.fill:

@@ -1,8 +1,8 @@
 """A posterior mean of factors, in bounded memory.
 
-Keeping every draw of a Gibbs sampler would multiply the memory by the sweeps. The factors turn
-slowly, so they are averaged within a few windows of sweeps, and the windows are laid side by side
-as one wider factorisation.
+Keeping every draw of a Gibbs sampler would multiply the memory by the sweeps. The factors rotate
+only slowly, so they can be averaged within each of a few windows of sweeps. The windows' means are
+then concatenated into one wider factorisation.
 """
 
 from collections.abc import Sequence
@@ -15,13 +15,13 @@ from recolab.models.factors import Factors
 from recolab.types import Floats
 
 LONGEST_BURN_IN = 20
-WINDOWS, SHORTEST_WINDOW = 4, 12  # when all are full, they merge in twos
+WINDOWS, SHORTEST_WINDOW = 4, 12  # when all are full, neighbours merge in pairs
 
 Draw = dict[str, Floats]
 
 
 def burn_in(config: EpochConfig) -> int:
-    """Short enough that early stopping cannot end within it."""
+    """Return the number of burn-in sweeps, which is too few for early stopping to end in them."""
     return min(LONGEST_BURN_IN, config.planned_epochs // 10, config.patience)
 
 
@@ -40,17 +40,17 @@ class Windows:
 
     @property
     def shares(self) -> Floats:
-        """Each window's part of the sweeps."""
+        """Return each window's share of the sweeps."""
         counts = np.array([window["sweeps"] for window in self.sums])
         return np.array(counts / counts.sum())
 
     def means(self, name: str) -> Floats:
-        """One for each window."""
+        """Return the mean of this parameter in each window."""
         return np.array([window[name] / float(window["sweeps"]) for window in self.sums])
 
 
 def side_by_side(windows: Sequence[Factors], shares: Floats, width: int, weighted: bool) -> Factors:
-    """With one side's factors `weighted`, a score is the mean of the windows' scores."""
+    """Concatenate the windows. Weighting one side makes a score the mean of the windows' scores."""
     parts = list(zip(shares.tolist(), windows, strict=True))
     factors = [(share if weighted else 1) * side.factors[:, :width] for share, side in parts]
     bias = sum(share * side.bias for share, side in parts)

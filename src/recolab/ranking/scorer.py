@@ -40,13 +40,13 @@ LAST_PLACE = np.finfo(np.float32).min  # the score of an item that the model can
 class SeenRule:
     """Which events are positives, and which items a user's list may not hold."""
 
-    allow_seen: bool = False  # it may hold any; otherwise none of their history
-    disliked: Histories | None = None  # nor these: rated, but not well enough to be positives
+    allow_seen: bool = False  # whether a list may hold items of the user's history
+    disliked: Histories | None = None  # items rated too low to be positives, which are never listed
     positive: str | None = None  # such as "rating>=3"; with none, every event is a positive
 
 
 class Scorer:
-    """What the model cannot score goes to a baseline: ratings to `bias`, the rest to `popular`.
+    """Scores with a model, or where it cannot, with `bias` for ratings and `popular` for the rest.
 
     Users and items are numbered as in the catalogue, where those with interactions come first.
     """
@@ -130,7 +130,7 @@ class Scorer:
         context: Encoded | None = None,
         days: Floats | None = None,
     ) -> None:
-        """A user's pairs of one day share a query. With a context, each has its own."""
+        """Fill in the chosen scores. Without a context, a user's pairs of a day share a query."""
         pairs = np.flatnonzero(chosen)
         size = max(len(pairs), 1) if context is None else PAIRS_AT_ONCE
         for start in range(0, len(pairs), size):
@@ -146,7 +146,7 @@ class Scorer:
             scores[run] = pair_scores(model, narrowed(queries, model), rows, items[run])
 
     def forecast(self, users: Ints, items: Ints) -> Forecast:
-        """The fallback's forecast is a normal around its rating, as wide as all the ratings."""
+        """Return the ratings' distributions. The fallback's is normal, with the overall spread."""
         assert isinstance(self.model, Forecasts)
         known = self.answers(users, items)
         own, scale = self.model.forecast(users[known], items[known]), self.data.scale
@@ -185,7 +185,7 @@ class Scorer:
 
     @cached_property
     def positives(self) -> TrainingData:
-        """The training events without the low ratings, which only a model of ratings has."""
+        """Return the training events without low ratings, which only a model of ratings has."""
         if not uses_ratings(self.model):
             return self._chosen
         positive = is_positive(self.rule.positive, pd.DataFrame({"rating": self.data.ratings}))
@@ -193,7 +193,7 @@ class Scorer:
 
     @cached_property
     def implied(self) -> tuple[float, float]:
-        """The rating and the weight of an event that has none: the best and the median."""
+        """Return the rating and the weight to assume for an event: the highest and the median."""
         weights = self.data.weights
         usual = 1 if weights is None else float(np.median(weights))
         return float(np.nan_to_num(self.data.ratings.max())), usual
@@ -221,7 +221,7 @@ class Scorer:
 
     @cached_property
     def _scorable(self) -> dict[Role, Bools]:
-        """Each array has one more entry, which the number -1 reads."""
+        """Mark the users and items that can be scored. An extra last entry is False, for -1."""
         scorable = {role: np.append(self.tables[role].described, False) for role in SIDES}
         for role in filter(self._uses_ids.get, SIDES):
             scorable[role][: self.trained[role]] = True
@@ -229,7 +229,7 @@ class Scorer:
 
     @cached_property
     def _chosen(self) -> TrainingData:
-        """An item that was shown and not clicked is in no history."""
+        """Return the rows of the histories, without items that were shown and not clicked."""
         return self.data.where(self.data.ratings > 0) if self.model.task == "click" else self.data
 
     @cached_property

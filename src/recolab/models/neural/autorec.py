@@ -29,12 +29,10 @@ from recolab.models.neural.base import (
     training_seconds,
 )
 from recolab.models.queries import BLOCK_CELLS, Queries
-from recolab.models.scaling import (
-    output,
-)
+from recolab.models.scaling import output
 from recolab.types import Array, Floats, Ints, Task
 
-# Standardised ratings are moved up by this, so that an average one differs from none at all.
+# Standardised ratings are shifted by this, so that an average rating differs from a missing one.
 INPUT_SHIFT = 3.0
 
 
@@ -73,7 +71,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
 
     @cached_property
     def vectors(self) -> Histories:
-        """The sparse vectors to reconstruct."""
+        """Return the sparse vectors to reconstruct: the items' columns or the users' rows."""
         return self.data.by_item if self.config.orientation == "item" else self.data.distinct
 
     def build(self) -> Network:
@@ -94,7 +92,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
 
     def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
         vectors = self.vectors.take(numbers)
-        # Dropped here, where it takes one draw for each observed cell and none for the rest.
+        # Dropout is applied here, where it needs a random number only for each observed cell.
         kept = rng.random(len(vectors)) >= self.config.dropout
         # NaN marks a rating that was not observed, because 0 and negative numbers can be ratings.
         unobserved = np.nan if self.task == "rating" else 0
@@ -123,9 +121,8 @@ class AutoRec(NeuralModel[AutoRecConfig]):
     def score(self, queries: Queries) -> Floats:
         weights, biases = self.network.get_layer("decoder").get_weights()
         if self.config.orientation == "user":
-            scores: Floats = (
-                self._encode(self._inputs(queries.histories.distinct)) @ weights + biases
-            )
+            codes = self._encode(self._inputs(queries.histories.distinct))
+            scores: Floats = codes @ weights + biases
         else:
             scores = (self._item_codes @ weights[:, queries.users] + biases[queries.users]).T
         return output(self, scores)

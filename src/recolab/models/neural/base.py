@@ -1,4 +1,4 @@
-"""What the Keras models share: settings, weights, and scoring through a compiled network."""
+"""What the Keras models share: hyperparameters, weights, and scoring through a compiled network."""
 
 import math
 from abc import abstractmethod
@@ -19,6 +19,7 @@ Network: TypeAlias = Any  # a keras.Model
 Batch: TypeAlias = dict[str, Tensor]
 
 SMALLEST_BATCH = 16
+IMPOSSIBLE = -1e9  # a logit that softmax turns into 0
 # Rough throughput of two cores, for estimates: multiply-adds, and weights that Adam updates.
 PRODUCTS_PER_SECOND = 2e10
 UPDATES_PER_SECOND = 4e8
@@ -39,7 +40,7 @@ class NeuralConfig(EpochConfig):
         return self.batch_size or min(max(steady, SMALLEST_BATCH), self.largest_batch)
 
     def decay_for(self, n_steps: int) -> float:
-        """The weight decay, with this many steps to an epoch."""
+        """Return the weight decay for an epoch of this many steps."""
         return self.weight_decay
 
 
@@ -47,11 +48,11 @@ N = TypeVar("N", bound=NeuralConfig)
 
 
 class NeuralModel(IterativeModel[N]):
-    """Write `build`, `n_examples`, `examples` and `loss`; the trainer does the rest."""
+    """A Keras model. A subclass defines `build`, `n_examples`, `examples` and `loss`."""
 
     @abstractmethod
     def build(self) -> Network:
-        """The network. Its layers' names are the keys of the saved weights."""
+        """Return the network. Its layers' names are the keys of the saved weights."""
 
     @property
     @abstractmethod
@@ -59,11 +60,11 @@ class NeuralModel(IterativeModel[N]):
 
     @abstractmethod
     def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
-        """The inputs and targets of these examples, one row each."""
+        """Return the inputs and targets of these examples, one row each."""
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
-        """The mean loss of a batch of `examples`, without the penalties that the layers add."""
+        """Return the mean loss of a batch, without the penalties that the layers add."""
 
     @classmethod
     def load_libraries(cls) -> None:
@@ -97,7 +98,7 @@ class NeuralModel(IterativeModel[N]):
         }
 
     def next_seed(self) -> int:
-        """A seed for one layer. Keras's global seed does not repeat across threads."""
+        """Return a seed for one layer. Keras's global seed is not reproducible across threads."""
         return int(self._layer_seeds.integers(2**31))
 
     @cached_property
@@ -107,7 +108,7 @@ class NeuralModel(IterativeModel[N]):
     def embedding(
         self, name: str, n_rows: int, width: int, penalty: float = 0, **options: Any
     ) -> Any:
-        """A table of vectors. Each use of a row costs `penalty` times its squared length."""
+        """Return an embedding layer. Each use of a row costs `penalty` times its squared norm."""
         import keras
 
         return keras.layers.Embedding(
@@ -126,13 +127,13 @@ class NeuralModel(IterativeModel[N]):
         return keras.layers.Dense(width, activation, kernel_initializer=start, name=name, **options)
 
     def dropout(self, rate: float) -> Any:
-        from recolab.models.neural.dropout import Dropout
+        from recolab.models.neural.layers import Dropout
 
         return Dropout(rate, seed=self.next_seed())
 
 
 def compiled(function: Callable[..., Tensor]) -> Callable[..., Floats]:
-    """`function` as XLA code from arrays to an array, with a row for each row of its first input.
+    """Compile `function` with XLA. It must return one row for each row of its first input.
 
     XLA compiles once for each shape, so rows are padded to a power of two. Inputs may be nested,
     and those that are `shared` are passed last, as they are.
@@ -146,22 +147,32 @@ def compiled(function: Callable[..., Tensor]) -> Callable[..., Floats]:
     def padded(*inputs: Any, shared: tuple[Any, ...] = ()) -> Floats:
         n_rows = len(tree.flatten(inputs)[0])
         rows = np.minimum(np.arange(1 << (n_rows - 1).bit_length()), n_rows - 1)
-        return np.asarray(run(*tree.map_structure(lambda array: array[rows], inputs), *shared))[
-            :n_rows
-        ]
+        outputs = run(*tree.map_structure(lambda array: array[rows], inputs), *shared)
+        return np.asarray(outputs)[:n_rows]
 
     return padded
 
 
 def sampled_binary_loss(positive: Tensor, negative: Tensor, drawn: Tensor) -> Tensor:
-    """Cross-entropy summed over each row's positive logit and the negatives that were `drawn`."""
+    """Sum the cross-entropy of each row's positive and of its negatives that were `drawn`."""
     from keras import ops
 
     return ops.softplus(-positive) + ops.sum(ops.where(drawn, ops.softplus(negative), 0), axis=1)
 
 
+def sampled_softmax_loss(
+    positive: Tensor, targets: Tensor, negative_logits: Tensor, negatives: Tensor
+) -> Tensor:
+    """Return the softmax loss of each row's targets, against negatives that the batch shares."""
+    from keras import ops
+
+    is_target = ops.any(targets[..., None] == negatives, axis=-2)
+    rest = ops.logsumexp(ops.where(is_target, IMPOSSIBLE, negative_logits), axis=-1, keepdims=True)
+    return ops.softplus(rest - positive)
+
+
 def training_seconds(config: NeuralConfig, n_examples: int, products: int, weights: int) -> float:
-    """For a network that does `products` multiply-adds on each example's forward pass."""
+    """Estimate the training time, given the multiply-adds of one example's forward pass."""
     steps = n_examples / config.batch_for(n_examples)
     epoch = 3 * products * n_examples / PRODUCTS_PER_SECOND + steps * weights / UPDATES_PER_SECOND
     return config.planned_epochs * epoch

@@ -7,7 +7,7 @@
                  is large), or the paper's binary cross-entropy against negatives
 
 An epoch costs rows x items x K with the full softmax. A short history is padded. A new user takes
-the embedding of "nobody in particular", which is trained by hiding users' ids at random.
+a shared embedding for unknown users, which is trained by hiding users' ids at random.
 """
 
 from collections.abc import Callable
@@ -28,9 +28,9 @@ from recolab.models.neural.base import (
     Tensor,
     compiled,
     sampled_binary_loss,
+    sampled_softmax_loss,
     training_seconds,
 )
-from recolab.models.neural.softmax import sampled_softmax_loss
 from recolab.models.queries import Queries
 from recolab.types import Array, Floats, Ints, Task
 
@@ -63,7 +63,7 @@ class CaserConfig(NeuralConfig):
     }
 
     def decay_for(self, n_steps: int) -> float:
-        """Decay acts at every step. By default, a longer epoch does not get more of it."""
+        """Scale the default down in a long epoch, since the decay acts at every step."""
         usual = DECAY * min(1, DECAY_STEPS / n_steps)
         return usual if self.weight_decay is None else self.weight_decay
 
@@ -168,8 +168,7 @@ class Caser(NeuralModel[CaserConfig]):
     @classmethod
     def cost(cls, config: CaserConfig, task: Task, shape: Shape) -> Cost:
         full = config.loss == "softmax" and shape.n_items <= config.full_softmax_items
-        products = (
-            2 * config.n_factors * (shape.n_items if full else config.batch_for(shape.n_rows))
-        )
+        outputs = shape.n_items if full else config.batch_for(shape.n_rows)
+        products = 2 * config.n_factors * outputs
         weights = config.n_factors * (shape.n_users + 3 * shape.n_items)
         return Cost(training_seconds(config, shape.n_rows, products, weights))

@@ -1,8 +1,8 @@
 """DeepFM (Guo et al. 2017): a factorisation machine and a perceptron over shared embeddings.
 
     score   Σ_f w_f + Σ_{f<g} v_fᵀv_g + MLP([v_1, ..., v_F]),  over the fields f of a pair
-    loss    rating: squared error;  click: cross-entropy of σ(score);  ranking: the same, against
-            fresh negatives;  plus λ ‖v_f‖² for each use of an id
+    loss    rating: squared error;  click: cross-entropy of σ(score);  ranking: the same, with
+            negative sampling;  plus λ ‖v_f‖² for each use of an id
 
 The fields are the two ids, and each column of attributes or context. An epoch costs rows x the
 perceptron's size. A new user or item is scored without its id, which training hides at random.
@@ -14,27 +14,14 @@ from typing import NamedTuple
 from pydantic import Field
 
 from recolab.models.abilities import Cost, Shape
-from recolab.models.config import Around, Span
 from recolab.models.neural.base import Tensor
 from recolab.models.neural.fields import FeatureInputs
 from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
 from recolab.types import SIDES, Role, Task
 
-NOISE_MULTIPLE = {"rating": 0.42, "ranking": 0.08, "click": 0.045}
-
 
 class DeepFMConfig(PairConfig):
-    regularization: float | None = Field(None, ge=0)  # None follows the data's density
     learning_rate: float = Field(0.006, gt=0)
-    weight_decay: float = Field(0.1, ge=0)
-    patience: int = Field(6, ge=1)
-
-    search = {
-        "n_factors": Span(8, 128),
-        "regularization": Around(4),
-        "weight_decay": Span(0.01, 1),
-        "learning_rate": Span(0.001, 0.02),
-    }
 
 
 class DeepFMRatingConfig(DeepFMConfig):
@@ -48,7 +35,7 @@ class DeepFMRatingConfig(DeepFMConfig):
 
 
 class Group(NamedTuple):
-    """Some fields as the machine sees them: their summed vectors, and their score on their own."""
+    """A group of fields in the factorisation machine: their summed vector, and their own score."""
 
     vector: Tensor
     score: Tensor
@@ -73,10 +60,7 @@ class DeepFM(PairModel[DeepFMConfig]):
     """A factorisation machine plus a perceptron, over shared embeddings."""
 
     configs = {"rating": DeepFMRatingConfig, "ranking": DeepFMConfig, "click": DeepFMRatingConfig}
-
-    @property
-    def penalty(self) -> float:
-        return self.penalty_for(self.config.regularization, NOISE_MULTIPLE[self.task])
+    noise_multiples = {"rating": 0.42, "ranking": 0.08, "click": 0.045}
 
     def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring:
         width = self.config.n_factors
@@ -90,7 +74,7 @@ class DeepFM(PairModel[DeepFMConfig]):
         groups, first_layers = {}, {}
         for role, inputs in inputs_by_role.items():
             members = [ids[role]] if role in ids else []
-            # A feature's last number is its w.
+            # The last number of a feature's embedding is its linear weight w.
             if (fields := self.field_vectors(inputs, role, width + 1)) is not None:
                 fields, weights = fields[..., :-1], fields[..., -1:]
                 members.append(Group(*map(inputs.for_pairs, Group.of(fields, weights))))

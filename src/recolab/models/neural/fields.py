@@ -1,7 +1,7 @@
 """How the users, the items or the context enter a network: as ids, as features, or as both.
 
-Features come as a table, with each pair's row in it. What a network makes of an item's features is
-then worked out once, however many pairs the item is in.
+Features come as a table, and each pair has the number of its row. So a network processes an item's
+features once, however many pairs the item is in.
 """
 
 from dataclasses import dataclass
@@ -28,7 +28,8 @@ class FeatureInputs:
 
         types = {} if role == "context" else {"ids": "int32"}
         if encoder:
-            types |= {"shown": "float32"} if types else {}
+            if role != "context":
+                types["shown"] = "float32"
             types |= {"rows": "int32", "codes": "int32", "values": "float32"}
         inputs = {
             f"{role}_{part}": keras.Input(
@@ -44,19 +45,19 @@ class FeatureInputs:
         return self.inputs[f"{self.role}_{part}"]
 
     def id_vectors(self, embedding: Any) -> Tensor:
-        """0 for an id that is hidden or new."""
+        """Return the ids' embeddings, with 0 for an id that is hidden or unknown."""
         vectors = embedding(self["ids"])
         return vectors * self["shown"][..., None] if self.encoder else vectors
 
     def field_vectors(self, embedding: Any) -> Tensor:
-        """The table's rows x its columns x the weighted sum of a cell's features' vectors."""
+        """Return a vector for each row and column of the table: its features' weighted sum."""
         from keras import layers, ops
 
         def pooled(values: Tensor, vectors: Tensor) -> Tensor:
             weighted, columns = vectors * values[..., None], self.encoder.slots.values()
             return ops.stack([ops.sum(weighted[:, slots], axis=1) for slots in columns], axis=1)
 
-        # As one layer, since each adds to the time of compiling.
+        # This is one layer, since each layer adds to the compilation time.
         return layers.Lambda(lambda pair: pooled(*pair))([self["values"], embedding(self["codes"])])
 
     def for_pairs(self, of_table: Tensor) -> Tensor:
@@ -66,7 +67,7 @@ class FeatureInputs:
 
 
 def as_table(role: Role, batch: Batch) -> Batch:
-    """Features that come with each pair, as a table with a row for each."""
+    """Flatten the features that come with each pair into a table with a row for each pair."""
     from keras import ops
 
     codes, values = batch[f"{role}_codes"], batch[f"{role}_values"]

@@ -1,12 +1,12 @@
 """NeuMF (He et al. 2017): generalised matrix factorisation (GMF) beside a perceptron (MLP).
 
     score   wᵀ[p_u ⊙ q_i, MLP([ũ_u, ṽ_i])],  with separate embeddings for the two halves
-    loss    cross-entropy of σ(score), against labels or negatives that are drawn afresh each
+    loss    cross-entropy of σ(score), against labels or with negative sampling in each
             epoch, plus λ times the squared length of an id's embedding for each use
 
 In GMF, a vector is the sum of the id's and its features', and the context joins the user. The
-perceptron takes each column apart. With `inputs="features"` there are no ids.
-With `pretrain_epochs`, each half first learns alone, and the whole starts as their mean.
+perceptron takes each column separately. With `inputs="features"` there are no ids.
+With `pretrain_epochs`, each half first learns alone, and the full network starts as their mean.
 An epoch costs rows x the perceptron's size. A new user or item is scored without its id, which
 training hides at random.
 """
@@ -18,49 +18,31 @@ from typing import Literal
 from pydantic import Field
 
 from recolab.models.abilities import Cost, Shape
-from recolab.models.config import Around, Span
 from recolab.models.neural.base import Tensor
 from recolab.models.neural.fields import FeatureInputs
 from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
 from recolab.types import SIDES, Array, Role, Task
-
-NOISE_MULTIPLE = {"ranking": 0.07, "click": 0.07}
 
 
 class NeuMFConfig(PairConfig):
     mlp_factors: int = Field(32, ge=1)  # n_factors is the width of the GMF half
     halves: Literal["both", "gmf", "mlp"] = "both"
     pretrain_epochs: int = Field(0, ge=0)
-    regularization: float | None = Field(None, ge=0)  # None follows the data's density
     learning_rate: float = Field(0.005, gt=0)
-    weight_decay: float = Field(0.1, ge=0)
-    patience: int = Field(6, ge=1)
-
-    search = {
-        "n_factors": Span(8, 128),
-        "regularization": Around(4),
-        "weight_decay": Span(0.01, 1),
-        "learning_rate": Span(0.001, 0.02),
-    }
 
 
 class NeuMF(PairModel[NeuMFConfig]):
     """Generalised matrix factorisation beside a perceptron."""
 
     configs = {"ranking": NeuMFConfig, "click": NeuMFConfig}
-
-    @property
-    def penalty(self) -> float:
-        return self.penalty_for(self.config.regularization, NOISE_MULTIPLE[self.task])
+    noise_multiples = {"ranking": 0.07, "click": 0.07}
 
     def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring:
         import keras
 
         config, logits, item_part, likeness = self.config, [], [], []
 
-        def embed(
-            half: str, width: int
-        ) -> list[tuple[FeatureInputs, Tensor | None, Tensor | None]]:
+        def embed(half: str, width: int) -> list[tuple[FeatureInputs, Tensor, Tensor]]:
             ids = {r: self.id_vectors(inputs_by_role[r], f"{half}_{r}", width) for r in SIDES}
             roles = [
                 (inputs, ids.get(role), self.field_vectors(inputs, f"{half}_{role}", width))

@@ -1,8 +1,8 @@
 """Networks that score a user against items: what DeepFM and NeuMF share.
 
 A network takes users of shape (rows, 1) and items of shape (rows, n) or (1, n), and broadcasts.
-So a user's half of the work is done once for a positive and all its negatives, and each item's
-half once for all the lists that the model is asked for.
+So the user's part is computed once for a positive and all its negatives, and each item's part is
+computed once for all the lists that the model serves.
 """
 
 import operator
@@ -10,14 +10,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from recolab.data.encoding import Encoded
 from recolab.models.abilities import Shape
-from recolab.models.config import MOST_VALIDATION_USERS
+from recolab.models.config import MOST_VALIDATION_USERS, Around, Span
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.neural.base import (
     PRODUCTS_PER_SECOND,
@@ -32,14 +32,10 @@ from recolab.models.neural.base import (
 )
 from recolab.models.neural.fields import FeatureInputs, as_table
 from recolab.models.queries import Queries
-from recolab.models.scaling import (
-    intercept,
-    output,
-    uses_ratings,
-)
+from recolab.models.scaling import intercept, output
 from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role, Task
 
-# Pairs scored at once, which bounds the memory of their hidden layers.
+# This many pairs are scored at once, which bounds the memory of their hidden layers.
 PAIRS_AT_ONCE = 2**16
 ITEMS_AT_ONCE = 2**12
 
@@ -55,6 +51,16 @@ class PairConfig(NeuralConfig, HybridConfig):
     layers: Widths = (64, 32)
     dropout: float = Field(0, ge=0, lt=1)
     n_negatives: int = Field(4, ge=1)  # for each positive, in ranking
+    regularization: float | None = Field(None, ge=0)  # None follows the data's density
+    weight_decay: float = Field(0.1, ge=0)
+    patience: int = Field(6, ge=1)
+
+    search = {
+        "n_factors": Span(8, 128),
+        "regularization": Around(4),
+        "weight_decay": Span(0.01, 1),
+        "learning_rate": Span(0.001, 0.02),
+    }
 
 
 P = TypeVar("P", bound=PairConfig)
@@ -63,32 +69,28 @@ P = TypeVar("P", bound=PairConfig)
 class Wiring(NamedTuple):
     score: Tensor
     item_part: list[Tensor]  # all that the score needs of the item
-    likeness: list[Tensor]  # the vectors that place an item among its like
+    likeness: list[Tensor]  # the vectors that `similar` compares
 
 
 class PairModel(NeuralModel[P], HybridModel[P]):
+    noise_multiples: ClassVar[dict[Task, float]]  # of the default penalty for each use of an id
     derived = ("_catalogue", "_item_vectors")
 
     @abstractmethod
     def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring: ...
 
     @property
-    @abstractmethod
     def penalty(self) -> float:
-        """For each use of an id."""
+        return self.penalty_for(self.config.regularization, self.noise_multiples[self.task])
 
     def build(self) -> Network:
         import keras
 
-        roles = dict.fromkeys([*SIDES, *self.data.features.roles])
-        inputs_by_role = {
-            role: FeatureInputs.of(role, self.data.features.encoders[role]) for role in roles
-        }
-        score, item_part, likeness = self.wire(inputs_by_role)
-        item = inputs_by_role.pop("item").inputs
-        asking = {
-            name: tensor for e in inputs_by_role.values() for name, tensor in e.inputs.items()
-        }
+        encoders, roles = self.data.features.encoders, self.data.features.roles
+        inputs = {r: FeatureInputs.of(r, encoders[r]) for r in dict.fromkeys([*SIDES, *roles])}
+        score, item_part, likeness = self.wire(inputs)
+        item = inputs.pop("item").inputs
+        asking = {name: tensor for own in inputs.values() for name, tensor in own.inputs.items()}
         self._item_half = keras.Model(item, item_part)
         self._other_half = keras.Model([asking, item_part], score)
         self._likeness = keras.Model(item, likeness)
@@ -116,7 +118,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
     def first_layer(
         self, inputs: FeatureInputs, ids: Tensor | None, fields: Tensor | None
     ) -> Tensor:
-        """One role's term of W [user, item, context]. The terms are far fewer than the pairs."""
+        """Return one role's term of W [user, item, context], which many pairs then share."""
         import keras
 
         name, width, terms = f"mlp_from_{inputs.role}", self.config.layers[0], []
@@ -128,7 +130,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         return added(terms)
 
     def tower(self, first_layer: Tensor) -> Tensor:
-        """The rest of the perceptron, down to one number."""
+        """Apply the perceptron's remaining layers, which end in one number."""
         from keras import ops
 
         hidden = ops.relu(first_layer)
@@ -147,18 +149,15 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
     def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
         rows = self.rows
-        batch: dict[str, Array] = {
-            "users": rows.users[numbers, None],
-            "items": rows.items[numbers, None],
-        }
+        users, items = rows.users[numbers, None], rows.items[numbers, None]
+        batch: dict[str, Array] = {"users": users, "items": items}
         if self.task == "ranking":
             negatives = self.negatives(numbers, self.config.n_negatives, rng)
-            batch["items"] = np.hstack([batch["items"], negatives])
+            batch["items"] = np.hstack([items, negatives])
+        elif self.task == "rating":
+            batch["targets"] = self.data.scale.standardise(rows.ratings[numbers, None])
         else:
-            targets = rows.ratings[numbers, None]
-            batch["targets"] = (
-                self.data.scale.standardise(targets) if uses_ratings(self) else targets
-            )
+            batch["targets"] = rows.ratings[numbers, None]
         for role in self.data.features.roles:
             places = batch.get(f"{role}s", numbers[:, None])
             if role in SIDES:
@@ -169,7 +168,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         return batch
 
     def _is_taken_whole(self, role: Role) -> bool:
-        """Whether a step works through the role's whole table, as it is shorter than a batch."""
+        """Say whether a step takes the role's whole table, because it is shorter than a batch."""
         in_a_row = 1 + self._n_negatives if role == "item" else 1
         in_a_batch = in_a_row * self.config.batch_for(self.n_examples)
         return role in SIDES and self.count(role) < in_a_batch
@@ -181,10 +180,8 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         inputs |= {name: tensor for name, tensor in batch.items() if name.endswith("_shown")}
         for role in self.data.features.roles:
             if self._is_taken_whole(role):
-                table = _named(
-                    role, self.data.features.tables[role].take(np.arange(self.count(role)))
-                )
-                inputs |= {name: ops.convert_to_tensor(array) for name, array in table.items()}
+                table = self.data.features.tables[role].take(np.arange(self.count(role)))
+                inputs |= {n: ops.convert_to_tensor(a) for n, a in _named(role, table).items()}
                 inputs[f"{role}_rows"] = inputs[f"{role}_ids"]
             else:
                 inputs |= as_table(role, batch)
@@ -224,7 +221,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         return inputs
 
     def _feed(self, role: Role, numbers: Ints, features: Encoded) -> dict[str, Array]:
-        """Of users or items that are to be scored, a row each. -1 is a new one."""
+        """Return the network's inputs for these users or items. The number -1 is a cold one."""
         inputs: dict[str, Array] = {f"{role}_ids": np.maximum(numbers, 0, dtype=np.int32)[:, None]}
         if self.data.features.encoders[role]:
             shown = (numbers[:, None] >= 0) & self.uses_ids(role)
@@ -234,16 +231,14 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
     @cached_property
     def _catalogue(self) -> Floats:
-        """Each item's part."""
+        """Return the item's part of the network's computation, for every item."""
         return self._of_every_item(self._item_parts)
 
     @cached_property
     def _item_vectors(self) -> Floats:
         vectors = self._of_every_item(_side_by_side(self._likeness))
-        if self.data.features.encoders[
-            "item"
-        ]:  # what all items' features share says nothing of any
-            vectors -= vectors.mean(axis=0)
+        if self.data.features.encoders["item"]:
+            vectors -= vectors.mean(axis=0)  # what all items share does not make any two similar
         return vectors
 
     def _of_every_item(self, function: Callable[..., Floats]) -> Floats:
@@ -268,7 +263,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
 
 def _side_by_side(network: Network) -> Callable[..., Floats]:
-    """From inputs with one item a row, to its outputs as one row each."""
+    """Compile a network that takes one item per row, and concatenate its outputs."""
     from keras import ops, tree
 
     return compiled(
@@ -296,7 +291,7 @@ def _runs(count: int, size: int) -> list[slice]:
 
 
 def pair_seconds(config: PairConfig, task: Task, shape: Shape, width: int) -> float:
-    """For a network that holds `width` numbers for each user and item."""
+    """Estimate the training time of a network with `width` weights for each user and item."""
     per_pair = sum(a * b for a, b in pairwise((width, *config.layers)))
     pairs = 1 + config.n_negatives if task == "ranking" else 1
     weights = width * (shape.n_users + shape.n_items)
@@ -306,6 +301,7 @@ def pair_seconds(config: PairConfig, task: Task, shape: Shape, width: int) -> fl
     scoring = lists * n_items * (per_pair - width * config.layers[0]) / PRODUCTS_PER_SECOND
     training = training_seconds(config, shape.n_rows, pairs * per_pair, weights)
     seconds = training + config.planned_epochs * scoring
-    if shape.has_features and config.inputs != "ids":  # about twice the work, and a twin
-        return seconds + training + config.ablation * seconds
-    return seconds
+    if not shape.has_features or config.inputs == "ids":
+        return seconds
+    ablation = seconds if config.ablation else 0
+    return seconds + training + ablation  # features about double the training

@@ -1,15 +1,15 @@
 """SASRec (Kang and McAuley 2018): causal self-attention over a user's last L items.
 
-    block   h += Attention(Norm(h));  h += W₂ ReLU(W₁ Norm(h)),  where a place sees only itself and
-            earlier ones, with a learned bonus for each distance
-    score   Norm(h)ᵀe_i at the last place, with the embeddings e that also make the input
-    loss    at every place, for each of the next T items: softmax over the catalogue (over a
+    block   h += Attention(Norm(h));  h += W₂ ReLU(W₁ Norm(h)),  where a position sees only itself
+            and earlier ones, with a learned bias for each distance
+    score   Norm(h)ᵀe_i at the last position, with the embeddings e that also make the input
+    loss    at every position, for each of the next T items: softmax over the catalogue (over a
             sample, when it is large)
 
 It departs from the paper in the softmax (Klenitskiy and Vasilev 2023) and in learning distances
 rather than positions, both of which take far fewer epochs. A history is cut into windows from its
 end, so that all of it is used. An epoch costs rows x items x K with the full softmax. There is no
-user embedding, so any history will do.
+user embedding, so it serves any history.
 """
 
 from collections.abc import Callable
@@ -23,15 +23,16 @@ from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Choice, Span
 from recolab.models.neural.base import (
+    IMPOSSIBLE,
     Batch,
     Network,
     NeuralConfig,
     NeuralModel,
     Tensor,
     compiled,
+    sampled_softmax_loss,
     training_seconds,
 )
-from recolab.models.neural.softmax import IMPOSSIBLE, sampled_softmax_loss
 from recolab.models.queries import Queries
 from recolab.types import Array, Floats, Ints, Task
 
@@ -99,7 +100,7 @@ class SASRec(NeuralModel[SASRecConfig]):
         return keras.Model(window, norm("norm", hidden))
 
     def _attention(self, name: str, hidden: Tensor, window: Tensor) -> Tensor:
-        from recolab.models.neural.attention import CausalAttention
+        from recolab.models.neural.layers import CausalAttention
 
         width = self.config.n_factors
         parts = self.dense(f"{name}_input", 3 * width)(hidden)
@@ -108,7 +109,7 @@ class SASRec(NeuralModel[SASRecConfig]):
 
     @cached_property
     def _cuts(self) -> tuple[Ints, Ints]:
-        """Each window's user and first row. A user's last row is only a target."""
+        """Return each window's user and first row. A user's last row is only a target."""
         counts = np.maximum(-(-(self.data.lengths - 1) // self.window), 1)
         users = np.repeat(np.arange(self.data.n_users), counts)
         from_end = np.cumsum(counts)[users] - np.arange(len(users))
@@ -121,20 +122,18 @@ class SASRec(NeuralModel[SASRecConfig]):
     def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
         data, length = self.data, self.window
         users, starts = (array[numbers] for array in self._cuts)
-        batch: dict[str, Array] = {
-            "items": data.windows(users, starts, length + self.config.n_targets)
-        }
+        items = data.windows(users, starts, length + self.config.n_targets)
+        batch: dict[str, Array] = {"items": items}
         if data.n_items > self.config.full_softmax_items:
             batch["negatives"] = rng.integers(
                 data.n_items, size=(len(users), length), dtype=np.int32
             )
         elif len(data.distinct) == len(data):
-            # Where nobody returns to an item, one that the user has is no rival of the next.
+            # If no user repeats an item, those already seen are left out of the softmax.
             own = data.take(users)
             shifts = data.offsets[users] - starts - own.offsets[:-1]
-            batch["met_at"] = own.dense(
-                np.arange(len(own), dtype=float) + shifts[own.users], length
-            )
+            positions = np.arange(len(own), dtype=float) + shifts[own.users]
+            batch["met_at"] = own.dense(positions, length)
         return batch
 
     def loss(self, batch: Batch) -> Tensor:

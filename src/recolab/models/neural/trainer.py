@@ -1,4 +1,4 @@
-"""The one trainer behind every network: AdamW, many steps to each call of compiled code."""
+"""The trainer of every network. It runs many AdamW steps in each call of compiled code."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,8 +11,8 @@ import tensorflow as tf
 from recolab.models.neural.backend import in_float32
 from recolab.types import Array, Ints
 
-# The examples handed to compiled code at once. Keras's `fit` hands over one batch at a time,
-# and these networks are so small that the hand-over would take most of the time.
+# Compiled code gets this many bytes of examples at once. Keras's `fit` passes one batch at a time,
+# and these networks are so small that the calls would take most of the time.
 CHUNK_BYTES = 2**26
 
 Examples = Callable[[Ints, np.random.Generator], dict[str, Array]]
@@ -42,7 +42,7 @@ class Trainer:
         self.loss = loss
         self.config = config
         self.n_examples = n_examples
-        # Batches of one size, so that one compiled program serves them all.
+        # All batches have one size, so that one compiled program serves them all.
         self.n_steps: int = math.ceil(n_examples / config.batch_for(n_examples))
         self.batch_size = math.ceil(n_examples / self.n_steps)
         self.weights = network.trainable_weights
@@ -56,8 +56,8 @@ class Trainer:
         """Yield each epoch's loss, while the network holds the weights to score with.
 
         Those are a running average of the weights at each epoch's end. It removes the noise of
-        the last steps as a decaying learning rate would, but at every epoch, so any is a good
-        place to stop.
+        the last steps as a decaying learning rate would, but at every epoch, so training can
+        stop after any of them.
         """
         example_bytes = sum(array.nbytes for array in examples(np.arange(1), rng).values())
         n_chunks = math.ceil(self.n_examples * example_bytes / CHUNK_BYTES)
