@@ -67,7 +67,7 @@ def test_the_column_is_found_by_name_or_named_and_only_matters_if_asked_for(rati
 def test_a_row_that_would_take_all_the_weight_is_named(ratings):
     rows = ratings[0][ratings[1]].reset_index(drop=True)
     rows.loc[0, "propensity"] = 1e-7
-    with pytest.raises(recolab.InputError, match="the least is 1e-07 for item"):
+    with pytest.raises(recolab.InputError, match="The smallest is 1e-07 for item"):
         recolab.fit("mf", rows, propensity_weights=True)
 
 
