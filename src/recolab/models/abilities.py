@@ -1,6 +1,6 @@
 """The optional methods of a model. It has an ability if it defines that ability's method.
 
-The functions here call such a method, or do without it.
+The functions here call such a method if the model has it, and otherwise use a default.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from recolab.errors import TrainingError
 from recolab.models.base import AnyModel, Traits
 from recolab.models.config import Config
 from recolab.models.queries import Queries
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Forecast:
-    """A predictive distribution for each of some ratings."""
+    """The predictive distribution of each rating in a batch."""
 
     quantile: Callable[[float], Floats]
     log_likelihood: Callable[[Floats], Floats]
@@ -32,7 +33,7 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Shape:
-    """How large the data is."""
+    """The size of the data, from which a model estimates its cost."""
 
     n_users: int
     n_items: int
@@ -65,7 +66,7 @@ class Forecasts(Protocol):
 @runtime_checkable
 class HasPosterior(Protocol):
     def draw_scores(self, queries: Queries, items: Ints, rng: np.random.Generator) -> Floats:
-        """Return queries x these known items, with each row drawn from the posterior."""
+        """Return scores for queries x these known items, with each row a posterior sample."""
 
 
 @runtime_checkable
@@ -83,13 +84,13 @@ class HasSimilarities(Protocol):
 @runtime_checkable
 class MayIgnoreIds(Protocol):
     def uses_ids(self, role: Role) -> bool:
-        """Say whether a user's or an item's own rows count, or only its features."""
+        """Say whether the model uses a user's or an item's interactions, or only its features."""
 
 
 class HasPenalty(Protocol):
     @property
     def penalty(self) -> float:
-        """The regularization in use. A search range of the kind `Around` is centred on it."""
+        """Return the regularization in use, on which an `Around` search range is centred."""
 
 
 @runtime_checkable
@@ -130,6 +131,19 @@ def uses_ids(model: AnyModel, role: Role) -> bool:
     return model.uses_ids(role) if isinstance(model, MayIgnoreIds) else True
 
 
+def all_scores(model: AnyModel, queries: Queries) -> Floats:
+    """Call `score`, check the shape, and return float32 that the caller may overwrite."""
+    scores = model.score(queries)
+    if (shape := np.shape(scores)) != (wanted := (len(queries), model.data.n_scored_items)):
+        raise TrainingError(
+            f"{type(model).__name__}.score returned the shape {shape}. It must return a "
+            f"row for each query and a column for each item: {wanted}."
+        )
+    if isinstance(getattr(scores, "base", None), np.ndarray):  # perhaps a view of what it learned
+        scores = scores.copy()
+    return np.require(scores, np.float32, ["C", "W", "E"])
+
+
 def pair_scores(model: AnyModel, queries: Queries, rows: Ints, items: Ints) -> Floats:
     if isinstance(model, ScoresPairs):
         return model.score_pairs(queries, rows, items)
@@ -141,7 +155,7 @@ def pairs_from_blocks(model: AnyModel, queries: Queries, rows: Ints, items: Ints
     scores = np.empty(len(rows), np.float32)
     for block_rows, block in queries.blocks():
         inside = (rows >= block_rows[0]) & (rows <= block_rows[-1])
-        scores[inside] = model.score(block)[rows[inside] - block_rows[0], items[inside]]
+        scores[inside] = all_scores(model, block)[rows[inside] - block_rows[0], items[inside]]
     return scores
 
 
