@@ -7,37 +7,10 @@ import pandas as pd
 
 import recolab
 from recolab.evaluation.protocol import Protocol
+from recolab.testing import planted_log, planted_tables  # noqa: F401
 from recolab.training.answers import evaluation_of, result_of
 
 REPOSITORY = Path(__file__).parents[1]
-
-
-def planted_log(n_users=120, n_clubs=4, club_size=15, seed=0):
-    """Users walk in order through their own club's items and love them, after a few strays."""
-    rng = np.random.default_rng(seed)
-    rows = []
-    for user in range(n_users):
-        club = user % n_clubs
-        own = club * club_size + (rng.integers(club_size) + np.arange(10)) % club_size
-        others = [item for item in range(n_clubs * club_size) if item // club_size != club]
-        visited = [*((item, 1) for item in rng.choice(others, 5, replace=False))]
-        visited += [(item, 4) for item in own]
-        for step, (item, rating) in enumerate(visited):
-            time = 1_600_000_000 + 3600 * step + user
-            rows.append((f"u{user}", 100 + int(item), rating + int(rng.integers(2)), time))
-    return pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
-
-
-def planted_tables(users=range(120), items=range(100, 160), n_clubs=4, club_size=15):
-    """Attributes that tell the clubs of `planted_log`, beside one that tells nothing."""
-    names = np.array(["chess", "opera", "rugby", "sushi"])
-    users, items = np.array(users), np.array(items)
-    return {
-        "users": pd.DataFrame({"user": [f"u{u}" for u in users], "hobby": names[users % n_clubs]}),
-        "items": pd.DataFrame(
-            {"item": items, "shelf": names[(items - 100) // club_size % n_clubs], "size": items % 7}
-        ),
-    }
 
 
 def planted_showings(n_rows=4000, seed=0):

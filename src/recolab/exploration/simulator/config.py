@@ -10,7 +10,7 @@ from recolab.exploration.policies import registry
 from recolab.exploration.policies.base import Settings
 from recolab.exploration.simulator import learner
 from recolab.models.config import LARGEST_SEED, Config
-from recolab.models.registry import MODELS
+from recolab.models.registry import names as model_names
 from recolab.schema import Schema, offering
 
 BASELINE, POSTERIOR_MODEL = "greedy", "bpmf"
@@ -30,7 +30,7 @@ class Simulation(Schema):
     policies: Annotated[PolicyNames | None, ONE_OR_MANY] = Field(
         None, description="The policies to compare. The default is all; greedy is always included."
     )
-    model: Annotated[str, offering(MODELS)] = Field(
+    model: Annotated[str, offering(model_names())] = Field(
         POSTERIOR_MODEL, description="The recommender that is retrained after each round."
     )
     rounds: int = Field(30, ge=2, le=1000, description="The number of rounds of retraining.")
