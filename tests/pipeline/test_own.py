@@ -1,6 +1,7 @@
 """The user's own functions, tables and metrics, in real comparisons."""
 
 import json
+import re
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from mlflow import MlflowClient
 
 import recolab
 from commands import run, trained
+from planted import REPOSITORY, planted_orders
 from recolab.custom.entries import check_inside_project, entry_names
 from recolab.custom.functions import Function
 from recolab.ingest.lists import read_lists
@@ -274,3 +276,16 @@ def test_a_table_of_lists_is_read_as_it_was_saved():
     Path("v.csv").write_text("user,item\n1,2\n")
     with pytest.raises(recolab.InputError, match="no column of rank or score"):
         read_lists(Path("v.csv"))
+
+
+def test_the_documented_function_and_metric_work_as_written(cli):
+    page = (REPOSITORY / "docs/own-recommender.md").read_text().partition("## A full model")[0]
+    for name, code in re.findall(r"^`(\w+\.py)` [^\n]*:\n\n```python\n(.*?)```", page, re.S | re.M):
+        Path(name).write_text(code)
+    (orders := planted_orders()).to_csv("orders.csv", index=False)
+    products = orders[["SKU"]].drop_duplicates()
+    products.assign(price=np.arange(len(products)) + 0.5).to_csv("products.csv", index=False)
+    commands = re.findall(r"^recolab (run .*\.py:\w+)$", page, re.M)
+    (with_incumbent, with_metric) = (cli(*command.split()) for command in commands)
+    assert (with_incumbent[0], "Against your system" in with_incumbent[1]) == (0, True)
+    assert (with_metric[0], "Its test Margin is" in with_metric[1]) == (0, True), with_metric
