@@ -106,3 +106,10 @@ class IdMap:
         numbers = self.find(ids)
         own = self.ids.to_numpy(object)[numbers]
         return pd.Series(np.where(numbers >= 0, own, ids.to_numpy(object))).infer_objects()
+
+
+def spelled_like(ids: pd.Series, others: pd.Series) -> pd.Series:
+    """Give ids the type of the others where they can have it, so that the two can be merged."""
+    if ids.dtype == others.dtype:
+        return ids
+    return IdMap.of(others)[0].extended(ids).spell(ids).set_axis(ids.index)
