@@ -31,6 +31,8 @@ def read_lists(path: Path) -> pd.DataFrame:
             )
     cells = table.cells[[found[role][0] for role in needed]].dropna(how="all")
     cells = cells[~cells.iloc[:, 0].isin(found["user"])]  # exports pasted together keep headers
+    if cells.empty:
+        raise InputError(f"{table.name} has no rows. Export the lists again.")
     user, item, order = (plain_cells(cells[column]) for column in cells)
     ids = {"user": parse_ids(user, table.typed), "item": parse_ids(item, table.typed)}
     return pd.DataFrame(ids | {needed[2]: parse_numbers(order, None, table.name)})
