@@ -114,3 +114,17 @@ def test_a_model_saved_by_an_earlier_release_gives_the_same_lists(folder):
     lists = recolab.load(folder).recommend([expected.get("user", "u0")], k=5)
     assert list(lists["item"]) == expected["item"]
     np.testing.assert_allclose(lists["score"], expected["score"], atol=1e-4)
+
+
+def test_each_user_may_have_their_own_candidates_and_exclusions(log):
+    model, users = recolab.fit("ease", log, allow_seen=True), ["u1", "u2", "u1", "nobody"]
+    table = pd.DataFrame({"user": ["u1", "u1", "nobody"], "item": [100, 101, 102]})
+    by_user = table.groupby("user")["item"].agg(list)
+    for sets in (table, by_user, by_user.to_dict()):
+        only = model.recommend(users, candidates=sets, exclude=[101])
+        assert only[["user", "item"]].to_numpy().tolist() == [["u1", 100]] * 2 + [["nobody", 102]]
+        rest = model.recommend(users, k=60, exclude=sets)
+        assert rest["user"].value_counts().to_dict() == {"u1": 116, "u2": 60, "nobody": 59}
+        assert rest.merge(table).empty
+    with pytest.raises(recolab.InputError, match="a dict by user"):
+        model.recommend(["u1", "u2"], exclude=[[100], [101]])

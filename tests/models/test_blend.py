@@ -60,6 +60,7 @@ def test_a_usual_member_that_does_not_suit_is_left_out_and_a_named_one_is_refuse
         ({"members": ["mf", "blend"]}, "blend cannot be a member"),
         ({"members": ["ease"]}, "its member ease does not do rating"),
         ({"members": ["mff"]}, "Did you mean 'mf'"),
+        ({"members": "mf", "member_settings": {"mf": {"propensity_weights": True}}}, "cannot take"),
         ({"members": []}, "at least 1"),
         ({"member_settings": {"mf": {}}}, "mf, which is not in members"),
         ({"member_settings": {"bfm": {"factors": 3}}}, "Did you mean 'n_factors'"),

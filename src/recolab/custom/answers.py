@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.custom.functions import FunctionError
-from recolab.data.ids import IdMap, id_hashes, id_keys
+from recolab.data.ids import IdMap, id_hashes
 from recolab.data.parsing.columns import some_of
 from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.pairs import PairEvaluation
@@ -53,14 +53,17 @@ def checked_lists(given: Any, subject: str, items: IdMap, most_unknown: float) -
                 f"{'; '.join(pairs)}."
             )
 
+    if table["item"].dtype == object and table["item"].map(pd.api.types.is_list_like).any():
+        raise FunctionError(f'{subject} gave several items in one row. Use .explode("item").')
     refuse(table.isna().any(axis=1), "no user or no item")
     refuse(np.isnan(values), f"a {order} that is not a number")
-    refuse(table.apply(id_keys).duplicated(), "duplicates of an item in one user's list")
+    hashes = pd.DataFrame({name: id_hashes(table[name]) for name in table})
+    refuse(hashes.duplicated(), "duplicates of an item in one user's list")
     if (unknown := items.find(table["item"]) < 0).sum() > most_unknown * len(table):
         refuse(unknown, "unknown items, which are neither in the log nor in the items' table")
     scores = -values if order == "rank" else values
     # Ties are broken as they are for models, so that the order of the rows favours no item.
-    best_first = np.lexsort((id_hashes(table["item"]), -scores))
+    best_first = np.lexsort((hashes["item"], -scores))
     return pd.DataFrame(table.assign(score=scores).iloc[best_first])
 
 
@@ -71,15 +74,14 @@ def listed(
     requests = evaluation.requests
     if evaluation.candidates is not None:
         fallback = fallback.knowing("item", evaluation.candidates)
-    asking = id_keys(requests["user"]).rename("user").reset_index()
-    own = (
-        lists.assign(user=id_keys(lists["user"])).merge(asking).sort_values("index", kind="stable")
-    )
-    if len(lists) and own.empty:
+    owners = IdMap(evaluation.user_ids).find(lists["user"])
+    if len(lists) and (owners < 0).all() and (fallback.users.find(lists["user"]) < 0).all():
         raise FunctionError(
-            f"{subject} has no list for any of the {len(requests):,} users who are asked about. "
-            f"Its users look like {lists['user'].iloc[0]}, and theirs like {requests['user'][0]}."
+            f"{subject} has no list for any user of this data. Its users look like "
+            f"{lists['user'].iloc[0]}, and the data's like {requests['user'][0]}."
         )
+    asking = pd.Series(evaluation.owners, name="user").reset_index()
+    own = lists.assign(user=owners).merge(asking).sort_values("index", kind="stable")
     rows, items = own["index"].to_numpy(np.int64), fallback.items.find(own["item"])
     queries = list_queries(fallback, evaluation)
     is_candidate = (items >= 0) & (True if queries.allowed is None else queries.allowed[items])

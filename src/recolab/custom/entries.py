@@ -1,10 +1,12 @@
 """Which of a config's names are the user's own, and what the leaderboard calls them."""
 
+import inspect
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from recolab.custom.functions import Function, is_function, is_passed
+from recolab.custom.functions import LENGTHS, Function, is_function, is_passed
 from recolab.errors import InputError
 from recolab.metrics.registry import BUILT_IN, Metric
 from recolab.models import registry
@@ -51,7 +53,7 @@ def entry_names(references: Iterable[str]) -> dict[str, str]:
     plain = [name.lower() for _, name in parts.values()]
     names: dict[str, str] = {}
     for reference, (stem, name) in parts.items():
-        if name.lower() in (*registry.MODELS, *TAKEN_FOLDERS) or plain.count(name.lower()) > 1:
+        if name.lower() in (*registry.names(), *TAKEN_FOLDERS) or plain.count(name.lower()) > 1:
             name = f"{stem}-{name}"
         alike = sum(re.sub(r"-\d+$", "", other).lower() == name.lower() for other in names.values())
         names[reference] = f"{name}-{alike + 1}" if alike else name
@@ -70,14 +72,29 @@ def _stem_and_name(reference: str) -> tuple[str, str]:
 
 def tasks_of(function: Function) -> tuple[Task, ...]:
     """A function of `pairs` predicts ratings or clicks. Any other makes lists."""
-    names = function.parameters
-    if names[1:2] == ["pairs"] or (len(names) == 2 and names[1] != "users"):
+    required, has_length = function.required, bool(set(LENGTHS) & set(function.parameters))
+    if required[1:2] == ["pairs"] or (
+        len(required) == 2 and required[1] != "users" and not has_length
+    ):
         return ("rating", "click")
     return ("ranking",)
+
+
+def lists_call(function: Function, length: int, **offered: Any) -> tuple[Function, tuple[int, ...]]:
+    """Return the function ready to call, and what follows `train` and `users` in the call.
+
+    A parameter with a default, such as a half-life, is never mistaken for the length.
+    """
+    kinds = [each.kind for each in function.parameters.values()]
+    if len(function.required) > 2 or inspect.Parameter.VAR_POSITIONAL in kinds:
+        return function.given(**offered), (length,)
+    name = next((name for name in LENGTHS if name in function.parameters), "k")
+    return function.given(**offered, **{name: length}), ()
 
 
 def own_metric(reference: str) -> Metric:
     name = (function := Function.of(reference)).name
     if name.lower() in BUILT_IN or TAKEN_COLUMNS.fullmatch(name):
         name = f"own_{name}_score"
-    return Metric(name, bool(getattr(function.target, "higher_is_better", True)), function)
+    usual = getattr(getattr(function.target, "func", None), "higher_is_better", True)  # a partial's
+    return Metric(name, bool(getattr(function.target, "higher_is_better", usual)), function)

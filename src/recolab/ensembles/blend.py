@@ -61,6 +61,8 @@ class BlendConfig(Config):
             raise ValueError("blend cannot be a member of itself.")
         if unknown := sorted(set(self.member_settings) - {*self.member_configs, *self.members}):
             raise ValueError(f"member_settings has {unknown[0]}, which is not in members.")
+        if any(own.get("propensity_weights") for own in self.member_settings.values()):
+            raise ValueError("A member of a blend cannot take propensity_weights.")
         return self
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,12 @@ class Request:
 
     def _item_sets(self, given: ItemSets, field: str) -> tuple[Ints | None, IdColumn]:
         """Return the query that each item is for, or None if they are for all, and the items."""
-        if isinstance(given, Mapping):
+        is_nested = isinstance(given, list | tuple | pd.Series) and any(
+            map(pd.api.types.is_list_like, islice(given, 1))
+        )
+        if is_nested and not isinstance(given, pd.Series):
+            raise InputError(f"To give each user their own {field}, pass a dict by user.")
+        if isinstance(given, Mapping) or (is_nested and isinstance(given, pd.Series)):
             pairs = [(user, item) for user, items in given.items() for item in as_ids(items)]
             given = pd.DataFrame(pairs, columns=["user", "item"], dtype=object)
         if not isinstance(given, pd.DataFrame):
