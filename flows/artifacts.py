@@ -29,7 +29,7 @@ def link_data_docs(validated: Path) -> None:
 
 
 def link_report(report: Path, comparisons: Mapping[str, str]) -> None:
-    """`comparisons` holds the links to MLflow, by what they compare."""
+    """Link to the report and to MLflow. `comparisons` holds MLflow's links, by name."""
     address = pages.publish(report, sorted(report.parent.glob("validation/*.*")))
     lines = [
         f"- [The report]({address})",
@@ -48,7 +48,7 @@ def show_comparison(result: Result) -> None:
 
 
 def move_links(old: Ports, new: Ports) -> None:
-    """Point the links of earlier flow runs at the ports that `recolab up` has now."""
+    """Point the links of earlier flow runs at the ports that `recolab up` now uses."""
     moves = {f"//{HOST}:{old.prefect}/": new.prefect, f"//{HOST}:{old.mlflow}/": new.mlflow}
     keys = ArtifactFilter(key=ArtifactFilterKey(any_=[DATA_DOCS_KEY, LINKS_KEY]))
     with get_client(sync_client=True) as client:

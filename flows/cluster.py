@@ -1,4 +1,4 @@
-"""Run steps as Prefect tasks on Dask's workers, which share only a storage URL with us."""
+"""Run steps as Prefect tasks on Dask workers, which exchange files through a storage URL."""
 
 import logging
 import time
@@ -31,11 +31,6 @@ SECONDS_WITHOUT_WORKERS = 120
 class Cluster:
     tasks: DaskTaskRunner
     exchange: Exchange
-
-    def send(self, step: Step) -> None:
-        """Put a finished step's folder where the workers find it."""
-        if not self.exchange.has(step.key):
-            self.exchange.put(step.key, step.folder)
 
     def submit(self, step: Step, upstream: list[Any]) -> PrefectFuture[str]:
         job, exchange = Job.of(step), self.exchange

@@ -7,10 +7,10 @@ from prefect.utilities.annotations import quote
 
 from recolab.custom.entries import check_inside_project
 from recolab.pipeline.config import Experiment
+from recolab.pipeline.outcome import more_seeds
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import ModelsFailedError, Result
 from recolab.pipeline.run_folder import check_writable
-from recolab.pipeline.standing import more_seeds
 from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.tracking.store import Store
 

@@ -1,4 +1,4 @@
-"""Steps as a graph of Prefect tasks, whose edges are read from `Step.inputs`."""
+"""Run steps as a graph of Prefect tasks, whose edges come from `Step.inputs`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +34,7 @@ class Graph:
         self._finish(plan.validate, state)
 
     def run(self, steps: Iterable[Step], after: Sequence[Any] = ()) -> list[State[str]]:
-        """Return once their folders are here. `after` holds results that they also wait for."""
+        """Run the steps and wait for their folders. `after` holds other results to wait for."""
         states = []
         for step in steps:
             run = self._submitted(step, after)
@@ -45,7 +45,7 @@ class Graph:
         return states
 
     def start(self, steps: Iterable[Step], after: Sequence[Any] = ()) -> None:
-        """On Dask, begin these steps and all that they need. Here, each waits for `run`."""
+        """Submit the steps and their inputs to Dask. Without Dask, they wait for `run`."""
         if self._cluster:
             for step in steps:
                 self._submitted(step, after)
@@ -87,8 +87,8 @@ class Graph:
     def _submit_to(self, cluster: "Cluster", step: Step, after: Sequence[Any]) -> None:
         upstream = self._upstream(step, step.inputs, after)
         for given in step.inputs:
-            if isinstance(self._runs[given.key], State):
-                cluster.send(given)
+            if isinstance(self._runs[given.key], State) and not cluster.exchange.has(given.key):
+                cluster.exchange.put(given.key, given.folder)  # it ran here, so upload its folder
         self._runs[step.key] = cluster.submit(step, upstream)
 
     def _upstream(self, step: Step, inputs: list[Step], after: Sequence[Any]) -> list[Any]:
@@ -103,10 +103,7 @@ class Graph:
 
 
 def _nearest(inputs: dict[Step, Run]) -> list[Run]:
-    """Leave out each finished input that a longer path implies, as split is for evaluate.
-
-    Its edge would only crowd the picture.
-    """
+    """Drop each finished input that a longer path implies, to keep Prefect's graph readable."""
     implied = {earlier.key for given in inputs for earlier in given.inputs}
     return [
         run

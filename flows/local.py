@@ -1,4 +1,4 @@
-"""Running a flow in this process, as the commands and `recolab.compare` do."""
+"""Run a flow in this process, as the commands and `recolab.compare` do."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 from recolab.environment import bypass_proxies_on_loopback
 from recolab.errors import InputError
 from recolab.pipeline.config import Experiment
-from recolab.pipeline.inspection import rehearse
+from recolab.pipeline.inspection import dry_run
 from recolab.pipeline.result import ModelsFailedError, Result
 from recolab.pipeline.workspace import exclusive
 from recolab.redaction import redact_url
@@ -71,12 +71,12 @@ def _configured_server() -> str | None:
 
 def _temporary_server(experiment: Experiment | None) -> str:
     if not temporary_server.is_running:
-        if experiment:  # bad data need not wait for a server
-            rehearse(experiment)
+        if experiment:  # report bad data without waiting for a server
+            dry_run(experiment)
         _say("Starting a temporary Prefect server...")
     url = temporary_server.provide(["recolab.flows.compare"] if experiment else [])
     with temporary_settings({"api.url": url}):
-        read_deployment("compare")  # which explains a login that the user's settings demand
+        read_deployment("compare")  # this explains the error if the server needs a login
     return url
 
 

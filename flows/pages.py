@@ -35,7 +35,7 @@ def publish(page: Path, linked: Iterable[Path] = ()) -> str:
 
 
 class SandboxedFiles(StaticFiles):
-    """These pages hold users' text, so they get no share in the origin of Prefect's API."""
+    """Serves pages in a sandbox: they hold users' text, and must not reach Prefect's API."""
 
     def file_response(self, *arguments: Any, **keywords: Any) -> Response:
         response = super().file_response(*arguments, **keywords)

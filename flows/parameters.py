@@ -1,4 +1,4 @@
-"""A flow's parameters: where they come from, and what Prefect stores of them."""
+"""Declare a flow's parameters, and keep passwords out of the copy that Prefect stores."""
 
 import inspect
 from collections.abc import Callable
@@ -48,7 +48,7 @@ def redacted(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def _redact_stored_parameters() -> None:
-    """A deployment's run is created by Prefect's own command, which stores what was typed."""
+    """Mask a deployment run's parameters, which Prefect's own command stores as typed."""
     context = FlowRunContext.get()
     run = context and context.flow_run
     if context and run and (masked := redacted(run.parameters)) != run.parameters:
@@ -56,7 +56,7 @@ def _redact_stored_parameters() -> None:
 
 
 def _default_behind(url: str, name: str) -> str:
-    """The deployment's defaults are stored masked, so the real URL is read from params.yaml."""
+    """Read the real URL from params.yaml, since a deployment's defaults are stored masked."""
     real = getattr(own_experiment(), name, None) or url
     return real if redact_url(real) == url else url
 

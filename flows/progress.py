@@ -1,4 +1,4 @@
-"""What a flow says while it runs, on the terminal and in Prefect's log."""
+"""Report a flow's progress on the terminal and in Prefect's log."""
 
 import logging
 import sys
@@ -52,12 +52,13 @@ def step_finished(step: Step, was_cached: bool) -> None:
             announce(f"{label:<16} tried another seed, as it is in a close call")
         case "simulate":
             reward = pd.read_parquet(step.folder / ROUNDS)["reward"].mean()
-            announce(f"{label:<16}{reward:.2f} clicks a visit{'  (cached)' if was_cached else ''}")
+            cached = "  (cached)" if was_cached else ""
+            announce(f"{label:<16}{reward:.2f} clicks per visit{cached}")
 
 
 @contextmanager
 def surviving(name: str, failed: dict[str, str]) -> Iterator[None]:
-    """Note one model's error in `failed`, and go on, so that the other models are not lost."""
+    """Record one model's error in `failed` and continue, so that the other models finish."""
     try:
         yield
     except OSError:  # a full disk or a lost cluster would fail the others too
@@ -73,7 +74,7 @@ def consoles() -> list[logging.Handler]:
 
 
 def explain_errors() -> None:
-    """Log an error that names its cause and cure without a traceback, and no line twice."""
+    """Log recolab's own errors without a traceback, and print no announcement twice."""
     for handler in logging.getLogger().handlers:
         handler.addFilter(_without_traceback_if_explained)
     for console in consoles():

@@ -69,14 +69,14 @@ def read_deployment(flow: str) -> DeploymentResponse | None:
         return None
     except HTTPStatusError as error:
         reply, url = error.response, redact_url(str(get_current_settings().api.url))
-        cure = "Check that this is its address, which ends in /api."
+        advice = "Check that this is its address, which ends in /api."
         if needs_login(error):
-            cure = (
+            advice = (
                 "It needs a login: set PREFECT_API_AUTH_STRING to its USER:PASSWORD or, for "
                 "Prefect Cloud, run `prefect cloud login`."
             )
         raise InputError(
-            f"The Prefect server at {url} answered with status {reply.status_code}. {cure}"
+            f"The Prefect server at {url} answered with status {reply.status_code}. {advice}"
         ) from None
 
 

@@ -14,7 +14,8 @@ from prefect.states import Completed
 
 from recolab.errors import DownloadError, RecolabError
 from recolab.pipeline.inspection import introduction
-from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.lineup import Entry
+from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import Result
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps import download as download_step
@@ -29,16 +30,19 @@ from .progress import announce, announce_result
 
 CACHED = "Cached"
 
-# A step's own folder is its cache. A record of Prefect's could outlive that folder.
+# A step's folder is its cache. Prefect's own cache is off, since it could outlive that folder.
 unrecorded_task = partial(task, cache_policy=NO_CACHE, persist_result=False)
 
 
-def _may_pass(_task: Any, _task_run: Any, state: Any) -> bool:
+def _is_transient(_task: Any, _task_run: Any, state: Any) -> bool:
     return isinstance(state.result(raise_on_failure=False), DownloadError)
 
 
 @unrecorded_task(
-    task_run_name="download", retries=2, retry_delay_seconds=[1, 3], retry_condition_fn=_may_pass
+    task_run_name="download",
+    retries=2,
+    retry_delay_seconds=[1, 3],
+    retry_condition_fn=_is_transient,
 )
 def download(dataset: str) -> Source:
     return download_step.download(dataset)
@@ -54,7 +58,7 @@ def validate(plan: Plan, source: Source) -> State[str]:
 
 
 def run_step(step: Step, upstream: list[Any]) -> State[str]:
-    """Do the work of split, train, evaluate or any other step, and return its key."""
+    """Run any step unless it is cached, and return its key."""
     if step.is_done:
         return Completed(name=CACHED, data=step.key)
     step.run()

@@ -97,13 +97,13 @@ def test_tied_scores_do_not_favour_the_held_out_item():
 
 def test_click_metrics_against_scikit_learn():
     rng = np.random.default_rng(0)
-    chances = rng.integers(1, 10, 500) / 10  # so with many ties
-    labels, users = rng.random(500) < chances, rng.permutation(500) % 40
-    quality = click.quality(labels, chances, users)
-    assert quality["auc"].value == pytest.approx(roc_auc_score(labels, chances))
-    assert quality["log_loss"].value == pytest.approx(log_loss(labels, chances))
+    probabilities = rng.integers(1, 10, 500) / 10  # so with many ties
+    labels, users = rng.random(500) < probabilities, rng.permutation(500) % 40
+    quality = click.quality(labels, probabilities, users)
+    assert quality["auc"].value == pytest.approx(roc_auc_score(labels, probabilities))
+    assert quality["log_loss"].value == pytest.approx(log_loss(labels, probabilities))
     assert click.quality(labels, np.full(500, 0.3), users)["auc"].value == pytest.approx(0.5)
-    assert np.isnan(click.quality(np.zeros(500), chances, users)["auc"].value)
+    assert np.isnan(click.quality(np.zeros(500), probabilities, users)["auc"].value)
 
 
 def test_the_aucs_interval_is_that_of_resampling_users():
@@ -118,7 +118,7 @@ def test_the_aucs_interval_is_that_of_resampling_users():
     assert interval == pytest.approx(np.quantile(aucs, [0.025, 0.975]), abs=0.004)
 
 
-def test_calibration_bins_keep_equal_chances_together():
+def test_calibration_bins_keep_equal_probabilities_together():
     bins = click.calibration(np.array([0, 0, 1, 0, 1, 1]), np.array([0.2] * 4 + [0.9] * 2))
     np.testing.assert_allclose(bins, [[0.2, 0.25, 4], [0.9, 1, 2]])
 

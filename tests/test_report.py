@@ -5,8 +5,7 @@ import pytest
 from recolab.evaluation.significance import significance_tests
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import Metric
-from recolab.report.cautions import cautions
-from recolab.report.decision import decision
+from recolab.report.decision import cautions, decision
 from recolab.report.section import TaskSection
 
 SPLIT = {

@@ -7,12 +7,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recolab.evaluation.item_groups import closed_up, item_groups, with_item_effects
 from recolab.evaluation.per_user import per_user_table, pooled
+from recolab.evaluation.segments import closed_up, item_groups, with_item_effects
 from recolab.evaluation.significance import close_calls, significance_tests
 from recolab.metrics import click, ranking, rating
-from recolab.metrics.difference import difference, holm
-from recolab.metrics.estimate import Estimate
+from recolab.metrics.estimate import Estimate, difference, holm
 from recolab.metrics.registry import deciding_metric
 
 N_USERS = 250

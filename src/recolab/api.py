@@ -1,4 +1,4 @@
-"""The calls of the Python interface that may reach for a heavy tool."""
+"""The Python interface. Each function imports its heavy dependencies only when it is called."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -59,14 +59,8 @@ def compare(
     # The lock is taken before any DataFrame is written, so that the cache does not drop it.
     with exclusive(), ExitStack() as functions:
         options |= {key: named(options[key]) for key in ("incumbent", "metric") if key in options}
-        for name, table in (
-            ("users", data),
-            ("items", data),
-            ("test", options),
-            ("incumbent", options),
-        ):
-            if table.get(name) is not None:
-                table[name] = as_file(table[name], name)
+        for table, keys in ((data, ("users", "items")), (options, ("test", "incumbent"))):
+            table |= {key: as_file(table[key], key) for key in keys if table.get(key) is not None}
         values = {
             "models": named([models] if isinstance(models, str) or callable(models) else models),
             "task": task,
@@ -79,7 +73,7 @@ def compare(
 
 
 def policy(name: str, model: Recommender, seed: int = 0, **settings: Any) -> "Explorer":
-    """A policy that chooses slates from a trained model's catalogue, and gives their chances."""
+    """Return a policy that chooses slates from a model's catalogue, with their propensities."""
     from recolab.exploration.explorer import Explorer
 
     return Explorer(name, model, seed, **settings)
@@ -113,7 +107,7 @@ def estimate(
     out: str | Path | None = None,
     **options: Any,
 ) -> "OffPolicyResult":
-    """The click rate that `policy` would have had: a model, a table of chances, or "uniform".
+    """Estimate the click rate of `policy`: a model, a table of probabilities, or "uniform".
 
     `options` are the settings of the rule `explore`, and those that say how to read the log.
     """
@@ -131,24 +125,24 @@ def estimate(
     if out is not None:
         LAYOUT.check(out := Path(out).expanduser())
     target: Target
-    if isinstance(judged := _judged(policy), Recommender):
-        chooser = around(judged, rule, options)
-        target = Modelled(read_log(log, clicks, how), judged, chooser, logged_items)
+    if isinstance(resolved := _resolve_policy(policy), Recommender):
+        chooser = around(resolved, rule, options)
+        target = Modelled(read_log(log, clicks, how), resolved, chooser, logged_items)
         shown = chooser.settings.model_dump(exclude_none=True).items()
-        notes = [f"Policy: {judged.name}, with {rule}{''.join(f', {k}={v}' for k, v in shown)}."]
+        notes = [f"Policy: {resolved.name}, with {rule}{''.join(f', {k}={v}' for k, v in shown)}."]
     elif explore or options or logged_items:
         raise InputError("--explore, --pool and --logged-items are for a model, not for a table.")
     else:
         rows, notes = read_log(log, clicks, how), []
-        target = Fixed.uniform(rows) if judged is None else Fixed.read(rows, judged)
-    appraisal = OffPolicyResult.of(target, seed, notes)
+        target = Fixed.uniform(rows) if resolved is None else Fixed.read(rows, resolved)
+    result = OffPolicyResult.of(target, seed, notes)
     if out is not None:
-        appraisal.save(out)
-    return appraisal
+        result.save(out)
+    return result
 
 
-def _judged(policy: "Recommender | Given") -> "Recommender | Given | None":
-    """A model, a table, or None for the uniform policy."""
+def _resolve_policy(policy: "Recommender | Given") -> "Recommender | Given | None":
+    """Return the model or the table that `policy` names, or None for the uniform policy."""
     if isinstance(policy, Recommender | pd.DataFrame):
         return policy
     if isinstance(policy, str) and policy.lower() == "uniform":

@@ -1,4 +1,4 @@
-"""What recolab raises on purpose. Each message names the cause and the cure."""
+"""The errors that recolab raises on purpose. Each message says what is wrong and how to fix it."""
 
 import traceback
 from collections.abc import Iterator

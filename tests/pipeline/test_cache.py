@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from recolab.errors import InputError
-from recolab.pipeline.checksums import CHECKSUMS, is_intact
 from recolab.pipeline.exchange import Exchange
+from recolab.pipeline.hashing import CHECKSUMS, is_intact
 from recolab.pipeline.step import Step
 from recolab.pipeline.workspace import as_file, cached_folder, exclusive, pin_frames
 

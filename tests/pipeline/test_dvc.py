@@ -13,11 +13,12 @@ import recolab
 from commands import run, trained
 from planted import REPOSITORY
 from recolab.models import registry
-from recolab.pipeline.code_hash import PACKAGE, _own_hash, source_files
 from recolab.pipeline.config import Experiment, read_params
 from recolab.pipeline.dvc_file import stages_for
+from recolab.pipeline.hashing import PACKAGE, _own_hash, source_files
 from recolab.pipeline.inspection import inspected
-from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.lineup import Entry
+from recolab.pipeline.plan import Plan
 from recolab.pipeline.steps.download import Source
 from recolab.yaml_text import as_yaml
 
@@ -177,7 +178,7 @@ def test_a_step_runs_no_code_that_its_key_leaves_out(log):
     data = {"items": "items.csv", "context_cols": ["hour"]}
     options = {"dataset": "log.csv", "data": data, "settings": {"fm": {"max_epochs": 2}}}
     plan, _ = inspected(Experiment.check(options, "test"))
-    unkeyed = {PACKAGE / "pipeline" / name for name in ("workspace.py", "code_hash.py")}
+    unkeyed = {PACKAGE / "pipeline" / name for name in ("workspace.py", "hashing.py")}
     for entry in (Entry("rating", "fm"), Entry("ranking", "content")):
         for step in (plan.split(entry.task), plan.train(entry), plan.evaluate(entry)):
             called = set()
@@ -208,7 +209,7 @@ def test_a_steps_key_covers_the_code_that_it_runs_and_no_other_models():
 
 def test_editing_an_imported_file_changes_the_hash(monkeypatch, tmp_path):
     shutil.copytree(PACKAGE, "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr("recolab.pipeline.code_hash.PACKAGE", tmp_path / "copy")
+    monkeypatch.setattr("recolab.pipeline.hashing.PACKAGE", tmp_path / "copy")
     modules = ("recolab.models.mf", "recolab.models.popular")
     before = [_own_hash.__wrapped__(module) for module in modules]
     with Path("copy/kernels/sgd.py").open("a") as file:

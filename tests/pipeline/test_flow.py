@@ -279,8 +279,8 @@ def test_a_test_file_that_cannot_tell_models_apart_is_pointed_out(log):
     again = log.head(50).assign(time=1_700_000_000)
     with pytest.raises(recolab.InputError, match="repeats an item that its user has in log"):
         recolab.compare("log.csv", ["popular"], test=again, out="given")
-    strangers = log.head(50).assign(user="stranger")
-    result = recolab.compare("log.csv", ["popular"], test=strangers, out="given")
+    unknown_users = log.head(50).assign(user="stranger")
+    result = recolab.compare("log.csv", ["popular"], test=unknown_users, out="given")
     assert "100% of the ranking test" in str(result)
 
 

@@ -15,8 +15,7 @@ import recolab
 from commands import run
 from recolab.files import content_hash
 from recolab.tracking.git import Revision, revision
-from recolab.tracking.records import DatasetRecord, RunRecord
-from recolab.tracking.store import Store
+from recolab.tracking.store import DatasetRecord, RunRecord, Store
 
 COMMIT = "mlflow.source.git.commit"
 RECORD = RunRecord("key", "bare", "mf", {}, {}, [], DatasetRecord("data", "0", "data.csv"))

@@ -13,7 +13,7 @@ from planted import planted_orders
 ORDERS = planted_orders()
 
 
-def test_a_shop_is_judged_on_whole_last_baskets_and_told_of_repeats(cli):
+def test_a_shop_is_evaluated_on_whole_last_baskets_and_told_of_repeats(cli):
     ORDERS.to_csv("orders.csv", index=False)
     status, out, err = cli("run", "orders.csv", "--models", "ease", "--exclude-items", "POST")
     assert status == 0

@@ -81,13 +81,13 @@ def test_a_log_with_labels_gets_the_click_task_in_context(monkeypatch):
     result = recolab.compare(log, ["fm"], context_cols="hour,position")
     scores, out = board(result, "click"), result.out
     test = pd.read_parquet(out / "click/split/test.parquet")
-    chances = pd.read_parquet(out / "click/fm/predictions.parquet")["prediction"]
-    assert scores["auc"]["fm"] == pytest.approx(roc_auc_score(test["label"], chances))
-    assert scores["log_loss"]["fm"] == pytest.approx(log_loss(test["label"], chances))
+    probabilities = pd.read_parquet(out / "click/fm/predictions.parquet")["prediction"]
+    assert scores["auc"]["fm"] == pytest.approx(roc_auc_score(test["label"], probabilities))
+    assert scores["log_loss"]["fm"] == pytest.approx(log_loss(test["label"], probabilities))
     assert scores["chosen"]["fm"]
     assert scores["auc"]["fm"] > 0.75 > 0.6 > scores["auc"]["popular"]
     assert scores["feature_gain_low"]["fm"] > 0
-    np.testing.assert_allclose(recolab.load(out / "click/fm/model").predict(test), chances)
+    np.testing.assert_allclose(recolab.load(out / "click/fm/model").predict(test), probabilities)
     assert result.report.read_text().count("Share clicked against") == 2
 
     request = ["user", "hour", "context_position"]
@@ -142,7 +142,7 @@ def _saved(log):
 
 
 @pytest.mark.usefixtures("_saved")
-def test_the_command_line_serves_newcomers(cli):
+def test_the_command_line_serves_cold_users_and_items(cli):
     new = ("--items", "new.csv", "--candidates", "A1,A2")
     status, out, err = cli("recommend", "fm", "--attribute", "hobby=opera", *new)
     assert (status, out.split()[5:8], "True" in out) == (0, ["1", "A2", "Aria"], False)

@@ -12,12 +12,12 @@ from recolab.ingest.inference import interpret
 from recolab.validation.suite import validate
 
 
-def judged(rows, own=(), **options):
+def validated(rows, own=(), **options):
     return validate(interpret(Table.of_frame(rows, "log"), DataOptions(**options)), True, own)
 
 
 def unmet(rows, own=(), **options):
-    checks, page = judged(rows, own, **options)
+    checks, page = validated(rows, own, **options)
     assert "Expectation Validation Result" in page
     assert "<img" not in page
     return [check for check in checks if check.status != "passed"]
@@ -90,7 +90,7 @@ def test_neither_the_findings_nor_data_docs_name_a_user_or_quote_a_row(log):
         {"type": "expect_column_values_to_be_null", "column": "phone"},
     ]
     own = [entry | {"severity": "warning"} for entry in own[1:]] + own[:1]
-    checks, page = judged(rows, own)
+    checks, page = validated(rows, own)
     assert sum(check.status != "passed" for check in checks) == len(own)
     for text in (page, repr(checks)):
         assert "example.com" not in text
@@ -121,7 +121,7 @@ def test_a_test_file_keeps_its_ratings_even_if_they_are_all_the_same(cli, log):
     assert "Test file: Columns: 'user' is the user, 'item' is the item, 'rating' is the" in out
 
 
-def test_a_users_own_expectations_judge_any_column(log):
+def test_a_users_own_expectations_check_any_column(log):
     rows = log.assign(Price=["-1", *["9.5"] * 1799])
     cheap = {"type": "expect_column_values_to_be_between", "column": "price", "min_value": 0}
     recent = {"type": "expect_column_values_to_be_between", "column": "time"}
@@ -144,7 +144,7 @@ def test_an_expectation_that_cannot_be_checked_fails(log):
 def test_data_docs_show_users_values_as_text(log):
     markup = "<img src=x>"
     own = {"type": "expect_column_values_to_be_in_set", "column": markup, "value_set": [markup]}
-    _, page = judged(log.assign(**{markup: "<blink>"}), [own])
+    _, page = validated(log.assign(**{markup: "<blink>"}), [own])
     assert "&lt;blink&gt;" in page
     assert "<blink" not in page
     assert "<img" not in page
@@ -161,7 +161,7 @@ def test_data_docs_show_users_values_as_text(log):
 )
 def test_a_wrong_expectation_is_named(log, entry, message):
     with pytest.raises(InputError, match=message):
-        judged(log, [entry])
+        validated(log, [entry])
 
 
 def test_a_guest_account_and_times_that_are_durations_are_warnings(log):
@@ -203,7 +203,7 @@ def test_data_docs_give_observed_values_in_the_terms_of_their_sentences(log):
         {"type": "expect_column_values_to_be_between", "max_value": 1.5, **price},
         {"type": "expect_column_quantile_values_to_be_between", "quantile_ranges": ranges, **price},
     ]
-    found = observed(judged(rows, own)[1])
+    found = observed(validated(rows, own)[1])
     assert set(list(found)[:2]) == {"column_max_to_be_between", "column_values_to_be_between"}
     expected = {
         "at most 50% of the rows are unusable": "9 of 1,800 rows (0.5%; no user: 9) are unusable.",
@@ -219,7 +219,7 @@ def test_data_docs_give_observed_values_in_the_terms_of_their_sentences(log):
 
 
 def test_data_docs_name_the_data_and_refer_to_no_other_file_or_host(log):
-    _, page = judged(log)
+    _, page = validated(log)
     assert "<h1>Data Docs: log</h1>" in page
     assert "0 of 1,800 rows are unusable." in page
     assert re.findall(r"(?:href|src)=\S+", page) == ['href="data:,">']

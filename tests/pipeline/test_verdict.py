@@ -146,7 +146,7 @@ def test_folds_and_repeats_can_be_recomputed_from_the_run_folder(log):
     assert 0 < row["rmse_seed_sd"] == pytest.approx(np.std(by_seed**0.5, ddof=1), 1e-3)
     assert json.loads((task / "mf/metrics.json").read_text())["rmse"] == row["rmse"]
     assert list(result.leaderboard["standing"]) == ["chosen", "worse"]
-    assert not list((task / "bias").glob("*repeat*"))  # it draws no lots
+    assert not list((task / "bias").glob("*repeat*"))  # it is deterministic
     recolab.compare("log.csv", out="folds", **QUICK)
     assert not list(task.rglob("*fold-*"))
 

@@ -12,7 +12,7 @@ from typing import cast
 
 import typer
 
-from recolab.cli import exploration, inspect, lists, models, production, project, run, stage, up
+from recolab.cli import comparison, exploration, inspect, lists, models, production, up
 from recolab.errors import RecolabError, redacting_errors
 from recolab.redaction import redact_logs
 from recolab.terminal import printable
@@ -26,10 +26,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(run.run)
+app.command()(comparison.run)
 app.command()(inspect.inspect)
-app.command()(project.init)
-app.command()(project.upgrade)
+app.command()(comparison.init)
+app.command()(comparison.upgrade)
 app.command()(models.models)
 app.command()(lists.recommend)
 app.command()(lists.similar)
@@ -40,11 +40,12 @@ app.command()(production.retrain)
 app.command()(exploration.simulate)
 app.command()(exploration.estimate)
 app.command()(up.up)
-app.add_typer(stage.app, name="stage", hidden=True)
+PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+app.command(hidden=True, add_help_option=False, context_settings=PASS_ON)(comparison.stage)
 
 
 def _keep_ctrl_c(ignored: "sys.UnraisableHookArgs") -> None:
-    """Python drops an exception in a callback from C, of which numba's loader has many."""
+    """Raise Ctrl-C again if Python dropped it inside a C callback, as in numba's loader."""
     if ignored.exc_type is KeyboardInterrupt:
         Timer(0.05, interrupt_main).start()
     else:
@@ -57,7 +58,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     sys.unraisablehook = _keep_ctrl_c
-    # An id that the terminal cannot spell must not cost the result.
+    # Escape the characters that the terminal cannot encode, so that printing an id never fails.
     cast("TextIOWrapper", sys.stdout).reconfigure(errors="backslashreplace")
     redact_logs()
     try:
@@ -66,9 +67,9 @@ def main() -> None:
     except RecolabError as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
-    except OSError as error:  # a full disk or a read-only folder is no fault in the program
-        # By its words, since copying a folder loses the error's number.
+    except OSError as error:  # a full disk or a read-only folder is not a bug
+        # Match on the message, since copying a folder loses the error's number.
         is_full = any(os.strerror(code) in str(error) for code in NO_ROOM)
-        cure = "\nMake room, and run again: what was finished is kept." * is_full
-        print(printable(f"Error: {error}{cure}"), file=sys.stderr)
+        advice = "\nMake room, and run again: what was finished is kept." if is_full else ""
+        print(printable(f"Error: {error}{advice}"), file=sys.stderr)
         sys.exit(1)

@@ -26,24 +26,24 @@ Data = Annotated[
 Config = Annotated[Path | None, Option(help="A params.yaml, which flags override.")]
 Models = Annotated[
     str | None,
-    Option(help="Names with commas between them, or all. A function is mine.py:candidate."),
+    Option(help="Comma-separated models, or all. Name a function as mine.py:candidate."),
 ]
 Incumbent = Annotated[
     str | None,
     Option(help="What you run today: a function (mine.py:incumbent), or a table of lists."),
 ]
 Metric = Annotated[
-    str | None, Option(help="What stops training and picks the model: a name, or mine.py:margin.")
+    str | None, Option(help="The metric for early stopping and model choice, or mine.py:margin.")
 ]
-TaskOption = Annotated[Task | None, Option(help="By default, those that suit the data.")]
+TaskOption = Annotated[Task | None, Option(help="The task (default: all that suit the data).")]
 Test = Annotated[Path | None, Option(help="A file of test rows.")]
 AllowSeen = Annotated[
-    bool | None, Option(help="Whether a list may hold items that the user already has; no.")
+    bool | None, Option(help="Let lists hold items that the user already has (default: no).")
 ]
 Model = Annotated[str, Argument(help="A saved model's folder, or a URI: models:/NAME@champion.")]
 Length = Annotated[int, Option("--k", "-k", help="The length of the list.")]
 Settings = Annotated[
-    list[str] | None, Option("--set", help="A model's setting, as in mf.n_factors=64.")
+    list[str] | None, Option("--set", help="A hyperparameter, as in mf.n_factors=64.")
 ]
 Dask = Annotated[str | None, Option(help="Work on Dask: local, or a scheduler's address.")]
 Storage = Annotated[
@@ -52,9 +52,11 @@ Storage = Annotated[
 Explore = Annotated[
     str | None, Option(help="The rule: greedy, epsilon-greedy, softmax or thompson-bpmf.")
 ]
-Epsilon = Annotated[float | None, Option(help="With epsilon-greedy: the share at random; 0.1.")]
-Temperature = Annotated[float | None, Option(help="With softmax: higher explores more; 0.3.")]
-Pool = Annotated[int | None, Option(help="Explore among only this many of the model's best.")]
+Epsilon = Annotated[float | None, Option(help="Epsilon-greedy's random share (default: 0.1).")]
+Temperature = Annotated[
+    float | None, Option(help="For softmax: higher explores more (default: 0.3).")
+]
+Pool = Annotated[int | None, Option(help="Explore only among this many top-scored items.")]
 
 
 def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -77,7 +79,7 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
 def experiment_of(
     data: list[str] | None, config: Path | None, data_options: dict[str, Any], **flags: Any
 ) -> "Experiment":
-    """The config file, if there is one, under the flags that were given."""
+    """Build the config from the config file, if any, and the flags, which override it."""
     from recolab.pipeline.config import Experiment, merged, read_params
 
     if data and len(data) > 1:
@@ -85,6 +87,9 @@ def experiment_of(
             f"DATA is one file, folder or pattern, and {len(data)} were given ({data[0]}, "
             f"{data[1]}). Put quotes around a pattern, as in 'parts/*.csv'."
         )
+    for name, parse in (("models", model_names), ("settings", model_settings)):
+        if name in flags:
+            flags[name] = parse(flags[name])
     values = read_params(config) if config else {}
     if data and data[0] != values.get("dataset"):
         values.pop("name", None)  # it is that of other data
@@ -97,14 +102,14 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def model_names(text: str | None) -> list[str] | None:
-    """A model's name may be in any case. A file's and a function's keep theirs."""
+    """Split a list at its commas. Models' names are lowercased, but functions' are not."""
     if text is None:
         return None
     return [n if "." in n else n.lower() for n in map(str.strip, text.split(",")) if n]
 
 
 def assignments(entries: list[str] | None, flag: str) -> dict[str, str]:
-    """a=1,b=x,y as {"a": "1", "b": "x,y"}."""
+    """Parse `a=1,b=x,y` as {"a": "1", "b": "x,y"}."""
     values = {}
     for entry in entries or ():
         for text in re.split(r",(?=[^,=]+=)", entry):
@@ -122,7 +127,7 @@ def model_settings(entries: list[str] | None) -> dict[str, Any]:
 
 
 def _setting(assignment: str) -> dict[str, Any]:
-    """mf.n_factors=64 as {"mf": {"n_factors": 64}}."""
+    """Parse `mf.n_factors=64` as {"mf": {"n_factors": 64}}."""
     from recolab.yaml_text import parse_yaml
 
     path, _, text = assignment.partition("=")

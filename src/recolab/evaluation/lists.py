@@ -1,4 +1,4 @@
-"""Scoring top-k lists, whatever made them."""
+"""Score top-k lists, whether a model, a function or a table made them."""
 
 from functools import partial
 
@@ -9,15 +9,15 @@ from recolab.data.ids import IdMap
 from recolab.data.positives import liked
 from recolab.data.splits import also_in
 from recolab.evaluation import segments
-from recolab.evaluation.item_groups import closed_up, item_groups, with_item_effects
+from recolab.evaluation.per_user import own_estimates
 from recolab.evaluation.protocol import EvaluationResult, Protocol
+from recolab.evaluation.segments import closed_up, item_groups, with_item_effects
 from recolab.metrics import ranking
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.own import own_estimates
 from recolab.metrics.registry import at
 from recolab.types import Array, Bools, Ints
 
-SCORED_APART = ("ndcg_at", "recall_at")  # for new items and for repeats
+SCORED_SEPARATELY = ("ndcg_at", "recall_at")  # for new items and for repeats
 
 
 class ListEvaluation:
@@ -28,13 +28,13 @@ class ListEvaluation:
     """
 
     def __init__(self, rows: pd.DataFrame, protocol: Protocol) -> None:
-        self.protocol, self.rows, asker = protocol, rows, ["user", *protocol.context]
-        self.targets = targets = rows.drop_duplicates([*asker, "item"])
-        self.requests = targets[asker].drop_duplicates().reset_index(drop=True)
-        self.groups = np.array(targets.groupby(asker, sort=False, dropna=False).ngroup(), np.int64)
+        self.protocol, self.rows, keys = protocol, rows, ["user", *protocol.context]
+        self.targets = targets = rows.drop_duplicates([*keys, "item"])
+        self.requests = targets[keys].drop_duplicates().reset_index(drop=True)
+        self.groups = np.array(targets.groupby(keys, sort=False, dropna=False).ngroup(), np.int64)
         self.owners, self.user_ids = pd.factorize(self.requests["user"])
         self.candidates = targets["item"].drop_duplicates() if protocol.new_items else None
-        # With cold items, `result` leaves some out at a time, and later ones move up.
+        # Lists of cold items are longer, since the jackknife removes items and later ones move up.
         self.length = 2 * protocol.k + 5 if protocol.new_items else protocol.k
         self._target_ids, self._items = IdMap.of(targets["item"])
 
@@ -52,9 +52,9 @@ class ListEvaluation:
         for kind, counted in (("new", ~repeats), ("repeat", repeats)):
             if self.protocol.allow_seen and counted.any():
                 apart = accuracy(counted).items()
-                estimates |= {f"{kind}_{n}": e for n, e in apart if n.startswith(SCORED_APART)}
+                estimates |= {f"{kind}_{n}": e for n, e in apart if n.startswith(SCORED_SEPARATELY)}
         lists, counts = lists[lists["rank"] <= k], segments.Counts(known)
-        listed, wanted = counts.audiences(lists["item"]), counts.audiences(self.targets["item"])
+        listed, wanted = counts.popularity(lists["item"]), counts.popularity(self.targets["item"])
         fell_back = lists["fallback"].groupby(level=0).all()
         figures = {
             at("coverage", k): lists["item"].nunique() / n_items,
@@ -67,7 +67,7 @@ class ListEvaluation:
         return EvaluationResult(estimates, figures, {"segments": table})
 
     def _places(self, lists: pd.DataFrame) -> Ints:
-        """Return requests x ranks, holding the number of each row of `lists`, or -1."""
+        """Return a requests x ranks array of row numbers in `lists`, with -1 where a list ends."""
         ranks = lists["rank"].to_numpy(np.int64) - 1
         places = np.full((len(self.requests), ranks.max(initial=0) + 1), -1)
         places[lists.index, ranks] = np.arange(len(lists))
@@ -99,7 +99,7 @@ class ListEvaluation:
     def _over_items(
         self, estimates: dict[str, Estimate], lists: pd.DataFrame
     ) -> dict[str, Estimate]:
-        """An item that is left out is neither a target nor a candidate, so the next moves up."""
+        """Add the jackknife over items. A left-out item is neither a target nor a candidate."""
         groups, places = item_groups(self.targets["item"]), self._places(lists)
         by_number = np.full(len(self._target_ids) + 1, -1)  # the last is for item -1
         by_number[self._items] = groups

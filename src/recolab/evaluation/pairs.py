@@ -1,21 +1,23 @@
-"""Scoring predicted ratings or click probabilities."""
+"""Score predicted ratings or click probabilities."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from recolab.evaluation import segments
-from recolab.evaluation.item_groups import item_groups, with_item_effects
+from recolab.evaluation.per_user import own_estimates
 from recolab.evaluation.protocol import EvaluationResult, Protocol
+from recolab.evaluation.segments import item_groups, with_item_effects
 from recolab.metrics import click, rating
 from recolab.metrics.estimate import Estimate
-from recolab.metrics.own import own_estimates
 from recolab.types import Bools
 
 
 class PairEvaluation:
-    """Every held-out row is a request.
+    """Scores one prediction for each held-out row.
 
-    `predictions` has a row for each, in the same order, with the columns prediction and fallback.
+    `predictions` has the same rows in the same order, with the columns prediction and fallback.
     It may also have the low, high and log_likelihood of a predictive distribution.
     """
 
@@ -40,11 +42,7 @@ class PairEvaluation:
         self, predictions: pd.DataFrame, known: pd.DataFrame, n_items: int
     ) -> EvaluationResult:
         """Add the diagnostics. `known` has the rows that came before the held-out ones."""
-
-        def on(counted: Bools) -> dict[str, Estimate]:
-            return self.estimates(predictions, counted)
-
-        estimates = self.estimates(predictions)
+        estimates, on = self.estimates(predictions), partial(self.estimates, predictions)
         if self.protocol.new_items:
             groups = item_groups(self.rows["item"])
             estimates = with_item_effects(estimates, groups, lambda group: on(groups != group))

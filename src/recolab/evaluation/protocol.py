@@ -1,4 +1,4 @@
-"""The rules that all the models of a task meet, and the result of evaluating one."""
+"""The evaluation protocol that all the models of a task share, and an evaluation's result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from recolab.types import SplitName, Task
 
 @dataclass(frozen=True)
 class Protocol:
-    """How rows are held out and scored: the test rows, and every hold-out before them."""
+    """How rows are held out and scored, for the test and for every validation hold-out."""
 
     task: Task
     allow_seen: bool = False
@@ -21,12 +21,12 @@ class Protocol:
     wanted_metric: Metric | None = None
     split: SplitName | None = None  # None is the default for the data
     fraction: float = HELD_OUT_FRACTION
-    context: Sequence[str] = ()  # the columns that tell one request of a user's from another
-    seed: int = 0  # draws the users that validation scores, where there are too many
+    context: Sequence[str] = ()  # the columns that distinguish one user's requests
+    seed: int = 0  # for sampling the validation users, if there are too many
 
     @property
     def metric(self) -> Metric:
-        """The metric that stops training and chooses a model."""
+        """The metric for early stopping and for choosing a model."""
         return self.wanted_metric or deciding_metric(self.task, k=self.k)
 
     @property
@@ -38,5 +38,5 @@ class Protocol:
 @dataclass(frozen=True)
 class EvaluationResult:
     estimates: dict[str, Estimate]
-    figures: dict[str, float]  # those that come without a confidence interval
+    figures: dict[str, float]  # the metrics that have no confidence interval
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # diagnostics, by name

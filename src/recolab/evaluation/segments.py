@@ -1,9 +1,11 @@
-"""Bands of users by the length of their history, and of items by their popularity.
+"""Metrics on subsets of the held-out rows: by band, and with a group of items left out.
 
-The bands come from the training rows alone, so every model of a task has the same ones.
+Users are banded by the length of their history, and items by their popularity. The bands come from
+the training rows alone, so every model of a task has the same ones.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,10 +16,11 @@ from recolab.metrics.estimate import Estimate
 from recolab.types import Array, Bools, Ints
 
 THIRDS = (1 / 3, 2 / 3)
+MOST_GROUPS = 50
 
 
 class Counts:
-    """Each user's number of training rows, and each item's audience: its number of users."""
+    """Each user's number of training rows, and each item's popularity: its number of users."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
         (self.users, users), (self.items, items) = IdMap.of(rows["user"]), IdMap.of(rows["item"])
@@ -29,13 +32,13 @@ class Counts:
     def lengths(self, users: pd.Series) -> Ints:
         return np.append(self.by_user, 0)[self.users.find(users)]
 
-    def audiences(self, items: pd.Series) -> Ints:
+    def popularity(self, items: pd.Series) -> Ints:
         return np.append(self.by_item, 0)[self.items.find(items)]
 
-    def head_share(self, audiences: Ints) -> float:
-        """Return the share of these audiences that are in the most popular band."""
+    def head_share(self, popularity: Ints) -> float:
+        """Return the share of these items, given by popularity, that are in the top band."""
         lowest = min(self.cuts[-1] + 1, self.by_item.max())
-        return float((audiences >= lowest).sum() / max(len(audiences), 1))
+        return float((popularity >= lowest).sum() / max(len(popularity), 1))
 
 
 def table(
@@ -45,7 +48,7 @@ def table(
     thirds = np.quantile(counts.by_user, THIRDS, method="lower")
     bands = {
         "history": _bands(counts.lengths(rows["user"]), thirds, counts.by_user.max()),
-        "popularity": _bands(counts.audiences(rows["item"]), counts.cuts, counts.by_item.max()),
+        "popularity": _bands(counts.popularity(rows["item"]), counts.cuts, counts.by_item.max()),
     }
     measured = ((by, band, measure(own)) for by in bands for band, own in bands[by].items())
     return pd.DataFrame(
@@ -62,3 +65,35 @@ def _bands(counts: Ints, cuts: Array, most: int) -> dict[str, Bools]:
             bands[f"{low:,} to {high:,}" if low < high else f"{low:,}"] = members
         low = high + 1
     return bands
+
+
+def item_groups(items: pd.Series) -> Ints:
+    """Return each row's item group. It depends only on the ids, so all models share it."""
+    return IdMap.of(items)[1] % MOST_GROUPS
+
+
+def with_item_effects(
+    estimates: dict[str, Estimate], groups: Ints, without: Callable[[int], dict[str, Estimate]]
+) -> dict[str, Estimate]:
+    """Add each group's effect. `without(group)` gives the estimates with that group left out.
+
+    A few bestsellers among the cold items move every user's score together, which resampling users
+    cannot show. So each group of items is left out in turn: the delete-a-group jackknife.
+    """
+    if (n_groups := int(groups.max()) + 1) < 2:
+        return estimates
+    figures = pd.DataFrame(
+        {name: estimate.value for name, estimate in without(group).items()}
+        for group in range(n_groups)
+    )
+    effects = ((n_groups - 1) * (figures.mean() - figures)).fillna(0)
+    return {
+        name: replace(estimate, item_effects=tuple(effects[name]))
+        for name, estimate in estimates.items()
+    }
+
+
+def closed_up(lists: Ints, removed: Bools) -> Ints:
+    """Remove entries from each list, move the later ones up, and pad the end with -1."""
+    order = np.argsort(removed, axis=1, kind="stable")
+    return np.take_along_axis(np.where(removed, -1, lists), order, axis=1)

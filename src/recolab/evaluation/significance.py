@@ -1,4 +1,4 @@
-"""Each model against the one that validation chose, on the test rows."""
+"""Significance tests of each model against the one that validation chose, on the test rows."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.metrics.difference import LEVEL, Difference, difference, holm
-from recolab.metrics.estimate import Estimate
+from recolab.metrics.estimate import LEVEL, Difference, Estimate, difference, holm
 from recolab.metrics.registry import Metric
 from recolab.types import Task
 
 CHOSEN, BETTER, LEVEL_WITH, WORSE = "chosen", "better", "no clear difference", "worse"
 SWITCH, KEEP = "switch", "keep what you have"
-# A lead is beyond the luck of a seed if it exceeds both this many half-widths of its interval and
-# this share of the chosen model's score.
+# Seed noise cannot explain a lead that exceeds both this many half-widths of its confidence
+# interval and this share of the chosen model's score.
 SEED_HALF_WIDTHS = 2
 SEED_SHARES: dict[Task, float] = {"rating": 0.02, "ranking": 0.15, "click": 0.02}
 
 
 def lead(own: Estimate, other: Estimate, metric: Metric) -> Difference:
-    """Above 0 is better, whichever way the metric runs."""
+    """Return how much better `own` is than `other`. A positive lead is better for any metric."""
     found = difference(own, other)
     return found if metric.higher_is_better else -found
 
@@ -33,10 +32,10 @@ def columns(name: str, found: Difference) -> dict[str, float]:
 def significance_tests(
     estimates: list[Estimate], metric: Metric, close: Collection[int] = ()
 ) -> list[dict[str, Any]]:
-    """Return the leaderboard's columns for each model. The chosen one is first.
+    """Return each model's significance columns. The chosen model comes first.
 
-    Its further seeds count only against the models at the places in `close`: the spread of so few
-    is too uncertain to hold against a large lead.
+    The chosen model's extra seeds count only against the models at the positions in `close`. The
+    variance of so few seeds is too uncertain to weigh against a large lead.
     """
     chosen, *others = estimates
     plain = replace(chosen, other_seeds=())
@@ -44,17 +43,17 @@ def significance_tests(
         lead(other, chosen if place in close else plain, metric)
         for place, other in enumerate(others, start=1)
     ]
-    rows = [columns("lead", Difference(0, 0, 0, 1)) | _tested(np.nan, np.nan, CHOSEN)]
+    tests = [(Difference(0, 0, 0, np.nan), np.nan, CHOSEN)]
     for found, p in zip(leads, holm([found.p for found in leads]), strict=True):
-        standing = LEVEL_WITH if p >= LEVEL else BETTER if found.value > 0 else WORSE
-        rows.append(columns("lead", found) | _tested(found.p, p, standing))
-    return rows
+        tests.append((found, p, LEVEL_WITH if p >= LEVEL else BETTER if found.value > 0 else WORSE))
+    return [
+        columns("lead", found) | {"p_value": found.p, "p_holm": p, "standing": standing}
+        for found, p, standing in tests
+    ]
 
 
 def close_calls(estimates: list[Estimate], metric: Metric, task: Task) -> list[int]:
-    """Return the places of the models that differ clearly from the first, but by so little that
-    the luck of a seed might explain it.
-    """
+    """Return the positions of the models whose lead is significant, but within seed noise."""
     least = SEED_SHARES[task] * abs(estimates[0].value)
     return [
         place
@@ -76,7 +75,3 @@ def against_incumbent(board: pd.DataFrame) -> tuple[str, str] | None:
     if incumbent["chosen"]:
         return KEEP if challenger["standing"] == WORSE else LEVEL_WITH, challenger["model"]
     return {WORSE: SWITCH, BETTER: KEEP}.get(incumbent["standing"], LEVEL_WITH), challenger["model"]
-
-
-def _tested(p: float, corrected: float, standing: str) -> dict[str, Any]:
-    return {"p_value": p, "p_holm": corrected, "standing": standing}

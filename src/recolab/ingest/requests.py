@@ -1,4 +1,4 @@
-"""What a trained model is given later: a history, a context, or newcomers' attributes."""
+"""Read what a trained model is given later: a history, or cold users' and items' attributes."""
 
 import re
 import warnings
@@ -28,9 +28,9 @@ ON_AMOUNTS = re.compile(r"(rating|weight)[<>=!]+[-+\d., ]+")  # such a rule need
 
 
 def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd.DataFrame]:
-    """Return who is asking, and their rows, oldest first.
+    """Return the ids of the users in a history, and their rows, oldest first.
 
-    Each row has a label, which is 1 if both its own and the model's rule make it a positive.
+    A row's label is 1 if both its own label and the model's `rule` make it a positive.
     """
     if not isinstance(history, pd.DataFrame):
         raise InputError('A history is a DataFrame, as in pd.DataFrame({"item": [1, 2]}).')
@@ -45,44 +45,44 @@ def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd
         raise InputError("A history needs a column named item.")
     if not users:
         history, users = history.assign(user=ANONYMOUS), ["user"]
-    # Whoever asks gets a list, even a "guest" or one whose rows are all set aside.
-    askers, asking = pd.factorize(parse_ids(plain_cells(history[users[0]]), typed=True))
-    history = history.assign(**{users[0]: pd.Series(askers + 1, history.index).where(askers >= 0)})
+    # Every user gets a list, even one named "guest" or one whose rows are all set aside.
+    codes, user_ids = pd.factorize(parse_ids(plain_cells(history[users[0]]), typed=True))
+    history = history.assign(**{users[0]: pd.Series(codes + 1, history.index).where(codes >= 0)})
 
     is_on_amounts = bool(ON_AMOUNTS.fullmatch(rule or ""))
-    if not is_on_amounts and (judged := positives.column_of(rule, history)):
+    if not is_on_amounts and (column := positives.column_of(rule, history)):
         labels = positives.is_positive(rule, history)
-        if role_of(judged) in ("rating", "weight", "label"):  # in name only
-            history = history.drop(columns=judged)
+        if role_of(column) in ("rating", "weight", "label"):  # only its name suggests that role
+            history = history.drop(columns=column)
         if "label" not in map(role_of, history.columns):
             history = history.assign(label=labels)
     options: dict[str, Any] = {"time_col": None if times else NO_COLUMN, "rating_range": ANY_SCALE}
     rows = without_returned(read(history, order="file", max_set_aside=1, **options).in_order(0))
     positive = positives.is_positive(rule if is_on_amounts else None, rows)
-    return pd.Series(asking), rows.assign(
-        user=asking[rows["user"].to_numpy() - 1], label=positive & (rows.get("label", 1) == 1)
+    return pd.Series(user_ids), rows.assign(
+        user=user_ids[rows["user"].to_numpy() - 1], label=positive & (rows.get("label", 1) == 1)
     )
 
 
-def read_arrivals(
+def read_cold_attributes(
     source: attributes.Attributes, role: Role, catalogue: Catalogue
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The columns that the model knows, by id, and any titles."""
+    """Return the attribute columns that the model knows, indexed by id, and any titles."""
     encoder = catalogue.features.encoders[role]
     table = attributes.open_table(source, role, catalogue.id_headers.get(role), DataOptions())
     known = set(id_keys(catalogue.ids[role].ids.to_series()))
     own = attributes.by_id(table, _id_column(table, role, catalogue), known, encoder.kinds)
-    found, doubts = known_columns(own, encoder, table.name)
+    found, problems = known_columns(own, encoder, table.name)
     if absent := [name for name in encoder.kinds if name not in found]:
-        doubts.append(f"The model's columns of {role}s that were not given: {some_of(absent)}.")
-    for doubt in doubts:
-        warnings.warn(doubt, FallbackWarning, stacklevel=3)
+        problems.append(f"The model's columns of {role}s that were not given: {some_of(absent)}.")
+    for problem in problems:
+        warnings.warn(problem, FallbackWarning, stacklevel=3)
     titles = own.rename(columns=attributes.shown_names(own)).get("title", pd.Series()).dropna()
     return found, dict(zip(id_keys(titles.index.to_series()), titles.astype(str), strict=True))
 
 
 def _id_column(table: Table, role: Role, catalogue: Catalogue) -> str:
-    """No log is at hand to match ids against, so it goes by its header."""
+    """Find the id column by its header, since there is no log to match its values against."""
     first, features = plain(catalogue.id_headers.get(role, role)), catalogue.features.encoders[role]
     free = [c for c in table.columns if plain(c) not in map(plain, features.kinds)]
     if not (named := [column for column in free if attributes.names_ids(column, role, first)]):

@@ -1,1 +1,1 @@
-"""Pure functions of arrays. They see lists and numbers, never models."""
+"""Metrics as pure functions of arrays. They see lists and numbers, never models."""

@@ -1,4 +1,4 @@
-"""The quality of predicted chances of a click."""
+"""Metrics of predicted click probabilities."""
 
 from dataclasses import replace
 
@@ -9,23 +9,25 @@ from recolab.metrics.estimate import Estimate
 from recolab.types import Floats, Ints
 
 QUALITY = ("log_loss", "auc")
-SUREST = 1e-7  # no chance is taken to be nearer to 0 or 1
+EPSILON = 1e-7  # probabilities are clipped to this distance from 0 and 1
 N_BINS = 10
 
 
-def quality(labels: Floats, chances: Floats, users: Ints) -> dict[str, Estimate]:
-    """Over rows. `users` has each row's, since one user's rows go together."""
-    sure = np.clip(np.asarray(chances, np.float64), SUREST, 1 - SUREST)
+def quality(labels: Floats, probabilities: Floats, users: Ints) -> dict[str, Estimate]:
+    """Return the log loss and the AUC over rows. `users` has each row's user."""
+    clipped = np.clip(np.asarray(probabilities, np.float64), EPSILON, 1 - EPSILON)
     return {
-        "log_loss": Estimate.mean_of(-np.log(np.where(labels > 0, sure, 1 - sure)), users),
-        "auc": replace(Estimate.mean_of(_shares_of_auc(labels, chances), users), bounds=(0, 1)),
+        "log_loss": Estimate.mean_of(-np.log(np.where(labels > 0, clipped, 1 - clipped)), users),
+        "auc": replace(
+            Estimate.mean_of(_shares_of_auc(labels, probabilities), users), bounds=(0, 1)
+        ),
     }
 
 
 def _shares_of_auc(labels: Floats, scores: Floats) -> Floats:
-    """Numbers whose mean is the AUC, and which vary as it does (DeLong et al. 1988).
+    """Return a value for each row, such that their mean has the AUC's value and variance.
 
-    A tie counts as half. With only one label, there is no AUC.
+    This follows DeLong et al. (1988). A tie counts as half. With only one label, the AUC is NaN.
     """
     clicked, levels = labels > 0, np.unique(scores, return_inverse=True)[1]
     if clicked.all() or not clicked.any():
@@ -37,8 +39,9 @@ def _shares_of_auc(labels: Floats, scores: Floats) -> Floats:
     return np.asarray(auc + (placements - auc) / np.where(clicked, rate, 1 - rate))
 
 
-def calibration(labels: Floats, chances: Floats) -> pd.DataFrame:
-    """predicted, observed and rows, in bins of about equal size. Equal chances share a bin."""
-    rows = pd.DataFrame({"predicted": chances, "observed": labels}, dtype=float)
+def calibration(labels: Floats, probabilities: Floats) -> pd.DataFrame:
+    """Return the predicted and observed click rates in bins of about equal size."""
+    rows = pd.DataFrame({"predicted": probabilities, "observed": labels}, dtype=float)
+    # Equal probabilities have the same rank, and so share a bin.
     bins = rows.groupby((rows["predicted"].rank() - 0.5) * N_BINS // len(rows))
     return bins.mean().assign(rows=bins.size()).reset_index(drop=True)

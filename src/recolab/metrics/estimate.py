@@ -1,4 +1,4 @@
-"""A mean over users, and how far another sample of users, or of items, might move it."""
+"""A metric's mean over users, its confidence interval, and the paired test between two models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,24 +8,26 @@ import numpy as np
 from recolab.types import Array, Floats, Ints
 
 RESAMPLES = 1000
+LEVEL = 0.05
+ROUNDING = 1e-7  # a smaller difference is float32 rounding error
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """(sum of `totals` / sum of `counts`) ** `power`, with one entry for each of `users`."""
+    """A metric, (sum(totals) / sum(counts)) ** power, with an entry for each of `users`."""
 
     users: Ints
     totals: Array
     counts: Ints
     power: float = 1
-    bounds: tuple[float, float] = (-np.inf, np.inf)  # of the figure, where totals may stray
-    by_seed: tuple[float, ...] = ()  # the figure of each model seed, if it pools several
-    other_seeds: tuple[float, ...] = ()  # the figures of seeds that it does not pool
-    item_effects: tuple[float, ...] = ()  # like `influences`, for groups of items that were drawn
+    bounds: tuple[float, float] = (-np.inf, np.inf)  # the metric is clipped to these
+    by_seed: tuple[float, ...] = ()  # the metric for each seed, if several are pooled
+    other_seeds: tuple[float, ...] = ()  # the metric for extra seeds that are not pooled
+    item_effects: tuple[float, ...] = ()  # like `influences`, for groups of sampled items
 
     @classmethod
     def mean_of(cls, values: Floats, users: Ints) -> "Estimate":
-        """Of values that these users have, one or several each."""
+        """Average `values`, where `users` has the user of each. A user may have several."""
         users, rows = np.unique(users, return_inverse=True)
         return cls(users, np.bincount(rows, values), np.bincount(rows))
 
@@ -34,12 +36,12 @@ class Estimate:
         return float(self._figure(self.totals.sum(), self.counts.sum()))
 
     def interval(self, seed: int) -> tuple[float, float]:
-        """The 95% percentile bootstrap interval."""
+        """Return the 95% percentile bootstrap confidence interval."""
         return intervals([self], seed)[0]
 
     @property
     def influences(self) -> Floats:
-        """A number for each user, whose mean varies between samples as the figure does."""
+        """Each user's influence value. Their mean has the same sampling variance as the metric."""
         mean = self.totals.sum() / self.counts.sum()
         slope = self.power * mean ** (self.power - 1) if mean else 1
         return np.asarray(slope * (self.totals - mean * self.counts) / self.counts.mean())
@@ -49,7 +51,7 @@ class Estimate:
 
 
 def intervals(estimates: Sequence[Estimate], seed: int) -> list[tuple[float, float]]:
-    """Those that have equally many users share their resamples, which are most of the work."""
+    """Return bootstrap confidence intervals. Estimates of equal size share their resamples."""
     found = {}
     for n_users in {len(estimate.totals) for estimate in estimates}:
         alike = {at: one for at, one in enumerate(estimates) if len(one.totals) == n_users}
@@ -66,3 +68,48 @@ def intervals(estimates: Sequence[Estimate], seed: int) -> list[tuple[float, flo
             low, high = np.quantile(figures, [0.025, 0.975])
             found[at] = float(low), float(high)
     return [found[at] for at in range(len(estimates))]
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    low: float  # of the 95% confidence interval
+    high: float
+    p: float  # two-sided
+
+    def __neg__(self) -> "Difference":
+        return Difference(0 - self.value, 0 - self.high, 0 - self.low, self.p)
+
+
+def difference(one: Estimate, other: Estimate) -> Difference:
+    """Test `one` minus `other`, which have the same users, with a paired t-test over users.
+
+    Sampled items and the models' seeds each add a variance, with Satterthwaite's degrees of
+    freedom.
+    """
+    from scipy.special import stdtr, stdtrit
+
+    value = one.value - other.value
+    if len(one.users) < 2 or np.isnan(value):
+        return Difference(value, np.nan, np.nan, 1)
+    # Each source of variance has a sample, and the number of draws that the metric averages.
+    sources = [(one.influences - other.influences, len(one.users))]
+    if one.item_effects and other.item_effects:
+        sources.append((np.subtract(one.item_effects, other.item_effects), len(one.item_effects)))
+    for each in (one, other):
+        if len(seeds := each.by_seed + each.other_seeds) > 1:
+            sources.append((np.array(seeds), len(each.by_seed)))
+    sizes = np.array([len(sample) for sample, _ in sources])
+    variances = np.array([sample.var(ddof=1) / draws for sample, draws in sources]) + ROUNDING**4
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    error = max(float(np.sqrt(variances.sum())), ROUNDING)
+    half_width = float(stdtrit(freedom, 1 - LEVEL / 2)) * error
+    p = float(2 * stdtr(freedom, -abs(value) / error))
+    return Difference(value, value - half_width, value + half_width, p)
+
+
+def holm(ps: Sequence[float]) -> list[float]:
+    """Apply Holm's correction, which limits the probability of any false positive among tests."""
+    order = np.argsort(ps)
+    raised = np.maximum.accumulate(np.array(ps)[order] * np.arange(len(ps), 0, -1))
+    return [min(float(p), 1) for p in raised[np.argsort(order)]]

@@ -1,4 +1,4 @@
-"""The quality of top-k lists. A list that runs out is padded with -1, which is a miss."""
+"""Metrics of top-k lists. A short list is padded with -1, which counts as a miss."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ ACCURACY = ("ndcg", "recall", "precision", "hit_rate", "mrr", "map")
 
 
 def accuracy(hits: Bools, n_relevant: Ints, k: int) -> dict[str, Floats]:
-    """Each user's figures, as trec_eval defines them.
+    """Return each user's ranking metrics, as trec_eval defines them.
 
     `hits[u, r]` says whether rank r + 1 of user u's list is relevant. It may have fewer than k
     columns, as when the catalogue is small.

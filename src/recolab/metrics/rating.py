@@ -1,4 +1,4 @@
-"""The error of predicted ratings, and the honesty of their intervals."""
+"""The error of predicted ratings, and the calibration of their predictive intervals."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ CALIBRATION = ("interval_coverage", "interval_width", "log_likelihood")
 
 
 def errors(truth: Floats, predictions: Floats, users: Ints) -> dict[str, Estimate]:
-    """Means over rows. `users` has each row's, since one user's errors go together."""
+    """Return the RMSE and the MAE over rows. `users` has each row's user."""
     error = np.asarray(truth, np.float64) - predictions
     return {
         "rmse": replace(Estimate.mean_of(error**2, users), power=0.5),
@@ -23,7 +23,7 @@ def errors(truth: Floats, predictions: Floats, users: Ints) -> dict[str, Estimat
 def calibration(
     truth: Floats, low: Floats, high: Floats, log_likelihood: Floats
 ) -> dict[str, float]:
-    # In the models' precision, or an interval that ends at the top rating could just miss it.
+    # Compare in the models' float32, or an interval that ends at the top rating could just miss it.
     low, high, truth = (values.astype(np.float32) for values in (low, high, truth))
     inside = (low <= truth) & (truth <= high)
     by_row = (inside, high - low, log_likelihood)

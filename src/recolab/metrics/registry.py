@@ -1,4 +1,4 @@
-"""What the metrics are called, and which way is better."""
+"""The metrics' names, and whether higher or lower is better."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ DEFAULT_K, LARGEST_K = 10, 1000
 
 @dataclass(frozen=True)
 class Metric:
-    """The metric that stops training and chooses the model."""
+    """The metric for early stopping and for choosing the model."""
 
     name: str
     higher_is_better: bool = True
@@ -30,7 +30,7 @@ class Metric:
 
     @property
     def sign(self) -> int:
-        """A value times this is higher where it is better."""
+        """1 or -1, so that a value times the sign is higher when it is better."""
         return 1 if self.higher_is_better else -1
 
 
@@ -45,8 +45,8 @@ def deciding_metric(task: Task, wanted: str | None = None, k: int = DEFAULT_K) -
     if wanted:
         base, *cutoff = re.split("_at_|@", wanted.lower(), maxsplit=1)
         if base not in BUILT_IN:
-            cure = f"{suggest(base, BUILT_IN)} Your own is named as in mine.py:margin."
-            raise InputError(f"There is no metric {wanted!r} to choose by. {cure}")
+            advice = f"{suggest(base, BUILT_IN)} Your own is named as in mine.py:margin."
+            raise InputError(f"There is no metric {wanted!r} to choose by. {advice}")
         if cutoff not in ([], [str(k)]):
             raise InputError(f"The metric {wanted} does not match k = {k}. Pass --k {cutoff[0]}.")
         name = base if base in CHOICES[task] else name

@@ -38,7 +38,7 @@ ModelsByTask = Annotated[dict[Task, ModelNames | WithFunctions], Field(title="By
 
 
 class Experiment(Schema):
-    """Everything that decides a comparison's numbers, where they are made, and where they go."""
+    """Everything that decides a comparison's results, where it runs, and where it is saved."""
 
     # Prefect's form shows the fields in this order, so the common ones come first.
     dataset: str = Field(
@@ -53,7 +53,7 @@ class Experiment(Schema):
     models: ModelNames | WithFunctions | ModelsByTask | None = Field(
         None,
         description="The models to compare, or all. By default, a standard set for each task. "
-        "A task's baseline always joins. Your own function is named as in mine.py:candidate.",
+        "A task's baseline is always added. Your own function is named as in mine.py:candidate.",
     )
     incumbent: str | None = Field(
         None,
@@ -64,7 +64,7 @@ class Experiment(Schema):
     k: int = Field(DEFAULT_K, ge=1, le=LARGEST_K, description="The length of a list.")
     metric: str | None = Field(
         None,
-        description="The metric that stops training and chooses the model. "
+        description="The metric for early stopping and for choosing the model. "
         "By default rmse, ndcg or log_loss, by the task. Your own is named as in mine.py:margin.",
     )
     split: Annotated[SplitName, Field(title="Choose a split")] | None = Field(
@@ -102,7 +102,7 @@ class Experiment(Schema):
         None, min_length=1, description="To train on Dask: local, or a scheduler's address."
     )
     storage: str | None = Field(
-        None, min_length=1, description="A URL through which Dask's workers trade files."
+        None, min_length=1, description="A URL through which Dask's workers exchange files."
     )
     data: DataOptions = Field(
         DataOptions(), description="How to read your own file, where that cannot be inferred."
@@ -169,14 +169,14 @@ class Experiment(Schema):
         return self.folds if self.split == "kfold" else 1
 
     def named_models(self, task: Task) -> list[str] | None:
-        """The models that the user asked for, or None for the defaults."""
+        """Return the models that the user asked for, or None for the defaults."""
         names = self.models.get(task, []) if isinstance(self.models, dict) else self.models
-        if names and "all" in names:  # a form lets others be ticked beside it
+        if names and "all" in names:  # Prefect's form lets others be ticked beside it
             return list(dict.fromkeys([*registry.MODELS, *(n for n in names if n != "all")]))
         return names
 
     def model_settings(self, name: str, task: Task) -> Config:
-        """A model's settings, where those under a task's name apply to that task alone."""
+        """Return a model's hyperparameters. Those under a task's name apply to it alone."""
         given = self.settings.get(name, {})
         if not isinstance(for_task := given.get(task, {}), dict):
             raise InputError(f"{name}.{task} holds settings, as in {name}.{task}.epochs=5.")
@@ -194,7 +194,7 @@ class Experiment(Schema):
         return (self.out or Path("runs", re.sub(r"[/\\]|^\.", "-", self.short_name))).expanduser()
 
     def recorded(self, **how: Any) -> dict[str, Any]:
-        """Without where it ran, which moves no number, and whose URLs may hold a password."""
+        """Dump the config without `dask` and `storage`, whose URLs may hold a password."""
         return self.model_dump(mode="json", exclude={"dask", "storage"}, **how)
 
 
@@ -210,7 +210,7 @@ def read_params(path: Path) -> dict[str, Any]:
 
 
 def own_experiment() -> Experiment | None:
-    """The working directory's params.yaml, if it is about the user's own data."""
+    """Return the working directory's params.yaml, if it is about the user's own data."""
     if not PARAMS.exists():
         return None
     experiment = Experiment.check(read_params(PARAMS), str(PARAMS))
@@ -218,6 +218,6 @@ def own_experiment() -> Experiment | None:
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it, at every depth."""
+    """Return `base` with `changes` merged into it recursively."""
     both = {key for key in changes if all(isinstance(d.get(key), dict) for d in (base, changes))}
     return base | changes | {key: merged(base[key], changes[key]) for key in both}

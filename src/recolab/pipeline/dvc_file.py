@@ -1,4 +1,4 @@
-"""`dvc.yaml`: writing it, checking that it suits this release, and upgrading it."""
+"""Write `dvc.yaml`, check that it suits this release, and upgrade it."""
 
 from collections.abc import Mapping, Sequence
 from io import StringIO
@@ -6,6 +6,7 @@ from itertools import count, filterfalse
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from ruamel.yaml import YAML
 
 from recolab.custom.entries import is_own
@@ -13,14 +14,24 @@ from recolab.errors import InputError
 from recolab.files import write_text
 from recolab.models import registry
 from recolab.pipeline.config import PARAMS, Experiment, read_params
-from recolab.pipeline.templates import render
 from recolab.types import TASKS, Task
-from recolab.yaml_text import as_yaml, parse_yaml
+from recolab.yaml_text import as_yaml, one_line, parse_yaml
 
 FORMAT = 2
 DVC_FILE = Path("dvc.yaml")
 RECOLAB_PLOTS = {f"reports/plots/{name}" for name in ("curves", *(f"{task}.csv" for task in TASKS))}
 Models = Mapping[Task, Sequence[str]]
+
+
+def render(name: str, /, **facts: Any) -> str:
+    templates = Environment(
+        loader=PackageLoader("recolab.pipeline"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters["yaml"] = one_line
+    return templates.get_template(f"{name.lstrip('.')}.jinja").render(facts)
 
 
 def stages_for(models: Models, pinned: Sequence[str]) -> str:
@@ -35,7 +46,7 @@ def stages_for(models: Models, pinned: Sequence[str]) -> str:
 
 
 def _matrices(models: Models) -> dict[Task, str | list[str]]:
-    """Return what each task's stages loop over. A function's name is no name for a stage."""
+    """Return the models that each task's stages loop over. User functions get no stage."""
     return {
         task: list(filterfalse(is_own, names)) if any(map(is_own, names)) else f"${{models.{task}}}"
         for task, names in models.items()
@@ -43,7 +54,7 @@ def _matrices(models: Models) -> dict[Task, str | list[str]]:
 
 
 def models_of(experiment: Experiment) -> Models:
-    """Return the models of each task. DVC makes a stage of each, so none may be left implied."""
+    """Return each task's models. DVC makes a stage for each, so all must be listed."""
     if not isinstance(experiment.models, dict):
         raise InputError(f"{PARAMS}: for DVC, `models` has a list for each task.")
     for task, names in experiment.models.items():
@@ -60,7 +71,7 @@ def models_of(experiment: Experiment) -> Models:
 
 
 def check(models: Models) -> None:
-    """Refuse stages that could miss a change, and so keep a stale result."""
+    """Refuse an outdated dvc.yaml, whose stages could miss a change and keep a stale result."""
     stages = _stages(read_params(DVC_FILE))
     if _format_of(stages) < FORMAT:
         problem = "was written by an earlier recolab"
@@ -78,7 +89,7 @@ def check(models: Models) -> None:
 
 
 def upgrade() -> list[str]:
-    """Write recolab's stages in today's format, and return what to tell the user."""
+    """Rewrite recolab's stages in the current format, and return the lines to print."""
     old, params = read_params(DVC_FILE), read_params(PARAMS)
     _format_of(stages := _stages(old))
     models = models_of(Experiment.check(params, str(PARAMS)))
@@ -137,8 +148,8 @@ def _names_of(plot: str | dict[str, Any]) -> set[str]:
 
 
 def _missing_params(text: str, params: dict[str, Any]) -> dict[str, Any]:
-    """DVC stops at a param that a stage lists and params.yaml leaves to its default."""
-    stages = parse_yaml(text, DVC_FILE)["stages"].values()
+    """Return the defaults of the params that a stage lists but params.yaml lacks."""
+    stages = parse_yaml(text, DVC_FILE)["stages"].values()  # DVC stops at a missing param
     listed = {key for stage in stages for key in stage.get("do", stage).get("params", [])}
     defaults = Experiment().model_dump(mode="json")
     return {key: value for key, value in defaults.items() if key in listed and key not in params}

@@ -1,12 +1,10 @@
-"""Keeping `.recolab/` under its size cap, by dropping the entries that were used longest ago."""
+"""Keep `.recolab/` under its size cap, by dropping the least recently used entries."""
 
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from pydantic import NonNegativeFloat, TypeAdapter, ValidationError
 
@@ -19,23 +17,6 @@ EVICTABLE = ".evictable"
 ENTRIES = ("steps/*", "frames/*", "retrain-*", "exchange/*")
 
 
-@dataclass(frozen=True, order=True)
-class CacheEntry:
-    last_used: int  # when any of its files was last written or touched
-    size: int
-    path: Path
-
-    @classmethod
-    def of(cls, path: Path) -> Self:
-        stats = [file.stat() for file in (path, *path.rglob("*")) if file.is_file()]
-        last_used = max((stat.st_mtime_ns for stat in stats), default=0)
-        return cls(last_used, sum(stat.st_size for stat in stats), path)
-
-    @property
-    def is_evictable(self) -> bool:
-        return self.path.parent.name != "frames" or (self.path / EVICTABLE).exists()
-
-
 @contextmanager
 def capped(workspace: Path) -> Iterator[None]:
     """After the block, drop entries until the cache fits its cap, but none that the block used."""
@@ -46,12 +27,19 @@ def capped(workspace: Path) -> Iterator[None]:
         yield
     finally:
         paths = (path for pattern in ENTRIES for path in workspace.glob(pattern))
-        entries = sorted(CacheEntry.of(path) for path in paths if not path.name.startswith(PARTIAL))
-        excess = sum(entry.size for entry in entries) - cap
-        for entry in entries:
-            if excess > 0 and entry.last_used < started and entry.is_evictable:
-                (shutil.rmtree if entry.path.is_dir() else Path.unlink)(entry.path)
-                excess -= entry.size
+        entries = sorted((*_usage(p), p) for p in paths if not p.name.startswith(PARTIAL))
+        excess = sum(size for _, size, _ in entries) - cap
+        for last_used, size, path in entries:
+            is_evictable = path.parent.name != "frames" or (path / EVICTABLE).exists()
+            if excess > 0 and last_used < started and is_evictable:
+                (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+                excess -= size
+
+
+def _usage(entry: Path) -> tuple[int, int]:
+    """Return when any of an entry's files was last written or touched, and their total size."""
+    stats = [file.stat() for file in (entry, *entry.rglob("*")) if file.is_file()]
+    return max((stat.st_mtime_ns for stat in stats), default=0), sum(stat.st_size for stat in stats)
 
 
 def _cap_in_bytes() -> float:

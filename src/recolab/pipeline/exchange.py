@@ -1,4 +1,4 @@
-"""Running a step on another machine. Its folders travel as archives, through any fsspec URL."""
+"""Run a step on another machine. Its folders travel as archives, through any fsspec URL."""
 
 import platform
 import shutil
@@ -17,12 +17,11 @@ import fsspec
 
 from recolab.errors import InputError, RecolabError
 from recolab.files import new_folder
-from recolab.pipeline.checksums import checksummed_folder, is_intact
-from recolab.pipeline.code_hash import code_hash
+from recolab.pipeline.hashing import checksummed_folder, code_hash, is_intact
 from recolab.pipeline.step import Step, swapped
 from recolab.pipeline.workspace import workspace
 
-# A step fills the cores, and would have its inputs swept away by the next.
+# A step uses every core, and a second one would delete its inputs.
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -36,7 +35,7 @@ class Exchange:
 
     @classmethod
     def open(cls, storage: str | None) -> Self:
-        """A place of this project's own, so that several can share one bucket."""
+        """Open a folder for this project alone, so that several projects can share a bucket."""
         storage = storage or str(workspace() / "exchange")
         if "://" not in storage:
             storage = str(Path(storage).expanduser().resolve())
@@ -49,7 +48,7 @@ class Exchange:
         except Exception as error:  # each kind of storage has errors of its own
             raise InputError(f"Cannot write to --storage: {error}") from None
         for name in system.ls(root, detail=False):
-            if name.endswith(".tar"):  # which a stopped run has left
+            if name.endswith(".tar"):  # a stopped run left it, perhaps damaged
                 with TemporaryDirectory() as scratch, suppress(DamagedArchiveError):
                     exchange.get(Path(name).stem, Path(scratch, "checked"))
         return exchange
@@ -70,7 +69,7 @@ class Exchange:
         system, path = self._archive(key)
         with new_folder(folder) as draft:
             with (
-                suppress(tarfile.TarError),  # the checksums find what it leaves out
+                suppress(tarfile.TarError),  # the checksums then reveal the missing files
                 system.open(path) as file,
                 tarfile.open(fileobj=file, mode="r|") as archive,
             ):
@@ -96,7 +95,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Job:
-    """A step, with no path of the machine that planned it."""
+    """A step without local paths, so that it can be sent to another machine."""
 
     key: str
     function: Callable[..., None]
@@ -113,7 +112,7 @@ class Job:
         )
 
     def run(self, exchange: Exchange, scratch: Path) -> None:
-        """`scratch` keeps only this job's folders, which the next job often needs too."""
+        """Run the step. `scratch` keeps only its folders, which the next job often needs too."""
         if code_hash(*self.modules) != self.code:
             raise RecolabError(
                 "A Dask worker has other versions of recolab or its libraries, and would give "

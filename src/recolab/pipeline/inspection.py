@@ -1,4 +1,4 @@
-"""What can be learned of a comparison's data before any server starts."""
+"""Check and describe a comparison's data before any server starts."""
 
 import shutil
 from dataclasses import replace
@@ -19,7 +19,7 @@ from recolab.pipeline.workspace import cached_folder, placed_in, workspace
 from recolab.terminal import printable
 from recolab.validation.verdict import Verdict
 
-MOST_REHEARSED_BYTES = 10**7
+MOST_DRY_RUN_BYTES = 10**7
 
 
 def refuse_bad_input(experiment: Experiment) -> None:
@@ -30,16 +30,16 @@ def refuse_bad_input(experiment: Experiment) -> None:
         tasks_of(function)  # which runs its file
 
 
-def rehearse(experiment: Experiment) -> None:
-    """Refuse data that a flow could not validate or split, if trying that takes only a moment.
+def dry_run(experiment: Experiment) -> None:
+    """Validate and split small data in a scratch folder, so that bad data fails early.
 
-    Nothing that passes is kept, so that the flow's own tasks show what they did.
+    The results are discarded, so that the flow's own tasks still show their work.
     """
     files = _own_files(experiment)
-    if experiment.dataset in NAMED or sum(f.stat().st_size for f in files) > MOST_REHEARSED_BYTES:
+    if experiment.dataset in NAMED or sum(f.stat().st_size for f in files) > MOST_DRY_RUN_BYTES:
         return
     source, scratch = download(experiment.dataset), workspace() / "rehearsal"
-    shutil.rmtree(scratch, ignore_errors=True)  # a refusal leaves the files that it names
+    shutil.rmtree(scratch, ignore_errors=True)  # a failed dry run leaves the files that it names
     plan = Plan(experiment, source, cached_folder)
     if not plan.validate.is_done:
         plan = Plan(experiment, source, placed_in(scratch))
@@ -52,14 +52,8 @@ def rehearse(experiment: Experiment) -> None:
 
 
 def _own_files(experiment: Experiment) -> list[Path]:
-    log = [] if experiment.dataset in NAMED else [experiment.dataset]
-    given: list[str | Path | None] = [
-        *log,
-        experiment.test,
-        experiment.table_of_lists,
-        experiment.data.users,
-        experiment.data.items,
-    ]
+    log, data = None if experiment.dataset in NAMED else experiment.dataset, experiment.data
+    given = log, experiment.test, experiment.table_of_lists, data.users, data.items
     return [file for path in given if path for file in files_of(own_path(path)).values()]
 
 
@@ -71,7 +65,7 @@ def inspected(experiment: Experiment) -> tuple[Plan, Verdict]:
 
 
 def introduction(plan: Plan, verdict: Verdict) -> list[str]:
-    """A run's first lines: how the data was understood, and what validation found."""
+    """Return a run's first lines: how the data was read, and what validation found."""
     size = "{n_rows:,} rows, {n_users:,} users, {n_items:,} items.".format_map(plan.summary)
     lines = [
         f"{plan.label}: {size}",
@@ -83,7 +77,7 @@ def introduction(plan: Plan, verdict: Verdict) -> list[str]:
 
 
 def statistics(summary: dict[str, Any]) -> dict[str, str]:
-    """As `recolab inspect` and the report show them."""
+    """Format the data's summary for `recolab inspect` and the report."""
     counts = {
         "Interactions": "n_rows",
         "Users": "n_users",

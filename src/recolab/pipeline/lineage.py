@@ -1,8 +1,7 @@
 """What a run was made from, and the command that makes it again."""
 
-import hashlib
-import json
 import shlex
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -10,28 +9,26 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from recolab.pipeline.code_hash import LIBRARIES
 from recolab.pipeline.config import PARAMS, Experiment
+from recolab.pipeline.hashing import LIBRARIES, digest
 from recolab.pipeline.plan import Plan
-from recolab.report.page import Lineage
 from recolab.tracking import git
-from recolab.tracking.records import DatasetRecord
+from recolab.tracking.store import DatasetRecord
 from recolab.yaml_text import as_yaml, one_line
 
 SHORT_HASH = 8
 
 
 def key_on(plan: Plan, *facts: Any) -> str:
-    """Hash these facts with the files that a plan reads, and the options that it reads them by.
+    """Hash these facts together with the plan's data files and its data options.
 
     A step's key is not enough for a run: other files and options may give the same tables.
     """
-    identity = [facts, plan.source.digest, plan.side_digests, reading_options(plan)]
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
+    return digest(facts, plan.source.digest, plan.side_digests, reading_options(plan))
 
 
 def reading_options(plan: Plan) -> dict[str, Any]:
-    """Return the data options that were given, but for paths, which change no result."""
+    """Return the data options that were given, except paths, which change no result."""
     options = plan.experiment.data
     return options.model_dump(mode="json", exclude_defaults=True, exclude={"users", "items"})
 
@@ -42,7 +39,7 @@ def spelled(values: dict[str, Any]) -> list[str]:
 
 
 def data_parameters(plan: Plan) -> dict[str, Any]:
-    """Return what tells one version of the data from another, in MLflow's tables."""
+    """Return the MLflow parameters that distinguish one version of the data from another."""
     dates = zip(("data_first_date", "data_last_date"), plan.summary.get("period", ()), strict=False)
     options = plan.experiment.data.model_dump(mode="json", exclude_defaults=True)
     return {
@@ -70,15 +67,16 @@ def dataset_record(plan: Plan) -> DatasetRecord:
     return DatasetRecord(", ".join(name), plan.source.digest, plan.source.path, dtypes, profile)
 
 
+@lru_cache(maxsize=1)  # git is asked once for a comparison, and not once for each model
 def revision(plan: Plan) -> git.Revision | None:
     digests = {source.path: source.digest for source in plan.validate.sources}
     return git.revision(digests, (Path(f.rpartition(":")[0]) for f in plan.experiment.functions))
 
 
-def lineage(plan: Plan, by_dvc: bool) -> Lineage:
+def lineage(plan: Plan, by_dvc: bool) -> dict[str, Any]:
     facts = {
         "Data hash": plan.source.digest,
-        **{f"Hash of --{role}": digest for role, digest in plan.side_digests.items()},
+        **{f"Hash of --{role}": value for role, value in plan.side_digests.items()},
         **{f"Hash of {name}": given.digest for name, given in plan.own.items()},
         "Seed": str(plan.experiment.seed),
         "Git commit": str(revision(plan) or "none"),
@@ -86,11 +84,12 @@ def lineage(plan: Plan, by_dvc: bool) -> Lineage:
         "Python": python_version(),
         "Libraries": ", ".join(f"{name} {version(name)}" for name in LIBRARIES),
     }
-    return Lineage(facts, "dvc repro") if by_dvc else Lineage(facts, *command(plan.experiment))
+    rerun, params = ("dvc repro", "") if by_dvc else command(plan.experiment)
+    return {"facts": facts, "command": rerun, "params": params}
 
 
 def command(experiment: Experiment) -> tuple[str, str]:
-    """And the params.yaml that it needs, if flags cannot say it all."""
+    """Return the command that repeats a run, and its params.yaml if flags are not enough."""
     given = experiment.recorded(exclude_defaults=True)
     lists = [value for value in given.get("data", {}).values() if isinstance(value, list)]
     beyond_flags = {"name", "expectations"} & set(given) or isinstance(experiment.models, dict)
@@ -99,7 +98,8 @@ def command(experiment: Experiment) -> tuple[str, str]:
     words = ["recolab", "run", experiment.dataset]
     settings, options = given.pop("settings", {}), given.pop("data", {})
     for name, value in (given | options).items():
-        words += [] if name == "dataset" else _flag(name, value)
+        if name != "dataset":
+            words += _flag(name, value)
     for assignment in assignments(settings):
         words += ["--set", assignment]
     return shlex.join(words), ""

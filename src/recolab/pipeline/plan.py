@@ -1,20 +1,20 @@
 """Which steps a comparison takes. The Prefect flow and the DVC stages both follow this plan."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recolab.custom.entries import own_metric, tasks_of
+from recolab.custom.entries import own_metric
 from recolab.custom.functions import Function, is_function
-from recolab.errors import InputError
 from recolab.files import read_json
 from recolab.metrics.registry import Metric, deciding_metric
 from recolab.models import registry
-from recolab.models.abilities import Shape, cost_of
 from recolab.models.config import LARGEST_SEED, Config
 from recolab.pipeline.config import Experiment
+from recolab.pipeline.lineup import Entry, Lineup
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.steps.evaluate import evaluate, pool
@@ -23,23 +23,9 @@ from recolab.pipeline.steps.split import split
 from recolab.pipeline.steps.train import reseed, train, trial
 from recolab.pipeline.steps.validate import validate
 from recolab.pipeline.workspace import cached_folder
-from recolab.types import TASKS, Task
+from recolab.types import Task
 
-# A model that nobody named is skipped if it is estimated to take longer, or to be larger.
-LONGEST_DEFAULT_SECONDS = 1800
-LARGEST_DEFAULT_BYTES = 10**9
 SEEDS_OF_A_CLOSE_CALL = 3
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One model in one task."""
-
-    task: Task
-    model: str
-
-    def __str__(self) -> str:
-        return f"{self.task}/{self.model}"
 
 
 class Round(NamedTuple):
@@ -57,20 +43,11 @@ class Round(NamedTuple):
 FIRST = Round()
 
 
-def side_files(experiment: Experiment) -> dict[str, Source | None]:
-    paths = {
-        "test": experiment.test,
-        "users": experiment.data.users,
-        "items": experiment.data.items,
-    }
-    return {role: own_source(path) if path else None for role, path in paths.items()}
-
-
 @dataclass(frozen=True, eq=False)
 class Plan:
     experiment: Experiment
     source: Source
-    place: Callable[[Step], Path]  # where the driver keeps a step's folder
+    place: Callable[[Step], Path]  # where the flow or DVC keeps a step's folder
 
     @cached_property
     def validate(self) -> Step:
@@ -79,13 +56,20 @@ class Plan:
             "source": self.source,
             "options": options,
             "expectations": self.experiment.expectations,
-            **side_files(self.experiment),
+            **self.side_files,
         }
-        return Step("validate", validate, arguments, self.place, hands_on="dataset")
+        return Step("validate", validate, arguments, self.place, output_folder="dataset")
 
     @cached_property
+    def side_files(self) -> dict[str, Source]:
+        """The test file and the attribute tables that were given, by role."""
+        data = self.experiment.data
+        paths = {"test": self.experiment.test, "users": data.users, "items": data.items}
+        return {role: own_source(path) for role, path in paths.items() if path}
+
+    @property
     def side_digests(self) -> dict[str, str]:
-        return {role: file.digest for role, file in side_files(self.experiment).items() if file}
+        return {role: file.digest for role, file in self.side_files.items()}
 
     @property
     def folds(self) -> range:
@@ -116,20 +100,21 @@ class Plan:
         return entry.model not in self.own and registry.traits(entry.model).stochastic
 
     def trials(self, entry: Entry, fold: int = 1) -> list[Step]:
-        """Whatever the user has set stays as it is. Both drivers keep trials in the cache."""
+        """Return the tuning trials, which search only the hyperparameters that are not set."""
         if entry.model in self.own:
             return []
         arguments, code = self._training(entry, Round(fold))
         config, steps = arguments["config"], list[Step]()
         free = [name for name in config.search if name not in config.model_fields_set]
-        for number in range(1, 1 + self.experiment.tune * bool(free)):
+        n_trials = self.experiment.tune if free else 0
+        for number in range(1, 1 + n_trials):
             given = arguments | {"free": free, "earlier": steps.copy()}
             part = f"{number} {Round(fold).name}".strip()
             steps.append(Step(f"{entry}/trial", trial, given, cached_folder, code, part))
         return steps
 
     def train(self, entry: Entry, round: Round = FIRST) -> Step:
-        if given := self.own.get(entry.model):  # both drivers keep these in the cache
+        if given := self.own.get(entry.model):  # these are in the cache, under DVC too
             arguments = self._shared(entry.task, round) | {"given": given}
             return Step(f"{entry}/train", own, arguments, cached_folder, part=round.name)
         arguments, code = self._training(entry, round)
@@ -138,7 +123,7 @@ class Plan:
         return Step(f"{entry}/train", train, arguments, self.place, code, round.name)
 
     def train_on(self, split: Step, entry: Entry, config: Config, part: str) -> Step:
-        """Return a training with these very settings, on a split that is not the plan's own."""
+        """Return a step that trains with exactly this config, on a split from outside the plan."""
         arguments, code = self._training(entry, FIRST, split, config)
         arguments |= {"trials": [], "is_repeat": False, "answers": False}
         return Step(f"{entry}/train", train, arguments, self.place, code, part)
@@ -149,29 +134,25 @@ class Plan:
         return [*trials, *(self.train(entry, round) for round in self.rounds(entry))]
 
     def reseeds(self, entry: Entry) -> list[Step]:
-        """Return the trainings with further seeds, for a model that is in a close call.
+        """Return the steps that train extra seeds, for a model that is in a close call.
 
-        Both drivers keep them in the cache. With `repeats`, the rounds already have several seeds.
+        With `repeats` there are none, since the rounds already have several seeds.
         """
         if self.experiment.repeats > 1 or not self._is_stochastic(entry):
             return []
-        steps = []
-        for fold in self.folds:
-            for repeat in range(2, SEEDS_OF_A_CLOSE_CALL + 1):
-                arguments, code = self._training(entry, round := Round(fold, repeat))
-                arguments["trials"] = self.trials(entry, fold)
-                name = f"{entry}/reseed"
-                steps.append(Step(name, reseed, arguments, cached_folder, code, round.name))
+        steps, name = [], f"{entry}/reseed"
+        for fold, repeat in product(self.folds, range(2, SEEDS_OF_A_CLOSE_CALL + 1)):
+            arguments, code = self._training(entry, round := Round(fold, repeat))
+            arguments["trials"] = self.trials(entry, fold)
+            steps.append(Step(name, reseed, arguments, cached_folder, code, round.name))
         return steps
 
     def _training(
         self, entry: Entry, round: Round, split: Step | None = None, config: Config | None = None
     ) -> tuple[dict[str, Any], tuple[str, ...]]:
         config = config or self.experiment.model_settings(entry.model, entry.task)
-        arguments = self._shared(entry.task, round, split) | {
-            "model": entry.model,
-            "config": config,
-        }
+        shared = self._shared(entry.task, round, split)
+        arguments = shared | {"model": entry.model, "config": config}
         return arguments, registry.modules(entry.model, config)
 
     def _shared(self, task: Task, round: Round, split: Step | None = None) -> dict[str, Any]:
@@ -192,19 +173,16 @@ class Plan:
         return Step(f"{entry}/evaluate", evaluate, arguments, place, part=round.name)
 
     def evaluations(self, entry: Entry) -> list[Step]:
-        """The last has the model's metrics over all its rounds."""
+        """Return a model's evaluation steps. The last has its metrics over all rounds."""
         steps = [self.evaluate(entry, round) for round in self.rounds(entry)]
         if len(steps) == 1:
             return steps
-        arguments = {
-            "evaluated": steps,
-            "metric": self.metric(entry.task),
-            "seed": self.experiment.seed,
-        }
+        metric = self.metric(entry.task)
+        arguments = {"evaluated": steps, "metric": metric, "seed": self.experiment.seed}
         return [*steps, Step(f"{entry}/evaluate", pool, arguments, steps[0].place, part="pooled")]
 
     def metric(self, task: Task) -> Metric:
-        """The user's own metric is for the task that was named, or else for ranking."""
+        """Return a task's metric. A custom one applies to the named task, or else to ranking."""
         experiment = self.experiment
         if not is_function(experiment.metric or ""):
             return deciding_metric(task, experiment.metric, experiment.k)
@@ -223,11 +201,6 @@ class Plan:
             name: Function.of(given) if is_function(given) else own_source(given)
             for given, name in self.experiment.own_entries.items()
         }
-
-    def tasks_of(self, name: str) -> Collection[Task]:
-        if (given := self.own.get(name)) is None:
-            return registry.model_class(name).configs
-        return tasks_of(given) if isinstance(given, Function) else ("ranking",)
 
     def allows_seen(self, task: Task) -> bool:
         return self.experiment.allow_seen and task != "rating"
@@ -248,74 +221,9 @@ class Plan:
         return list(dict.fromkeys(entry.task for entry in self.entries))
 
     @cached_property
-    def entries(self) -> list[Entry]:
-        """What runs. A task runs if one of its models can, and then its baselines do too.
-
-        The incumbent and the baselines come first, so that they win a tie.
-        """
-        able = [entry for entry, reason in self._wanted.items() if reason is None]
-        if not able:
-            reasons = "".join(f"\n  {entry}: {why}" for entry, why in self.skipped.items())
-            raise InputError(f"None of these models can run on {self.source.name}:{reasons}")
-        tasks, seen = dict.fromkeys(entry.task for entry in able), self.experiment.allow_seen
-        first = [Entry(task, name) for task in tasks for name in registry.baselines(task, seen)]
-        if name := self.experiment.incumbent_name:
-            reasons_by_entry = {(e := Entry(t, name)): self._skip_reason(e, True) for t in tasks}
-            if all(reasons_by_entry.values()):
-                entry, why = reasons_by_entry.popitem()
-                raise InputError(f"The incumbent {name} cannot do {entry.task} here: {why}.")
-            first = [entry for entry, why in reasons_by_entry.items() if not why] + first
-        return sorted(dict.fromkeys(first + able), key=lambda entry: TASKS.index(entry.task))
+    def lineup(self) -> Lineup:
+        return Lineup(self.experiment, self.own, self.source.name, self.summary)
 
     @property
-    def skipped(self) -> dict[str, str]:
-        return {str(entry): reason for entry, reason in self._wanted.items() if reason}
-
-    @cached_property
-    def _wanted(self) -> dict[Entry, str | None]:
-        """Each model that was asked for, with the reason why it cannot run, if there is one."""
-        experiment, facts = self.experiment, self.summary
-        # Unless the user pairs models with tasks, a task that does not apply is not worth a word.
-        paired = experiment.task is not None or isinstance(experiment.models, dict)
-        tasks: Iterable[Task] = TASKS if paired else facts["tasks"]
-        wanted = {}
-        for task in [experiment.task] if experiment.task else tasks:
-            named = experiment.named_models(task)
-            for name in registry.DEFAULTS[task] if named is None else named:
-                entry = Entry(task, experiment.own_entries.get(name, name))
-                is_bare = named is None and not facts["has_attributes"]
-                if is_bare and registry.traits(name).needs_attributes:
-                    continue
-                if paired or task in self.tasks_of(entry.model):
-                    wanted[entry] = self._skip_reason(entry, named is not None)
-        # A function that suits no task of this data would otherwise be dropped without a word.
-        for name in self.own.keys() - {
-            self.experiment.incumbent_name,
-            *(entry.model for entry in wanted),
-        }:
-            if not paired:
-                entry = Entry(next(iter(self.tasks_of(name))), name)
-                wanted[entry] = "this data has no such task by default (see --task)"
-        return wanted
-
-    def _skip_reason(self, entry: Entry, named: bool) -> str | None:
-        facts, tasks = self.summary, self.tasks_of(entry.model)
-        if entry.model in self.own:
-            return None if entry.task in tasks else f"it does {' and '.join(tasks)} only"
-        has = facts["has_ratings"], facts["has_order"], facts["has_attributes"]
-        if reason := registry.skip_reason(
-            entry.model, entry.task, *has, self.experiment.allow_seen
-        ):
-            return reason
-        n_rows = facts["n_click_rows" if entry.task == "click" else "n_rows"]
-        described = facts["n_described_items"], facts["has_attributes"] or facts["has_context"]
-        shape = Shape(facts["n_users"], facts["n_items"], n_rows, *described)
-        config = self.experiment.model_settings(entry.model, entry.task)
-        cost = cost_of(registry.model_class(entry.model), config, entry.task, shape)
-        if reason := cost.skip_reason:
-            return reason
-        if cost.bytes > LARGEST_DEFAULT_BYTES:
-            reason = f"it needs {cost.bytes / 1e9:,.1f} GB"
-        if cost.seconds > LONGEST_DEFAULT_SECONDS:
-            reason = f"it may take {cost.seconds / 3600:.1f} hours on two cores"
-        return f"{reason}; name it in --models to run it" if reason and not named else None
+    def entries(self) -> list[Entry]:
+        return self.lineup.entries

@@ -1,4 +1,4 @@
-"""Writing a user's own DVC project."""
+"""Write a user's own DVC project."""
 
 import shutil
 import subprocess
@@ -13,28 +13,18 @@ from recolab.files import write_text
 from recolab.ingest.formats.parts import files_of
 from recolab.ingest.sources import source_stem
 from recolab.models import registry
-from recolab.pipeline.dvc_file import DVC_FILE, stages_for
-from recolab.pipeline.plan import Plan, side_files
+from recolab.pipeline.dvc_file import DVC_FILE, render, stages_for
+from recolab.pipeline.plan import Plan
 from recolab.pipeline.steps.download import Source, own_source
-from recolab.pipeline.templates import render
 from recolab.types import TASKS
 
 LOG, TABLES = "data", "tables"
 TEMPLATES = ("README.md", "params.yaml", "prefect.toml", ".gitignore")
-RESERVED = (
-    *TEMPLATES,
-    DVC_FILE.name,
-    ".dvc",
-    LOG,
-    f"{LOG}.dvc",
-    TABLES,
-    f"{TABLES}.dvc",
-    "build",
-    "reports",
-)
+DATA_NAMES = (LOG, f"{LOG}.dvc", TABLES, f"{TABLES}.dvc")
+RESERVED = (*TEMPLATES, DVC_FILE.name, ".dvc", *DATA_NAMES, "build", "reports")
 
 
-def check_room(folder: Path) -> None:
+def check_new_folder(folder: Path) -> None:
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a new folder for the project.")
     if taken := [name for name in RESERVED if (folder / name).exists()]:
@@ -44,8 +34,8 @@ def check_room(folder: Path) -> None:
 
 
 def write_project(folder: Path, plan: Plan) -> None:
-    """A project that makes the same comparison as `plan`, on its own copy of the data."""
-    sides = {role: source for role, source in side_files(plan.experiment).items() if source}
+    """Write a project that makes the same comparison as `plan`, on a copy of the data."""
+    sides = plan.side_files
     places = {role: f"{TABLES}/{role}" for role in sides}
     _copy(plan.source, folder / LOG)
     for role, source in sides.items():
@@ -69,14 +59,11 @@ def write_project(folder: Path, plan: Plan) -> None:
 
 
 def _facts(plan: Plan, places: dict[str, str], moved: dict[str, str]) -> dict[str, Any]:
-    """`moved` has the project's name for each of the user's functions and tables."""
+    """Return the templates' values. `moved` has the new path of each function and table."""
     experiment = plan.experiment
     names = {name: moved[given] for given, name in experiment.own_entries.items()}
-    entries = [
-        e
-        for e in plan.entries
-        if e.model not in plan.own or e.model != plan.experiment.incumbent_name
-    ]
+    incumbent = experiment.incumbent_name
+    entries = [e for e in plan.entries if e.model not in plan.own or e.model != incumbent]
     options = experiment.data.model_dump(mode="json", exclude_defaults=True)
     tasks = [task for task in TASKS if task != "click" or task in plan.tasks]
     return {
@@ -87,14 +74,14 @@ def _facts(plan: Plan, places: dict[str, str], moved: dict[str, str]) -> dict[st
         "models": {t: [names.get(e.model, e.model) for e in entries if e.task == t] for t in tasks},
         "incumbent": moved.get(experiment.incumbent or "", experiment.incumbent),
         "metric": moved.get(experiment.metric or "", experiment.metric),
-        "skipped": plan.skipped,
+        "skipped": plan.lineup.skipped,
         "every_model": registry.MODELS,
     }
 
 
 def _copy(source: Source, folder: Path) -> None:
     for name, file in files_of(Path(source.path)).items():
-        copy = folder / name.lstrip("._~$")  # which, in a folder, would hide it
+        copy = folder / name.lstrip("._~$")  # such a prefix would hide it in a folder
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
 
@@ -107,7 +94,7 @@ def _copy_function(reference: str, folder: Path) -> str:
     for file in (file for file in files_behind(function.file) if file.is_relative_to(home)):
         if (copy := folder / file.relative_to(home)).exists():
             if copy.read_bytes() != file.read_bytes():
-                raise InputError(f"{copy} is another file than {file}. Rename one of them.")
+                raise InputError(f"{copy} differs from {file}. Rename one of them.")
         else:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)

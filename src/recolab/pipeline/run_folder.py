@@ -1,23 +1,23 @@
-"""The folder that a run leaves. Its files are copies, so it stands without any cache."""
+"""Write a run's output folder. Its files are copies, so it does not depend on the cache."""
 
-import hashlib
-import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow.parquet as pq
 
+from recolab.data.options import EVERY_RATING
+from recolab.data.parsing.columns import NO_COLUMN
 from recolab.earlier_results import keep_earlier
 from recolab.errors import InputError
 from recolab.files import PARTIAL, read_json, write_json, write_text
-from recolab.pipeline.checksums import CHECKSUMS
-from recolab.pipeline.migration import config_from_format_1
+from recolab.pipeline.hashing import CHECKSUMS, digest
+from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import Outcome, tuned_yaml
-from recolab.pipeline.plan import FIRST, Entry, Plan
+from recolab.pipeline.plan import FIRST, Plan
 from recolab.pipeline.steps.answer import ABLATION, COST
 from recolab.pipeline.steps.train import TUNING
 from recolab.pipeline.workspace import remove_abandoned_drafts
@@ -27,15 +27,16 @@ FORMAT = 2
 MANIFEST, TUNED = "run.json", "tuned.yaml"
 REPORT, LEADERBOARD = "report.html", "leaderboard.csv"
 OWN_NAMES = {MANIFEST, REPORT, LEADERBOARD, "validation", *TASKS}
+# A model works without these roles. Ignoring a rating or a label would make positives of dislikes.
+OPTIONAL_ROLES = ("weight", "time", "basket")
 
 
 def check_writable(out: Path, tunes: bool) -> None:
-    """Refuse a folder where a run would overwrite something that no run wrote."""
+    """Refuse a folder in which a run would overwrite the user's own files."""
     if file := next((path for path in (out, *out.parents) if path.is_file()), None):
         raise InputError(f"--out {out}: {file} is a file. Name a folder.")
-    taken = sorted(name for name in OWN_NAMES if (out / name).exists())
-    if (manifest := manifest_of(out)) is not None:
-        taken = []
+    manifest = manifest_of(out)
+    taken = [] if manifest else sorted(name for name in OWN_NAMES if (out / name).exists())
     if tunes and (out / TUNED).exists() and TUNED not in (manifest or {}).get("contents", []):
         taken.append(TUNED)
     if taken:
@@ -43,7 +44,7 @@ def check_writable(out: Path, tunes: bool) -> None:
 
 
 def manifest_of(out: Path) -> dict[str, Any] | None:
-    """Read a run's manifest in today's format, or return None if the folder holds no run."""
+    """Read a run's manifest in the current format, or return None if there is no run."""
     try:
         manifest = dict(read_json(out / MANIFEST))
         if manifest["recolab_format"] == 1:
@@ -75,10 +76,13 @@ def publish(
         texts[TUNED] = tuned
     elif TUNED in old and not plan.experiment.tune:  # this run may have been made from it
         sources[TUNED] = out / TUNED
-    # The leaderboard is the first to go and the last to come, so a folder that has one is whole.
+    # The leaderboard is removed first and written last, so a folder that has one is complete.
     new = [MANIFEST, *sorted([*sources, *texts], key=lambda name: name == LEADERBOARD)]
-    key = _key(outcomes, facts)
-    is_rerun = earlier.get("key") == key and not (tuned and _was_edited(out / TUNED, tuned))
+    # The key identifies a run by its data, settings and code, however its folder was spelled.
+    steps = [outcome.overall.key for outcome in outcomes]
+    key = digest(steps, facts | {"config": facts["config"] | {"out": None}})
+    was_edited = tuned and (out / TUNED).is_file() and (out / TUNED).read_bytes() != tuned.encode()
+    is_rerun = earlier.get("key") == key and not was_edited
     is_under_dvc = by_dvc and earlier.get("by_dvc")  # which keeps earlier results in its own way
     manifest = {"recolab_format": FORMAT, "key": key, "by_dvc": by_dvc, "contents": new[1:]}
 
@@ -102,19 +106,8 @@ def publish(
     return kept
 
 
-def _key(outcomes: list[Outcome], facts: dict[str, Any]) -> str:
-    """Name a run by its data, settings and code, whichever way its folder was spelled."""
-    steps = [outcome.overall.key for outcome in outcomes]
-    identity = json.dumps([steps, facts | {"config": facts["config"] | {"out": None}}])
-    return hashlib.sha256(identity.encode()).hexdigest()[:32]
-
-
-def _was_edited(file: Path, text: str) -> bool:
-    return file.is_file() and file.read_bytes() != text.encode()
-
-
 def _files_of(out: Path, manifest: dict[str, Any]) -> list[str]:
-    """List a run's files but for its manifest. A user's own files are in no manifest."""
+    """List a run's files, except its manifest. The user's own files are never listed."""
     names = [LEADERBOARD, REPORT, *manifest["contents"]] if manifest else []
     paths = (out / name for name in names if not Path(name).anchor and ".." not in Path(name).parts)
     return list(dict.fromkeys(file.relative_to(out).as_posix() for file in _files_in(paths)))
@@ -150,7 +143,7 @@ def _sources(plan: Plan, outcomes: list[Outcome]) -> dict[str, Path]:
 
 
 def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
-    """The first round's files are at the top, beside the metrics of all rounds together."""
+    """List an entry's files by folder. The top has the first round's, and the pooled metrics."""
     folders = {}
     for step in plan.splits(entry.task):
         folders[f"{step.name}/{step.part}"] = [p for p in step.folder.iterdir() if p.is_file()]
@@ -160,12 +153,19 @@ def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
         if round.repeat == 1:
             paths.append(trained / TUNING)
         if round == FIRST:
-            paths += [
-                trained / "model",
-                trained / ABLATION,
-                trained / COST,
-                *evaluated.glob("*.csv"),
-            ]
+            paths += [trained / name for name in ("model", ABLATION, COST)]
+            paths += evaluated.glob("*.csv")
             evaluated = plan.evaluations(entry)[-1].folder
         folders[f"{entry}/{round.name}"] = [*filter(Path.exists, paths), evaluated / "metrics.json"]
     return {name.rstrip("/"): paths for name, paths in folders.items()}
+
+
+def config_from_format_1(config: dict[str, Any], columns: Collection[str]) -> dict[str, Any]:
+    """Upgrade a config from format 1, given the column roles that its rows had.
+
+    In format 1, every rating was a positive in ranking, and fewer headers were recognised.
+    """
+    rules = {f"{role}_col": NO_COLUMN for role in OPTIONAL_ROLES if role not in columns}
+    rules["positive"] = EVERY_RATING
+    data = config["data"]
+    return config | {"data": data | {key: data.get(key) or rule for key, rule in rules.items()}}

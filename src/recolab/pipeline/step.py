@@ -1,7 +1,5 @@
 """One piece of a comparison's work, and the key under which its result can be reused."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
@@ -13,8 +11,14 @@ from pydantic import BaseModel
 
 from recolab.custom.functions import Function
 from recolab.metrics.registry import Metric
-from recolab.pipeline.checksums import CHECKSUMS, checksummed_folder, digest_of, is_intact
-from recolab.pipeline.code_hash import code_hash
+from recolab.pipeline.hashing import (
+    CHECKSUMS,
+    checksummed_folder,
+    code_hash,
+    digest,
+    digest_of,
+    is_intact,
+)
 from recolab.pipeline.steps.download import Source
 
 
@@ -31,7 +35,7 @@ class Step:
     place: Callable[["Step"], Path]
     more_code: tuple[str, ...] = ()  # modules that the function finds by name
     part: str = ""  # such as "fold-2", where one name has several steps
-    hands_on: str = ""  # the only subfolder that later steps read, if there is one
+    output_folder: str = ""  # the only subfolder that later steps read, if there is one
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.verb, self.subject, self.part]))
@@ -46,17 +50,16 @@ class Step:
 
     @cached_property
     def key(self) -> str:
-        code = code_hash(*self.modules)
-        recipe = json.dumps([self.name, self.arguments, code], default=_identity, sort_keys=True)
-        return hashlib.sha256(recipe.encode()).hexdigest()[:32]
+        return digest(self.name, self.arguments, code_hash(*self.modules), default=_identity)
 
     @cached_property
     def result_key(self) -> str:
-        """What the keys of later steps cover. With `hands_on`, it is known once the step is done.
+        """The hash that stands for this step in later steps' keys.
 
-        Those steps are then reused whenever that subfolder is the same, however it was made.
+        With `output_folder`, it is the hash of that subfolder, and is known once the step is done.
+        Later steps are then reused whenever the subfolder is the same, however it was made.
         """
-        return digest_of(self.folder, self.hands_on) if self.hands_on else self.key
+        return digest_of(self.folder, self.output_folder) if self.output_folder else self.key
 
     @property
     def modules(self) -> tuple[str, ...]:
@@ -78,13 +81,13 @@ class Step:
 
     @property
     def is_done(self) -> bool:
-        """Whether its folder is there and undamaged. Asking counts as a use of the entry."""
+        """Whether the step's folder exists and is intact. Asking marks it as recently used."""
         if intact := is_intact(self.folder):
             (self.folder / CHECKSUMS).touch()
         return intact
 
     def given(self, stand_in: Callable[["Step"], Any]) -> dict[str, Any]:
-        """The arguments, with something in the place of each step."""
+        """Return the arguments, with each step replaced by `stand_in(step)`."""
         return {name: swapped(value, Step, stand_in) for name, value in self.arguments.items()}
 
     def run(self) -> None:
@@ -93,7 +96,7 @@ class Step:
             self.function(draft, **given)
 
     def run_unless_done(self) -> None:
-        """Only for a folder that is named by its key."""
+        """Run the step unless it is cached. Its folder must be named by its key."""
         if not self.is_done:
             self.run()
 

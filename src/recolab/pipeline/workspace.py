@@ -36,7 +36,7 @@ def workspace() -> Path:
 
 @contextmanager
 def exclusive() -> Iterator[None]:
-    """One run at a time in a folder: they share a cache and a store, and one fills the cores."""
+    """Allow one run at a time in a folder, since runs share a cache, a store and the cores."""
     lock = FileLock(workspace() / "lock", is_singleton=True)
     try:
         held = lock.acquire(blocking=False)
@@ -65,7 +65,7 @@ def placed_in(folder: Path) -> Callable[[Step], Path]:
 
 
 def as_file(table: Attributes, name: str) -> str:
-    """Steps go from paths to paths, so a DataFrame is written out first."""
+    """Return a table's path. A DataFrame is written to the cache first, as steps read files."""
     if not isinstance(table, pd.DataFrame):
         return str(table)
     table = table.infer_objects().rename(columns=str)
@@ -83,32 +83,33 @@ def as_file(table: Attributes, name: str) -> str:
 
 
 def pin_frames(files: Iterable[str | Path | None]) -> None:
-    """Keep for good those of the files that `as_file` wrote, since a champion depends on them."""
+    """Protect the files that `as_file` wrote from eviction, since a champion needs them."""
     for file in filter(None, files):
         if (mark := Path(file).parent / EVICTABLE).exists():
             mark.unlink()
 
 
 def source_options(source: DataSource) -> dict[str, Any]:
-    """The part of an experiment's config that says where its data is."""
+    """Return the config keys that say where the data is and how to read it."""
     if not isinstance(source, Dataset):
         return {"dataset": as_file(source, "dataframe")}
+    # A rule on any other column has already been turned into labels, and that column is gone.
+    rule, values = source.positive, source.interactions.filter(["rating", "weight"])
     options: dict[str, Any] = {
         "order": "file" if source.file_order else None,
         "rating_col": "rating" if source.has_ratings else None,
         "rating_range": source.rating_range,
         "weighting": source.weighting,
         "negatives": source.negatives,
-        # A rule on another column has left its labels, and that column is gone.
-        "positive": source.positive if _fits(source.positive, source.interactions) else None,
+        "positive": rule if rule == EVERY_RATING or column_of(rule, values) is not None else None,
         "context_cols": source.with_kinds("context"),
     }
-    if source.context_columns:  # whose names must not be taken for roles
+    if source.context_columns:  # their names must not be mistaken for roles
         options |= {f"{r}_col": r if r in source.interactions else NO_COLUMN for r in COLUMN_ROLES}
     for role in SIDES:
         if (table := _attributes(source, role)) is not None:
             options[f"{role}s"] = as_file(table, f"{role}s")
-            in_catalogue = role in source.feature_tables  # which naming no features would undo
+            in_catalogue = role in source.feature_tables  # an empty list would take it out again
             options[f"{role}_features"] = source.with_kinds(role) or (None if in_catalogue else [])
     rows = source.interactions.copy(deep=False)
     rows = rows.rename(
@@ -120,12 +121,8 @@ def source_options(source: DataSource) -> dict[str, Any]:
     return {"dataset": as_file(rows, Path(source.name).stem), "data": options}
 
 
-def _fits(rule: str | None, rows: pd.DataFrame) -> bool:
-    return rule == EVERY_RATING or column_of(rule, rows.filter(["rating", "weight"])) is not None
-
-
 def _attributes(dataset: Dataset, role: Role) -> pd.DataFrame | None:
-    """The features as they were parsed, beside what is only shown."""
+    """Return the parsed features, joined with the columns that are only displayed."""
     shown: pd.DataFrame | None = getattr(dataset, f"{role}s")
     if shown is None or (features := dataset.feature_tables.get(role)) is None:
         return shown

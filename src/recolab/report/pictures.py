@@ -1,14 +1,22 @@
-"""Small Matplotlib pictures that live inside the page."""
+"""The report's charts, embedded in the page as SVG data URLs, and the placing of their labels."""
 
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import product
 
 import matplotlib as mpl
+import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from recolab.evaluation.significance import WORSE
+from recolab.metrics.registry import Metric
+from recolab.report.wording import metric_title
 
 INK, MUTED, FAINT = "#1f5fbf", "#6b7280", "#b6bfcc"
 WIDTH = 3.2
@@ -18,6 +26,13 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+NORMAL_95 = 1.96
+LEAST_COST = 0.01  # a log scale has no 0
+LINE, GAP, DOT = 14, 6, 4
+LETTER, CAPITAL = 6.4, 8.4  # generous widths for 12 px text
+
+Point = tuple[float, float]
+Box = tuple[float, float, float, float]  # the least x and y, then the greatest
 
 
 @dataclass
@@ -44,3 +59,107 @@ def picture(title: str, height: float, width: float = WIDTH) -> Iterator[Picture
         svg = BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
     drawn.url = "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()
+
+
+def curve_picture(
+    model: str, curve: pd.DataFrame, metric: str, epoch: int, baseline: tuple[str, float] | None
+) -> str:
+    """Plot one model's validation score by epoch, beside the baseline's."""
+    with picture(model, height=2.2) as drawn:
+        axes, scores = drawn.axes, curve.set_index("epoch")[f"validation_{metric}"]
+        axes.plot(scores, color=INK)
+        axes.plot(epoch, scores[epoch], "o", color=INK)
+        if baseline:
+            axes.axhline(baseline[1], color=MUTED, linestyle="--", linewidth=1, label=baseline[0])
+            axes.legend(frameon=False)
+        axes.set(xlabel="epoch", ylabel=f"validation {metric_title(metric)}")
+        axes.set_title(f"epoch {epoch} chosen", loc="right", color=MUTED, fontsize=9)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return drawn.url
+
+
+def calibration_picture(model: str, bins: pd.DataFrame, top: float) -> str:
+    """Plot observed against predicted click rates, with Wilson intervals for small counts."""
+    share, pull = bins["observed"], NORMAL_95**2 / bins["rows"]
+    centre = (share + pull / 2) / (1 + pull)
+    half_width = np.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
+    with picture(model, height=3) as drawn:
+        axes = drawn.axes
+        axes.plot([0, top], [0, top], color=MUTED, linestyle="--", linewidth=1)
+        axes.vlines(
+            bins["predicted"], centre - half_width, centre + half_width, color=INK, linewidth=1
+        )
+        axes.plot(bins["predicted"], share, "o", color=INK, markersize=4, clip_on=False)
+        axes.set(
+            xlim=(0, top), ylim=(0, top), xlabel="predicted probability", ylabel="share clicked"
+        )
+        axes.locator_params(nbins=5)
+    return drawn.url
+
+
+def cost_picture(
+    board: pd.DataFrame, metric: Metric, costs: list[float], title: str, unit: str
+) -> str:
+    """Plot accuracy against a cost. Better models are higher, for any metric."""
+    costs, scores = [max(cost, LEAST_COST) for cost in costs], board[metric.name]
+    colours = [MUTED if standing == WORSE else INK for standing in board["standing"]]
+    with picture(title, height=3.2, width=4.6) as drawn:
+        axes = drawn.axes
+        axes.scatter(costs, scores, 22, colours, zorder=4)
+        axes.set(xscale="log", xlim=(min(costs) / 3.5, max(costs) * 3.5), xlabel=unit)
+        axes.set(ylabel=f"test {metric_title(metric.name)}", ymargin=0.12)
+        axes.yaxis.set_inverted(not metric.higher_is_better)
+        axes.xaxis.set_major_locator(
+            LogLocator(subs=(1, 3) if max(costs) < 100 * min(costs) else (1,))
+        )
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        drawn.fix_layout()
+        frame, dots = axes.bbox, list(zip(costs, scores, strict=True))
+        pixels = [(x - frame.x0, y - frame.y0) for x, y in axes.transData.transform(dots)]
+        places = place_labels(pixels, list(board["model"]), (frame.width, frame.height))
+        for at, (x, y) in enumerate(places):
+            side = "left" if x > pixels[at][0] else "right"
+            place = x / frame.width, y / frame.height
+            line = {"arrowstyle": "-", "color": FAINT, "relpos": (side == "right", 0.5)}
+            axes.annotate(
+                board["model"].iloc[at],
+                dots[at],
+                place,
+                textcoords="axes fraction",
+                ha=side,
+                va="center",
+                color=colours[at],
+                fontsize=8.5,
+                fontweight="bold" if board["chosen"].iloc[at] else None,
+                arrowprops=line | {"shrinkA": 0, "shrinkB": 0, "patchA": None},
+                in_layout=False,
+            )
+    return drawn.url
+
+
+def place_labels(points: list[Point], labels: list[str], size: Point) -> list[Point]:
+    """Return each label's anchor: the middle of the end that is nearer to its dot."""
+    taken: list[Box] = [(x - DOT, y - DOT, x + DOT, y + DOT) for x, y in points]
+    places = []
+    for (x, y), label in zip(points, labels, strict=True):
+        width = sum(CAPITAL if letter.isupper() else LETTER for letter in label)
+        taken.append(box := _free_box(x, y, width, taken, size))
+        places.append((box[0] if box[0] > x else box[2], box[1] + LINE / 2))
+    return places
+
+
+def _free_box(x: float, y: float, width: float, taken: list[Box], size: Point) -> Box:
+    """Return the nearest box beside a dot that is on the page and covers nothing."""
+    reach = int(size[1]) // LINE * LINE
+    rises = sorted(range(-reach, reach, LINE // 2), key=abs)
+    boxes = (
+        (left, y + rise - LINE / 2, left + width, y + rise + LINE / 2)
+        for rise, left in product(rises, (x + GAP, x - GAP - width))
+    )
+    on_page = [b for b in boxes if min(b) >= 0 and b[2] <= size[0] and b[3] <= size[1]]
+    return next((box for box in on_page if not any(_overlap(box, t) for t in taken)), on_page[0])
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

@@ -10,9 +10,7 @@ import pandas as pd
 from recolab.evaluation.significance import KEEP, SWITCH, WORSE, against_incumbent
 from recolab.metrics.registry import Metric
 from recolab.models import registry
-from recolab.report.calibration import calibration_picture
-from recolab.report.costs import cost_picture
-from recolab.report.curves import curve_picture
+from recolab.report.pictures import calibration_picture, cost_picture, curve_picture
 from recolab.report.wording import KINDS_OF_TARGET
 from recolab.training.tuning import Trial
 from recolab.types import Task
@@ -58,12 +56,12 @@ class TaskSection:
 
     @property
     def models(self) -> list[str]:
-        """The entries that are recolab's own, and so have costs."""
+        """The entries that recolab trained, which are those that have costs."""
         return [name for name in self.rows if name not in self.own]
 
     @property
     def baseline(self) -> dict[Any, Any] | None:
-        """The best on validation, of those that were not chosen themselves."""
+        """The best baseline on validation. It is the chosen model only if there is no other."""
         names = registry.baselines(self.task, self.split["allow_seen"])
         chosen, *others = self.rows.values()
         return next((row for row in (*others, chosen) if row["model"] in names), None)
@@ -74,7 +72,7 @@ class TaskSection:
         return [model for model, row in self.rows.items() if row["standing"] != WORSE]
 
     def place(self, value: float) -> float:
-        """Where a figure is drawn, from 0 to 100. The better is to the right."""
+        """Return a value's position on the leaderboard's axis, from 0 (worst) to 100 (best)."""
         ends = self.leaderboard[[f"{self.metric}_low", f"{self.metric}_high", self.metric.name]]
         signed_scores = self.metric.sign * ends.to_numpy()
         if not (width := np.ptp(signed_scores)) > 0:
@@ -108,16 +106,12 @@ class TaskSection:
             name for name in names if name.startswith(KINDS_OF_TARGET) and f"{name}_low" in names
         ]
 
-    @property
-    def forecasters(self) -> list[dict[Any, Any]]:
-        return [row for row in self.rows.values() if pd.notna(row.get("interval_coverage"))]
-
-    @property
-    def gains(self) -> list[dict[Any, Any]]:
-        return [row for row in self.rows.values() if pd.notna(row.get("feature_gain"))]
+    def having(self, column: str) -> list[dict[Any, Any]]:
+        """Return the leaderboard's rows that have a value in this column."""
+        return [row for row in self.rows.values() if pd.notna(row.get(column))]
 
     def segments(self, by: str) -> tuple[pd.DataFrame, pd.Series]:
-        """Models x bands, and each band's number of users."""
+        """Return a models x bands table of scores, and each band's number of users."""
         tables = self.tables["segments"]
         bands = {m: tables[m][tables[m]["by"] == by].set_index("band") for m in self.rows}
         scores = pd.DataFrame({model: table[self.metric.name] for model, table in bands.items()})

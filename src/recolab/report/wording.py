@@ -1,4 +1,4 @@
-"""How names and figures are written."""
+"""Format the names and numbers in the report."""
 
 import pandas as pd
 
@@ -7,11 +7,11 @@ KINDS_OF_TARGET = ("new_", "repeat_")
 
 
 def metric_title(metric: str) -> str:
-    """ndcg_at_10 as NDCG@10."""
+    """Write a name such as ndcg_at_10 as NDCG@10."""
     if metric.startswith(KINDS_OF_TARGET):
         kind, _, rest = metric.partition("_")
         return f"{kind.capitalize()}: {metric_title(rest)}"
-    if metric == "log_loss":  # which stands within sentences
+    if metric == "log_loss":  # it appears inside sentences
         return "log loss"
     name, _, k = metric.partition("_at_")
     title = name.upper() if name in ACRONYMS else name.replace("_", " ").capitalize()
@@ -35,7 +35,7 @@ def duration(seconds: float) -> str:
 
 
 def short(value: float) -> str:
-    """To two digits, or more if it is that large."""
+    """Format a number with about two significant digits, or as a whole number from 10 up."""
     return f"{value:,.0f}" if value >= 10 else f"{value:.2f}" if value < 1 else f"{value:.1f}"
 
 

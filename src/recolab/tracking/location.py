@@ -1,4 +1,4 @@
-"""Where MLflow's store and its UI are. Nothing here imports MLflow."""
+"""The addresses of MLflow's store and its UI. Nothing here imports MLflow."""
 
 import json
 import os

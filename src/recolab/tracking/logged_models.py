@@ -1,4 +1,4 @@
-"""A saved model as an MLflow logged model, in the pyfunc flavour."""
+"""Log a saved model to MLflow, in the pyfunc flavour."""
 
 import os
 import shutil
@@ -56,7 +56,7 @@ def _save_pyfunc(saved: Path, folder: str, model: Model) -> None:
 
 
 def _hard_linked(*uris: str) -> bool:
-    """Copy the first folder to the second without taking room, if both are on a disk that can."""
+    """Copy the first folder to the second with hard links, and say whether that worked."""
     if all(uri.startswith(("file:", "/")) for uri in uris):
         source, copy = map(local_file_uri_to_path, uris)
         with suppress(OSError):
@@ -66,6 +66,6 @@ def _hard_linked(*uris: str) -> bool:
 
 
 def _environment() -> dict[str, Any]:
-    """Stated outright: MLflow would take seconds to infer it, and expects to find pip."""
+    """List the model's requirements, since MLflow's inference is slow and needs pip."""
     pins = [f"{name}=={version(name)}" for name in MODEL_REQUIREMENTS]
     return {"name": "recolab", "dependencies": [f"python={python_version()}", "pip", {"pip": pins}]}

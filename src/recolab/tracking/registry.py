@@ -16,7 +16,7 @@ from recolab.errors import InputError
 from recolab.schema import suggest
 from recolab.tracking import location
 from recolab.tracking.location import CHAMPION
-from recolab.tracking.store import Store, failing_plainly
+from recolab.tracking.store import Store, explaining_store_errors
 
 RECIPE_TAG, REPLACED_TAG, WITHDRAWN_TAG = "recolab.recipe", "recolab.replaced", "recolab.withdrawn"
 NAME = re.compile(r"\w[\w.-]{0,199}")  # safe in a URI, a query and a shell
@@ -82,7 +82,7 @@ class Registry:
         self.store = store or Store()
         self.client = self.store.client
 
-    @failing_plainly()
+    @explaining_store_errors()
     def champions(self) -> list[Version]:
         names = (model.name for model in _all_pages(self.client.search_registered_models))
         return list(filter(None, map(self.aliased, names)))
@@ -91,12 +91,12 @@ class Registry:
         if version := self.aliased(name, alias):
             return version
         names = [version.name for version in self.champions()]
-        cure = suggest(name, names) if names else "`recolab promote` makes a champion."
+        advice = suggest(name, names) if names else "`recolab promote` makes a champion."
         if name in names:
-            cure = f"There is {location.champion_uri(name)}."
-        raise InputError(f"The registry has no {name}@{alias}. {cure}")
+            advice = f"There is {location.champion_uri(name)}."
+        raise InputError(f"The registry has no {name}@{alias}. {advice}")
 
-    @failing_plainly()
+    @explaining_store_errors()
     def aliased(self, name: str, alias: str = CHAMPION) -> Version | None:
         try:
             return Version.of(self.client.get_model_version_by_alias(name, alias))
@@ -105,12 +105,12 @@ class Registry:
                 raise
             return None
 
-    @failing_plainly()
+    @explaining_store_errors()
     def versions(self, name: str) -> dict[int, Version]:
         entries = _all_pages(self.client.search_model_versions, f"name = '{check_name(name)}'")
         return {version.number: version for version in map(Version.of, entries)}
 
-    @failing_plainly()
+    @explaining_store_errors()
     def register(self, name: str, run_id: str, recipe: str, description: str) -> Version:
         """Return the version that holds this run's model, and create it if there is none."""
         if found := [v for v in self.versions(name).values() if v.run_id == run_id]:
@@ -127,11 +127,11 @@ class Registry:
             )
         return Version.of(entry)
 
-    @failing_plainly()
+    @explaining_store_errors()
     def set_recipe(self, version: Version, recipe: str) -> None:
         self._tag(version, RECIPE_TAG, recipe)
 
-    @failing_plainly()
+    @explaining_store_errors()
     def set_champion(self, version: Version) -> Version | None:
         """Move the alias to this version, and return the previous champion."""
         before = self.aliased(version.name)
@@ -140,12 +140,12 @@ class Registry:
         self._move_alias(version)
         return before
 
-    @failing_plainly()
+    @explaining_store_errors()
     def roll_back(self, champion: Version, to: Version) -> None:
         self._tag(champion, WITHDRAWN_TAG, "true")
         self._move_alias(to)
 
-    @failing_plainly()
+    @explaining_store_errors()
     def clear_withdrawals(self, name: str) -> None:
         """Let retraining learn from the rows of the versions that were rolled back."""
         for version in self.versions(name).values():
@@ -168,6 +168,6 @@ class Registry:
             try:
                 folder = mlflow.artifacts.download_artifacts(uri, dst_path=str(scratch))
             except MlflowException as error:
-                cure = "A champion is models:/NAME@champion."
-                raise InputError(f"MLflow cannot open {uri}: {error.message}\n{cure}") from None
+                advice = "A champion is models:/NAME@champion."
+                raise InputError(f"MLflow cannot open {uri}: {error.message}\n{advice}") from None
         return Path(folder, "artifacts", "model")

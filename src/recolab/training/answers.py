@@ -1,4 +1,4 @@
-"""A trained model's answers to the requests of an evaluation, by the path that serves them."""
+"""Answer an evaluation's requests with a trained model, through the code that serves it."""
 
 from collections.abc import Callable
 
@@ -44,7 +44,7 @@ def answers(trained: TrainedModel, evaluation: Evaluation) -> pd.DataFrame:
 
 
 def answering(trained: TrainedModel, evaluation: Evaluation) -> Callable[[], pd.DataFrame]:
-    """Number the requests once, and return a function that answers them, as after each epoch."""
+    """Encode the requests once, and return a function that answers them after any epoch."""
     requests = evaluation.requests
     if isinstance(evaluation, ListEvaluation):
         if evaluation.candidates is not None:

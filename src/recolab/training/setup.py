@@ -1,4 +1,4 @@
-"""From rows to an untrained model. This is the one place that builds its `TrainingData`."""
+"""Build an untrained model from rows. This is the one place that builds its `TrainingData`."""
 
 import numpy as np
 import pandas as pd
@@ -85,7 +85,7 @@ def _skipped(rows: pd.DataFrame, dataset: Dataset, task: Task) -> pd.DataFrame |
 
 
 def _targets(rows: pd.DataFrame, task: Task) -> Floats:
-    """To a model that ranks by predicted rating, a row with no rating has the mean."""
+    """Return the training targets: click labels, or ratings with the mean for missing ones."""
     if task == "click":
         return rows["label"].to_numpy(np.float32)
     ratings = rows.get("rating", pd.Series(np.nan, rows.index))

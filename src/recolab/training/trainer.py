@@ -1,10 +1,14 @@
-"""The one way to train: choose the epoch on held-out rows, then train on all rows up to it."""
+"""Train a model: early stopping chooses the epoch, and a refit on all rows stops there."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+import rich.progress
+from rich.console import Console
 
 from recolab.data import splits
 from recolab.data.dataset import Dataset
@@ -16,12 +20,13 @@ from recolab.models.iterative import IterativeModel, OnEpoch, fit_with
 from recolab.ranking.lists import top_lists
 from recolab.ranking.trained import Provenance, TrainedModel
 from recolab.training.answers import Evaluation, answering, evaluation_of
-from recolab.training.progress import Progress
 from recolab.training.setup import untrained
 
-# Told an epoch's number and its validation score; returns whether the training is worth going on.
+# Called with an epoch's number and its validation score. It returns whether to continue.
 Watch = Callable[[int, float], bool]
 PROBED_USERS = 100
+# Called with the phase, the epoch that has ended, and the phase's maximum number of epochs.
+Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,8 @@ class Training:
         protocol = self.protocol
         rows = splits.targets(validation, train, protocol.task, protocol.allow_seen)
         # In ranking, a user counts once for each context, as each needs a list.
-        asker = ["user", *(protocol.context if protocol.task == "ranking" else ())]
-        requests = rows.groupby(asker, sort=False, dropna=False).ngroup()
+        keys = ["user", *(protocol.context if protocol.task == "ranking" else ())]
+        requests = rows.groupby(keys, sort=False, dropna=False).ngroup()
         if len(distinct := requests.drop_duplicates()) > MOST_VALIDATION_USERS:
             sample = distinct.sample(MOST_VALIDATION_USERS, random_state=protocol.seed)
             rows = rows[requests.isin(sample)]
@@ -113,7 +118,7 @@ class Training:
                 {"epoch": epoch, "loss": loss, f"validation_{metric}": scores[-1][metric.name]}
             )
             self.progress("validating", epoch, config.planned_epochs)
-            # The last epoch has nothing left to save.
+            # Pruning after the last epoch would save no work.
             more = config.goes_on(epoch, chosen()) and epoch < config.planned_epochs
             return more and watch(epoch, scores[-1][metric.name])
 
@@ -151,3 +156,31 @@ class Training:
                 f"{trained.name} gives most users a score of 0 for every new item, so its lists "
                 "would be the fallback's. Set regularization nearer to its default."
             )
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    console = Console(stderr=True)
+    with rich.progress.Progress(
+        rich.progress.TextColumn("  {task.description}"),
+        rich.progress.BarColumn(),
+        rich.progress.MofNCompleteColumn(),
+        rich.progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    ) as bar:
+        row = bar.add_task(f"{label}: starting", total=None)
+        yield lambda phase, epoch, total: bar.update(
+            row, description=f"{label}: {phase}", completed=epoch, total=total
+        )
+
+
+@contextmanager
+def stopwatch() -> Iterator[Callable[[], float]]:
+    """Yield a timer in seconds. It omits numba's compiling, which only the first model pays."""
+    from numba.core.event import TimingListener, install_listener
+
+    with install_listener("numba:compiler_lock", compiling := TimingListener()):
+        started = time.perf_counter()
+        yield lambda: time.perf_counter() - started - (compiling.duration if compiling.done else 0)

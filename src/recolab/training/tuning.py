@@ -1,7 +1,7 @@
-"""One trial of a search for settings, on validation rows, given the trials before it.
+"""Run one trial of a hyperparameter search on the validation rows.
 
-A trial depends on nothing but those and the seed. So a search that is stopped and taken up again,
-or extended, is the search that would have run in one go.
+A trial depends only on the earlier trials and the seed. So a search that is resumed or extended
+gives the same trials as one that ran without a break.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,8 +15,7 @@ from recolab.metrics.registry import Metric
 from recolab.models.abilities import HasPenalty
 from recolab.models.base import AnyModel
 from recolab.models.config import Around, Choice, Config, Search
-from recolab.training.cost import stopwatch
-from recolab.training.trainer import Selection, Watch
+from recolab.training.trainer import Selection, Watch, stopwatch
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
@@ -31,7 +30,7 @@ DIGITS = 3
 
 @dataclass(frozen=True)
 class Trial:
-    settings: dict[str, Any]  # those that it changed: none in the first, which is the defaults
+    settings: dict[str, Any]  # the changed hyperparameters; the first trial changes none
     state: str  # complete, pruned or failed
     seconds: float = 0
     selection: Selection = field(default_factory=Selection)
@@ -46,7 +45,7 @@ class Trial:
 
 
 def best_of(trials: Sequence[Trial], metric: Metric) -> int | None:
-    """The number of the best complete trial. A tie goes to the earlier."""
+    """Return the index of the best complete trial. A tie goes to the earlier."""
     complete = [number for number, trial in enumerate(trials) if trial.state == "complete"]
     return max(complete, key=lambda number: trials[number].score(metric), default=None)
 
@@ -58,7 +57,7 @@ def next_trial(
     metric: Metric,
     select: Callable[[Config, Watch], Selection],
 ) -> Trial:
-    """`model` is untrained, and has the settings that the search starts from."""
+    """Run the next trial. `model` is untrained, and has the search's starting values."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -71,7 +70,7 @@ def next_trial(
         pruner=optuna.pruners.MedianPruner(UNPRUNED_TRIALS, getattr(config, "patience", 0)),
     )
     defaults = _defaults(model, search)
-    study.add_trials([_as_optunas(trial, defaults, ranges, metric) for trial in earlier])
+    study.add_trials([_as_optuna_trial(trial, defaults, ranges, metric) for trial in earlier])
     asked = study.ask(dict(ranges))
     settings = {name: _rounded(value) for name, value in asked.params.items()} if earlier else {}
     if same := next((trial for trial in earlier if trial.settings == settings), None):
@@ -114,7 +113,7 @@ def _penalty(model: AnyModel) -> float:
 
 
 def _defaults(model: AnyModel, search: Search) -> dict[str, Any]:
-    """Those that can be named, so that the sampler learns from the first trial too."""
+    """Return the known default values, so that the sampler learns from the first trial too."""
     values = {
         name: _penalty(model) if isinstance(among, Around) else getattr(model.config, name)
         for name, among in search.items()
@@ -122,7 +121,7 @@ def _defaults(model: AnyModel, search: Search) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _as_optunas(
+def _as_optuna_trial(
     trial: Trial, defaults: dict[str, Any], ranges: "Ranges", metric: Metric
 ) -> "FrozenTrial":
     from optuna.trial import TrialState, create_trial
@@ -130,7 +129,7 @@ def _as_optunas(
     settings, failed = trial.settings or defaults, trial.state == "failed"
     scores = {int(p["epoch"]): p[f"validation_{metric}"] for p in trial.selection.curve}
     return create_trial(
-        # To the sampler a failure is the worst of results, or it would keep trying the like.
+        # A failure counts as the worst result, or the sampler would keep trying similar values.
         state=TrialState.COMPLETE if trial.state == "complete" else TrialState.PRUNED,
         value=None if failed else trial.score(metric),
         params=settings,
@@ -140,5 +139,5 @@ def _as_optunas(
 
 
 def _rounded(value: Any) -> Any:
-    """So that what is pasted is both short and what was tried."""
+    """Round a sampled value before it is tried, so that tuned.yaml is both short and exact."""
     return float(f"{value:.{DIGITS}g}") if isinstance(value, float) else value

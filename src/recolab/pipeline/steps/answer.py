@@ -1,27 +1,34 @@
 """Answer the test requests with a saved model, and keep what the report shows of it."""
 
+import time
 from pathlib import Path
+from statistics import median
 
+import numpy as np
 import pandas as pd
 
 from recolab.data.parsing.features import flat
 from recolab.evaluation.protocol import Protocol
 from recolab.files import write_json
+from recolab.metrics.registry import DEFAULT_K
+from recolab.models.abilities import HasItemVectors
 from recolab.pipeline.steps.split import Parts
 from recolab.ranking.lists import top_lists
 from recolab.ranking.request import Request
 from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import answers, evaluation_of
-from recolab.training.cost import list_milliseconds
-from recolab.training.diagnostics import item_map, rating_matrix
+from recolab.types import Ints
 
 ANSWERS, ABLATION, COST = "answers", "without_features", "cost.json"
 EXAMPLE_USERS = 3
 EXAMPLE_LENGTH = 5
+TIMED_REQUESTS = 15
+MAPPED_ITEMS = 40
+MATRIX_ITEMS, MATRIX_USERS = 20, 24
 
 
 def answer(out: Path, parts: Parts, protocol: Protocol) -> None:
-    """The model is loaded from its folder, so that what is scored is what would be served."""
+    """Answer with the model loaded from its folder, so that what is scored is what is served."""
     rows = parts.targets(protocol.task, protocol.allow_seen)
     evaluation, trained = evaluation_of(rows, protocol), TrainedModel.load(out / "model")
     write_answers(out, answers(trained, evaluation), len(trained.items), trained.model.seed)
@@ -35,12 +42,12 @@ def answer(out: Path, parts: Parts, protocol: Protocol) -> None:
     # These are made while the model is loaded, so that the report needs no TensorFlow.
     if (with_past := rows["user"].isin(parts.train["user"])).any():
         rows = rows[with_past]
-    asking = rows.drop_duplicates("user")[["user", *protocol.context]]
-    asking = asking.sample(min(EXAMPLE_USERS, len(asking)), random_state=protocol.seed)
+    requests = rows.drop_duplicates("user")[["user", *protocol.context]]
+    requests = requests.sample(min(EXAMPLE_USERS, len(requests)), random_state=protocol.seed)
     candidates = parts.test["item"] if protocol.new_items else None
-    queries, _ = Request(asking["user"], context=asking, candidates=candidates).queries(trained)
+    queries, _ = Request(requests["user"], context=requests, candidates=candidates).queries(trained)
     lists = top_lists(trained.scorer, queries, EXAMPLE_LENGTH)
-    write_table(trained.table(asking[["user"]], lists), out / "examples.parquet")
+    write_table(trained.table(requests[["user"]], lists), out / "examples.parquet")
     if (points := item_map(trained)) is not None:
         points.to_parquet(out / "item_map.parquet", index=False)
     if protocol.task == "rating":
@@ -54,5 +61,49 @@ def write_answers(out: Path, table: pd.DataFrame, n_items: int, seed: int, **cou
 
 
 def write_table(table: pd.DataFrame, path: Path, index: bool = True) -> None:
-    """An items' table may add text ids to a log's numbers, and Parquet takes one type."""
+    """Write a table to Parquet, with item ids of one type even if numbers and text mix."""
     table.assign(item=flat(table["item"])).to_parquet(path, index=index)
+
+
+def item_map(trained: TrainedModel) -> pd.DataFrame | None:
+    """Return item, x and y: two principal components of the most popular items' factors."""
+    if not isinstance(trained.model, HasItemVectors):
+        return None
+    vectors, items = trained.model.item_vectors(), _most_popular(trained, MAPPED_ITEMS)
+    left, lengths, _ = np.linalg.svd(
+        vectors[items] - vectors[items].mean(axis=0), full_matrices=False
+    )
+    x, y = np.pad(left * lengths, ((0, 0), (0, 1))).T[:2]
+    return pd.DataFrame({"item": trained.items.ids[items].infer_objects(), "x": x, "y": y})
+
+
+def rating_matrix(trained: TrainedModel, seed: int) -> pd.DataFrame:
+    """Return observed and predicted ratings of popular items, by a sample of their raters."""
+    cells, items = trained.model.data.distinct, _most_popular(trained, MATRIX_ITEMS)
+    raters = np.unique(trained.model.data.by_item.take(items).items)
+    users = np.random.default_rng(seed).permutation(raters)[:MATRIX_USERS]
+    own = cells.take(users)
+    observed = own.dense(own.ratings, elsewhere=np.nan)[:, items]
+    users, items = users.repeat(len(items)), np.tile(items, len(users))
+    return pd.DataFrame(
+        {
+            "user": trained.users.ids[users].infer_objects(),
+            "item": trained.items.ids[items].infer_objects(),
+            "observed": observed.ravel(),
+            "predicted": trained.scorer.pairs(users, items),
+        }
+    )
+
+
+def _most_popular(trained: TrainedModel, count: int) -> Ints:
+    return np.argsort(-trained.model.data.by_item.lengths, kind="stable")[:count]
+
+
+def list_milliseconds(trained: TrainedModel) -> float:
+    """Return the median time of a known user's top 10, first (compiling) request included."""
+    scorer, times = trained.scorer, []
+    for user in np.linspace(0, scorer.data.n_users - 1, TIMED_REQUESTS, dtype=np.int32):
+        started = time.perf_counter()
+        top_lists(scorer, scorer.queries(np.array([user])), DEFAULT_K)
+        times.append(1000 * (time.perf_counter() - started))
+    return median(times)

@@ -1,4 +1,4 @@
-"""Get the data's files, and name their content."""
+"""Fetch the data's files, and hash their content."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ class Source:
 
 
 def download(dataset: str) -> Source:
-    """A named dataset is fetched into the user's cache folder; a user's stays where it is."""
+    """Fetch a named dataset into the cache folder. The user's own data stays where it is."""
     return Source.of_named(dataset, fetch(dataset)) if dataset in NAMED else own_source(dataset)
 
 

@@ -1,4 +1,4 @@
-"""Score the answers to the test requests, whatever gave them, and add up folds and seeds."""
+"""Score the lists or predictions for the test requests, and pool folds and seeds."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Take the place of `train` for a user's function or table: get its answers to the requests."""
+"""Get the answers of a user's function or table to the requests, in place of `train`."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -21,8 +21,7 @@ from recolab.pipeline.steps.split import Parts, given_test
 from recolab.pipeline.steps.train import TRAINING, protocol_of, tables_of
 from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import Evaluation, evaluation_of
-from recolab.training.cost import stopwatch
-from recolab.training.trainer import Selection, Training
+from recolab.training.trainer import Selection, Training, stopwatch
 from recolab.types import Task
 
 # A vendor lists items that nobody has bought yet. More than this suggests another kind of id.
@@ -46,7 +45,7 @@ def own(
 
     def call(function: Function, rows: pd.DataFrame, *request: object) -> object:
         nonlocal seconds
-        # The click task's labels and sampled negatives are part of what there is to learn from.
+        # In the click task, the function also gets the labels and the sampled negatives.
         train = rows if task == "click" else rows.filter(dataset.interactions.columns.tolist())
         train = train.reset_index(drop=True)
         function = replace(function, tables=tables_of(dataset))
@@ -80,10 +79,8 @@ def own(
     test = evaluation_of(parts.targets(task, protocol.allow_seen), protocol)
     answers, fallback = ask(parts.known, test)
     write_answers(out, answers.table, len(fallback.items), seed, **answers.counts)
-    write_json(
-        out / TRAINING,
-        asdict(Selection(validation=validation)) | {"fit_seconds": round(seconds, 2)},
-    )
+    selection = Selection(validation=validation)
+    write_json(out / TRAINING, asdict(selection) | {"fit_seconds": round(seconds, 2)})
 
 
 def _every_item(dataset: Dataset, test: Dataset | None) -> IdMap:

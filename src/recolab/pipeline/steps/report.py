@@ -12,27 +12,23 @@ from recolab.files import read_json
 from recolab.pipeline import run_folder
 from recolab.pipeline.inspection import statistics
 from recolab.pipeline.lineage import lineage
-from recolab.pipeline.outcome import Outcome
-from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.lineup import Entry
+from recolab.pipeline.outcome import Outcome, ranked, tested
+from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import Result
-from recolab.pipeline.standing import ranked, tested
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.track import experiment_name, track_verdict
-from recolab.report.cautions import cautions
-from recolab.report.decision import decision
-from recolab.report.examples import examples
-from recolab.report.item_map import item_map
-from recolab.report.matrix import matrix
-from recolab.report.page import Page, render
+from recolab.report.decision import cautions, decision
+from recolab.report.diagnostics import Titles, examples, item_map, matrix
+from recolab.report.page import filled
 from recolab.report.section import TaskSection
-from recolab.report.titles import Titles
 from recolab.tracking.location import comparison_link
 from recolab.tracking.store import Store
 from recolab.types import Task
 from recolab.validation.verdict import Verdict
 
-STANDING_COLUMNS = ("lead", "lead_low", "lead_high", "p_value", "p_holm", "standing")
+SIGNIFICANCE_COLUMNS = ("lead", "lead_low", "lead_high", "p_value", "p_holm", "standing")
 
 
 def report(
@@ -43,11 +39,11 @@ def report(
     out: Path,
     by_dvc: bool = False,
 ) -> Result:
-    """`run_ids` holds the models that finished."""
+    """Write the run's folder and report. `run_ids` has each finished model's MLflow run."""
     by_task = {task: {e: i for e, i in run_ids.items() if e.task == task} for task in plan.tasks}
     sections = [_section(plan, task, ids, failed, store) for task, ids in by_task.items() if ids]
     leaderboard = pd.concat([section.leaderboard for section in sections], ignore_index=True)
-    last = [*STANDING_COLUMNS, "chosen", "incumbent", "epochs", "fit_seconds", "run_id"]
+    last = [*SIGNIFICANCE_COLUMNS, "chosen", "incumbent", "epochs", "fit_seconds", "run_id"]
     leaderboard = leaderboard[[*leaderboard.columns.drop(last), *last]]
     facts = {
         "recolab": version("recolab"),
@@ -55,11 +51,11 @@ def report(
         "digest": plan.source.digest,
         "side_digests": plan.side_digests,
         "config": plan.experiment.recorded(),
-        "skipped": plan.skipped,
+        "skipped": plan.lineup.skipped,
         "failed": failed,
     }
     pages = {
-        run_folder.REPORT: render(_page(plan, facts, sections, by_dvc)),
+        run_folder.REPORT: _page(plan, facts, sections, by_dvc),
         run_folder.LEADERBOARD: leaderboard.to_csv(index=False, lineterminator="\n"),
     }
     outcomes = [Outcome(plan, entry) for entry in run_ids]
@@ -74,11 +70,11 @@ def report(
     links = {section.task: section.link for section in sections}
     verdicts = {section.task: decision(section) for section in sections}
     return Result(
-        leaderboard, out, plan.label, metrics, links, plan.skipped, failed, notes, verdicts
+        leaderboard, out, plan.label, metrics, links, plan.lineup.skipped, failed, notes, verdicts
     )
 
 
-def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc: bool) -> Page:
+def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc: bool) -> str:
     def best(diagnostic: str, among: list[TaskSection]) -> tuple[Entry, pd.DataFrame] | None:
         """Return this diagnostic of the first model on the leaderboards that has one."""
         for entry in (Entry(section.task, model) for section in among for model in section.rows):
@@ -87,20 +83,27 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc
         return None
 
     dataset = Dataset.load(plan.validate.folder / "dataset")
-    titles, verdict = Titles(dataset), Verdict.load(plan.validate.folder)
-    summary = plan.summary, statistics(plan.summary)
-    page = Page(facts, *summary, verdict, sections, lineage(plan, by_dvc))
+    titles = Titles(dataset)
+    page: dict[str, Any] = {
+        "run": facts,
+        "data": plan.summary,
+        "statistics": statistics(plan.summary),
+        "verdict": Verdict.load(plan.validate.folder),
+        "sections": sections,
+        "lineage": lineage(plan, by_dvc),
+        **dict.fromkeys(("examples", "item_map", "matrix")),
+    }
     listing = max(sections, key=lambda section: section.task == "ranking")
     if found := best("examples", [listing]):
-        page.example_model = found[0].model
+        page["example_model"] = found[0].model
         parts = Parts.load(plan.split(found[0].task).folder)
-        page.examples = examples(dataset, parts.known, parts.test, found[1])
+        page["examples"] = examples(dataset, parts.known, parts.test, found[1])
     if found := best("item_map", sections):
-        page.item_map = item_map(str(found[0]), found[1], titles)
+        page["item_map"] = item_map(str(found[0]), found[1], titles)
     if found := best("matrix", sections):
         ratings = plan.summary["ratings"]
-        page.matrix = matrix(found[0].model, found[1], ratings["min"], ratings["max"], titles)
-    return page
+        page["matrix"] = matrix(found[0].model, found[1], ratings["min"], ratings["max"], titles)
+    return filled("report.html", page)
 
 
 def _section(
@@ -111,15 +114,13 @@ def _section(
     board = pd.DataFrame(
         {"task": task, "model": outcome.entry.model}
         | outcome.metrics
-        | standing
+        | significance
         | {name: outcome.training[name] for name in ("epochs", "fit_seconds")}
         | {"run_id": run_ids[outcome.entry]}
-        for outcome, standing in zip(outcomes, tested(plan, outcomes), strict=True)
+        for outcome, significance in zip(outcomes, tested(plan, outcomes), strict=True)
     ).astype({"epochs": "Int64"})
-    board["chosen"], board["incumbent"] = (
-        board.index == 0,
-        board["model"] == plan.experiment.incumbent_name,
-    )
+    incumbent = plan.experiment.incumbent_name
+    board = board.assign(chosen=board.index == 0, incumbent=board["model"] == incumbent)
     if f"validation_{metric}" not in board:
         raise RecolabError(f"Every model failed in {task}, so nothing can be chosen.")
     by_model = {outcome.entry.model: outcome for outcome in outcomes}
@@ -138,8 +139,6 @@ def _section(
         tables=tables,
         costs={model: o.cost for model, o in by_model.items()},
         own={name: isinstance(given, Source) for name, given in plan.own.items()},
-        failed_incumbent=plan.experiment.incumbent_name
-        if f"{task}/{plan.experiment.incumbent_name}" in failed
-        else None,
+        failed_incumbent=incumbent if f"{task}/{incumbent}" in failed else None,
         searches={model: found for model, o in by_model.items() if (found := o.tuning())[0]},
     )

@@ -20,7 +20,7 @@ PARTS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class Parts:
-    """Each part is indexed by `position`, a row's place in the order of events."""
+    """The three parts of a split, each indexed by the rows' `position` in time order."""
 
     train: pd.DataFrame
     validation: pd.DataFrame
@@ -31,7 +31,7 @@ class Parts:
         return pd.concat([self.train, self.validation]).sort_index(kind="stable")
 
     def targets(self, task: Task, allow_seen: bool) -> pd.DataFrame:
-        """The test rows that are scored."""
+        """Return the test rows that are scored."""
         rows = splits.targets(self.test, self.validation, task, allow_seen)
         return splits.targets(rows, self.train, task, allow_seen)
 
@@ -50,7 +50,7 @@ def split(
     seed: int,
     fold: tuple[int, int],
 ) -> None:
-    """`fold` is how many there are, and which this is, in the kfold split."""
+    """Write the three parts and split.json. `fold` is (number of folds, this fold) for kfold."""
     dataset = Dataset.load(validated / "dataset")
     rows, given = dataset.rows_for(task, seed), given_test(validated, dataset, task, name)
     name = name or splits.default_split(task, dataset, rows)
@@ -60,7 +60,7 @@ def split(
             raise InputError("The click task needs a test file with labels of both kinds.")
         test = given.rows_for(task, seed)
         test.index += len(rows)
-        # Another rating of the same pair would give the test's away, whatever its time.
+        # Another rating of the same pair would leak the test rating, whatever its time.
         by_pair = task == "rating" or (task == "click" and dataset.clicks_are_ratings)
         known = rows[~(splits.also_in(rows, test) if by_pair else splits.copies_of(test, rows))]
         if known.empty:
@@ -137,7 +137,7 @@ def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd
 def given_test(
     validated: Path, dataset: Dataset, task: Task, name: SplitName | None
 ) -> Dataset | None:
-    """The user's test file or, unless they chose a split, the test ratings of the publisher."""
+    """Return the user's test file or, if no split was chosen, the publisher's test ratings."""
     if (given := validated / "dataset" / "test").exists():
         return Dataset.load(given)
     if dataset.rating_test is not None and task == "rating" and name is None:

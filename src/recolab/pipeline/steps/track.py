@@ -9,11 +9,11 @@ from recolab.files import read_json
 from recolab.models import registry
 from recolab.models.neural.base import NeuralModel
 from recolab.pipeline import lineage
+from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import Outcome
-from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.plan import Plan
 from recolab.pipeline.steps.validate import DATA_DOCS
-from recolab.tracking.records import RunRecord
-from recolab.tracking.store import Store
+from recolab.tracking.store import RunRecord, Store
 from recolab.types import Task
 
 
@@ -22,13 +22,13 @@ def experiment_name(plan: Plan, task: Task) -> str:
 
 
 def track(plan: Plan, entry: Entry, store: Store) -> str:
-    """The run's id."""
+    """Log one model's run and its trials, and return the run's id."""
     experiment, outcome = plan.experiment, Outcome(plan, entry)
     if given := plan.own.get(entry.model):
         settings = {"source": given.name, "source_version": given.digest[-lineage.SHORT_HASH :]}
     else:
         settings = experiment.model_settings(entry.model, entry.task).model_dump()
-    shared = {"model": entry.model, **_circumstances(plan, entry.task), **settings}
+    shared = {"model": entry.model, **_shared_parameters(plan, entry.task), **settings}
     parameters = {
         # MLflow's comparison plots the first three parameters that differ, capitals first, and
         # invents a value where a run lacks one. Every run has these.
@@ -57,7 +57,7 @@ def track(plan: Plan, entry: Entry, store: Store) -> str:
 
 
 def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, store: Store) -> None:
-    """Tag the runs of one task's leaderboard with their places on it, and give them the report."""
+    """Tag each of a task's runs with its rank and standing, and attach the report."""
     marks = {
         row["run_id"]: {
             "chosen": "true" if row["chosen"] else "false",
@@ -68,16 +68,18 @@ def track_verdict(plan: Plan, task: Task, board: pd.DataFrame, report: Path, sto
         for rank, row in enumerate(board.to_dict("records"), start=1)
     }
     experiment, metric = experiment_name(plan, task), plan.metric(task)
-    # Data Docs are the comparison's too, as new expectations make no new run.
+    # Data Docs are attached here too, since changed expectations create no new run.
     pages = [report, *plan.validate.folder.glob(f"*{DATA_DOCS}")]
-    store.mark(experiment, lineage.key_on(plan, _circumstances(plan, task)["setup"]), marks, pages)
+    store.mark(
+        experiment, lineage.key_on(plan, _shared_parameters(plan, task)["setup"]), marks, pages
+    )
     store.save_leaderboard_view(
         experiment, [f"validation_{metric}", metric.name], not metric.higher_is_better
     )
 
 
 def _track_trials(outcome: Outcome, tuned: RunRecord, shared: dict[str, Any], store: Store) -> None:
-    """In an experiment of their own, so that the comparison keeps one run for each model."""
+    """Log trials to a separate experiment, so that the comparison has one run per model."""
     plan, entry = outcome.plan, outcome.entry
     for fold in plan.folds:
         for step, trial in zip(plan.trials(entry, fold), outcome.tuning(fold)[0], strict=False):
@@ -96,7 +98,7 @@ def _track_trials(outcome: Outcome, tuned: RunRecord, shared: dict[str, Any], st
             store.find_or_log(record)
 
 
-def _circumstances(plan: Plan, task: Task) -> dict[str, Any]:
+def _shared_parameters(plan: Plan, task: Task) -> dict[str, Any]:
     """Return the parameters that a task's models share. `setup` sums them up in one line."""
     experiment, split = plan.experiment, read_json(plan.split(task).folder / "split.json")
     protocol = {

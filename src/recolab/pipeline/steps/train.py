@@ -1,6 +1,6 @@
 """The steps that train a model: a tuning trial, the training itself, and one more seed.
 
-Training chooses the epoch on the validation rows, and then refits on train plus validation. A model
+Training uses early stopping on the validation rows, then refits on train plus validation. A model
 that learned from features also gets an ablation on ids alone, which shows what the features gained.
 """
 
@@ -22,9 +22,7 @@ from recolab.pipeline.steps.answer import ABLATION, answer
 from recolab.pipeline.steps.split import Parts
 from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import estimates, evaluation_of
-from recolab.training.cost import stopwatch
-from recolab.training.progress import progress_bar
-from recolab.training.trainer import Selection, Training, Watch
+from recolab.training.trainer import Selection, Training, Watch, progress_bar, stopwatch
 from recolab.training.tuning import Trial, best_of, next_trial
 from recolab.types import Task
 
@@ -68,7 +66,7 @@ def _prepared(
     k: int,
     seed: int,
 ) -> tuple[Training, Parts]:
-    """Take the arguments that the three steps share."""
+    """Load the data and set up the training, from the arguments that the three steps share."""
     registry.load_libraries(model)
     protocol = protocol_of(validated, split, task, metric, k)
     dataset = Dataset.load(validated / "dataset")
@@ -112,7 +110,7 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
 
 
 def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
-    """Keep only another seed's test score, which shows how much of a small lead is luck."""
+    """Train with another seed and keep only its test score, to measure the seed's noise."""
     (training, parts), tried = _prepared(**shared), load_trials(trials)
     protocol = training.protocol
     if (best := best_of(tried, protocol.metric)) is not None:
@@ -133,7 +131,7 @@ def _changed(training: Training, settings: dict[str, Any]) -> Training:
 def _trained(
     training: Training, parts: Parts, done: Trial | None = None
 ) -> tuple[TrainedModel, dict[str, Any]]:
-    """Return the refitted model and its training.json. A trial that is `done` has the epoch."""
+    """Return the refitted model and its training.json. A `done` trial supplies the epoch."""
     label = f"{training.protocol.task}/{training.name}"
     with progress_bar(label) as progress, stopwatch() as elapsed:
         training = replace(training, progress=progress)

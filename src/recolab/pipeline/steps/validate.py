@@ -1,4 +1,4 @@
-"""Read the data and judge it. The clean tables are written only if it passes."""
+"""Read and validate the data. The clean tables are written only if it passes."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -25,14 +25,14 @@ def validate(
     source: Source,
     options: DataOptions,
     expectations: list[dict[str, Any]],
-    test: Source | None,
-    users: Source | None,
-    items: Source | None,
+    test: Source | None = None,
+    users: Source | None = None,
+    items: Source | None = None,
 ) -> None:
     reading = read_source(source, options)
-    checks = _judge(reading, out, "", expectations)
+    checks = _check(reading, out, "", expectations)
     if test:
-        # Choosing parts and thinning are for the data that trains.
+        # --part and the minimum counts apply only to the training data.
         how = options.model_copy(update={"part": None, "min_user_rows": 1, "min_item_rows": 1})
         how = how.model_copy(update={"context_cols": reading.dataset.with_kinds("context")})
         test_reading = read_path(Path(test.path), how)
@@ -40,7 +40,7 @@ def validate(
             # Test ratings may all be 5, and are still ratings on the training file's scale.
             how = how.model_copy(update={"rating_col": test_reading.roles.get("rating")})
             test_reading = read_path(Path(test.path), how) if how.rating_col else test_reading
-        checks += _judge(test_reading, out, TEST_PREFIX, expectations)
+        checks += _check(test_reading, out, TEST_PREFIX, expectations)
     write_json(out / "notes.json", reading.dataset.notes)
     verdict = Verdict(checks)
     verdict.save(out)
@@ -50,16 +50,16 @@ def validate(
     given = test_reading.checked() if test else None
     dataset = with_attributes(reading.checked(), user_table, item_table, options, given)
     if given:
-        dataset, given = _alike(dataset, given)
+        dataset, given = _with_same_id_types(dataset, given)
         dataset = replace(
             dataset, notes=(*dataset.notes, *(f"Test file: {n}" for n in given.notes))
         )
     tasks = dataset.tasks
-    if given and given.draws_negatives:  # a test of positives alone is one of ranking
+    if given and given.draws_negatives:  # a test file of positives alone suits only ranking
         tasks = tuple(task for task in tasks if task != "click") or ("ranking",)
     with ThreadPoolExecutor() as pool:
         summary = pool.submit(_summary, dataset)
-        # The notes are in the summary. Here, a change to their wording would train every model.
+        # The notes are in the summary. Saved here, rewording one would retrain every model.
         replace(dataset, notes=()).save(out / "dataset")
         if given:
             replace(given, notes=()).save(out / "dataset" / "test")
@@ -71,8 +71,8 @@ def read_source(source: Source, options: DataOptions) -> Reading:
     return read_named(source.name, path, options) if source.named else read_path(path, options)
 
 
-def _judge(reading: Reading, out: Path, prefix: str, own: list[dict[str, Any]]) -> list[Check]:
-    from recolab.validation import suite  # seconds to import, which a cached run is spared
+def _check(reading: Reading, out: Path, prefix: str, own: list[dict[str, Any]]) -> list[Check]:
+    from recolab.validation import suite  # slow to import, and a cached run skips it
 
     checks, page = suite.validate(reading, trains=not prefix, own=own)
     write_text(out / f"{prefix}{DATA_DOCS}", page)
@@ -82,7 +82,7 @@ def _judge(reading: Reading, out: Path, prefix: str, own: list[dict[str, Any]]) 
 
 
 def gate(validated: Path) -> Verdict:
-    """Stop here if the data failed."""
+    """Return the result of validation, or raise an error if the data failed."""
     verdict = Verdict.load(validated)
     if failed := verdict.having("failed"):
         lines = [
@@ -91,7 +91,7 @@ def gate(validated: Path) -> Verdict:
             "It was understood like this:",
             *(f"  {note}" for note in read_json(validated / "notes.json")),
             *set_aside_lines(validated),
-            "Mend the data or the options, and run again. "
+            "Fix the data or the options, and run again. "
             f"Every check: {(validated / DATA_DOCS).resolve()}",
         ]
         raise InputError("\n".join(lines))
@@ -103,8 +103,8 @@ def set_aside_lines(validated: Path) -> list[str]:
     return [f"Rows set aside, with reasons: {os.path.relpath(file)}" for file in files]
 
 
-def _alike(dataset: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
-    """Ids that are numbers in one file and text in the other become text in both."""
+def _with_same_id_types(dataset: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
+    """Convert ids to text in both files, if one has numbers and the other has text."""
     rows, test_rows = dataset.interactions, test.interactions
     for column in ("user", "item"):
         if rows[column].dtype != test_rows[column].dtype:
@@ -125,7 +125,7 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
         "has_attributes": dataset.has_attributes,
         "file_order": dataset.file_order,
         "n_rows": len(rows),
-        "n_click_rows": len(rows) * (1 + dataset.negatives * dataset.draws_negatives),
+        "n_click_rows": len(rows) * (1 + dataset.negatives if dataset.draws_negatives else 1),
         "n_described_items": len(dataset.item_features) if dataset.item_features is not None else 0,
         "has_context": bool(dataset.context_columns),
         "n_users": len(histories),
