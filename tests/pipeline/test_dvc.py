@@ -160,7 +160,7 @@ def test_dvcs_edges_are_the_steps_inputs():
     entries = [Entry(task, model) for task, models in MODELS.items() for model in models]
     steps = [*plan.splits(*MODELS), *map(plan.train, entries), *map(plan.evaluate, entries)]
     for step in steps:
-        inputs = {(given.folder / given.hands_on).as_posix() for given in step.inputs}
+        inputs = {(given.folder / given.output_folder).as_posix() for given in step.inputs}
         assert needs[step.folder.as_posix()] == inputs | {f"build/code/{step.name}"}
 
 
@@ -169,7 +169,8 @@ def test_dvc_tracks_every_key_of_the_config():
     tracked = {key.partition(".")[0] for s in stages for key in s.get("do", s).get("params", [])}
     flows_own = {"dask", "storage"}  # where it runs, which moves no number
     # The report, which always runs, reads the rest.
-    assert set(Experiment.model_fields) - tracked - flows_own == {"version", "name", "out"}
+    untracked = set(Experiment.model_fields) - tracked - flows_own
+    assert untracked == {"version", "name", "out", "incumbent"}
 
 
 def test_a_step_runs_no_code_that_its_key_leaves_out(log):
@@ -189,7 +190,7 @@ def test_a_step_runs_no_code_that_its_key_leaves_out(log):
                 sys.setprofile(None)
             ran = {Path(code.co_filename) for code in called}
             ran = {file for file in ran if file.is_relative_to(PACKAGE)}
-            runner = {PACKAGE / "pipeline" / name for name in ("step.py", "checksums.py")}
+            runner = {PACKAGE / "pipeline" / name for name in ("step.py", "hashing.py")}
             assert ran - runner - source_files(*step.modules) <= unkeyed
 
 
