@@ -12,8 +12,7 @@ from recolab.ingest.reading import DataSource, read
 from recolab.models import registry
 from recolab.models.config import LARGEST_SEED, EpochConfig
 from recolab.recommender import Recommender
-from recolab.training.progress import progress_bar
-from recolab.training.trainer import Training
+from recolab.training.trainer import Training, progress_bar
 from recolab.types import Task
 
 

@@ -42,9 +42,9 @@ class Recommender(TrainedModel):
         catalogue, titles = self.catalogue, self.titles
         for role, source in zip(SIDES, (users, items), strict=True):
             if source is not None:
-                from recolab.ingest.requests import read_arrivals
+                from recolab.ingest.requests import read_cold_attributes
 
-                table, own_titles = read_arrivals(source, role, self.catalogue)
+                table, own_titles = read_cold_attributes(source, role, self.catalogue)
                 catalogue = catalogue.extended(role, table)
                 titles = titles | own_titles if role == "item" else titles
         if users is None and items is None:

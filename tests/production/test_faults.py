@@ -105,7 +105,7 @@ main()
 def test_a_kill_in_the_midst_of_logging_leaves_no_run_marked_as_running():
     script = """
 import os, signal
-from recolab.tracking.records import DatasetRecord, RunRecord
+from recolab.tracking.store import DatasetRecord, RunRecord
 from recolab.tracking.store import Store
 
 class Fatal:

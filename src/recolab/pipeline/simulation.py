@@ -31,8 +31,7 @@ from recolab.pipeline.workspace import cached_folder
 from recolab.report.simulation import render
 from recolab.tracking.git import revision
 from recolab.tracking.location import comparison_link
-from recolab.tracking.records import DatasetRecord, RunRecord
-from recolab.tracking.store import Store
+from recolab.tracking.store import DatasetRecord, RunRecord, Store
 
 LAYOUT = Layout("simulation.json", ("rounds.csv", "summary.csv", "log.csv", "report.html"))
 STORE = "demo"

@@ -9,8 +9,7 @@ from recolab.data.dataset import Dataset
 from recolab.errors import InputError
 from recolab.evaluation.significance import columns, lead
 from recolab.files import content_hash, read_json
-from recolab.metrics.difference import LEVEL, Difference
-from recolab.metrics.estimate import Estimate
+from recolab.metrics.estimate import LEVEL, Difference, Estimate
 from recolab.metrics.registry import Metric
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.plan import Plan

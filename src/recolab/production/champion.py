@@ -13,11 +13,12 @@ from recolab.files import replacing
 from recolab.ingest.named import NAMED
 from recolab.ingest.reading import own_path
 from recolab.pipeline.config import Experiment, merged
+from recolab.pipeline.hashing import digest
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.workspace import placed_in, workspace
 from recolab.production.challenge import Challenge
-from recolab.production.registration import Candidate, Decision, Recipe, data_version, digest
+from recolab.production.registration import Candidate, Decision, Recipe, data_version
 from recolab.tracking import location
 from recolab.tracking.folders import model_folder
 from recolab.tracking.registry import NO_CHAMPION, Registry, Version

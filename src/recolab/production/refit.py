@@ -13,9 +13,7 @@ from recolab.files import write_json
 from recolab.models.config import Config
 from recolab.pipeline.steps.split import given_test
 from recolab.pipeline.steps.train import with_tables
-from recolab.training.cost import stopwatch
-from recolab.training.progress import progress_bar
-from recolab.training.trainer import Training
+from recolab.training.trainer import Training, progress_bar, stopwatch
 from recolab.types import Task
 
 

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,15 +12,17 @@ from recolab.models import registry
 from recolab.models.config import Config
 from recolab.pipeline import lineage
 from recolab.pipeline.config import Experiment
-from recolab.pipeline.migration import config_from_format_1
-from recolab.pipeline.plan import Entry, Plan
+from recolab.pipeline.hashing import digest
+from recolab.pipeline.lineup import Entry
+from recolab.pipeline.plan import Plan
+from recolab.pipeline.run_folder import config_from_format_1
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.validate import DATA_DOCS
 from recolab.pipeline.workspace import pin_frames
 from recolab.production.refit import refit
 from recolab.schema import Schema
-from recolab.tracking.records import RunRecord
 from recolab.tracking.registry import Registry, Version
+from recolab.tracking.store import RunRecord
 
 FORMAT = 2
 ComparedModel = Literal["champion", "refit", "challenger"]
@@ -61,10 +62,6 @@ class Recipe(Schema):
         experiment = self.experiment
         tables = experiment.data.users, experiment.data.items
         pin_frames([experiment.dataset, experiment.test, *tables])
-
-
-def digest(*facts: Any) -> str:
-    return sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 def data_version(plan: Plan) -> str:
