@@ -41,6 +41,7 @@ LONGEST_FILES = (
     "test_contract.py",
     "test_up.py",
     "test_dask.py",
+    "test_own.py",
     "test_project.py",
     "test_retrain.py",
     "test_cold_start.py",

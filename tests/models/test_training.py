@@ -11,6 +11,7 @@ import recolab
 from planted import evaluated, frame, planted_log
 from recolab.data.splits import hold_out
 from recolab.evaluation.protocol import Protocol
+from recolab.metrics.registry import deciding_metric
 from recolab.models import registry
 from recolab.training.trainer import Training
 
@@ -24,7 +25,7 @@ def test_the_refit_replays_the_schedule_to_the_best_epoch(log, name, task, metri
     settings = {"learning_rate": 0.05, "patience": 2, "regularization": 0}
     config, protocol = (
         registry.configure(name, task, settings),
-        Protocol(task, wanted_metric=metric),
+        Protocol(task, wanted_metric=deciding_metric(task, metric)),
     )
     training = Training(name, config, data, protocol, seed=0)
 

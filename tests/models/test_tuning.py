@@ -4,6 +4,7 @@ import pytest
 import recolab
 from recolab.data.splits import labelled
 from recolab.evaluation.protocol import Protocol
+from recolab.metrics.registry import Metric
 from recolab.models import registry
 from recolab.models.config import Around, Choice
 from recolab.training.trainer import Selection, Training
@@ -21,7 +22,7 @@ def untrained(name, task, log):
 def search(model, select, count, free=None):
     ranges, trials = {name: model.config.search[name] for name in free or model.config.search}, []
     for _ in range(count):
-        trials.append(next_trial(model, ranges, trials, "rmse", select))
+        trials.append(next_trial(model, ranges, trials, Metric("rmse", False), select))
     return trials
 
 
@@ -55,7 +56,9 @@ def test_each_range_is_valid_and_holds_the_default(name, task, log):
 def test_a_search_starts_at_the_defaults_prunes_and_closes_in(log):
     trials = search(untrained("mf", "rating", log), bowl, 25, ["learning_rate"])
     assert trials[0].settings == {}
-    assert trials[best_of(trials, "rmse")].settings["learning_rate"] == pytest.approx(0.03, 0.1)
+    assert trials[best_of(trials, Metric("rmse", False))].settings[
+        "learning_rate"
+    ] == pytest.approx(0.03, 0.1)
     lengths = {(trial.state, len(trial.selection.curve)) for trial in trials}
     assert lengths == {("complete", 40), ("pruned", 20)}  # mf's patience
 
@@ -68,8 +71,8 @@ def test_a_failure_is_a_trial_and_never_the_best(log):
 
     trials = search(untrained("mf", "rating", log), select, 12)
     assert (trials[0].state, trials[0].reason) == ("failed", "Training diverged.")
-    assert trials[best_of(trials, "rmse")].settings["learning_rate"] <= 0.01
-    assert best_of(trials[:1], "rmse") is None
+    assert trials[best_of(trials, Metric("rmse", False))].settings["learning_rate"] <= 0.01
+    assert best_of(trials[:1], Metric("rmse", False)) is None
 
 
 def test_settings_that_come_up_again_are_not_trained_again(log):
@@ -81,4 +84,4 @@ def test_settings_that_come_up_again_are_not_trained_again(log):
 
     trials = search(untrained("item-knn", "rating", log), select, 8, ["similarity"])
     assert len(tried) <= 3
-    assert best_of(trials, "rmse") == 0
+    assert best_of(trials, Metric("rmse", False)) == 0

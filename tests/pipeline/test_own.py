@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +14,16 @@ from mlflow import MlflowClient
 
 import recolab
 from commands import run, trained
-from planted import REPOSITORY, planted_orders
-from recolab.custom.entries import check_inside_project, entry_names
-from recolab.custom.functions import Function
+from planted import REPOSITORY, frame, planted_orders
+from recolab.custom.entries import (
+    check_inside_project,
+    entry_names,
+    lists_call,
+    own_metric,
+    tasks_of,
+)
+from recolab.custom.functions import Function, reference_to
+from recolab.custom.tables import tables_of
 from recolab.ingest.lists import read_lists
 from recolab.tracking import location
 
@@ -146,12 +155,15 @@ def test_each_broken_function_fails_alone_and_says_why(log):
     def renumbered(train, users, k):
         return pd.DataFrame({"user": range(len(users)), "item": 100, "rank": 1})
 
+    def nested(train, users, k):
+        return pd.DataFrame({"user": users, "item": [[100, 101]] * len(users), "rank": 1})
+
     def one_user(train, users, k, items, history, user_table):
         assert (len(items), len(history), user_table) == (60, 0, None)
         assert list(train.columns) == ["user", "item", "rating", "time"]
         return lists(users[:1], range(100, 160), score=0.5)
 
-    broken = [unknown, twice, unranked, a_dict, renumbered]
+    broken = [unknown, twice, unranked, a_dict, renumbered, nested]
     items = pd.DataFrame({"item": range(100, 160), "shelf": np.arange(60) // 15})
     result = recolab.compare(log, [*broken, one_user], "ranking", incumbent=raises, items=items)
 
@@ -161,7 +173,8 @@ def test_each_broken_function_fails_alone_and_says_why(log):
         "twice": "twice gave duplicates",
         "unranked": "unranked has the wrong columns: user, item.",
         "a_dict": "a_dict returned a dict",
-        "renumbered": "renumbered has no list for any of the 120 users",
+        "renumbered": "renumbered has no list for any user of this data",
+        "nested": "nested gave several items in one row",
     }
     assert set(result.failed) == {f"ranking/{name}" for name in causes}
     for name, cause in causes.items():
@@ -231,6 +244,7 @@ def test_an_own_metric_stops_training_and_chooses(log, higher_is_better):
         ("--incumbent mine.py:next_in_clubs", "Did you mean 'next_in_club'"),
         ("--incumbent mine.py", "as in mine.py:incumbent"),
         ("--incumbent vendor.csv", "vendor.csv is missing"),
+        ("--incumbent eas", "Did you mean 'ease'"),
         ("--models log.csv", "can only be the incumbent"),
         ("--incumbent log.csv --split kfold", "for one test"),
         ("--metric bad.py:margin", "bad.py:margin raised ModuleNotFoundError in line 2"),
@@ -262,6 +276,82 @@ def test_a_functions_digest_covers_a_package_that_it_imports_late():
         found.append(((function := Function.of("mine.py:f")).digest, function()))
     assert found[0][0] != found[1][0]
     assert [value for _, value in found] == [1, 2]
+
+
+def test_a_file_may_extend_the_path_and_pickle_its_own_functions():
+    Path("lib").mkdir()
+    Path("mine.py").write_text(
+        "import pickle, sys\nsys.path.insert(0, 'lib')\nimport far\n"
+        "def n(): return far.N\ndef f(): return pickle.loads(pickle.dumps(n))()\n"
+    )
+    found = {}
+    for number in (1, 2):
+        Path("lib/far.py").write_text(f"N = {number}\n")
+        function = Function.of("mine.py:f")
+        found[function.digest] = function.offering()()
+    assert list(found.values()) == [1, 2]
+    assert not {"far", "mine"} & set(sys.modules)
+
+
+def test_a_library_outside_this_environment_is_not_taken_for_the_users_code(monkeypatch):
+    Path("target/library-1.0.dist-info").mkdir(parents=True)
+    Path("target/library.py").touch()
+    Path("mine.py").write_text("import library, pandas\ndef f(): pass\n")
+    monkeypatch.syspath_prepend(Path("target").resolve())
+    assert [file.name for file in Function.of("mine.py:f").script.files] == ["mine.py"]
+    del sys.modules["library"]
+
+
+@pytest.mark.parametrize(
+    ("function", "wanted"),
+    [
+        (lambda log, who, length: length, 20),
+        (lambda train, users, *, k=3: k, 20),
+        (lambda train, users, top_n=3: top_n, 20),
+        (lambda train, users, half_life=60: half_life, 60),
+        (lambda *arguments: arguments[2], 20),
+    ],
+)
+def test_the_length_goes_only_to_the_parameter_that_means_it(function, wanted):
+    function = Function("f", "", passed=function)
+    assert tasks_of(function) == ("ranking",)
+    ready, length = lists_call(function, 20)
+    assert ready("train", "users", *length) == wanted
+
+
+def test_a_partial_keeps_its_metrics_direction():
+    def cost(lists, test, rate):
+        return rate
+
+    cost.higher_is_better = False
+    with ExitStack() as stack:
+        assert not own_metric(reference_to(partial(cost, rate=2), stack)).higher_is_better
+
+
+def test_a_function_gets_numbers_and_the_logs_kind_of_id():
+    Path("items.csv").write_text("SKU;Price;Zip\n1;1,5;007\n2;2,25;008\n3;9;009\n")
+    data = recolab.read(frame((1, "1"), (1, "x"), (2, "2")), items="items.csv")
+    bought = data.interactions.merge(tables_of(data)["items"])
+    assert (bought["Price"].sum(), list(bought["Zip"])) == (3.75, ["007", "008"])
+
+
+@pytest.mark.parametrize("split", ["new-users", "new-items"])
+def test_a_function_meets_a_cold_split_and_the_tuned_winner_is_promoted(log, cli, split):
+    def own_items(train, users, k, candidates):
+        if candidates is None:
+            return train[["user", "item"]].assign(score=1)
+        return users.to_frame().merge(candidates.to_frame().assign(score=1), how="cross")
+
+    def hit(lists, test):
+        return lists.merge(test[["user", "item"]]).groupby("user").size().astype("Int64") > 0
+
+    log.to_csv("log.csv", index=False)
+    items = pd.DataFrame({"item": [*range(100, 160), "A1"], "shelf": np.arange(61) // 15 % 4})
+    options = {"split": split, "tune": 1, "metric": hit, "items": items, "k": 61}
+    result = recolab.compare("log.csv", ["content"], "ranking", incumbent=own_items, **options)
+    own = rows(result).loc["own_items"]
+    assert (result.failed, own["fallback_share"], own["hit"]) == ({}, split == "new-users", 1)
+    assert cli("promote", "--model", "content")[0] == 0
 
 
 def test_names_that_are_taken_gain_a_prefix():

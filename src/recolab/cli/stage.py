@@ -10,7 +10,7 @@ import pandas as pd
 import typer
 
 from recolab.custom.entries import is_own
-from recolab.errors import InputError, RecolabError
+from recolab.errors import InputError
 from recolab.files import listing_hash, new_folder, read_json, write_json, write_text
 from recolab.ingest.named import NAMED
 from recolab.pipeline import dvc_file
@@ -24,6 +24,7 @@ from recolab.pipeline.step import Step
 from recolab.pipeline.steps import download as download_step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.validate import gate
+from recolab.redaction import redact
 from recolab.types import Task
 
 PIN, PINNED_DATA = Path("data.dvc"), Path("data")
@@ -121,8 +122,10 @@ def report() -> None:
             for step in (*plan.trainings(entry), *plan.evaluations(entry)):
                 step.run_unless_done()
             own[f"{entry.task}-{entry.model}"] = _rounded_metrics(plan, entry)
-        except RecolabError as error:
-            failed[str(entry)] = str(error)
+        except OSError:  # a full disk would fail the others too
+            raise
+        except Exception as error:
+            failed[str(entry)] = redact(str(error))
     write_json(COMMITTED / "own.json", own)
     finished = [entry for entry in plan.entries if str(entry) not in failed]
     for step in more_seeds(plan, finished):

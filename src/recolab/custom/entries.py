@@ -87,9 +87,9 @@ def lists_call(function: Function, length: int, **offered: Any) -> tuple[Functio
     """
     kinds = [each.kind for each in function.parameters.values()]
     if len(function.required) > 2 or inspect.Parameter.VAR_POSITIONAL in kinds:
-        return function.given(**offered), (length,)
+        return function.offering(**offered), (length,)
     name = next((name for name in LENGTHS if name in function.parameters), "k")
-    return function.given(**offered, **{name: length}), ()
+    return function.offering(**offered, **{name: length}), ()
 
 
 def own_metric(reference: str) -> Metric:

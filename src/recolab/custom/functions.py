@@ -86,7 +86,7 @@ class Function:
         """A Dask worker runs the file for itself."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def given(self, **offered: Any) -> Self:
+    def offering(self, **offered: Any) -> Self:
         """Return a copy that runs its file anew, so that it remembers nothing of other rows."""
         return replace(self, offered=offered)
 

@@ -20,7 +20,7 @@ def _typed(dataset: Dataset, role: Role) -> pd.DataFrame | None:
     if table is None:
         return None
     columns = {role: spelled_like(table[role], dataset.interactions[role])}
-    for name in table.select_dtypes("str").columns.drop(role, errors="ignore"):
+    for name in [name for name in table.columns if name != role and table[name].dtype == "str"]:
         if dataset.kinds.get(role, {}).get(name) in ("number", "date"):
             columns[name] = (
                 dataset.feature_tables[role][name].reindex(table[role]).set_axis(table.index)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recolab.data.ids import IdMap
+from recolab.data.ids import IdMap, spelled_like
 from recolab.errors import InputError
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import Metric
@@ -56,12 +56,13 @@ def own_estimates(
     A user whom the metric omits counts as 0, so that all models are scored on the same users.
     """
     assert metric.function
+    answers = answers.assign(item=spelled_like(answers["item"], test["item"]).to_numpy())
     values = metric.function(answers.reset_index(drop=True), test.reset_index(drop=True))
     subject, advice = f"The metric {metric.function}", "It must return a number for each user."
     if not isinstance(values, pd.Series) or values.index.nlevels > 1:
         kind = type(values).__name__
         raise InputError(f"{subject} returned a {kind}, and not a Series indexed by user. {advice}")
-    numbers = pd.to_numeric(values.fillna(0), errors="coerce").to_numpy(float)
+    numbers = pd.to_numeric(values.astype(object).fillna(0), errors="coerce").to_numpy(float)
     places = IdMap(user_ids).find(values.index.to_series())
     problems = {
         "a value that is not a finite number": ~np.isfinite(numbers),

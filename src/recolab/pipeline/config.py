@@ -25,12 +25,12 @@ MOST_TRIALS, MOST_ROUNDS = 1000, 100
 PARAMS = Path("params.yaml")
 
 ModelNames = Annotated[
-    list[Annotated[str, offering([*registry.MODELS, "all"])]], Field(title="Choose models")
+    list[Annotated[str, offering([*registry.names(), "all"])]], Field(title="Choose models")
 ]
 OwnName = Annotated[
     str,
     WithJsonSchema(
-        {"type": "string", "pattern": "|".join([REFERENCE, *map("^{}$".format, registry.MODELS)])}
+        {"type": "string", "pattern": "|".join([REFERENCE, *map("^{}$".format, registry.names())])}
     ),
 ]
 WithFunctions = Annotated[list[OwnName], Field(title="With your functions")]
@@ -132,6 +132,8 @@ class Experiment(Schema):
     def _options_go_together(self) -> Self:
         if self.split == "kfold" and self.test:
             raise InputError("--split kfold makes its own test rows, so it cannot take --test.")
+        if (given := self.table_of_lists) and not is_own(given) and not Path(given).exists():
+            registry.model_class(given)  # which suggests a model's name
         if ".py" in Path(self.table_of_lists or "").suffix:
             raise InputError(
                 f"{self.incumbent} names no function. Write it as in mine.py:incumbent."
@@ -146,13 +148,13 @@ class Experiment(Schema):
     def table_of_lists(self) -> str | None:
         """The incumbent's path, if it is neither a function nor a model."""
         given = self.incumbent
-        return given if given and not is_function(given) and given not in registry.MODELS else None
+        return given if given and not is_function(given) and given not in registry.names() else None
 
     @property
     def own_entries(self) -> dict[str, str]:
         """The leaderboard's name for each of the user's functions and tables."""
         named = [name for task in TASKS for name in self.named_models(task) or () if is_own(name)]
-        incumbent = [] if self.incumbent in (None, *registry.MODELS) else [str(self.incumbent)]
+        incumbent = [] if self.incumbent in (None, *registry.names()) else [str(self.incumbent)]
         return entry_names([*incumbent, *named])
 
     @property
@@ -172,7 +174,7 @@ class Experiment(Schema):
         """Return the models that the user asked for, or None for the defaults."""
         names = self.models.get(task, []) if isinstance(self.models, dict) else self.models
         if names and "all" in names:  # Prefect's form lets others be ticked beside it
-            return list(dict.fromkeys([*registry.MODELS, *(n for n in names if n != "all")]))
+            return list(dict.fromkeys([*registry.usable(), *(n for n in names if n != "all")]))
         return names
 
     def model_settings(self, name: str, task: Task) -> Config:

@@ -65,7 +65,9 @@ def models_of(experiment: Experiment) -> Models:
             if baseline not in names:
                 raise InputError(f"{PARAMS}: add {baseline}, a baseline, to models.{task}.")
     incumbent = experiment.incumbent
-    if incumbent in registry.MODELS and not any(incumbent in n for n in experiment.models.values()):
+    if incumbent in registry.names() and not any(
+        incumbent in n for n in experiment.models.values()
+    ):
         raise InputError(f"{PARAMS}: add {incumbent}, the incumbent, to `models`.")
     return experiment.models
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from recolab.custom.sources import files_behind, package_files
+from recolab.custom.sources import package_digest
 from recolab.files import content_hash, new_folder, read_json, write_json
 
 CHECKSUMS = ".checksums.json"
@@ -56,12 +56,9 @@ def is_intact(folder: Path) -> bool:
 
 def code_hash(*modules: str) -> str:
     """Hash the modules, the files of recolab that they import, and the libraries' versions."""
-    hasher = sha256(_own_hash(*modules).encode())
     # A plug-in's source is read each time, since a user may edit it while Python runs.
-    for package in sorted({module.partition(".")[0] for module in modules} - {"recolab"}):
-        files = files_behind(*package_files(package, [], even_if_installed=True))
-        hasher.update(b"".join(sorted(file.read_bytes() for file in files)))
-    return hasher.hexdigest()
+    plugins = sorted({module.partition(".")[0] for module in modules} - {"recolab"})
+    return digest(_own_hash(*modules), *map(package_digest, plugins))
 
 
 @cache

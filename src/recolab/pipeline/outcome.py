@@ -86,7 +86,7 @@ def tuned_yaml(experiment: Experiment, outcomes: list[Outcome]) -> str:
     if not any(outcome.tuning()[0] for outcome in outcomes):
         return ""
     settings = experiment.model_dump(mode="json")["settings"]
-    for outcome in outcomes:
+    for outcome in (each for each in outcomes if each.entry.model not in each.plan.own):
         changes = {outcome.entry.task: outcome.tuned_settings} if outcome.tuned_settings else {}
         settings = merged(settings, {outcome.entry.model: changes})
     return TUNED_HEADING + as_yaml({"settings": settings}, flow=None)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from recolab.custom.functions import Function
-from recolab.custom.sources import files_behind
 from recolab.errors import InputError, RecolabError
 from recolab.files import write_text
 from recolab.ingest.formats.parts import files_of
@@ -75,7 +74,7 @@ def _facts(plan: Plan, places: dict[str, str], moved: dict[str, str]) -> dict[st
         "incumbent": moved.get(experiment.incumbent or "", experiment.incumbent),
         "metric": moved.get(experiment.metric or "", experiment.metric),
         "skipped": plan.lineup.skipped,
-        "every_model": registry.MODELS,
+        "every_model": registry.usable(),
     }
 
 
@@ -91,7 +90,7 @@ def _copy_function(reference: str, folder: Path) -> str:
     function = Function.of(reference)
     assert function.file
     home = function.file.parent
-    for file in (file for file in files_behind(function.file) if file.is_relative_to(home)):
+    for file in (file for file in function.script.files if file.is_relative_to(home)):
         if (copy := folder / file.relative_to(home)).exists():
             if copy.read_bytes() != file.read_bytes():
                 raise InputError(f"{copy} differs from {file}. Rename one of them.")

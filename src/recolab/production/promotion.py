@@ -53,7 +53,9 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
         if model not in names:
             raise InputError(f"{run} has no {model} for {task}. {suggest(model, names)}")
         config = _config(run, manifest, task, names)
-        experiment = Experiment.check(config, str(run))
+        # An ensemble's refit holds rows out as the comparison did.
+        how = compared.model_dump(include={"split", "test_fraction"})
+        experiment = Experiment.check(config | how, str(run))
         stem = re.sub(r"[^\w.-]+", "-", experiment.short_name).strip(".-")[:100]
         name = check_name(name or f"{stem or 'data'}-{task}")
         models = Registry(Store())

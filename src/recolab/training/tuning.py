@@ -102,7 +102,7 @@ def _ranges(model: AnyModel, search: Search) -> "Ranges":
             low, high = _penalty(model) / among.factor, _penalty(model) * among.factor
             ranges[name] = FloatDistribution(_rounded(low), _rounded(high), log=True)
         elif isinstance(among.low, int) and isinstance(among.high, int):
-            ranges[name] = IntDistribution(among.low, among.high, log=True)
+            ranges[name] = IntDistribution(among.low, among.high, log=among.low > 0)
         else:
             ranges[name] = FloatDistribution(among.low, among.high, log=among.low > 0)
     return ranges

@@ -1,24 +1,27 @@
 """Get the answers of a user's function or table to the requests, in place of `train`."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from recolab.custom.answers import Answers, checked_lists, listed, predicted
+from recolab.custom.entries import lists_call
 from recolab.custom.functions import Function
+from recolab.custom.tables import tables_of
 from recolab.data.dataset import Dataset
 from recolab.data.ids import IdMap
+from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
 from recolab.files import write_json
 from recolab.ingest.lists import read_lists
 from recolab.metrics.registry import Metric
 from recolab.models import registry
 from recolab.pipeline.steps.answer import write_answers
-from recolab.pipeline.steps.download import Source
+from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.steps.split import Parts, given_test
-from recolab.pipeline.steps.train import TRAINING, protocol_of, tables_of
+from recolab.pipeline.steps.train import TRAINING, protocol_of
 from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import Evaluation, evaluation_of
 from recolab.training.trainer import Selection, Training, stopwatch
@@ -43,14 +46,14 @@ def own(
     training = Training(name, registry.configure(name, task, {}), dataset, protocol, seed)
     items, seconds = _every_item(dataset, given_test(validated, dataset, task, None)), 0.0
 
+    tables = tables_of(dataset)
+
     def call(function: Function, rows: pd.DataFrame, *request: object) -> object:
         nonlocal seconds
         # In the click task, the function also gets the labels and the sampled negatives.
         train = rows if task == "click" else rows.filter(dataset.interactions.columns.tolist())
-        train = train.reset_index(drop=True)
-        function = replace(function, tables=tables_of(dataset))
         with stopwatch() as elapsed:
-            result = function(train, *request)
+            result = function(train.reset_index(drop=True), *request)
             seconds += elapsed()
         return result
 
@@ -60,15 +63,19 @@ def own(
             assert isinstance(given, Function)
             # Sampled negatives follow their positive, so the order would give the labels away.
             order = np.random.default_rng(seed).permutation(len(evaluation.requests))
-            result = call(given, rows, evaluation.requests.iloc[order].reset_index(drop=True))
+            pairs = evaluation.requests.iloc[order].reset_index(drop=True)
+            result = call(given.offering(**tables), rows, pairs)
             return predicted(result, str(given), order, evaluation, fallback), fallback
         if isinstance(given, Source):
+            if own_source(given.path).digest != given.digest:
+                raise InputError(f"{given.path} has changed, or a Dask worker has another copy.")
             subject, table = given.name, read_lists(Path(given.path))
             lists = checked_lists(table, subject, items, MOST_UNKNOWN_IN_A_TABLE)
         else:
-            users = pd.Index(evaluation.user_ids, name="user")
-            request = (users,) if given.parameters[1:] == ["users"] else (users, k)
-            lists = checked_lists(call(given, rows, *request), subject := str(given), items, 0)
+            offered = tables | {"candidates": evaluation.candidates}
+            function, length = lists_call(given, evaluation.length, **offered)
+            result = call(function, rows, pd.Index(evaluation.user_ids, name="user"), *length)
+            lists = checked_lists(result, subject := str(given), items, 0)
         return listed(lists, subject, evaluation, fallback), fallback
 
     validation = {}

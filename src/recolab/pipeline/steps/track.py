@@ -123,4 +123,6 @@ def _shared_parameters(plan: Plan, task: Task) -> dict[str, Any]:
 def _family(entry: Entry) -> str:
     if entry.model in registry.baselines(entry.task, allow_seen=True):
         return "baseline"
+    if entry.model not in registry.MODELS:
+        return "plug-in"
     return "neural" if issubclass(registry.model_class(entry.model), NeuralModel) else "classic"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recolab.custom.functions import Function
+from recolab.custom.tables import tables_of
 from recolab.data.dataset import Dataset
 from recolab.errors import TrainingError
 from recolab.evaluation.per_user import PER_USER, per_user_table
@@ -40,16 +41,7 @@ def with_tables(metric: Metric, validated: Path) -> Metric:
     if not isinstance(metric.function, Function):
         return metric
     tables = tables_of(Dataset.load(validated / "dataset"))
-    return replace(metric, function=replace(metric.function, tables=tables))
-
-
-def tables_of(dataset: Dataset) -> dict[str, Any]:
-    """Return the tables that a user's function may ask for by name."""
-    return {
-        "items": dataset.items,
-        "user_table": dataset.users,
-        "history": dataset.interactions[:0],
-    }
+    return replace(metric, function=metric.function.offering(**tables))
 
 
 def load_trials(folders: list[Path]) -> list[Trial]:
