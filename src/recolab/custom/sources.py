@@ -25,7 +25,7 @@ class Script:
         self._name = file.stem if is_free else f"recolab_{file.stem}"
         folders = set(self._path)
         self._run()
-        if set(self._path) != folders:  # the file added a folder, which may hold more of its code
+        if set(self._path) != folders:  # now the digest can cover the modules in those folders too
             self._run()
 
     def _run(self) -> None:
@@ -49,13 +49,15 @@ class Script:
             names = [name for name in sys.modules.copy() if name.partition(".")[0] in own]
             return {name: sys.modules.pop(name) for name in names}
 
-        earlier, settings = take(), (sys.path, sys.dont_write_bytecode)
+        earlier, folders, settings = take(), set(self._path), (sys.path, sys.dont_write_bytecode)
         # Bytecode is checked only by the source's size and time in seconds, so it can miss an edit.
         sys.path, sys.dont_write_bytecode = self._path, True
         sys.modules.update(self._modules)
         try:
             yield
         finally:
+            if set(sys.path) != folders:  # the file added a folder, which may hold more of its code
+                self._packages = packages_behind([self.file], sys.path)
             self._path, self._modules = sys.path, take()
             sys.path, sys.dont_write_bytecode = settings
             sys.modules.update(earlier)

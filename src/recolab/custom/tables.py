@@ -19,7 +19,7 @@ def _typed(dataset: Dataset, role: Role) -> pd.DataFrame | None:
     table: pd.DataFrame | None = getattr(dataset, f"{role}s")
     if table is None:
         return None
-    columns = {role: spelled_like(table[role], dataset.interactions[role])}
+    columns: dict[str, pd.Series] = {role: spelled_like(table[role], dataset.interactions[role])}
     for name in [name for name in table.columns if name != role and table[name].dtype == "str"]:
         if dataset.kinds.get(role, {}).get(name) in ("number", "date"):
             columns[name] = (

@@ -4,7 +4,8 @@
     ranking   the weights that make the held-out items likeliest under a softmax
 
 Neither loss is the comparison's metric. So if one member alone scores better on that metric, on
-the same hold-out, it gets all the weight.
+the same hold-out, it gets all the weight. Its lead must exceed one standard error, or noise would
+often discard a blend that is no worse.
 """
 
 from dataclasses import replace
@@ -15,6 +16,7 @@ import numpy as np
 from recolab.ensembles.blend import Blend
 from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.pairs import PairEvaluation
+from recolab.metrics.estimate import difference
 from recolab.ranking.lists import listable
 from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import answering, estimates, list_queries
@@ -41,8 +43,13 @@ def stack(training: Training, held: HoldOut) -> tuple[dict[str, int | None], Flo
         weights, offset = _least_squares(members, evaluation)
     blend.weigh(weights, offset)
     alone = [metric.sign * own.validation[metric.name] for own in selections.values()]
-    if max(alone) > metric.sign * estimates(trial, evaluation)[metric.name].value:
-        weights, offset = np.eye(len(members))[np.argmax(alone)], 0
+    best = int(np.argmax(alone))
+    blended, single = (
+        estimates(model, evaluation)[metric.name] for model in (trial, members[best])
+    )
+    gap = difference(single, blended)
+    if alone[best] - metric.sign * blended.value > (gap.high - gap.low) / 4:
+        weights, offset = np.eye(len(members))[best], 0
     return {name: own.epochs for name, own in selections.items()}, weights, offset
 
 
