@@ -64,3 +64,23 @@ def test_a_clear_winner_has_no_rivals_and_a_lone_baseline_no_gain():
     assert verdict["Not clearly worse"] == "Every other model is clearly worse."
     assert "Cheapest of those" not in verdict
     assert decision(section(popular=0.1))["Against the baseline"] == "It is the baseline."
+
+
+@pytest.mark.parametrize(
+    ("scores", "incumbent", "opening", "change"),
+    [
+        ({"ease": 0.3, "ials": 0.2}, "ials", "Switch to ease.", "gain 0.1000"),
+        ({"ease": 0.2, "ials": 0.3}, "ials", "Keep what you have.", "lose 0.1000"),
+        ({"ease": 0.3, "ials": 0.2}, "ease", "Keep what you have.", "lose 0.1000"),
+        ({"ease": 0.3, "ials": 0.305}, "ials", "No clear difference between", "lose 0.0050"),
+        ({"ease": 0.3, "ials": 0.305}, "ease", "No clear difference between", "gain 0.0050"),
+        ({"ease": 0.2, "ials": 0.3}, "ease", "No clear difference. Validation", "gain 0.1000"),
+    ],
+)
+def test_a_switch_needs_both_validation_and_the_test(scores, incumbent, opening, change):
+    board = (results := section(**scores)).leaderboard
+    board["incumbent"], board["chosen"] = board["model"] == incumbent, board.index == 0
+    heading, sentence = next(iter(decision(results).items()))
+    assert heading == "Against your system"
+    assert sentence.startswith(opening)
+    assert change in sentence

@@ -25,6 +25,7 @@ from recolab.custom.entries import (
 from recolab.custom.functions import Function, reference_to
 from recolab.custom.tables import tables_of
 from recolab.ingest.lists import read_lists
+from recolab.pipeline.hashing import code_hash
 from recolab.tracking import location
 
 MINE = """
@@ -379,3 +380,14 @@ def test_the_documented_function_and_metric_work_as_written(cli):
     (with_incumbent, with_metric) = (cli(*command.split()) for command in commands)
     assert (with_incumbent[0], "Against your system" in with_incumbent[1]) == (0, True)
     assert (with_metric[0], "Its test Margin is" in with_metric[1]) == (0, True), with_metric
+
+
+def test_a_steps_key_covers_every_file_of_a_plug_ins_package(monkeypatch):
+    Path("site/plug").mkdir(parents=True)
+    Path("site/plug/__init__.py").touch()
+    monkeypatch.syspath_prepend(Path("site").resolve())
+    hashes = set()
+    for number in (1, 2, 2):
+        Path("site/plug/kernel.py").write_text(f"N = {number}\n")
+        hashes.add(code_hash("recolab.pipeline.steps.train", "plug.model"))
+    assert len(hashes) == 2

@@ -23,7 +23,7 @@ def column_of(columns: list[str], chosen: str | None, source: str) -> str | None
     return named[0] if len(named) == 1 else None
 
 
-def parse_chances(column: pd.Series, source: str) -> pd.Series:
+def parse_probabilities(column: pd.Series, source: str) -> pd.Series:
     """Parse probabilities such as 0.25, 0,25 or 25%. A comma can only be a decimal mark here."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype("float64")

@@ -135,7 +135,7 @@ def interpret(table: Table, options: DataOptions) -> Reading:
     propensity = propensities.column_of(among, options.propensity_col, table.name)
     if propensity and "propensity" not in rows:  # only a model that uses it validates it
         written = remaining.rows[propensity][kept]
-        rows["propensity"] = propensities.parse_chances(written, table.name)
+        rows["propensity"] = propensities.parse_probabilities(written, table.name)
     described = {role: column for role, column in roles.items() if role in (*rows, "title")}
     described |= {"time of day": clock} if clock else {}
     described |= {"propensity": propensity} if propensity else {}

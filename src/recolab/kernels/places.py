@@ -20,9 +20,9 @@ TAIL = 16  # in log t; what is left out below it is 1e-7 of the probability
 
 
 @parallel_kernel()
-def place_chances(logits: Floats, k: int, n_wanted: int) -> Floats:
+def position_probabilities(logits: Floats, k: int, n_wanted: int) -> Floats:
     """Return probabilities as rows x places x the first `n_wanted` items. -inf is never drawn."""
-    chances = np.zeros((len(logits), k, n_wanted))
+    probabilities = np.zeros((len(logits), k, n_wanted))
     for row in prange(len(logits)):
         present = np.flatnonzero(logits[row] > -np.inf)
         own, places = logits[row][present], min(k, len(present))
@@ -35,8 +35,8 @@ def place_chances(logits: Floats, k: int, n_wanted: int) -> Floats:
                 _add_instant(np.exp(np.minimum(own + log_time, 50)), sums)
                 log_time += step
         for number, item in enumerate(wanted):
-            chances[row, :places, item] = np.minimum(step * sums[number], 1)
-    return chances
+            probabilities[row, :places, item] = np.minimum(step * sums[number], 1)
+    return probabilities
 
 
 @kernel()

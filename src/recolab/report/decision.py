@@ -43,10 +43,11 @@ def _against_incumbent(section: TaskSection) -> str:
     gain = [other[end] for end in ("lead", "lead_low", "lead_high")]
     if not own["chosen"]:
         gain = [0 - own[end] for end in ("lead", "lead_high", "lead_low")]
+    change, low, high = gain if gain[0] >= 0 else (-gain[0], -gain[2], -gain[1])
     return (
         f"{opening}. In test {metric_title(metric)}, {challenger} has {figure(other[metric])} and "
-        f"{name} has {figure(own[metric])}, so the change would gain {signed(gain[0])} "
-        f"(95% interval {signed(gain[1])} to {signed(gain[2])})."
+        f"{name} has {figure(own[metric])}, so changing would {'lose' if gain[0] < 0 else 'gain'} "
+        f"{figure(change)} (95% interval {figure(low)} to {figure(high)})."
     )
 
 

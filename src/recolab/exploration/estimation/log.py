@@ -56,7 +56,7 @@ def read_log(source: Given, clicks: Given | None, options: LogOptions) -> Log:
     sheet = Sheet.open(source, "the log", needed, optional, options)
     if len(sheet) < FEWEST_ROWS:
         raise InputError(f"{sheet.name} has {len(sheet)} rows, but {FEWEST_ROWS} are needed.")
-    logged = propensities.parse_chances(sheet["propensity"], sheet.name)
+    logged = propensities.parse_probabilities(sheet["propensity"], sheet.name)
     sheet.require("propensity", propensities.are_possible(logged), f"is {propensities.RANGE}")
     items, positions = sheet.ids("item"), sheet.positions()
     roles = ", ".join(f"{column!r} is the {role}" for role, column in sheet.roles.items())

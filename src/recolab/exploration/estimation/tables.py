@@ -131,7 +131,7 @@ class Sheet:
         """Return zero-based positions. The table is taken to count from 1 unless it has a 0."""
         if "position" not in self:
             return np.zeros(len(self), int)
-        numbers = propensities.parse_chances(self["position"], self.name)
+        numbers = propensities.parse_probabilities(self["position"], self.name)
         is_whole = numbers.between(0, LAST_POSITION) & (numbers % 1 == 0)
         self.require("position", is_whole, f"is a whole number from 0 to {LAST_POSITION:,}")
         return np.asarray(numbers - int(numbers.min() > 0), int)

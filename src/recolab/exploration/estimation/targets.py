@@ -66,7 +66,7 @@ class Fixed(Target):
     @classmethod
     def read(cls, log: Log, source: Given) -> "Fixed":
         sheet = Sheet.open(source, "the policy", ("item", "probability"), ("position",))
-        probs = propensities.parse_chances(sheet["probability"], sheet.name)
+        probs = propensities.parse_probabilities(sheet["probability"], sheet.name)
         sheet.require("probability", probs.between(0, 1), "is from 0 to 1")
         rows = pd.DataFrame({"item": sheet.ids("item"), "position": sheet.positions(), "p": probs})
         once = "comes once in a position" if "position" in sheet else "comes once"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from recolab.kernels.places import place_chances
+from recolab.kernels.places import position_probabilities
 from recolab.kernels.top_k import top_k
 from recolab.types import Bools, Floats, Ints
 
@@ -87,11 +87,11 @@ class PlackettLuce(SlateDistribution):
         front = np.full(slates.shape, -np.inf)
         front[requests, positions] = logits[requests, slates[requests, positions]]
         logits[requests, slates[requests, positions]] = -np.inf
-        probs = place_chances(np.hstack([front, logits]), k, k)
+        probs = position_probabilities(np.hstack([front, logits]), k, k)
         return slates, np.diagonal(probs, axis1=1, axis2=2)
 
     def probabilities(self, k: int, rng: Generator) -> Floats:
-        return place_chances(self.logits.astype(np.float64), k, self.logits.shape[1])
+        return position_probabilities(self.logits.astype(np.float64), k, self.logits.shape[1])
 
 
 @dataclass
