@@ -39,20 +39,20 @@ class ListEvaluation:
         self._target_ids, self._items = IdMap.of(targets["item"])
 
     def estimates(self, lists: pd.DataFrame) -> dict[str, Estimate]:
-        return self._accuracy(lists, self._places(lists), np.ones(len(self._items), bool))
+        return self._accuracy(lists, *self._grids(lists), np.ones(len(self._items), bool))
 
     def result(self, lists: pd.DataFrame, known: pd.DataFrame, n_items: int) -> EvaluationResult:
         """Add the diagnostics, given the earlier rows and how many items could have been listed."""
         k, known = self.protocol.k, liked(known)
-        accuracy = partial(self._accuracy, lists, self._places(lists))
+        accuracy = partial(self._accuracy, lists, *self._grids(lists))
         estimates = accuracy(np.ones(len(self._items), bool))
         if self.candidates is not None:
             estimates, n_items = self._over_items(estimates, lists), len(self.candidates)
-        repeats = also_in(self.targets, known)
-        for kind, counted in (("new", ~repeats), ("repeat", repeats)):
-            if self.protocol.allow_seen and counted.any():
-                apart = accuracy(counted).items()
-                estimates |= {f"{kind}_{n}": e for n, e in apart if n.startswith(SCORED_SEPARATELY)}
+        if self.protocol.allow_seen:
+            repeats = also_in(self.targets, known)
+            for kind, counted in (("new", ~repeats), ("repeat", repeats)):
+                own = accuracy(counted).items() if counted.any() else ()
+                estimates |= {f"{kind}_{n}": e for n, e in own if n.startswith(SCORED_SEPARATELY)}
         lists, counts = lists[lists["rank"] <= k], segments.Counts(known)
         listed, wanted = counts.popularity(lists["item"]), counts.popularity(self.targets["item"])
         fell_back = lists["fallback"].groupby(level=0).all()
@@ -66,14 +66,19 @@ class ListEvaluation:
         table = segments.table(counts, self.targets, accuracy)
         return EvaluationResult(estimates, figures, {"segments": table})
 
-    def _places(self, lists: pd.DataFrame) -> Ints:
-        """Return a requests x ranks array of row numbers in `lists`, with -1 where a list ends."""
+    def _grids(self, lists: pd.DataFrame) -> tuple[Ints, Ints]:
+        """Return two arrays of requests x ranks: the rows of `lists`, and their items' numbers.
+
+        Both have -1 where a list ends. An item that is nobody's target is -1 too.
+        """
         ranks = lists["rank"].to_numpy(np.int64) - 1
         places = np.full((len(self.requests), ranks.max(initial=0) + 1), -1)
         places[lists.index, ranks] = np.arange(len(lists))
-        return places
+        return places, np.append(self._target_ids.find(lists["item"]), -1)[places]
 
-    def _accuracy(self, lists: pd.DataFrame, places: Ints, counted: Bools) -> dict[str, Estimate]:
+    def _accuracy(
+        self, lists: pd.DataFrame, places: Ints, items: Ints, counted: Bools
+    ) -> dict[str, Estimate]:
         """Score the lists against the selected targets, averaging over requests that have one."""
 
         def pairs(requests: Array, items: Ints) -> Ints:
@@ -81,8 +86,7 @@ class ListEvaluation:
 
         k, n_relevant = self.protocol.k, np.bincount(self.groups[counted], minlength=len(places))
         scored = np.flatnonzero(n_relevant)
-        places = places[scored, :k]
-        listed = np.append(self._target_ids.find(lists["item"]), -1)[places]
+        places, listed = places[scored, :k], items[scored, :k]
         relevant = pairs(self.groups[counted], self._items[counted])
         hits = np.isin(pairs(scored[:, None], listed), relevant)
         estimates = {
@@ -100,12 +104,12 @@ class ListEvaluation:
         self, estimates: dict[str, Estimate], lists: pd.DataFrame
     ) -> dict[str, Estimate]:
         """Add the jackknife over items. A left-out item is neither a target nor a candidate."""
-        groups, places = item_groups(self.targets["item"]), self._places(lists)
+        groups, grids = item_groups(self.targets["item"]), self._grids(lists)
         by_number = np.full(len(self._target_ids) + 1, -1)  # the last is for item -1
         by_number[self._items] = groups
-        listed = by_number[np.append(self._target_ids.find(lists["item"]), -1)[places]]
 
         def without(group: int) -> dict[str, Estimate]:
-            return self._accuracy(lists, closed_up(places, listed == group), groups != group)
+            places, items = (closed_up(grid, by_number[grids[1]] == group) for grid in grids)
+            return self._accuracy(lists, places, items, groups != group)
 
         return with_item_effects(estimates, groups, without)
