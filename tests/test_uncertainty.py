@@ -64,7 +64,8 @@ def test_two_equal_models_are_called_different_5_times_in_100(measure):
 def test_holm_keeps_that_rate_among_nine_equal_models():
     rng = np.random.default_rng(0)
     boards = [
-        pd.DataFrame(significance_tests([ndcg(rng) for _ in range(9)], "ndcg")) for _ in range(400)
+        pd.DataFrame(significance_tests([ndcg(rng) for _ in range(9)], deciding_metric("ranking")))
+        for _ in range(400)
     ]
     assert np.mean([board["standing"].isin(["better", "worse"]).any() for board in boards]) < 0.06
     assert np.mean([(board["p_value"] < 0.05).any() for board in boards]) > 0.15

@@ -77,7 +77,7 @@ def test_the_life_of_a_dvc_project_on_the_demo():
             source.write("EDITED = True\n")
     assert "> recolab stage validate" in run("dvc", "repro", "validate", PYTHONPATH="src")
     stale = set(json.loads(run("dvc", "status", "--json"))) - {"download", "code", "report"}
-    assert stale - {"data.dvc"} == {"train_rating@rating-mf", "evaluate_rating@rating-mf"}
+    assert stale - {"data.dvc"} == {"train_rating@rating-mf"}  # evaluation runs no model
 
 
 @pytest.mark.usefixtures("_clone")

@@ -81,8 +81,12 @@ class Archive:
             try:
                 download(url, archive := Path(scratch, self.file_name), None)
             except (OSError, EOFError, ValueError, ftplib.Error) as error:
-                message = f"Could not download {url}: {error}\n{self._advice()}"
-                raise DownloadError(message) from None
+                cause = str(error)
+                if "IncompleteRead" in cause:
+                    cause = f"the connection ended early, so it is not a whole {self.name} archive."
+                raise DownloadError(
+                    f"Could not download {url}: {cause}\n{self._advice()}"
+                ) from None
             try:
                 self._extract(archive, folder, url)
             except InputError as error:  # it may have been cut short, so a retry can help
