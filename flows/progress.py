@@ -14,7 +14,7 @@ from recolab.errors import RecolabError
 from recolab.exploration.simulator.steps import ROUNDS
 from recolab.files import read_json
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps.train import load_trials
+from recolab.pipeline.steps.train import TRAINING, load_trials
 from recolab.redaction import redact
 from recolab.terminal import printable
 
@@ -44,7 +44,7 @@ def step_finished(step: Step, was_cached: bool) -> None:
             line = f"trial {step.part} {trial.state}: {score}  {cost(trial.seconds)}"
             announce(f"{step.subject:<16} {line}")
         case "train":
-            training = read_json(step.folder / "training.json")
+            training = read_json(step.folder / TRAINING)
             value = training["validation"].get(metric)  # a table of lists has none
             score = "lists read" if value is None else f"validation {metric} {value:.4f}"
             announce(f"{label:<16} {score}  {cost(training['fit_seconds'])}")

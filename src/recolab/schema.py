@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 
 from recolab.errors import InputError
+
+# Lets a single name stand for a list of one.
+ONE_OR_MANY = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 
 
 class Schema(BaseModel):

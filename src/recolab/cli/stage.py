@@ -23,6 +23,7 @@ from recolab.pipeline.plan import Plan
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps import download as download_step
 from recolab.pipeline.steps.download import Source
+from recolab.pipeline.steps.train import TRAINING
 from recolab.pipeline.steps.validate import gate
 from recolab.redaction import redact
 from recolab.types import Task
@@ -139,7 +140,7 @@ def report() -> None:
             scores = pd.DataFrame({"model": board["model"], "test": board[metric]})
             _write_plot(scores, plots / f"{task}.csv")
         for entry in finished:
-            if curve := read_json(plan.train(entry).folder / "training.json")["curve"]:
+            if curve := read_json(plan.train(entry).folder / TRAINING)["curve"]:
                 points = pd.DataFrame(curve).set_axis(["epoch", "loss", "validation"], axis=1)
                 _write_plot(points, plots / "curves" / f"{entry.task}-{entry.model}.csv")
     print(result)

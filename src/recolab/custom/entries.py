@@ -10,10 +10,10 @@ from recolab.custom.functions import LENGTHS, Function, is_function, is_passed
 from recolab.errors import InputError
 from recolab.metrics.registry import BUILT_IN, Metric
 from recolab.models import registry
+from recolab.models.plugins import RESERVED_NAMES
 from recolab.types import Task
 
-# A run's folder has TASK/split beside TASK/MODEL, and its leaderboard has columns of these names.
-TAKEN_FOLDERS = ("split", "all")
+# A leaderboard has columns of these names, so a metric cannot take one.
 TAKEN_COLUMNS = re.compile(
     r"task|model|lead|p_value|p_holm|standing|chosen|incumbent|epochs?|loss|fit_seconds|run_id"
     r"|by|band|users|(validation|new|repeat|interval|feature|without)_.*|.*_(low|high|share)"
@@ -53,7 +53,7 @@ def entry_names(references: Iterable[str]) -> dict[str, str]:
     plain = [name.lower() for _, name in parts.values()]
     names: dict[str, str] = {}
     for reference, (stem, name) in parts.items():
-        if name.lower() in (*registry.names(), *TAKEN_FOLDERS) or plain.count(name.lower()) > 1:
+        if name.lower() in (*registry.names(), *RESERVED_NAMES) or plain.count(name.lower()) > 1:
             name = f"{stem}-{name}"
         alike = sum(re.sub(r"-\d+$", "", other).lower() == name.lower() for other in names.values())
         names[reference] = f"{name}-{alike + 1}" if alike else name

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from recolab.ensembles.member import Member
 from recolab.errors import InputError
@@ -25,6 +25,7 @@ from recolab.models.base import Model, Traits
 from recolab.models.config import Config
 from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
+from recolab.schema import ONE_OR_MANY
 from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role, Task
 
 if TYPE_CHECKING:
@@ -36,11 +37,7 @@ USUAL_MEMBERS: dict[Task, tuple[str, ...]] = {
     "ranking": ("ease", "ials", "sasrec"),
 }
 
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-    Field(min_length=1),
-]
+Names = Annotated[tuple[str, ...], ONE_OR_MANY, Field(min_length=1)]
 
 
 class BlendConfig(Config):

@@ -43,11 +43,11 @@ class ListEvaluation:
 
     def result(self, lists: pd.DataFrame, known: pd.DataFrame, n_items: int) -> EvaluationResult:
         """Add the diagnostics, given the earlier rows and how many items could have been listed."""
-        k, known = self.protocol.k, liked(known)
-        accuracy = partial(self._accuracy, lists, *self._grids(lists))
+        k, known, grids = self.protocol.k, liked(known), self._grids(lists)
+        accuracy = partial(self._accuracy, lists, *grids)
         estimates = accuracy(np.ones(len(self._items), bool))
         if self.candidates is not None:
-            estimates, n_items = self._over_items(estimates, lists), len(self.candidates)
+            estimates, n_items = self._over_items(estimates, lists, grids), len(self.candidates)
         if self.protocol.allow_seen:
             repeats = also_in(self.targets, known)
             for kind, counted in (("new", ~repeats), ("repeat", repeats)):
@@ -101,15 +101,16 @@ class ListEvaluation:
         return estimates
 
     def _over_items(
-        self, estimates: dict[str, Estimate], lists: pd.DataFrame
+        self, estimates: dict[str, Estimate], lists: pd.DataFrame, grids: tuple[Ints, Ints]
     ) -> dict[str, Estimate]:
         """Add the jackknife over items. A left-out item is neither a target nor a candidate."""
-        groups, grids = item_groups(self.targets["item"]), self._grids(lists)
+        groups = item_groups(self.targets["item"])
         by_number = np.full(len(self._target_ids) + 1, -1)  # the last is for item -1
         by_number[self._items] = groups
+        listed = by_number[grids[1]]
 
         def without(group: int) -> dict[str, Estimate]:
-            places, items = (closed_up(grid, by_number[grids[1]] == group) for grid in grids)
+            places, items = (closed_up(grid, listed == group) for grid in grids)
             return self._accuracy(lists, places, items, groups != group)
 
         return with_item_effects(estimates, groups, without)

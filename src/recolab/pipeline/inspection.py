@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recolab.custom.entries import tasks_of
 from recolab.custom.functions import Function
 from recolab.ingest.formats.parts import files_of
 from recolab.ingest.named import NAMED
@@ -26,8 +25,8 @@ def refuse_bad_input(experiment: Experiment) -> None:
     """Refuse a missing file or a folder that is taken, before any heavy tool is imported."""
     check_writable(experiment.out_folder, experiment.tune > 0)
     _own_files(experiment)
-    for function in map(Function.of, experiment.functions):
-        tasks_of(function)  # which runs its file
+    for reference in experiment.functions:
+        Function.of(reference)  # which refuses a file that cannot be run
 
 
 def dry_run(experiment: Experiment) -> None:

@@ -18,7 +18,7 @@ from recolab.pipeline.lineup import Entry
 from recolab.pipeline.plan import Plan, Round
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.answer import COST
-from recolab.pipeline.steps.train import TUNING
+from recolab.pipeline.steps.train import TRAINING, TUNING
 from recolab.training.tuning import Trial
 from recolab.yaml_text import as_yaml
 
@@ -53,13 +53,13 @@ class Outcome:
 
     @cached_property
     def training(self) -> dict[str, Any]:
-        return dict(read_json(self.plan.train(self.entry).folder / "training.json"))
+        return dict(read_json(self.plan.train(self.entry).folder / TRAINING))
 
     @property
     def training_seconds(self) -> float:
         """The total training time of all folds and seeds."""
         steps = (self.plan.train(self.entry, round) for round in self.plan.rounds(self.entry))
-        return float(sum(read_json(s.folder / "training.json")["fit_seconds"] for s in steps))
+        return float(sum(read_json(s.folder / TRAINING)["fit_seconds"] for s in steps))
 
     @property
     def cost(self) -> dict[str, float]:

@@ -19,7 +19,7 @@ from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import Outcome, tuned_yaml
 from recolab.pipeline.plan import FIRST, Plan
 from recolab.pipeline.steps.answer import ABLATION, COST
-from recolab.pipeline.steps.train import TUNING
+from recolab.pipeline.steps.train import TRAINING, TUNING
 from recolab.pipeline.workspace import remove_abandoned_drafts
 from recolab.types import TASKS
 
@@ -149,7 +149,7 @@ def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
         folders[f"{step.name}/{step.part}"] = [p for p in step.folder.iterdir() if p.is_file()]
     for round in plan.rounds(entry):
         trained, evaluated = plan.train(entry, round).folder, plan.evaluate(entry, round).folder
-        paths = [trained / "training.json", evaluated / "predictions.parquet"]
+        paths = [trained / TRAINING, evaluated / "predictions.parquet"]
         if round.repeat == 1:
             paths.append(trained / TUNING)
         if round == FIRST:

@@ -16,7 +16,7 @@ from recolab.pipeline.plan import Plan
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
-from recolab.pipeline.steps.train import protocol_of
+from recolab.pipeline.steps.train import TRAINING, protocol_of
 from recolab.production.changes import changes, other_columns, withdrawn_share
 from recolab.production.refit import full_dataset
 from recolab.production.registration import Candidate, ComparedModel, Decision, Recipe
@@ -184,7 +184,7 @@ class Challenge:
         return "refitted" if candidate is self.current else "with other settings"
 
     def _selection(self, candidate: Candidate) -> dict[str, Any]:
-        return dict(read_json(self.training(candidate).folder / "training.json"))
+        return dict(read_json(self.training(candidate).folder / TRAINING))
 
 
 def pick_winner(scores: Scores, metric: Metric, challenger_name: str = "") -> Decision:

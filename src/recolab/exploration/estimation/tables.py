@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, ConfigDict
+from pydantic import ConfigDict
 
 from recolab.data import propensities
 from recolab.data.ids import id_keys
@@ -24,7 +24,7 @@ from recolab.data.parsing.headers import name_rank
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
 from recolab.ingest.sources import open_matching
-from recolab.schema import Schema
+from recolab.schema import ONE_OR_MANY, Schema
 from recolab.types import Ints
 
 Given = str | Path | pd.DataFrame
@@ -41,7 +41,6 @@ NAMES = {
 }
 LAST_POSITION = 1000
 EXAMPLES = 3
-ONE_OR_MANY = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 
 
 class LogOptions(Schema):

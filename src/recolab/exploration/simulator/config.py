@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from recolab.errors import InputError
 from recolab.exploration.policies import registry
@@ -11,14 +11,13 @@ from recolab.exploration.policies.base import Settings
 from recolab.exploration.simulator import learner
 from recolab.models.config import LARGEST_SEED, Config
 from recolab.models.registry import names as model_names
-from recolab.schema import Schema, offering
+from recolab.schema import ONE_OR_MANY, Schema, offering
 
 BASELINE, POSTERIOR_MODEL = "greedy", "bpmf"
 
 PolicyNames = Annotated[
     list[Annotated[str, offering(registry.POLICIES)]], Field(title="Choose policies")
 ]
-ONE_OR_MANY = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 
 
 class Simulation(Schema):

@@ -26,10 +26,11 @@ def evaluate(
     evaluation = evaluation_of(parts.targets(task, protocol.allow_seen), protocol)
     answers = pd.read_parquet(answered / f"{ANSWERS}.parquet")
     facts = read_json(answered / f"{ANSWERS}.json")
-    result = evaluation.result(answers, parts.known, facts["n_items"])
+    known = parts.known
+    result = evaluation.result(answers, known, facts["n_items"])
     estimates, figures = result.estimates, result.figures | facts["counts"]
     if (file := answered / f"{ABLATION}.parquet").exists():
-        ablation = evaluation.result(pd.read_parquet(file), parts.known, facts["n_items"])
+        ablation = evaluation.result(pd.read_parquet(file), known, facts["n_items"])
         estimates[f"{ABLATION}_{metric}"] = ablation.estimates[metric.name]
     for name, value in read_json(answered / TRAINING)["validation"].items():
         figures[f"validation_{name}"] = value

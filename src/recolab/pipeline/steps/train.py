@@ -127,8 +127,8 @@ def _trained(
     label = f"{training.protocol.task}/{training.name}"
     with progress_bar(label) as progress, stopwatch() as elapsed:
         training = replace(training, progress=progress)
-        held = training.held(parts.train, parts.validation)
-        selection = done.selection if done else training.select(held)
+        rows = parts.train, parts.validation
+        selection = done.selection if done else training.select(training.held(*rows))
         trained = training.fit(parts.known, selection.epochs)
         seconds = elapsed() + (done.seconds if done else 0)
     trained = replace(trained, provenance=replace(trained.provenance, held_out=True))
