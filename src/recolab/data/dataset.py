@@ -25,7 +25,13 @@ _FACTS = (
     "kinds",
     "negatives",
     "positive",
+    "event_weights",
+    "target_events",
+    "has_sessions",
+    "is_anonymous",
+    "is_research",
 )
+FIRST_REAL_YEAR = 1972  # a column of positions is read as seconds since 1970, and ends before it
 FEWEST_TO_RANK = 3  # a user's items: one each for training, validation and test
 
 
@@ -33,8 +39,8 @@ FEWEST_TO_RANK = 3  # a user's items: one each for training, validation and test
 class Dataset:
     """A log of interactions, with any attribute tables.
 
-    `interactions` has user and item, and may have rating, weight, label, time, basket and
-    propensity. A missing rating is NaN.
+    `interactions` has user and item, and may have rating, weight, label, time, basket, event,
+    value and propensity. A missing rating is NaN.
     """
 
     interactions: pd.DataFrame
@@ -50,6 +56,11 @@ class Dataset:
     rating_test: pd.DataFrame | None = None  # test ratings that were published with it
     negatives: int = NEGATIVES  # sampled for each row, if the click task has none
     positive: str | None = None  # the rule that was given, such as "rating>=4" or "all"
+    event_weights: dict[str, float] = field(default_factory=dict)  # of each type of event
+    target_events: list[str] = field(default_factory=list)  # the types that are scored
+    has_sessions: bool = False  # its baskets are visits, whose events follow one another
+    is_anonymous: bool = False  # it had no user column, so each basket is a user
+    is_research: bool = False  # a named dataset, which keeps its literature's protocol
     kinds: dict[Role, dict[str, Kind]] = field(default_factory=dict)  # the feature types
     user_features: pd.DataFrame | None = None  # the parsed feature columns, indexed by id
     item_features: pd.DataFrame | None = None
@@ -69,14 +80,26 @@ class Dataset:
         return self.file_order or "time" in self.interactions
 
     @cached_property
+    def has_dates(self) -> bool:
+        """Say whether the times are real ones, and not only numbers that give an order."""
+        times = self.interactions.get("time")
+        return times is not None and times.max().year >= FIRST_REAL_YEAR
+
+    @cached_property
     def tie_share(self) -> float:
-        """Return the share of rows that have the same user and time as an earlier row."""
+        """Return the share of rows that have the same user and time as another row."""
         rows = self.interactions
         if "time" not in rows:
             return 0
         hashes = id_hashes(rows["user"]) + pd.util.hash_array(rows["time"].to_numpy())
         hashes.sort()  # on millions of rows, several times as quick as `duplicated`
-        return int(np.count_nonzero(hashes[1:] == hashes[:-1])) / len(rows)
+        same = hashes[1:] == hashes[:-1]
+        return int(np.count_nonzero(np.append(same, False) | np.append(False, same))) / len(rows)
+
+    def before(self, time: pd.Timestamp) -> "Dataset":
+        """Return the log as it would have been exported just before `time`."""
+        rows = self.interactions
+        return replace(self, interactions=rows[rows["time"] < time].reset_index(drop=True))
 
     @property
     def feature_tables(self) -> dict[Role, pd.DataFrame]:
@@ -144,6 +167,7 @@ class Dataset:
 
         Rating takes each pair's last rating, and ranking every row that is not labelled 0. Ratings
         become labels only after the split, since their scale must come from the training rows.
+        If events have types, ranking marks in `target` those that are scored.
         """
         if task == "rating" and not self.has_ratings:
             raise InputError(
@@ -153,6 +177,9 @@ class Dataset:
         rows = self.in_order(seed)
         if task != "rating":
             rows = without_returned(rows)
+        if "event" in rows and task != "rating":
+            is_target = rows["event"].isin(self.target_events)
+            rows = rows.assign(target=is_target) if task == "ranking" else rows[is_target]
         if task == "ranking":
             rows = rows[rows["label"] == 1] if "label" in rows else rows
         elif task == "click" and self.draws_negatives:

@@ -86,6 +86,7 @@ def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
         interactions=rows.join(others),
         attribute_tables=by_id,
         simulated=named.simulated,
+        is_research=not named.simulated,
         notes=(named.credit, *reading.row_notes),
         **tables,  # type: ignore[arg-type]
     )

@@ -122,6 +122,7 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
         "notes": dataset.notes,
         "has_ratings": dataset.has_ratings,
         "has_order": dataset.has_order,
+        "has_dates": dataset.has_dates,
         "has_attributes": dataset.has_attributes,
         "file_order": dataset.file_order,
         "n_rows": len(rows),
