@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import recolab
-from recolab.data.splits import default_split, hold_out
+from recolab.data.splits import hold_out, untimed_split
 from recolab.evaluation.protocol import Protocol
 from recolab.metrics.rating import CALIBRATION
 from recolab.metrics.registry import deciding_metric
@@ -29,7 +29,7 @@ def split(name: str, task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
     if (name, task) == ("ml-100k", "rating"):  # the publisher's u1.base and u1.test
         return data.interactions[FOLD_ROWS:], data.interactions[:FOLD_ROWS]
     rows = data.rows_for(task, seed=0)
-    return hold_out(rows, default_split(task, data, rows), task, np.random.default_rng([0, 1]))
+    return hold_out(rows, untimed_split(task, data, rows), task, np.random.default_rng([0, 1]))
 
 
 def main() -> None:
@@ -53,7 +53,7 @@ def main() -> None:
             started, scores = time.perf_counter(), []
             for seed in range(arguments.seeds):
                 trained = recolab.fit(name, data, task, seed)
-                result = result_of(trained, evaluation_of(test, Protocol(task)), train)
+                result = result_of(trained, evaluation_of(test, train, Protocol(task)), train)
                 scores.append(result.estimates[metric.name].value)
             seconds = (time.perf_counter() - started) / arguments.seeds
             figures = [f"{metric} {np.mean(scores):.4f} ({min(scores):.4f} to {max(scores):.4f})"]

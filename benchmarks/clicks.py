@@ -33,7 +33,7 @@ def main() -> None:
     for name in parser.parse_args().models.split(","):
         started = time.perf_counter()
         model = recolab.fit(name, replace(data, interactions=train), "click")
-        scores = estimates(model, evaluation_of(test, Protocol("click")))
+        scores = estimates(model, evaluation_of(test, train, Protocol("click")))
         figures = (f"{metric} {estimate.value:.4f}" for metric, estimate in scores.items())
         print(f"{name:9}{time.perf_counter() - started:6.1f} s ", *figures, flush=True)
 

@@ -59,7 +59,7 @@ def main() -> None:
         widths, scores = [], {"ridge": ridge(data, train, test)} if protocol.new_items else {}
         for name in arguments.models.split(","):
             model = recolab.fit(name, replace(data, interactions=train), "ranking", seed)
-            estimate = result_of(model, evaluation_of(test, protocol), train).estimates[
+            estimate = result_of(model, evaluation_of(test, train, protocol), train).estimates[
                 f"ndcg_at_{K}"
             ]
             scores[name] = estimate.value

@@ -14,6 +14,7 @@ from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import deciding_metric
 from recolab.models import registry
 from recolab.training.answers import estimates, evaluation_of
+from recolab.training.hold_outs import windows
 from recolab.training.trainer import Training
 from recolab.types import Task
 
@@ -23,16 +24,16 @@ MODELS: dict[str, Task] = {"bpmf": "rating", "mf": "rating", "ials": "ranking", 
 def over_seeds(name: str, task: Task, n_seeds: int) -> list[Estimate]:
     data, metric, found = recolab.read("demo"), deciding_metric(task), []
     rows = data.rows_for(task, seed=0)
-    split = splits.default_split(task, data, rows)
+    split = splits.untimed_split(task, data, rows)
     known, test = splits.hold_out(rows, split, task, np.random.default_rng([0, 1]))
     train, validation = splits.hold_out(known, split, task, np.random.default_rng(0))
     train, validation, test = splits.labelled([train, validation, test], data, task, split, 0)
     (known,) = splits.labelled([known], data, task, split, 0)
     protocol, config = Protocol(task), registry.configure(name, task, {})
-    evaluation = evaluation_of(splits.targets(test, known, task, False), protocol)
+    evaluation = evaluation_of(test, known, protocol)
     for seed in range(n_seeds):
         training = Training(name, config, data, protocol, seed)
-        model = training.fit(known, training.select(training.held(train, validation)).epochs)
+        model = training.fit(known, training.choose(windows(train, validation, protocol)).epochs)
         estimate = estimates(model, evaluation)[metric.name]
         found.append(replace(estimate, by_seed=(estimate.value,)))
     return found

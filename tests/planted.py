@@ -45,7 +45,7 @@ def planted_orders(n_customers=60, n_items=40, seed=0):
 
 
 def evaluated(model, train, test, **protocol):
-    return result_of(model, evaluation_of(test, Protocol(model.task, **protocol)), train)
+    return result_of(model, evaluation_of(test, train, Protocol(model.task, **protocol)), train)
 
 
 def read_text(text, encoding="utf-8", **options):

@@ -17,7 +17,7 @@ def stage_of(validating: bool) -> Stage:
     train, held = hold_out(rows, "random", "rating", np.random.default_rng([SEED, 1]))
     if validating:
         train, held = hold_out(train, "random", "rating", np.random.default_rng(SEED))
-    evaluation = evaluation_of(held, Protocol("rating"))
+    evaluation = evaluation_of(held, train, Protocol("rating"))
     return Stage("rating", train, lambda model: {"rmse": estimates(model, evaluation)["rmse"]})
 
 

@@ -1,19 +1,23 @@
 """`recolab.fit`, which trains one model with no server and no comparison."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, get_args
 
 import numpy as np
 
-from recolab.data import splits
+from recolab.data import backtest, splits
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
 from recolab.evaluation.protocol import Protocol
 from recolab.ingest.reading import DataSource, read
 from recolab.models import registry
-from recolab.models.config import LARGEST_SEED, EpochConfig
+from recolab.models.config import LARGEST_SEED, DecayConfig, EpochConfig
 from recolab.recommender import Recommender
+from recolab.schema import suggest
+from recolab.training import hold_outs
+from recolab.training.decay import with_fallback
 from recolab.training.trainer import Training, progress_bar
-from recolab.types import Task
+from recolab.types import SplitName, Task
 
 
 def fit(
@@ -23,12 +27,15 @@ def fit(
     seed: int = 0,
     *,
     allow_seen: bool = False,
+    split: SplitName | None = None,
     **settings: Any,
 ) -> Recommender:
     """Train one model on all of `data`, which may be anything that `read` takes.
 
     With no `task`, it is rating where the model and the data allow, and otherwise ranking.
     With `allow_seen`, and always for `repeat`, lists may hold items that the user already has.
+    `split` cuts the hold-out that chooses the epoch. By default it has some rows of every user,
+    and a half-life is chosen on a cut in time.
     """
     model = registry.model_class(name)
     if not isinstance(seed, int | np.integer) or not 0 <= seed <= LARGEST_SEED:
@@ -40,15 +47,33 @@ def fit(
     seed, dataset = int(seed), read(data)
     allow_seen = bool(allow_seen or model.traits.needs_seen)
     task = task or next((t for t in dataset.tasks if t in model.configs), next(iter(model.configs)))
-    has = dataset.has_ratings, dataset.has_order, dataset.has_attributes
-    if reason := registry.skip_reason(name, task, *has, allow_seen):
+    has = dataset.has_ratings, dataset.has_order, dataset.has_dates, dataset.has_attributes
+    if reason := registry.skip_reason(name, task, registry.Situation(*has, allow_seen)):
         raise InputError(f"{name} cannot do {task} here: {reason}.")
+    if split not in (None, *get_args(SplitName)):
+        raise InputError(
+            f"There is no split {split!r}. {suggest(str(split), [*get_args(SplitName)])}"
+        )
+    if split:
+        splits.check_split(split, dataset)
     config, rows = registry.configure(name, task, settings), dataset.rows_for(task, seed)
-    protocol = Protocol(task, allow_seen, context=dataset.context_columns, seed=seed)
+    protocol = timed = replace(Protocol.on(dataset, task, split, seed), allow_seen=allow_seen)
+    chosen: dict[str, Any] = {}
+    if dataset.has_dates:
+        if split in (None, "time"):
+            timed = replace(protocol, split="time", backtest=backtest.after(rows))
+        if task != "click":
+            parts = hold_outs.labelled_cut(rows, dataset, timed, seed)
+            timed = with_fallback(timed, dataset, *parts)
+            if isinstance(config, DecayConfig):
+                windows = hold_outs.windows(*parts, timed)
+                chosen = Training(name, config, dataset, timed, seed).settings_for(windows)
+        protocol = timed if split else replace(timed, split=None, backtest=None)
     with progress_bar(name) as progress:
-        training, epochs = Training(name, config, dataset, protocol, seed, progress), None
+        training = Training(name, config.having(chosen), dataset, protocol, seed, progress)
+        epochs = None
         if isinstance(config, EpochConfig):
-            held = None if config.epochs else training.hold_out(rows)
-            epochs = training.select(held).epochs if held else config.planned_epochs
-        (rows,) = splits.labelled([rows], dataset, task, "random", seed)
+            windows = [] if config.epochs else training.hold_outs(rows)
+            epochs = training.select(windows[-1]).epochs if windows else config.planned_epochs
+        (rows,) = splits.labelled([rows], dataset, task, None, seed)
         return Recommender.of(training.fit(rows, epochs))

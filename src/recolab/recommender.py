@@ -131,10 +131,7 @@ class Recommender(TrainedModel):
         from recolab.ingest.requests import read_history
 
         asking, rows = read_history(history, None if self.task == "rating" else self.rule.positive)
-        positive = (rows["label"] == 1).to_numpy() | (self.task == "rating")
-        ratings, weights = rows.reindex(columns=["rating", "weight"]).to_numpy(float).T
-        askers = IdMap(asking).find(rows["user"])
-        return asking, Events(askers, rows["item"], ratings, weights, positive)
+        return asking, Events.of(IdMap(asking).find(rows["user"]), rows)
 
 
 def warn(notes: list[str]) -> None:

@@ -20,7 +20,7 @@ from recolab.files import new_folder, read_json, write_json
 from recolab.models import plugins, registry
 from recolab.types import Array
 
-FORMAT = 2
+FORMAT = 3
 FALLBACK = "fallback_"  # the prefix of its arrays in history.npz
 
 
@@ -94,6 +94,9 @@ def _migrated(folder: Path, description: dict[str, Any], version: int) -> Conten
     if version == 1:  # it had no attributes, and only the items of its training rows
         ids |= {"encoders": {}, "id_headers": {}}
         description["n_trained_items"] = len(ids["items"])
+    if version < 3:
+        rules = {"weighting": "log", "allow_seen": False, "positive": None, "scenario": "for-you"}
+        description = rules | {"events": {}} | description
     if f"{FALLBACK}counts" not in history:
         _count_rows(description, history, weights)
     return Contents(description, ids, history, weights)

@@ -19,7 +19,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import recolab
-from recolab.data.splits import default_split, hold_out, labelled
+from recolab.data.splits import hold_out, labelled, untimed_split
 from recolab.evaluation.protocol import Protocol
 from recolab.models import abilities, registry
 from recolab.models.config import EpochConfig
@@ -197,7 +197,8 @@ class ModelContract:
     @pytest.mark.parametrize("log", DEGENERATE_LOGS)
     def test_it_copes_with_a_degenerate_log(self, task: Task, log: str) -> None:
         traits = registry.traits(self.name)
-        if not self.takes_degenerate_logs or traits.needs_attributes or traits.needs_order:
+        needs = traits.needs_attributes, traits.needs_order, traits.needs_dates
+        if not self.takes_degenerate_logs or any(needs):
             pytest.skip("it needs more than these logs have")
         rows = pd.DataFrame(DEGENERATE_LOGS[log], columns=["user", "item", "rating"])
         if task == "click":
@@ -223,7 +224,7 @@ _LOSS_RATIOS = {"rating": 0.8, "click": 0.6}  # the most that a model may have o
 def _split(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
     data = recolab.read(planted_log())
     rows = data.rows_for(task, seed=0)
-    train, test = hold_out(rows, default_split(task, data, rows), task, np.random.default_rng(0))
+    train, test = hold_out(rows, untimed_split(task, data, rows), task, np.random.default_rng(0))
     if task == "click":
         train, test = labelled([train, test], data, task, "random", seed=0)
     return train, test
@@ -231,7 +232,7 @@ def _split(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _metric(model: Recommender) -> float:
     train, test = _split(model.task)
-    result = result_of(model, evaluation_of(test, Protocol(model.task)), train)
+    result = result_of(model, evaluation_of(test, train, Protocol(model.task)), train)
     return result.estimates[_METRICS[model.task]].value
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import recolab
 from planted import frame
-from recolab.data.splits import check_split, default_split, fold, hold_out, labelled, targets
+from recolab.data.splits import check_split, fold, hold_out, labelled, targets, untimed_split
 
 logs = st.lists(
     st.tuples(st.integers(0, 5), st.integers(0, 9), st.just(3), st.integers(0, 12)), min_size=1
@@ -104,7 +104,7 @@ def test_with_no_invoices_the_last_basket_is_a_users_last_instant(data):
 )
 def test_mostly_equal_times_are_taken_for_baskets(rows_at_once, options, split):
     data = recolab.read(frame(*((1, n, 3, n // rows_at_once) for n in range(12))), **options)
-    assert default_split("ranking", data, data.rows_for("ranking", seed=0)) == split
+    assert untimed_split("ranking", data, data.rows_for("ranking", seed=0)) == split
 
 
 @given(logs, st.sampled_from(["user", "item"]))

@@ -185,7 +185,7 @@ def test_a_count_likelihood_is_its_law_and_beats_the_others_on_its_own_data(like
         recolab.fit("pmf", train, n_factors=4, likelihood=kind) for kind in (likelihood, other)
     ]
     own, rival = (evaluated(model, train, test) for model in models)
-    table = answers(models[0], evaluation_of(test, Protocol("rating")))
+    table = answers(models[0], evaluation_of(test, train, Protocol("rating")))
     truth = law(table["prediction"].astype(float))
     assert_allclose(table["log_likelihood"], truth.logpmf(test["rating"]), atol=1e-3)
     assert own.figures["interval_coverage"] >= 0.9

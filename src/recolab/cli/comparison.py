@@ -17,6 +17,7 @@ from recolab.cli.options import (
     Incumbent,
     Metric,
     Models,
+    ScenarioOption,
     Settings,
     Storage,
     TaskOption,
@@ -35,7 +36,15 @@ def run(
     task: TaskOption = None,
     models: Models = None,
     incumbent: Incumbent = None,
-    split: Annotated[SplitName | None, Option(help="How rows are held out.")] = None,
+    scenario: ScenarioOption = None,
+    split: Annotated[
+        SplitName | None, Option(help="How rows are held out (default: time, with dates).")
+    ] = None,
+    cutoff: Annotated[
+        str | None, Option(help="The first instant of the test window, as in 2024-05-31.")
+    ] = None,
+    horizon: Annotated[str | None, Option(help="The length of a window, as in 14d.")] = None,
+    windows: Annotated[int | None, Option(help="Validation windows before the test.")] = None,
     test: Test = None,
     test_fraction: Annotated[
         float | None, Option(help="The share held out (default: 0.1).")
@@ -77,6 +86,7 @@ def init(
     task: TaskOption = None,
     models: Models = None,
     incumbent: Incumbent = None,
+    scenario: ScenarioOption = None,
     metric: Metric = None,
     test: Test = None,
     allow_seen: AllowSeen = None,

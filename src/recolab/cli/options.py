@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
-from recolab.types import Task
+from recolab.types import Scenario, Task
 
 if TYPE_CHECKING:
     from recolab.pipeline.config import Experiment
@@ -38,7 +38,11 @@ Metric = Annotated[
 TaskOption = Annotated[Task | None, Option(help="The task (default: all that suit the data).")]
 Test = Annotated[Path | None, Option(help="A file of test rows.")]
 AllowSeen = Annotated[
-    bool | None, Option(help="Let lists hold items that the user already has (default: no).")
+    bool | None,
+    Option(help="Let lists hold items that the user has (default: where people buy them again)."),
+]
+ScenarioOption = Annotated[
+    Scenario | None, Option(help="Where the lists are shown (default: for-you, or next-item).")
 ]
 Model = Annotated[str, Argument(help="A saved model's folder, or a URI: models:/NAME@champion.")]
 Length = Annotated[int, Option("--k", "-k", help="The length of the list.")]

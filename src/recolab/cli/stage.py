@@ -25,8 +25,9 @@ from recolab.pipeline.steps import download as download_step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.train import TRAINING
 from recolab.pipeline.steps.validate import gate
+from recolab.pipeline.workspace import cached_folder
 from recolab.redaction import redact
-from recolab.types import Task
+from recolab.types import TASKS, Task
 
 PIN, PINNED_DATA = Path("data.dvc"), Path("data")
 BUILD, COMMITTED, OUT = Path("build"), Path("reports"), Path("runs/dvc")
@@ -92,13 +93,13 @@ def split(task: Task) -> None:
 @app.command()
 def train(task: Task, model: str) -> None:
     plan, entry = _plan(), Entry(task, model)
-    _run_if(entry in plan.entries, plan.trainings(entry))
+    _run_if(entry in plan.lineup.entries(task), plan.trainings(entry))
 
 
 @app.command()
 def evaluate(task: Task, model: str) -> None:
     plan, entry = _plan(), Entry(task, model)
-    has_run = _run_if(entry in plan.entries, plan.evaluations(entry))
+    has_run = _run_if(entry in plan.lineup.entries(task), plan.evaluations(entry))
     metrics = _rounded_metrics(plan, entry) if has_run else {}
     write_json(COMMITTED / "metrics" / f"{entry.task}-{entry.model}.json", metrics)
 
@@ -118,7 +119,7 @@ def report() -> None:
     from recolab.tracking.store import Store
 
     plan, store, failed, own = _plan(), Store(), {}, {}
-    for entry in (entry for entry in plan.entries if entry.model in plan.own):
+    for entry in (entry for entry in plan.entries if not _has_stages(plan.experiment, str(entry))):
         try:
             for step in (*plan.trainings(entry), *plan.evaluations(entry)):
                 step.run_unless_done()
@@ -155,7 +156,18 @@ def _experiment() -> Experiment:
 
 
 def _plan() -> Plan:
-    return Plan(_experiment(), Source(**read_json(STAMP)["source"]), _folder)
+    experiment = _experiment()
+
+    def place(step: Step) -> Path:
+        is_staged = "/" not in step.subject or _has_stages(experiment, step.subject)
+        return _folder(step) if is_staged else cached_folder(step)
+
+    return Plan(experiment, Source(**read_json(STAMP)["source"]), place)
+
+
+def _has_stages(experiment: Experiment, entry: str) -> bool:
+    """Only a model that params.yaml lists has stages. `entry` is written as in ranking/ease."""
+    return any(entry == f"{t}/{name}" for t in TASKS for name in experiment.named_models(t) or ())
 
 
 def _folder(step: Step) -> Path:
@@ -181,7 +193,7 @@ def _run_if(planned: bool, steps: list[Step]) -> bool:
         write_text(BUILD / steps[-1].name / "skipped.txt", "This does not apply to this data.\n")
         return False
     for step in steps:  # the first round's folder holds the others'
-        if step.place is _folder:
+        if step.place is not cached_folder:
             step.run()
         else:  # a trial, which is kept in the cache so that a stopped search can resume
             step.run_unless_done()

@@ -4,6 +4,7 @@
 seen items, and answers whatever the user's code leaves out.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.pairs import PairEvaluation
 from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import answering, list_queries
-from recolab.types import Ints
+from recolab.types import Ints, Role
 
 EXAMPLES = 3
 
@@ -35,6 +36,8 @@ def checked_lists(given: Any, subject: str, items: IdMap, most_unknown: float) -
         )
     if given.empty:
         given = pd.DataFrame(columns=["user", "item", "score"])
+    if "similar" in given and "user" not in given:  # related items, as `similar` returns them
+        given = given.rename(columns={"item": "user", "similar": "item"})
     columns = list(map(str, given.columns))
     order = "rank" if "rank" in columns else "score"
     if any(columns.count(name) != 1 for name in ("user", "item", order)):
@@ -67,21 +70,47 @@ def checked_lists(given: Any, subject: str, items: IdMap, most_unknown: float) -
     return pd.DataFrame(table.assign(score=scores).iloc[best_first])
 
 
-def listed(
-    lists: pd.DataFrame, subject: str, evaluation: ListEvaluation, fallback: TrainedModel
-) -> Answers:
-    """Remove what a list may not hold, and give the fallback's to a user who has no list."""
-    requests = evaluation.requests
+def turns(
+    evaluation: ListEvaluation, reads_history: bool
+) -> Iterator[tuple[pd.DataFrame, pd.DataFrame | None]]:
+    """Yield the requests of each call, and their history.
+
+    A function answers each user once in a call. A user's later request knows the answer to an
+    earlier one, so it waits for a later call.
+    """
+    requests, history = evaluation.requests, evaluation.history
+    if history is None or not reads_history:
+        yield requests, None
+        return
+    for _, own in requests.groupby(requests.groupby("user").cumcount()):
+        yield own, history[history["request"].isin(own.index)].reset_index(drop=True)
+
+
+def by_request(
+    lists: pd.DataFrame,
+    subject: str,
+    requests: pd.DataFrame,
+    evaluation: ListEvaluation,
+    fallback: TrainedModel,
+) -> pd.DataFrame:
+    """Give each of these requests its user's list. The column `index` is the request."""
+    owners = IdMap(evaluation.user_ids).find(lists["user"])
+    role: Role = "item" if evaluation.protocol.scenario == "related" else "user"
+    is_known = (owners >= 0) | (fallback.catalogue.ids[role].find(lists["user"]) >= 0)
+    if len(lists) and not is_known.any():
+        raise FunctionError(
+            f"{subject} has no list for any {role} of this data. Its {role}s look like "
+            f"{lists['user'].iloc[0]}, and the data's like {requests['user'].iloc[0]}."
+        )
+    asking = pd.DataFrame({"index": requests.index, "user": evaluation.owners[requests.index]})
+    return lists.assign(user=owners).merge(asking)
+
+
+def listed(lists: pd.DataFrame, evaluation: ListEvaluation, fallback: TrainedModel) -> Answers:
+    """Remove what a list may not hold, and give the fallback's to a request that has no list."""
+    requests, own = evaluation.requests, lists.sort_values("index", kind="stable")
     if evaluation.candidates is not None:
         fallback = fallback.knowing("item", evaluation.candidates)
-    owners = IdMap(evaluation.user_ids).find(lists["user"])
-    if len(lists) and (owners < 0).all() and (fallback.users.find(lists["user"]) < 0).all():
-        raise FunctionError(
-            f"{subject} has no list for any user of this data. Its users look like "
-            f"{lists['user'].iloc[0]}, and the data's like {requests['user'][0]}."
-        )
-    asking = pd.Series(evaluation.owners, name="user").reset_index()
-    own = lists.assign(user=owners).merge(asking).sort_values("index", kind="stable")
     rows, items = own["index"].to_numpy(np.int64), fallback.items.find(own["item"])
     queries = list_queries(fallback, evaluation)
     is_candidate = (items >= 0) & (True if queries.allowed is None else queries.allowed[items])
@@ -90,7 +119,7 @@ def listed(
         return rows.astype(np.int64) * (len(fallback.items) + 1) + items
 
     is_seen = np.zeros(len(own), bool)
-    for seen in () if fallback.allow_seen else filter(None, (queries.histories, queries.excluded)):
+    for seen in filter(None, (fallback.scorer.seen(queries), queries.excluded)):
         is_seen |= np.isin(pairs(rows, items), pairs(seen.users, seen.items))
     kept = is_candidate & ~is_seen
     table = requests.iloc[rows[kept]].assign(

@@ -16,7 +16,7 @@ from recolab.types import Task
 # A leaderboard has columns of these names, so a metric cannot take one.
 TAKEN_COLUMNS = re.compile(
     r"task|model|lead|p_value|p_holm|standing|chosen|incumbent|epochs?|loss|fit_seconds|run_id"
-    r"|by|band|users|(validation|new|repeat|interval|feature|without)_.*|.*_(low|high|share)"
+    r"|by|band|users|(validation|new|repeat|discovery|interval|feature|without)_.*|.*_(low|high|share)"
     r"|.*_at_\d+|log_likelihood|.*_removed"
 )
 

@@ -17,6 +17,7 @@ TIME_PARTS = {
 }
 # recolab's own tables have these columns.
 RESERVED = {*COLUMN_ROLES, "position", "prediction", "rank", "score", "fallback", "low", "high"}
+RESERVED |= {"request", "target", "repeat", "in_cart"}
 
 
 def stored_as(name: str) -> str:

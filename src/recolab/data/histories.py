@@ -13,6 +13,8 @@ from recolab.kernels.grouping import by_group
 from recolab.kernels.negatives import unseen_items
 from recolab.types import Array, Bools, Floats, Ints
 
+ROW_FIELDS = ("items", "ratings", "weights", "times", "baskets", "events")
+
 
 @dataclass(frozen=True)
 class Histories:
@@ -27,6 +29,9 @@ class Histories:
     ratings: Floats
     n_items: int
     weights: Floats | None = None
+    times: Array | None = None  # each row's datetime64, if the log has times
+    baskets: Ints | None = None  # each row's order number, or -1, if the log has an order column
+    events: Ints | None = None  # the number of each row's type of event, if the log has types
 
     @staticmethod
     def group(
@@ -36,12 +41,13 @@ class Histories:
         n_users: int,
         n_items: int,
         weights: Floats | None = None,
+        **columns: Array | None,
     ) -> "Histories":
-        """Group rows by user, keeping their order."""
+        """Group rows by user, keeping their order. `columns` are times, baskets and events."""
         order, offsets = by_group(np.array(users, np.int32), n_users)
         items, ratings = np.asarray(items, np.int32), np.asarray(ratings, np.float32)
-        weights = None if weights is None else np.asarray(weights, np.float32).take(order)
-        return Histories(offsets, items.take(order), ratings.take(order), n_items, weights)
+        weights = None if weights is None else np.asarray(weights, np.float32)
+        return Histories(offsets, items, ratings, n_items, weights, **columns)._at(offsets, order)
 
     @classmethod
     def of_pairs(cls, rows: pd.DataFrame, users: IdMap, items: IdMap) -> "Histories":
@@ -57,13 +63,20 @@ class Histories:
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, Array], n_items: int, prefix: str = "") -> "Histories":
-        offsets, items, ratings = (arrays[prefix + n] for n in ("offsets", "items", "ratings"))
-        return cls(offsets, items, ratings, n_items, arrays.get(f"{prefix}weights"))
+        columns = {name: arrays[prefix + name] for name in ROW_FIELDS if prefix + name in arrays}
+        return cls(arrays[f"{prefix}offsets"], n_items=n_items, **columns)
 
     def arrays(self, prefix: str = "") -> dict[str, Array]:
         """Return the arrays under the names that a saved model gives them."""
-        names = ("offsets", "items", "ratings", "weights")
-        return {prefix + n: array for n in names if (array := getattr(self, n)) is not None}
+        return {prefix + name: a for name, a in {"offsets": self.offsets, **self._rows}.items()}
+
+    @property
+    def _rows(self) -> dict[str, Array]:
+        return {name: array for name in ROW_FIELDS if (array := getattr(self, name)) is not None}
+
+    def _at(self, offsets: Ints, rows: Ints | Bools) -> "Histories":
+        columns = {name: array[rows] for name, array in self._rows.items()}
+        return Histories(offsets, n_items=self.n_items, **columns)
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -125,14 +138,11 @@ class Histories:
         lengths = np.where(users >= 0, self.lengths[users], 0)
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         rows = np.arange(offsets[-1]) + np.repeat(self.offsets[users] - offsets[:-1], lengths)
-        weights = None if self.weights is None else self.weights[rows]
-        return Histories(offsets, self.items[rows], self.ratings[rows], self.n_items, weights)
+        return self._at(offsets, rows)
 
     def where(self, kept: Bools) -> "Histories":
         """Keep only these rows."""
-        offsets = np.concatenate([[0], np.cumsum(kept)])[self.offsets]
-        weights = None if self.weights is None else self.weights[kept]
-        return Histories(offsets, self.items[kept], self.ratings[kept], self.n_items, weights)
+        return self._at(np.concatenate([[0], np.cumsum(kept)])[self.offsets], kept)
 
     def among(self, n_items: int) -> "Histories":
         """Keep only the rows of the first `n_items` items."""

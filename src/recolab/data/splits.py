@@ -8,7 +8,7 @@ from recolab.data.histories import Histories
 from recolab.data.ids import IdMap, id_keys
 from recolab.data.positives import with_labels
 from recolab.errors import InputError
-from recolab.types import Bools, Ints, Role, SplitName, Task
+from recolab.types import Bools, Ints, Role, Scenario, SplitName, Task
 
 HELD_OUT_FRACTION = 0.1
 COLD_SPLITS: dict[str, Role] = {"new-users": "user", "new-items": "item"}
@@ -17,11 +17,14 @@ MOSTLY = 0.5
 FEWEST_WITH_THREE_BASKETS = 0.02
 
 
-def default_split(task: Task, dataset: Dataset, rows: pd.DataFrame) -> SplitName:
+def untimed_split(task: Task, dataset: Dataset, rows: pd.DataFrame) -> SplitName:
+    """Return the split that the literature uses on such a log, which needs no dates."""
+    if task == "ranking" and dataset.is_anonymous:
+        return "new-users"
     if task != "ranking" or not dataset.has_order:
         return "random"
     if has_baskets(dataset):
-        counts = pd.Series(_baskets(rows)).groupby(rows["user"].to_numpy()).nunique()
+        counts = pd.Series(baskets(rows)).groupby(rows["user"].to_numpy()).nunique()
         if (counts >= 3).mean() >= FEWEST_WITH_THREE_BASKETS:
             return "last-basket"
     return "last"
@@ -34,7 +37,7 @@ def has_baskets(dataset: Dataset) -> bool:
     )
 
 
-def check_split(split: SplitName, dataset: Dataset) -> None:
+def check_split(split: SplitName, dataset: Dataset, scenario: Scenario = "for-you") -> None:
     if split not in ("random", "kfold", *COLD_SPLITS) and not dataset.has_order:
         raise InputError(
             f"The {split!r} split needs times, and this data has none. Name the column with "
@@ -42,6 +45,26 @@ def check_split(split: SplitName, dataset: Dataset) -> None:
         )
     if split == "last-basket" and not {"basket", "time"} & set(dataset.interactions):
         raise InputError("The 'last-basket' split needs --basket-col or --time-col.")
+    if problem := scenario_problem(scenario, split, dataset):
+        raise InputError(f"The {scenario} scenario {problem}.")
+
+
+def scenario_problem(scenario: Scenario, split: SplitName | None, dataset: Dataset) -> str | None:
+    """Say why a scenario's requests cannot be made from this split's rows, if they cannot."""
+    columns, is_shuffled = set(dataset.interactions), split in ("random", "kfold")
+    if scenario == "for-you":
+        return None
+    if scenario == "next-item":
+        if not dataset.has_order:
+            return "needs the order of events. Name it with --time-col, or pass --order file"
+        is_fair = not is_shuffled
+    elif not {"basket", "time"} & columns:
+        return "needs baskets. Name their column with --basket-col"
+    else:
+        is_fair = split != "last" and ("basket" in columns or not is_shuffled)
+    if is_fair and split != "new-items":
+        return None
+    return f"cannot use the {split!r} split, which leaves part of its answers in training"
 
 
 def hold_out(
@@ -54,7 +77,7 @@ def hold_out(
     """Return the remaining rows and the held-out rows. A second call gives validation rows.
 
     Only `last` (leave-one-out) and `new-items` can split a basket. No split separates two copies of
-    one event.
+    one event. Here `time` goes by the rows' order. With real dates, `Backtest` makes the cut.
     """
     if split == "kfold":  # within a fold, validation is cut at random
         split = "random"
@@ -63,7 +86,7 @@ def hold_out(
         held = (rng.permutation(len(ids)) < max(round(fraction * len(ids)), 1))[numbers]
         return rows[~held], rows[held]
     by_basket = split == "last-basket" or (split != "last" and "basket" in rows)
-    units = _baskets(rows) if by_basket else _events(rows, task)
+    units = baskets(rows) if by_basket else _events(rows, task)
     whole = by_basket or units.max(initial=-1) < len(rows) - 1
     if split == "time":
         held = _after_one_cut(rows, units, fraction)
@@ -88,7 +111,7 @@ def fold(
 
     In ranking, each user's rows are spread evenly over the folds. A user's only row is in no fold.
     """
-    units = _baskets(rows) if "basket" in rows else _events(rows, task)
+    units = baskets(rows) if "basket" in rows else _events(rows, task)
     users = pd.factorize(rows["user"])[0][np.unique(units, return_index=True)[1]]
     order = rng.permutation(len(users))
     if task == "ranking":
@@ -100,7 +123,7 @@ def fold(
 
 
 def labelled(
-    parts: list[pd.DataFrame], dataset: Dataset, task: Task, split: SplitName, seed: int
+    parts: list[pd.DataFrame], dataset: Dataset, task: Task, split: SplitName | None, seed: int
 ) -> list[pd.DataFrame]:
     """Label train, validation and any test rows, and sample negatives if the click task has none.
 
@@ -131,13 +154,19 @@ def with_negatives(
     return pd.concat([rows, negatives]).sort_index(kind="stable")
 
 
-def _baskets(rows: pd.DataFrame) -> Ints:
+def baskets(rows: pd.DataFrame) -> Ints:
     """Number each row's basket. With no basket id, a basket is a user's rows at one time."""
     instants = pd.factorize(rows["time"])[0] if "time" in rows else np.arange(len(rows))
     named = pd.factorize(rows["basket"])[0] if "basket" in rows else np.full(len(rows), -1)
     own = np.where(named >= 0, named, len(rows) + instants)
     numbers: Ints = pd.factorize(pd.factorize(rows["user"])[0] * 2 * len(rows) + own)[0]
     return numbers
+
+
+def basket_ends(rows: pd.DataFrame) -> pd.Series:
+    """Return the time of the last row of each row's basket."""
+    times = rows["time"]
+    return times.groupby(baskets(rows)).transform("max") if "basket" in rows else times
 
 
 def _events(rows: pd.DataFrame, task: Task) -> Ints:
@@ -163,16 +192,13 @@ def _last_of_each_user(users: pd.Series) -> Bools:
 
 
 def _after_one_cut(rows: pd.DataFrame, units: Ints, fraction: float) -> Bools:
-    """Mark the rows after the cut in time nearest `fraction` that splits no instant or basket."""
-    position = np.arange(len(rows))
-    times = rows["time"].to_numpy() if "time" in rows else position
-    ends = np.zeros(len(rows), np.int64)
-    np.maximum.at(ends, units, position)
-    all_closed = np.maximum.accumulate(ends[units]) == position
-    cuts = np.flatnonzero((times[1:] != times[:-1]) & all_closed[:-1]) + 1
-    if len(cuts) == 0:
+    """Mark the latest baskets, as near to `fraction` of the rows as parts no instant."""
+    times = rows["time"] if "time" in rows else pd.Series(np.arange(len(rows)))
+    ends = times.groupby(units).transform("max").to_numpy()
+    instants, before = np.unique(np.sort(ends), return_index=True)
+    if len(instants) < 2:
         return np.zeros(len(rows), bool)
-    held: Bools = position >= cuts[np.abs(cuts - (1 - fraction) * len(rows)).argmin()]
+    held: Bools = ends >= instants[1 + np.abs(before[1:] - (1 - fraction) * len(rows)).argmin()]
     return held
 
 
@@ -219,12 +245,11 @@ def copies_of(test: pd.DataFrame, rows: pd.DataFrame) -> Bools:
     return marked
 
 
-def targets(held: pd.DataFrame, known: pd.DataFrame, task: Task, allow_seen: bool) -> pd.DataFrame:
-    """Return the held-out rows that are scored.
+def are_targets(rows: pd.DataFrame) -> Bools:
+    """Mark the rows that a list should find: not a low rating, nor an event such as a view."""
+    return np.asarray((rows.filter(["label", "target"]) == 1).all(axis=1))
 
-    In ranking, a low rating is not scored. A repeat of a known pair is scored only if seen items
-    may be listed, or in the click task, where each impression can be clicked.
-    """
-    if task == "ranking" and "label" in held:
-        held = held[held["label"] == 1]
-    return held if allow_seen or task == "click" else held[~also_in(held, known)]
+
+def seen(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows that make their item seen. Where events have types, only targets do."""
+    return rows[rows["target"]] if "target" in rows else rows

@@ -1,14 +1,15 @@
 """Everything that a model is trained on, in one frozen object."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 
 from recolab.data.catalogue import Features
+from recolab.data.event_types import EventTypes
 from recolab.data.histories import Histories
-from recolab.types import Array, Bools, Floats, Ints, Weighting
+from recolab.types import Bools, Floats, Weighting
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,13 @@ class RatingScale:
 class TrainingData(Histories):
     """The training rows, grouped by user, with their features.
 
-    A saved model keeps the rows, the features and the weighting. The other fields are there only
-    while a model trains.
+    A saved model keeps the rows, the features, the weighting and the event types, but times and
+    baskets only if it declares `uses_times`. The other fields are there only while a model trains.
     """
 
     features: Features
     weighting: Weighting = "log"
-    times: Array | None = None  # each row's datetime64, if the log has times
-    baskets: Ints | None = None  # each row's order number, or -1, if the log has an order column
+    event_types: EventTypes = field(default_factory=EventTypes)
     skipped: Histories | None = None  # items that a user was shown and did not choose, or rated low
     has_order: bool = False  # whether each history is in the true order of events
     has_context: bool = False  # whether the log has a context, even if this model takes none
@@ -50,13 +50,24 @@ class TrainingData(Histories):
         rows, features = super().where(kept), self.features
         if len(context := features.tables["context"]):
             features = features.having("context", context.take(np.flatnonzero(kept)))
-        times, baskets = (None if a is None else a[kept] for a in (self.times, self.baskets))
-        return replace(self, **rows.fields, features=features, times=times, baskets=baskets)
+        return replace(self, **rows.fields, features=features)
+
+    def importance(self, rows: Histories) -> Floats:
+        """Return how much each row's type of event counts, where the strongest type counts 1."""
+        if rows.events is None:
+            return np.ones(len(rows), np.float32)
+        return self.event_types.weigh(rows.events) / max(self.event_types.weights.values())
 
     @property
     def n_scored_items(self) -> int:
         """Return how many items a model scores. With item features, cold items are included."""
         return len(self.features.tables["item"]) if self.features.encoders["item"] else self.n_items
+
+    @cached_property
+    def last_time(self) -> np.datetime64:
+        assert self.times is not None
+        last: np.datetime64 = self.times.max()
+        return last
 
     @cached_property
     def scale(self) -> RatingScale:

@@ -86,6 +86,7 @@ class Blend(Model[BlendConfig]):
             cls.traits,
             learns_from=tuple(role for role in ROLES if any(role in t.learns_from for t in own)),
             serves_histories=tuple(task for t in own for task in t.serves_histories),
+            uses_times=any(t.uses_times for t in own),
             members=config.members,
         )
 
@@ -97,9 +98,11 @@ class Blend(Model[BlendConfig]):
     def _suits(self, name: str) -> bool:
         """A default member that does not suit the data is left out, and a named one is refused."""
         data = self.data
-        facts = not np.isnan(data.ratings).all(), data.has_order, bool(data.features.roles)
-        # The rule on seen items is not a model's to know. Without them, `repeat` is `popular`.
-        reason = registry.skip_reason(name, self.task, *facts, allow_seen=True)
+        has_ratings, has_attributes = not np.isnan(data.ratings).all(), bool(data.features.roles)
+        # Dates and the rule on seen items are not a model's to know. Without them, `trending` and
+        # `repeat` are `popular`.
+        situation = registry.Situation(has_ratings, data.has_order, True, has_attributes, True)
+        reason = registry.skip_reason(name, self.task, situation)
         if reason and self.config.members != USUAL_MEMBERS[self.task]:
             raise InputError(f"{name} cannot be a member of this blend: {reason}.")
         return not reason
@@ -116,10 +119,10 @@ class Blend(Model[BlendConfig]):
     def fit_members(self, training: "Training", rows: pd.DataFrame) -> None:
         from recolab.ensembles.stacking import stack  # which a served blend does not need
 
-        if (held := training.hold_out(rows)) is None:
+        if not (windows := training.hold_outs(rows)):
             self.fit()
             return
-        epochs, weights, offset = stack(training, held)
+        epochs, weights, offset = stack(training, windows[-1])
         self.weigh(weights, offset)
         for name, member in self.members.items():
             fit_with(member.model, training.until(epochs[name]))

@@ -20,7 +20,8 @@ from recolab.metrics.estimate import difference
 from recolab.ranking.lists import listable
 from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import answering, estimates, list_queries
-from recolab.training.trainer import HoldOut, Training
+from recolab.training.hold_outs import HoldOut
+from recolab.training.trainer import Training
 from recolab.types import Floats
 
 POOL = 100  # the items among which a held-out one should stand out
@@ -48,7 +49,7 @@ def stack(training: Training, held: HoldOut) -> tuple[dict[str, int | None], Flo
         estimates(model, evaluation)[metric.name] for model in (trial, members[best])
     )
     gap = difference(single, blended)
-    if alone[best] - metric.sign * blended.value > (gap.high - gap.low) / 4:
+    if alone[best] - metric.sign * blended.value > gap.error:
         weights, offset = np.eye(len(members))[best], 0
     return {name: own.epochs for name, own in selections.items()}, weights, offset
 

@@ -7,10 +7,10 @@ import pandas as pd
 
 from recolab.data.ids import IdMap
 from recolab.data.positives import liked
-from recolab.data.splits import also_in
 from recolab.evaluation import segments
 from recolab.evaluation.per_user import own_estimates
 from recolab.evaluation.protocol import EvaluationResult, Protocol
+from recolab.evaluation.requests import Requests, spend
 from recolab.evaluation.segments import closed_up, item_groups, with_item_effects
 from recolab.metrics import ranking
 from recolab.metrics.estimate import Estimate
@@ -21,17 +21,20 @@ SCORED_SEPARATELY = ("ndcg_at", "recall_at")  # for new items and for repeats
 
 
 class ListEvaluation:
-    """A request is one user in one context, and its targets are their held-out items there.
+    """Scores one list for each of a scenario's requests.
 
     `lists` has the columns item, rank (from 1) and fallback, and each row has the index of its
     request. A target that a model cannot list is a miss, like any other.
     """
 
-    def __init__(self, rows: pd.DataFrame, protocol: Protocol) -> None:
-        self.protocol, self.rows, keys = protocol, rows, ["user", *protocol.context]
-        self.targets = targets = rows.drop_duplicates([*keys, "item"])
-        self.requests = targets[keys].drop_duplicates().reset_index(drop=True)
-        self.groups = np.array(targets.groupby(keys, sort=False, dropna=False).ngroup(), np.int64)
+    def __init__(self, requests: Requests, protocol: Protocol) -> None:
+        self.protocol, self.requests, self.history = protocol, requests.table, requests.history
+        self.rows = rows = requests.targets
+        # A request has each item as a target once, however many of its rows have it.
+        self._of_rows = rows.groupby(["request", "item"], sort=False).ngroup().to_numpy()
+        self.targets = targets = rows[~pd.Series(self._of_rows).duplicated().to_numpy()]
+        self.groups = targets["request"].to_numpy(np.int64)
+        self._spend = np.bincount(self._of_rows, spend(rows)) if "value" in rows else None
         self.owners, self.user_ids = pd.factorize(self.requests["user"])
         self.candidates = targets["item"].drop_duplicates() if protocol.new_items else None
         # Lists of cold items are longer, since the jackknife removes items and later ones move up.
@@ -41,6 +44,10 @@ class ListEvaluation:
     def estimates(self, lists: pd.DataFrame) -> dict[str, Estimate]:
         return self._accuracy(lists, *self._grids(lists), np.ones(len(self._items), bool))
 
+    def discovery_estimates(self, lists: pd.DataFrame) -> dict[str, Estimate]:
+        """Score the lists that have new items alone, where the main lists may have repeats."""
+        return _separately("discovery", self.estimates(lists))
+
     def result(self, lists: pd.DataFrame, known: pd.DataFrame, n_items: int) -> EvaluationResult:
         """Add the diagnostics, given the earlier rows and how many items could have been listed."""
         k, known, grids = self.protocol.k, liked(known), self._grids(lists)
@@ -48,11 +55,10 @@ class ListEvaluation:
         estimates = accuracy(np.ones(len(self._items), bool))
         if self.candidates is not None:
             estimates, n_items = self._over_items(estimates, lists, grids), len(self.candidates)
-        if self.protocol.allow_seen:
-            repeats = also_in(self.targets, known)
+        if self.protocol.discovery:
+            repeats = self.targets["repeat"].to_numpy(bool)
             for kind, counted in (("new", ~repeats), ("repeat", repeats)):
-                own = accuracy(counted).items() if counted.any() else ()
-                estimates |= {f"{kind}_{n}": e for n, e in own if n.startswith(SCORED_SEPARATELY)}
+                estimates |= _separately(kind, accuracy(counted)) if counted.any() else {}
         lists, counts = lists[lists["rank"] <= k], segments.Counts(known)
         listed, wanted = counts.popularity(lists["item"]), counts.popularity(self.targets["item"])
         fell_back = lists["fallback"].groupby(level=0).all()
@@ -63,7 +69,7 @@ class ListEvaluation:
             "target_head_share": counts.head_share(wanted),
             "fallback_share": float(fell_back.sum() / len(self.requests)),
         }
-        table = segments.table(counts, self.targets, accuracy)
+        table = segments.table(counts, self.targets, accuracy, self.protocol.scenario == "related")
         return EvaluationResult(estimates, figures, {"segments": table})
 
     def _grids(self, lists: pd.DataFrame) -> tuple[Ints, Ints]:
@@ -88,15 +94,19 @@ class ListEvaluation:
         scored = np.flatnonzero(n_relevant)
         places, listed = places[scored, :k], items[scored, :k]
         relevant = pairs(self.groups[counted], self._items[counted])
-        hits = np.isin(pairs(scored[:, None], listed), relevant)
+        shown = pd.Index(pairs(scored[:, None], listed).ravel())
+        found = pd.Index(relevant).get_indexer(shown).reshape(listed.shape)  # -1 is a miss
         estimates = {
             at(name, k): Estimate.mean_of(values, self.owners[scored])
-            for name, values in ranking.accuracy(hits, n_relevant[scored], k).items()
+            for name, values in ranking.accuracy(found >= 0, n_relevant[scored], k).items()
         }
+        if self._spend is not None:
+            covered = np.append(self._spend[counted], 0)[found].sum(axis=1)
+            estimates[at(ranking.REVENUE, k)] = Estimate.total_of(covered, self.owners[scored])
         if (metric := self.protocol.metric).function:
             top = lists.iloc[places[places >= 0]].assign(rank=np.nonzero(places >= 0)[1] + 1)
-            keys = [*self.requests.columns, "item"]
-            test = self.rows[counted[self.rows.groupby(keys, sort=False, dropna=False).ngroup()]]
+            own = ["repeat"] if "request" in top else ["repeat", "request"]
+            test = self.rows[counted[self._of_rows]].drop(columns=own)
             estimates |= own_estimates(metric, top, test, self.user_ids, self.owners[scored])
         return estimates
 
@@ -114,3 +124,7 @@ class ListEvaluation:
             return self._accuracy(lists, places, items, groups != group)
 
         return with_item_effects(estimates, groups, without)
+
+
+def _separately(kind: str, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+    return {f"{kind}_{n}": e for n, e in estimates.items() if n.startswith(SCORED_SEPARATELY)}

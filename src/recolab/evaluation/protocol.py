@@ -1,14 +1,20 @@
 """The evaluation protocol that all the models of a task share, and an evaluation's result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import pandas as pd
 
+from recolab.data.backtest import Backtest
+from recolab.data.dataset import Dataset
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import DEFAULT_K, Metric, deciding_metric
-from recolab.types import SplitName, Task
+from recolab.types import Scenario, SplitName, Task
+
+_SAVED = ["allow_seen", "fraction", "context", "seed", "scenario", "has_sessions"]
+_SAVED += ["fallback_half_life"]
 
 
 @dataclass(frozen=True)
@@ -19,10 +25,39 @@ class Protocol:
     allow_seen: bool = False
     k: int = DEFAULT_K
     wanted_metric: Metric | None = None
-    split: SplitName | None = None  # None is the default for the data
+    split: SplitName | None = None  # None is the literature's for such data
     fraction: float = HELD_OUT_FRACTION
     context: Sequence[str] = ()  # the columns that distinguish one user's requests
     seed: int = 0  # for sampling the validation users, if there are too many
+    scenario: Scenario = "for-you"
+    backtest: Backtest | None = None  # the windows of the `time` split, if the log has dates
+    has_sessions: bool = False  # the events of a basket follow one another
+    fallback_half_life: float | None = None  # in days, where the fallback is `trending`
+
+    @classmethod
+    def on(cls, dataset: Dataset, task: Task, split: SplitName | None, seed: int) -> Self:
+        context, has_sessions = dataset.context_columns, dataset.has_sessions
+        return cls(task, split=split, context=context, seed=seed, has_sessions=has_sessions)
+
+    @classmethod
+    def of(cls, facts: dict[str, Any], task: Task, k: int, metric: Metric | None) -> Self:
+        """Read a split.json."""
+        backtest = facts["backtest"] and Backtest.of(facts["backtest"])
+        rules = {name: facts[name] for name in _SAVED}
+        return cls(task, k=k, wanted_metric=metric, split=facts["name"], backtest=backtest, **rules)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Return the entries of a split.json that `of` reads."""
+        backtest = self.backtest and self.backtest.facts
+        return {"name": self.split, "backtest": backtest} | {n: getattr(self, n) for n in _SAVED}
+
+    @property
+    def discovery(self) -> "Protocol | None":
+        """Where repeats are scored, the protocol of a second list, which has new items alone."""
+        if self.task != "ranking" or not self.allow_seen or self.scenario == "related":
+            return None
+        return replace(self, allow_seen=False, wanted_metric=None)
 
     @property
     def metric(self) -> Metric:

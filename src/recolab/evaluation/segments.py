@@ -42,12 +42,19 @@ class Counts:
 
 
 def table(
-    counts: Counts, rows: pd.DataFrame, measure: Callable[[Bools], dict[str, Estimate]]
+    counts: Counts,
+    rows: pd.DataFrame,
+    measure: Callable[[Bools], dict[str, Estimate]],
+    asked_by_items: bool = False,
 ) -> pd.DataFrame:
-    """Return the metrics in each band of the held-out rows. Cold users and items are band 0."""
-    thirds = np.quantile(counts.by_user, THIRDS, method="lower")
+    """Return the metrics in each band of the held-out rows. Cold users and items are band 0.
+
+    Where an item asks in the place of a user, its history is its number of users.
+    """
+    every = counts.by_item if asked_by_items else counts.by_user
+    lengths = (counts.popularity if asked_by_items else counts.lengths)(rows["user"])
     bands = {
-        "history": _bands(counts.lengths(rows["user"]), thirds, counts.by_user.max()),
+        "history": _bands(lengths, np.quantile(every, THIRDS, method="lower"), every.max()),
         "popularity": _bands(counts.popularity(rows["item"]), counts.cuts, counts.by_item.max()),
     }
     measured = ((by, band, measure(own)) for by in bands for band, own in bands[by].items())

@@ -31,6 +31,12 @@ class Estimate:
         users, rows = np.unique(users, return_inverse=True)
         return cls(users, np.bincount(rows, values), np.bincount(rows))
 
+    @classmethod
+    def total_of(cls, values: Floats, users: Ints) -> "Estimate":
+        """Add up each user's values, and average those totals."""
+        mean = cls.mean_of(values, users)
+        return cls(mean.users, mean.totals, np.ones_like(mean.counts))
+
     @property
     def value(self) -> float:
         return float(self._figure(self.totals.sum(), self.counts.sum()))
@@ -76,6 +82,11 @@ class Difference:
     low: float  # of the 95% confidence interval
     high: float
     p: float  # two-sided
+
+    @property
+    def error(self) -> float:
+        """Roughly the standard error, which is a quarter of the interval."""
+        return (self.high - self.low) / 4
 
     def __neg__(self) -> "Difference":
         return Difference(0 - self.value, 0 - self.high, 0 - self.low, self.p)

@@ -5,6 +5,7 @@ import numpy as np
 from recolab.types import Bools, Floats, Ints
 
 ACCURACY = ("ndcg", "recall", "precision", "hit_rate", "mrr", "map")
+REVENUE = "revenue"  # the value of the targets that a list holds
 
 
 def accuracy(hits: Bools, n_relevant: Ints, k: int) -> dict[str, Floats]:

@@ -7,13 +7,14 @@ from typing import Any
 
 from recolab.errors import InputError
 from recolab.metrics.click import QUALITY
-from recolab.metrics.ranking import ACCURACY
+from recolab.metrics.ranking import ACCURACY, REVENUE
 from recolab.metrics.rating import ERRORS
 from recolab.schema import suggest
 from recolab.types import Task
 
-CHOICES: dict[Task, tuple[str, ...]] = {"rating": ERRORS, "ranking": ACCURACY, "click": QUALITY}
-BUILT_IN = [*ERRORS, *ACCURACY, *QUALITY]
+OF_LISTS = (*ACCURACY, REVENUE)
+CHOICES: dict[Task, tuple[str, ...]] = {"rating": ERRORS, "ranking": OF_LISTS, "click": QUALITY}
+BUILT_IN = [*ERRORS, *OF_LISTS, *QUALITY]
 DEFAULT_K, LARGEST_K = 10, 1000
 
 

@@ -19,10 +19,12 @@ class Traits:
 
     needs_ratings: bool = False  # in ranking, it then orders items by predicted rating
     needs_order: bool = False
+    needs_dates: bool = False
     needs_seen: bool = False  # it lists items that the user already has
     needs_attributes: bool = False
     uses_weights: bool = False  # without this, `data.weights` is None
     uses_propensities: bool = False  # `data.weights` then holds inverse propensities
+    uses_times: bool = False  # it reads the times or baskets of the queries' histories
     uses_days: bool = False  # a prediction depends on the day that it is for
     learns_from: tuple[Role, ...] = ()  # whose features it uses, and so can score when cold
     serves_histories: tuple[Task, ...] = ()  # the tasks in which it serves an unknown user

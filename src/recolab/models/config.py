@@ -1,11 +1,13 @@
 """A model's hyperparameters, and the ranges that tuning searches."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, field_serializer, field_validator
 
+from recolab.data.durations import DAY, parse_duration
 from recolab.schema import Schema
 
 LARGEST_SEED = 2**32 - 1
@@ -50,6 +52,28 @@ class Config(Schema):
     """A model's hyperparameters. Their defaults are stated here and nowhere else."""
 
     search: ClassVar[Search] = {}
+
+    def having(self, settings: Mapping[str, Any]) -> Self:
+        """Return a copy with these settings, which may be written as in JSON."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return self.model_validate(given | dict(settings)) if settings else self
+
+
+class DecayConfig(Config):
+    """An event counts half as much for every `half_life` days that have passed since."""
+
+    half_life: float | None = Field(None, gt=0, allow_inf_nan=True)  # None is chosen on validation
+
+    @field_validator("half_life", mode="before")
+    @classmethod
+    def _in_days(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        return math.inf if given.lower() == "inf" else parse_duration(given, "half_life") / DAY
+
+    @field_serializer("half_life", when_used="json")
+    def _without_infinity(self, days: float | None) -> float | str | None:
+        return "inf" if days == math.inf else days  # JSON has no such number
 
 
 class EpochConfig(Config):

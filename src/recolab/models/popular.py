@@ -8,18 +8,30 @@ variation, the less each is shrunk towards μ.
 No one user can lift an item by repeating it. In ranking, a user counts once. In the click task, the
 rows of one user and item are capped at the 90th percentile of such counts.
 
+`trending` is `popular` with a memory that fades: each of an item's users counts 2^(-age / h), by
+their latest event with it. The half-life h is chosen on validation, and may be infinite.
+
 `repeat` is "buy it again". In a shop, much of the next order is items that were bought before, so
 it is the baseline to beat wherever seen items may be recommended. It serves any history.
+
+    Σ 2^(-age / h) over the user's events with the item  +  its trending score, scaled to below 1
+
+Where events have types, each also counts by the weight of its type.
 """
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from recolab.data.durations import DAY
+from recolab.data.training_data import TrainingData
+from recolab.kernels.grouping import by_group
 from recolab.models.abilities import pairs_from_blocks
 from recolab.models.base import Model, Traits
-from recolab.models.config import Config
+from recolab.models.config import Config, DecayConfig
 from recolab.models.queries import Queries
 from recolab.types import Array, Floats, Ints
 
@@ -27,7 +39,28 @@ LIGHTEST_PRIOR, HEAVIEST_PRIOR = 1, 10**4
 CAP_QUANTILE = 0.9
 
 
-class Popular(Model[Config]):
+def decayed(ages: Array, half_life: float) -> Floats:
+    """Return what is left of an event after each of these timedelta64 ages."""
+    return np.asarray(np.exp2(-(ages / DAY.to_timedelta64()) / half_life))
+
+
+def user_counts(data: TrainingData, half_life: float = math.inf) -> Array:
+    """Count each item's users, each by the event with the item that counts most."""
+    if data.events is None and (data.times is None or half_life == math.inf):
+        return data.by_item.lengths
+    weights = data.importance(data)
+    if data.times is not None:
+        weights = weights * decayed(data.last_time - data.times, half_life)
+    cells = data.by_item
+    if len(cells) == len(data):  # no user has an item twice
+        return np.bincount(data.items, weights, data.n_items)
+    order, _ = by_group(data.items, data.n_items)
+    pairs = data.items[order].astype(np.int64) * data.n_users + data.users[order]
+    strongest = np.maximum.reduceat(weights[order], np.flatnonzero(np.diff(pairs, prepend=-1)))
+    return np.bincount(cells.users, strongest, data.n_items)
+
+
+class Popular(Model[Any]):
     """Counts of users, or smoothed click rates: the baseline of ranking and click."""
 
     configs = {"ranking": Config, "click": Config}
@@ -36,7 +69,7 @@ class Popular(Model[Config]):
     def fit(self) -> None:
         data = self.data
         if self.task != "click":
-            self.counts: Array = data.by_item.lengths
+            self.counts: Array = user_counts(data)
             return
         pairs = data.users.astype(np.int64) * data.n_items + data.items
         _, places, sizes = np.unique(pairs, return_inverse=True, return_counts=True)
@@ -72,15 +105,38 @@ class Popular(Model[Config]):
         return np.asarray((clicks + prior * rate) / (counts + prior), np.float32)
 
 
-class Repeat(Popular):
-    """The user's own items by frequency, then the popular ones."""
+class Trending(Popular):
+    """Recent bestsellers: counts of users, in which older events count for less."""
 
-    configs = {"ranking": Config}
-    traits = Traits(needs_seen=True, serves_histories=("ranking",), stochastic=False)
+    configs = {"ranking": DecayConfig}
+    traits = Traits(needs_dates=True, stochastic=False)
+
+    @property
+    def half_life(self) -> float:
+        return float(self.config.half_life or math.inf)
+
+    def fit(self) -> None:
+        self.counts = user_counts(self.data, self.half_life)
+
+
+class Repeat(Trending):
+    """The user's own items by how often and how lately they were chosen, then the trending ones."""
+
+    traits = Traits(
+        needs_seen=True, uses_times=True, serves_histories=("ranking",), stochastic=False
+    )
 
     def score(self, queries: Queries) -> Floats:
         scores = super().score(queries) / np.float32(self.counts.max() + 1)
-        np.add.at(scores, (queries.histories.users, queries.histories.items), 1)
+        rows, weights = queries.histories, self.data.importance(queries.histories)
+        fades = rows.times is not None and self.half_life < math.inf
+        if fades and rows.times is not None:
+            now = np.full(len(queries), self.data.last_time)
+            np.maximum.at(now, rows.users, rows.times)
+            weights = weights * decayed(now[rows.users] - rows.times, self.half_life)
+        if fades or rows.events is not None:  # however little they count, own items come first
+            scores[rows.users, rows.items] += 1
+        np.add.at(scores, (rows.users, rows.items), weights.astype(np.float32))
         return scores
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import Any, cast
@@ -12,11 +13,12 @@ from recolab.models.abilities import LoadsLibraries, traits_of
 from recolab.models.base import AnyModel, Traits
 from recolab.models.config import Config
 from recolab.schema import suggest
-from recolab.types import TASKS, Task
+from recolab.types import TASKS, Scenario, Task
 
 # The built-in models, as import paths, so that a run's cache depends only on those that it trains.
 MODELS = {
     "popular": "recolab.models.popular:Popular",
+    "trending": "recolab.models.popular:Trending",
     "repeat": "recolab.models.popular:Repeat",
     "bias": "recolab.models.bias:Bias",
     "user-knn": "recolab.models.knn:UserKNN",
@@ -40,16 +42,32 @@ MODELS = {
     "blend": "recolab.ensembles.blend:Blend",
 }
 BASELINES: dict[Task, str] = {"rating": "bias", "ranking": "popular", "click": "popular"}
+BASELINE_NAMES = ("bias", "popular", "trending", "repeat", "covisit")
 DEFAULTS: dict[Task, tuple[str, ...]] = {
     "rating": ("bias", "item-knn", "mf", "bpmf", "autorec", "deepfm"),
-    "ranking": ("popular", "mf", "ials", "ease", "content", "autorec", "deepfm", "neumf", "caser"),
+    "ranking": ("popular", "ials", "ease", "content", "autorec", "deepfm", "neumf", "caser"),
     "click": ("popular", "fm", "deepfm", "neumf"),
 }
 
 
-def baselines(task: Task, allow_seen: bool) -> list[str]:
+@dataclass(frozen=True)
+class Situation:
+    """What the data has, and how its lists are used. These decide which models can run."""
+
+    has_ratings: bool
+    has_order: bool
+    has_dates: bool
+    has_attributes: bool
+    lists_own_items: bool  # seen items are allowed, or an event such as a view leaves one unseen
+    scenario: Scenario = "for-you"
+
+
+def baselines(task: Task, situation: Situation) -> list[str]:
     """Return the baselines, which join every comparison of this task."""
-    return [BASELINES[task], *(["repeat"] if allow_seen and task == "ranking" else [])]
+    if task != "ranking":
+        return [BASELINES[task]]
+    names = ["popular", "trending", "repeat"]
+    return [name for name in names if not skip_reason(name, task, situation)]
 
 
 def model_class(name: str) -> type[AnyModel]:
@@ -112,26 +130,23 @@ def configure(name: str, task: Task, settings: Mapping[str, Any]) -> Config:
     return model_class(name).configs[task].check(settings, name)
 
 
-def skip_reason(
-    name: str,
-    task: Task,
-    has_ratings: bool,
-    has_order: bool,
-    has_attributes: bool,
-    allow_seen: bool,
-) -> str | None:
+def skip_reason(name: str, task: Task, situation: Situation) -> str | None:
     """Return why a model cannot run on this task and data, or None if it can."""
     model = model_class(name)
     if task not in TASKS:
         raise InputError(f"There is no task {task!r}. {suggest(task, list(TASKS))}")
     if task not in model.configs:
         return f"it does {' and '.join(model.configs)} only"
-    if (model.traits.needs_ratings or task == "rating") and not has_ratings:
+    if (model.traits.needs_ratings or task == "rating") and not situation.has_ratings:
         return "it needs ratings, and this data has none (see --rating-col)"
-    if model.traits.needs_order and not has_order:
+    if model.traits.needs_order and not situation.has_order:
         return "it needs the order of events, and this data has no times (see --order file)"
-    if model.traits.needs_attributes and not has_attributes:
+    if model.traits.needs_attributes and not situation.has_attributes:
         return "it needs attributes, and this data has none (see --items and --users)"
-    if model.traits.needs_seen and not allow_seen:
+    if model.traits.needs_dates and not situation.has_dates:
+        return "it needs dates, and this data has none (see --time-col)"
+    if model.traits.needs_seen and situation.scenario == "related":
+        return "it lists a user's own items, and a request for related items has no user"
+    if model.traits.needs_seen and not situation.lists_own_items:
         return "it lists items that a user already has (see --allow-seen)"
     return None

@@ -5,11 +5,14 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, WithJsonSchema, model_validator
+import pandas as pd
+from pydantic import Field, WithJsonSchema, field_validator, model_validator
 
 from recolab.custom.entries import check_model, entry_names, is_own
 from recolab.custom.functions import REFERENCE, is_function
+from recolab.data.durations import parse_duration, spelled
 from recolab.data.options import DataOptions
+from recolab.data.parsing.times import parse_bound
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.errors import InputError
 from recolab.ingest.named import NAMED
@@ -17,8 +20,9 @@ from recolab.ingest.sources import source_stem
 from recolab.metrics.registry import DEFAULT_K, LARGEST_K, deciding_metric
 from recolab.models import registry
 from recolab.models.config import LARGEST_SEED, Config
+from recolab.pipeline.split_options import SplitOptions
 from recolab.schema import Schema, offering
-from recolab.types import TASKS, SplitName, Task
+from recolab.types import TASKS, Scenario, SplitName, Task
 from recolab.yaml_text import MOST_BYTES, parse_yaml
 
 MOST_TRIALS, MOST_ROUNDS = 1000, 100
@@ -68,13 +72,27 @@ class Experiment(Schema):
         "By default rmse, ndcg or log_loss, by the task. Your own is named as in mine.py:margin.",
     )
     split: Annotated[SplitName, Field(title="Choose a split")] | None = Field(
-        None, description="How rows are held out. The default depends on the task and the data."
+        None, description="How rows are held out. By default, a log with dates is cut in time."
+    )
+    scenario: Annotated[Scenario, Field(title="Choose a scenario")] | None = Field(
+        None,
+        description="Where the lists are shown. By default for-you, or next-item if most events "
+        "come from new users.",
+    )
+    cutoff: str | None = Field(
+        None, description="The first instant of the test window, such as 2024-05-31."
+    )
+    horizon: str | None = Field(None, description="The length of each window, such as 14d or 12h.")
+    windows: int | None = Field(
+        None, ge=1, le=MOST_ROUNDS, description="The number of validation windows before the test."
     )
     test_fraction: float = Field(
         HELD_OUT_FRACTION, gt=0, le=0.5, description="The share that the split holds out."
     )
-    allow_seen: bool = Field(
-        False, description="Whether a list may hold items that the user already has."
+    allow_seen: bool | None = Field(
+        None,
+        description="Whether a list may hold items that the user already has. By default it may, "
+        "if over a tenth of the events repeat one.",
     )
     settings: dict[str, dict[str, Any]] = Field(
         {}, description='Hyperparameters by model, as in {"mf": {"n_factors": 64}}.'
@@ -109,6 +127,23 @@ class Experiment(Schema):
     )
     version: Literal[1] = Field(1, description="The version of this config's format.")
 
+    @field_validator("cutoff", mode="before")
+    @classmethod
+    def _an_instant(cls, given: Any) -> str | None:
+        if given is None:
+            return None
+        try:
+            if pd.notna(instant := parse_bound(str(given))):
+                return instant.isoformat().removesuffix("T00:00:00")
+        except ValueError:
+            pass
+        raise ValueError(f"cutoff is {given}. Write it as 2024-05-31 or 2024-05-31T18:00.")
+
+    @field_validator("horizon", mode="before")
+    @classmethod
+    def _a_length(cls, given: Any) -> str | None:
+        return None if given is None else spelled(parse_duration(given, "horizon"))
+
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         if self.models is not None and not any(map(self.named_models, TASKS)):
@@ -140,6 +175,12 @@ class Experiment(Schema):
             )
         if self.split == "kfold" and self.table_of_lists:
             raise InputError("A table of lists is for one test, and --split kfold makes several.")
+        if (self.cutoff or self.horizon or self.windows) and self.split not in (None, "time"):
+            raise InputError("--cutoff, --horizon and --windows need --split time.")
+        if self.cutoff and self.test:
+            raise InputError("--cutoff makes its own test rows, so it cannot take --test.")
+        if self.scenario not in (None, "for-you") and self.task not in (None, "ranking"):
+            raise InputError(f"The {self.scenario} scenario is about lists: use --task ranking.")
         if self.split != "kfold" and self.folds != type(self).model_fields["folds"].default:
             raise InputError("--folds needs --split kfold.")
         return self
@@ -165,6 +206,18 @@ class Experiment(Schema):
     def functions(self) -> list[str]:
         """Every function of the user's that the comparison would run."""
         return list(filter(is_function, [*self.own_entries, self.metric or ""]))
+
+    def split_options(self, task: Task) -> SplitOptions:
+        """Only ranking has scenarios, and only there does the data decide on repeats."""
+        options = self.model_dump(include=set(SplitOptions.model_fields))
+        if task != "ranking":
+            options |= {
+                "scenario": "for-you",
+                "allow_seen": task == "click" and bool(self.allow_seen),
+            }
+        elif self.table_of_lists:  # which has one list for each user
+            options["scenario"] = self.scenario or "for-you"
+        return SplitOptions(**options)
 
     @property
     def n_folds(self) -> int:

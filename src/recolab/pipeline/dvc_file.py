@@ -17,7 +17,7 @@ from recolab.pipeline.config import PARAMS, Experiment, read_params
 from recolab.types import TASKS, Task
 from recolab.yaml_text import as_yaml, one_line, parse_yaml
 
-FORMAT = 2
+FORMAT = 3
 DVC_FILE = Path("dvc.yaml")
 RECOLAB_PLOTS = {f"reports/plots/{name}" for name in ("curves", *(f"{task}.csv" for task in TASKS))}
 Models = Mapping[Task, Sequence[str]]
@@ -61,9 +61,8 @@ def models_of(experiment: Experiment) -> Models:
         for name in filterfalse(is_own, names):
             if task not in registry.model_class(name).configs:
                 raise InputError(f"{PARAMS}: take {name} out of models.{task}, a task it lacks.")
-        for baseline in registry.baselines(task, experiment.allow_seen) if names else ():
-            if baseline not in names:
-                raise InputError(f"{PARAMS}: add {baseline}, a baseline, to models.{task}.")
+        if names and (baseline := registry.BASELINES[task]) not in names:
+            raise InputError(f"{PARAMS}: add {baseline}, a baseline, to models.{task}.")
     incumbent = experiment.incumbent
     if incumbent in registry.names() and not any(
         incumbent in n for n in experiment.models.values()

@@ -1,6 +1,6 @@
 """Decide which models run in which tasks on this data, and why the others are skipped."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,11 +8,12 @@ from typing import Any
 from recolab.custom.entries import tasks_of
 from recolab.custom.functions import Function
 from recolab.errors import InputError
+from recolab.metrics.ranking import REVENUE
 from recolab.models import registry
-from recolab.models.abilities import Shape, cost_of
+from recolab.models.abilities import HasItemVectors, HasSimilarities, Shape, cost_of
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.steps.download import Source
-from recolab.types import TASKS, Task
+from recolab.types import TASKS, Scenario, Task
 
 # A default model is skipped if its estimated time or size exceeds these limits.
 LONGEST_DEFAULT_SECONDS = 1800
@@ -36,63 +37,91 @@ class Lineup:
     own: dict[str, Function | Source]  # the user's functions and tables, by name
     dataset_name: str
     summary: dict[str, Any]  # of the validated data
+    rules: Callable[[Task], tuple[Scenario, bool]]  # its scenario and allow_seen, once it is split
 
     @cached_property
-    def entries(self) -> list[Entry]:
-        """The entries that run. A task runs, with its baselines, if one of its models can.
+    def tasks(self) -> list[Task]:
+        """The tasks that run: those in which a model may be able to, whatever the split settles."""
+        experiment = self.experiment
+        if (experiment.metric or "").lower().startswith(REVENUE) and not self.summary["has_values"]:
+            raise InputError("The metric revenue needs prices. Name their column with --value-col.")
+        hoped = experiment.scenario or "for-you", experiment.allow_seen is not False
+        reasons = {entry: self._skip_reason(entry, hoped) for entry in self._wanted}
+        if all(reasons.values()):
+            lines = "".join(f"\n  {entry}: {why}" for entry, why in reasons.items())
+            raise InputError(f"None of these models can run on {self.dataset_name}:{lines}")
+        able = {entry.task for entry, reason in reasons.items() if not reason}
+        tasks = [task for task in TASKS if task in able]
+        if name := experiment.incumbent_name:
+            whys = [self._skip_reason(Entry(task, name), hoped) for task in tasks]
+            if all(whys):
+                raise InputError(f"The incumbent {name} cannot do {tasks[-1]} here: {whys[-1]}.")
+        return tasks
 
-        The incumbent and the baselines come first, so that they win a tie.
-        """
-        able = [entry for entry, reason in self._wanted.items() if reason is None]
-        if not able:
-            reasons = "".join(f"\n  {entry}: {why}" for entry, why in self.skipped.items())
-            raise InputError(f"None of these models can run on {self.dataset_name}:{reasons}")
-        tasks, seen = dict.fromkeys(entry.task for entry in able), self.experiment.allow_seen
-        first = [Entry(task, name) for task in tasks for name in registry.baselines(task, seen)]
-        if name := self.experiment.incumbent_name:
-            reasons_by_entry = {(e := Entry(t, name)): self._skip_reason(e, True) for t in tasks}
-            if all(reasons_by_entry.values()):
-                entry, why = reasons_by_entry.popitem()
-                raise InputError(f"The incumbent {name} cannot do {entry.task} here: {why}.")
-            first = [entry for entry, why in reasons_by_entry.items() if not why] + first
-        return sorted(dict.fromkeys(first + able), key=lambda entry: TASKS.index(entry.task))
+    def entries(self, task: Task) -> list[Entry]:
+        """Return a task's entries. The incumbent and the baselines come first, and win a tie."""
+        if task not in self.tasks:
+            return []
+        rules, incumbent = self.rules(task), self.experiment.incumbent_name
+        names = [incumbent] if incumbent else []
+        names += registry.baselines(task, self._situation(rules))
+        names += [entry.model for entry in self._wanted if entry.task == task]
+        every = (Entry(task, name) for name in dict.fromkeys(names))
+        return [entry for entry in every if not self._skip_reason(entry, rules)]
 
     @property
     def skipped(self) -> dict[str, str]:
-        return {str(entry): reason for entry, reason in self._wanted.items() if reason}
+        """Why each of the other models that were asked for does not run."""
+        asked = self.experiment.scenario or "for-you", self.experiment.allow_seen is not False
+        rules = {task: self.rules(task) for task in self.tasks}
+        reasons = {str(e): self._skip_reason(e, rules.get(e.task, asked)) for e in self._wanted}
+        return {entry: reason for entry, reason in reasons.items() if reason}
 
     @cached_property
-    def _wanted(self) -> dict[Entry, str | None]:
-        """Each model that was asked for, with the reason why it cannot run, if there is one."""
-        experiment, facts = self.experiment, self.summary
+    def _asked_tasks(self) -> Sequence[Task]:
+        experiment = self.experiment
+        if experiment.task or experiment.scenario not in (None, "for-you"):
+            return [experiment.task or "ranking"]
+        return TASKS if isinstance(experiment.models, dict) else self.summary["tasks"]
+
+    @cached_property
+    def _wanted(self) -> list[Entry]:
+        """The models that were asked for, by name or as the defaults."""
+        experiment, wanted = self.experiment, list[Entry]()
         # A task that does not apply is reported only if the user paired models with tasks.
         paired = experiment.task is not None or isinstance(experiment.models, dict)
-        tasks: Iterable[Task] = TASKS if paired else facts["tasks"]
-        wanted = {}
-        for task in [experiment.task] if experiment.task else tasks:
+        for task in self._asked_tasks:
             named = experiment.named_models(task)
             for name in registry.DEFAULTS[task] if named is None else named:
                 entry = Entry(task, experiment.own_entries.get(name, name))
-                is_bare = named is None and not facts["has_attributes"]
+                is_bare = named is None and not self.summary["has_attributes"]
                 if is_bare and registry.traits(name).needs_attributes:
                     continue
                 if paired or task in self._tasks_of(entry.model):
-                    wanted[entry] = self._skip_reason(entry, named is not None)
+                    wanted.append(entry)
         # A function that suits no task of this data would otherwise be dropped silently.
         if not paired:
             for name in self.own.keys() - {experiment.incumbent_name, *(e.model for e in wanted)}:
-                entry = Entry(next(iter(self._tasks_of(name))), name)
-                wanted[entry] = "this data has no such task by default (see --task)"
+                wanted.append(Entry(next(iter(self._tasks_of(name))), name))
         return wanted
 
-    def _skip_reason(self, entry: Entry, named: bool) -> str | None:
-        facts, tasks = self.summary, self._tasks_of(entry.model)
+    def _situation(self, rules: tuple[Scenario, bool]) -> registry.Situation:
+        facts, (scenario, allow_seen) = self.summary, rules
+        has = facts["has_ratings"], facts["has_order"], facts["has_dates"], facts["has_attributes"]
+        return registry.Situation(*has, allow_seen or facts["has_events"], scenario)
+
+    def _skip_reason(self, entry: Entry, rules: tuple[Scenario, bool]) -> str | None:
+        facts, tasks, experiment = self.summary, self._tasks_of(entry.model), self.experiment
         if entry.model in self.own:
+            if entry.task not in self._asked_tasks:
+                return "this data has no such task by default (see --task)"
             return None if entry.task in tasks else f"it does {' and '.join(tasks)} only"
-        has = facts["has_ratings"], facts["has_order"], facts["has_attributes"]
-        allow_seen = self.experiment.allow_seen
-        if reason := registry.skip_reason(entry.model, entry.task, *has, allow_seen):
+        if reason := registry.skip_reason(entry.model, entry.task, self._situation(rules)):
             return reason
+        is_default = experiment.named_models(entry.task) is None and entry.model not in (
+            experiment.incumbent,
+            *registry.BASELINE_NAMES,
+        )
         n_rows = facts["n_click_rows" if entry.task == "click" else "n_rows"]
         described = facts["n_described_items"], facts["has_attributes"] or facts["has_context"]
         shape = Shape(facts["n_users"], facts["n_items"], n_rows, *described)
@@ -100,13 +129,25 @@ class Lineup:
         cost = cost_of(registry.model_class(entry.model), config, entry.task, shape)
         if reason := cost.skip_reason:
             return reason
+        reason = _why_useless(entry, rules[0], facts["is_anonymous"])
         if cost.bytes > LARGEST_DEFAULT_BYTES:
             reason = f"it needs {cost.bytes / 1e9:,.1f} GB"
         if cost.seconds > LONGEST_DEFAULT_SECONDS:
             reason = f"it may take {cost.seconds / 3600:.1f} hours on two cores"
-        return f"{reason}; name it in --models to run it" if reason and not named else None
+        return f"{reason}; name it in --models to run it" if reason and is_default else None
 
     def _tasks_of(self, name: str) -> Collection[Task]:
         if (given := self.own.get(name)) is None:
             return registry.model_class(name).configs
         return tasks_of(given) if isinstance(given, Function) else ("ranking",)
+
+
+def _why_useless(entry: Entry, scenario: Scenario, is_anonymous: bool) -> str | None:
+    """Return why every list of this model would be the fallback's, if it would."""
+    model = registry.model_class(entry.model)
+    if scenario == "related":
+        is_able = issubclass(model, HasSimilarities | HasItemVectors)
+        return None if is_able else "it cannot tell which items are alike"
+    if scenario != "for-you" and is_anonymous and entry.task not in model.traits.serves_histories:
+        return "it cannot serve a new session"
+    return None

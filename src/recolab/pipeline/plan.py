@@ -23,7 +23,7 @@ from recolab.pipeline.steps.split import split
 from recolab.pipeline.steps.train import reseed, train, trial
 from recolab.pipeline.steps.validate import validate
 from recolab.pipeline.workspace import cached_folder
-from recolab.types import Task
+from recolab.types import Scenario, Task
 
 SEEDS_OF_A_CLOSE_CALL = 3
 
@@ -83,9 +83,7 @@ class Plan:
         arguments = {
             "validated": self.validate,
             "task": task,
-            "name": experiment.split,
-            "fraction": experiment.test_fraction,
-            "allow_seen": self.allows_seen(task),
+            "options": experiment.split_options(task),
             "seed": experiment.seed,
             "fold": (experiment.n_folds, fold),
         }
@@ -202,9 +200,6 @@ class Plan:
             for given, name in self.experiment.own_entries.items()
         }
 
-    def allows_seen(self, task: Task) -> bool:
-        return self.experiment.allow_seen and task != "rating"
-
     # What follows depends on the data, and so can be asked only after validation.
 
     @cached_property
@@ -218,12 +213,22 @@ class Plan:
 
     @property
     def tasks(self) -> list[Task]:
-        return list(dict.fromkeys(entry.task for entry in self.entries))
+        return self.lineup.tasks
 
     @cached_property
     def lineup(self) -> Lineup:
-        return Lineup(self.experiment, self.own, self.source.name, self.summary)
+        return Lineup(self.experiment, self.own, self.source.name, self.summary, self.rules)
 
-    @property
+    # What follows may depend on the validation rows, and so can be asked only after the split.
+
+    def rules(self, task: Task) -> tuple[Scenario, bool]:
+        """Return a task's scenario, and whether its lists may hold seen items."""
+        options = self.experiment.split_options(task)
+        if options.scenario and options.allow_seen is not None:
+            return options.scenario, options.allow_seen
+        facts = read_json(self.split(task).folder / "split.json")
+        return facts["scenario"], facts["allow_seen"]
+
+    @cached_property
     def entries(self) -> list[Entry]:
-        return self.lineup.entries
+        return [entry for task in self.tasks for entry in self.lineup.entries(task)]

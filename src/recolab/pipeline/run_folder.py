@@ -18,7 +18,7 @@ from recolab.pipeline.hashing import CHECKSUMS, digest
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import Outcome, tuned_yaml
 from recolab.pipeline.plan import FIRST, Plan
-from recolab.pipeline.steps.answer import ABLATION, COST
+from recolab.pipeline.steps.answer import ABLATION, COST, DISCOVERY
 from recolab.pipeline.steps.train import TRAINING, TUNING
 from recolab.pipeline.workspace import remove_abandoned_drafts
 from recolab.types import TASKS
@@ -26,9 +26,10 @@ from recolab.types import TASKS
 FORMAT = 2
 MANIFEST, TUNED = "run.json", "tuned.yaml"
 REPORT, LEADERBOARD = "report.html", "leaderboard.csv"
+LISTS = ("predictions.parquet", f"{DISCOVERY}.parquet")
 OWN_NAMES = {MANIFEST, REPORT, LEADERBOARD, "validation", *TASKS}
 # A model works without these roles. Ignoring a rating or a label would make positives of dislikes.
-OPTIONAL_ROLES = ("weight", "time", "basket")
+OPTIONAL_ROLES = ("weight", "time", "basket", "event", "value")
 
 
 def check_writable(out: Path, tunes: bool) -> None:
@@ -149,7 +150,7 @@ def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
         folders[f"{step.name}/{step.part}"] = [p for p in step.folder.iterdir() if p.is_file()]
     for round in plan.rounds(entry):
         trained, evaluated = plan.train(entry, round).folder, plan.evaluate(entry, round).folder
-        paths = [trained / TRAINING, evaluated / "predictions.parquet"]
+        paths = [trained / TRAINING, *(evaluated / name for name in LISTS)]
         if round.repeat == 1:
             paths.append(trained / TUNING)
         if round == FIRST:

@@ -1,4 +1,7 @@
-"""Write every user's list to a file, holding one shard of users in memory at a time."""
+"""Write every user's list to a file, holding one shard of users in memory at a time.
+
+A model of the related scenario has a list for every item instead.
+"""
 
 import shutil
 import warnings
@@ -20,7 +23,7 @@ from recolab.pipeline.steps.download import Source
 from recolab.recommender import Recommender
 
 SUFFIXES = (".parquet", ".csv")
-COLUMNS = ["user", "item", "rank", "score", "fallback"]
+OF_USERS, OF_ITEMS, SCORES = ["user", "item"], ["item", "similar"], ["rank", "score", "fallback"]
 MOST_ROWS, MOST_USERS = 500_000, 10_000  # in a shard
 
 
@@ -29,7 +32,11 @@ def check(out: Path, k: int) -> None:
         raise InputError(f"k is {k}, and must be from 1 to {LARGEST_K:,}.")
     if out.suffix.lower() not in SUFFIXES or out.is_dir():
         raise InputError(f"--out {out}: name a file that ends in {' or '.join(SUFFIXES)}.")
-    if out.exists() and out.stat().st_size and _header(out) != COLUMNS:
+    if (
+        out.exists()
+        and out.stat().st_size
+        and _header(out) not in (OF_USERS + SCORES, OF_ITEMS + SCORES)
+    ):
         raise InputError(f"--out {out} holds something other than lists. Choose a new file.")
 
 
@@ -42,16 +49,22 @@ def _header(path: Path) -> list[str]:
         return []
 
 
+def _askers(recommender: Recommender) -> pd.Index:
+    numbering = recommender.items if recommender.scenario == "related" else recommender.users
+    return pd.Index(numbering.ids)
+
+
 def shards(recommender: Recommender, k: int) -> list[tuple[int, int]]:
     """Return the range of user numbers in each shard, as its start and stop."""
     size = min(MOST_ROWS // k, MOST_USERS)
-    return [(first, first + size) for first in range(0, len(recommender.users), size)]
+    return [(first, first + size) for first in range(0, len(_askers(recommender)), size)]
 
 
 def lists(recommender: Recommender, k: int, users: tuple[int, int]) -> pd.DataFrame:
     # `write_lists` reports the fallbacks once, at the end.
     with warnings.catch_warnings(action="ignore", category=FallbackWarning):
-        return recommender.recommend(recommender.users.ids[slice(*users)], k)
+        ask = recommender.similar if recommender.scenario == "related" else recommender.recommend
+        return ask(_askers(recommender)[slice(*users)], k)
 
 
 def every_list(recommender: Recommender, k: int) -> Iterator[pd.DataFrame]:
@@ -67,8 +80,8 @@ def write_lists(out: Path, recommender: Recommender, tables: Iterable[pd.DataFra
             n_rows += len(table)
             n_fallbacks += int(table["fallback"].sum())
     lines = [
-        f"Wrote {out}: {n_rows:,} rows for {len(recommender.users):,} users, of which "
-        f"{n_fallbacks:,} come from the fallback.",
+        f"Wrote {out}: {n_rows:,} rows for {len(_askers(recommender)):,} {schema.names[0]}s, of "
+        f"which {n_fallbacks:,} come from the fallback.",
         *(f"Note: {note}" for note in recommender.provenance.notes),
     ]
     if "context" in recommender.features:
@@ -78,7 +91,8 @@ def write_lists(out: Path, recommender: Recommender, tables: Iterable[pd.DataFra
 
 def _schema(recommender: Recommender) -> pa.Schema:
     """Take the id types from the whole catalogue, since one shard's ids may all be numbers."""
-    ids = {"user": recommender.users.ids, "item": recommender.items.ids}
+    names = OF_ITEMS if recommender.scenario == "related" else OF_USERS
+    ids = dict(zip(names, (_askers(recommender), recommender.items.ids), strict=True))
     types = {name: pa.array(flat(index.to_series())).type for name, index in ids.items()}
     return pa.schema(types | {"rank": pa.int64(), "score": pa.float32(), "fallback": pa.bool_()})
 
@@ -87,17 +101,17 @@ def _schema(recommender: Recommender) -> pa.Schema:
 def _writer(path: Path, suffix: str, schema: pa.Schema) -> Iterator[Callable[[pd.DataFrame], Any]]:
     if suffix == ".parquet":
         with pq.ParquetWriter(path, schema) as parquet:
-            yield lambda table: parquet.write_table(pa.table(_flat(table)).cast(schema))
+            yield lambda table: parquet.write_table(pa.table(_with_ids(table, flat)).cast(schema))
         return
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(schema.names) + "\n")
-        yield lambda table: table.assign(
-            user=inert(table["user"]), item=inert(table["item"])
-        ).to_csv(file, header=False, index=False, lineterminator="\n")
+        yield lambda table: _with_ids(table, inert).to_csv(
+            file, header=False, index=False, lineterminator="\n"
+        )
 
 
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(user=flat(table["user"]), item=flat(table["item"]))
+def _with_ids(table: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    return table.assign(**{name: change(table[name]) for name in table.columns[:2]})
 
 
 # Dask's workers run the steps below.
@@ -109,4 +123,4 @@ def copy_model(out: Path, model: Source) -> None:
 
 def score_shard(out: Path, model: Path, k: int, users: tuple[int, int]) -> None:
     table = lists(Recommender.load(model / "model"), k, users)
-    _flat(table).to_parquet(out / "lists.parquet", index=False)
+    _with_ids(table, flat).to_parquet(out / "lists.parquet", index=False)

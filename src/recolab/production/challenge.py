@@ -20,11 +20,11 @@ from recolab.pipeline.steps.train import TRAINING, protocol_of
 from recolab.production.changes import changes, other_columns, withdrawn_share
 from recolab.production.refit import full_dataset
 from recolab.production.registration import Candidate, ComparedModel, Decision, Recipe
-from recolab.production.unseen import FEWEST_TEST_USERS, split_unseen
+from recolab.production.unseen import FEWEST_TEST_USERS, of_the_test, split_unseen
 from recolab.ranking.trained import TrainedModel
 from recolab.tracking.folders import model_folder
 from recolab.tracking.registry import Version
-from recolab.training.answers import estimates, evaluation_of
+from recolab.training.answers import estimates
 from recolab.validation.drift import Limits, hold_to
 
 FEWEST_HITS = 25  # the score times the number of users; below this, luck alone may halve a score
@@ -103,6 +103,7 @@ class Challenge:
             "validated": self.plan.validate,
             "champion": Source("champion", str(self.saved), content_hash(self.saved)),
             "last_time": self.recipe.last_time,
+            "options": self.plan.experiment.split_options(self.champion.task),
             "seed": self.plan.experiment.seed,
         }
         return Step(f"{self.champion.task}/split", split_unseen, arguments, self.plan.place)
@@ -156,17 +157,18 @@ class Challenge:
         if best is not self.current:
             candidates["challenger"] = best
         task, folder = self.champion.task, self.split.folder
-        rows = Parts.load(folder).targets(task, self.champion.allow_seen)
         validated, k = self.plan.validate.folder, self.plan.experiment.k
-        test = evaluation_of(rows, protocol_of(validated, folder, task, self.metric, k))
+        protocol = protocol_of(validated, folder, task, self.metric, k)
+        test = Parts.load(folder).evaluation(of_the_test(protocol))
         scores: Scores = {"champion": estimates(self.champion, test)[self.metric.name]}
         for name, candidate in candidates.items():
             model = TrainedModel.load(self.training(candidate).folder / "model")
             scores[name] = estimates(model, test)[self.metric.name]
         decision = pick_winner(scores, self.metric, self.label(best))
         winner = candidates.get(decision.winner, self.current)
-        epochs, score = self._selection(winner)["epochs"], self._validation_score(winner)
-        return decision, replace(winner, epochs=epochs, validation=score)
+        trained = Candidate.of(self.training(winner).folder / "model")
+        config = winner.config.having(self._selection(winner)["chosen"])
+        return decision, replace(trained, config=config, validation=self._validation_score(winner))
 
     def _check_decline(self, limits: Limits) -> None:
         """Refuse a large fall in the validation score. Noisy rows pass a test on noisy rows."""

@@ -12,8 +12,9 @@ from recolab.custom.functions import is_function, is_passed
 from recolab.earlier_results import KEPT_NAME
 from recolab.errors import InputError
 from recolab.evaluation.significance import BETTER, KEEP, against_incumbent
+from recolab.files import read_json
 from recolab.metrics.registry import CHOICES
-from recolab.models.registry import baselines
+from recolab.models.registry import BASELINE_NAMES
 from recolab.pipeline.config import Experiment, read_params
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.run_folder import LEADERBOARD, TUNED, manifest_of
@@ -28,10 +29,10 @@ from recolab.tracking.folders import model_folder
 from recolab.tracking.location import champion_uri
 from recolab.tracking.registry import NO_CHAMPION, Registry, Version, check_name
 from recolab.tracking.store import Store
-from recolab.types import Task
+from recolab.types import Scenario, Task
 
-# A recipe leaves out these config keys, since retraining makes its own split.
-COMPARISON_ONLY = {"split", "test_fraction", "tune", "repeats", "folds", "out", "incumbent"}
+# A recipe leaves out these config keys, which retraining has no use for.
+COMPARISON_ONLY = {"cutoff", "tune", "repeats", "folds", "out", "incumbent"}
 
 
 def promote(run: Path | None, task: Task | None, model: str | None, name: str | None) -> str:
@@ -53,11 +54,11 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
         if model not in names:
             raise InputError(f"{run} has no {model} for {task}. {suggest(model, names)}")
         config = _config(run, manifest, task, names)
-        # An ensemble's refit holds rows out as the comparison did.
-        how = compared.model_dump(include={"split", "test_fraction"})
-        experiment = Experiment.check(config | how, str(run))
+        experiment = Experiment.check(config, str(run))
         stem = re.sub(r"[^\w.-]+", "-", experiment.short_name).strip(".-")[:100]
-        name = check_name(name or f"{stem or 'data'}-{task}")
+        # Each scenario that the user names has its own champion.
+        place = task if compared.scenario in (None, "for-you") else compared.scenario
+        name = check_name(name or f"{stem or 'data'}-{place}")
         models = Registry(Store())
         saved = run / task / model / "model"
         TrainedModel.load(saved)  # fails early if it is damaged, or from a newer recolab
@@ -65,12 +66,11 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
 
         plan, candidate = _plan(experiment, manifest, run), Candidate.of(saved)
         if champion and not name_was_given:
-            _check_replaceable(champion, plan)
+            _check_replaceable(champion, plan, config["scenario"])
         (step := candidate.refit(plan)).run_unless_done()
         row, metric = board[board["model"] == model].iloc[0], plan.metric(task)
         scores = row[[metric.name, f"validation_{metric}"]].astype(float)
-        if manifest["config"]["split"] is None:
-            candidate = replace(candidate, validation=float(scores[f"validation_{metric}"]))
+        candidate = replace(candidate, validation=float(scores[f"validation_{metric}"]))
         evidence = {f"comparison_{key}": score for key, score in scores.items()}
         decision = Decision("refit", f"Promoted from {run}.", evidence)
         version = candidate.register(models, name, plan, decision, config=config)
@@ -139,7 +139,11 @@ def _config(run: Path, manifest: dict[str, Any], task: Task, names: list[str]) -
         is_kept = metric.lower().startswith(CHOICES[task])
     if not is_kept:  # it belongs to another task, or was an object in a process that has ended
         config["metric"] = None
-    return config | {"task": task, "models": names}
+    # What the data decided is recorded, so that retraining compares like with like.
+    split = read_json(run / task / "split" / "split.json")
+    config |= {"split": split["name"], "scenario": split.get("scenario", "for-you")}
+    config |= {key: (split.get("backtest") or {}).get(key) for key in ("horizon", "windows")}
+    return config | {"task": task, "models": names, "allow_seen": split["allow_seen"]}
 
 
 def _verdict(run: Path, board: pd.DataFrame, compared: Experiment, failed: dict[str, str]) -> str:
@@ -156,9 +160,8 @@ def _verdict(run: Path, board: pd.DataFrame, compared: Experiment, failed: dict[
             f"The verdict of {run} is to keep {compared.incumbent_name}, the incumbent: it is "
             f"clearly better than {challenger} on the test rows. {override}"
         )
-    baseline_names = baselines(chosen["task"], compared.allow_seen)
-    baseline = next((row for row in others if row["model"] in baseline_names), {})
-    if baseline.get("standing") == BETTER:
+    better = (row for row in others if row["model"] in BASELINE_NAMES and row["standing"] == BETTER)
+    if baseline := max(better, key=lambda row: row["lead"], default=None):
         raise InputError(
             f"{chosen['model']} was chosen on validation, but is clearly worse than "
             f"{baseline['model']} on the test rows, so the verdict of {run} advises against it. "
@@ -175,8 +178,8 @@ def _check_task(champion: Version | None, task: Task) -> None:
         )
 
 
-def _check_replaceable(champion: Version, plan: Plan) -> None:
-    """Refuse to replace a champion of other data, whose file merely has the same name."""
+def _check_replaceable(champion: Version, plan: Plan, scenario: Scenario) -> None:
+    """Refuse to replace a champion of another scenario, or of other data under the same name."""
     try:
         recipe = Recipe.of(champion)
         with model_folder(champion.uri) as folder:
@@ -185,6 +188,8 @@ def _check_replaceable(champion: Version, plan: Plan) -> None:
         problem: str | None = str(error)
     else:
         problem = mismatch(plan, model, recipe)
+        if model.scenario != scenario:
+            problem = f"It serves the {model.scenario} scenario, and this run is for {scenario}."
     if problem:
         raise InputError(
             f"{champion_uri(champion.name)} stays version {champion.number}. {problem}\n"

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from recolab.data import splits
 from recolab.data.dataset import Dataset
-from recolab.evaluation.protocol import Protocol
 from recolab.files import write_json
+from recolab.metrics.registry import Metric
 from recolab.models.config import Config
+from recolab.pipeline.split_options import SplitOptions
 from recolab.pipeline.steps.split import given_test
 from recolab.pipeline.steps.train import with_tables
 from recolab.training.trainer import Training, progress_bar, stopwatch
@@ -37,15 +37,22 @@ def refit(
     validated: Path,
     model: str,
     config: Config,
-    protocol: dict[str, Any],
+    task: Task,
+    options: SplitOptions,
+    metric: Metric,
+    k: int,
+    fallback_half_life: float | None,
     seed: int,
     epochs: int | None,
 ) -> None:
-    task = protocol["task"]
     dataset = full_dataset(validated, task)
-    rules = Protocol(**protocol, context=dataset.context_columns, seed=seed)
-    rules = replace(rules, wanted_metric=with_tables(rules.metric, validated))
-    (rows,) = splits.labelled([dataset.rows_for(task, seed)], dataset, task, "random", seed)
+    (rows,) = splits.labelled([dataset.rows_for(task, seed)], dataset, task, None, seed)
+    rules = replace(
+        options.protocol(task, dataset, rows, seed),
+        k=k,
+        wanted_metric=with_tables(metric, validated),
+        fallback_half_life=fallback_half_life,
+    )
     with progress_bar(f"{model} on all rows") as progress, stopwatch() as elapsed:
         training = Training(model, config, dataset, rules, seed, progress)
         recommender, seconds = training.fit(rows, epochs), round(elapsed(), 2)

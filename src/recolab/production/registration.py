@@ -20,6 +20,7 @@ from recolab.pipeline.step import Step
 from recolab.pipeline.steps.validate import DATA_DOCS
 from recolab.pipeline.workspace import pin_frames
 from recolab.production.refit import refit
+from recolab.ranking.trained import Provenance
 from recolab.schema import Schema
 from recolab.tracking.registry import Registry, Version
 from recolab.tracking.store import RunRecord
@@ -30,11 +31,11 @@ ComparedModel = Literal["champion", "refit", "challenger"]
 
 class Recipe(Schema):
     format: Literal[2] = 2
-    config: dict[str, Any]  # the comparison's data, one task, its models and their settings
+    config: dict[str, Any]  # the comparison's data, task, split, scenario, models and settings
     data_version: str
     columns: list[str]  # the roles of the training rows' columns
     last_time: datetime | None  # the time of the latest training row
-    validation: float | None  # the latest score of these settings on the default split
+    validation: float | None  # the latest score of these settings on the recipe's split
     side_digests: dict[str, str] | None = None  # the hashes of the other data files, by role
     untested_rows: int = 0  # how many rows it has learned since it was last tested
     limits: dict[str, float] = {}  # the drift limits that `retrain --save-limits` saved
@@ -51,6 +52,9 @@ class Recipe(Schema):
         if values["format"] == 1:
             config = config_from_format_1(values["config"], values["columns"])
             values |= {"format": FORMAT, "config": config, "migrated": True}
+        # With no split, a hold-out is cut as the literature does. The scenario must be stated,
+        # or it would be left to the data.
+        values["config"] = {"scenario": "for-you"} | values["config"]
         return cls.check(values, version.uri)
 
     @property
@@ -103,14 +107,16 @@ class Candidate:
     entry: Entry
     config: Config
     epochs: int | None
-    validation: float | None = None  # its score on the default split
+    validation: float | None = None  # its score on the recipe's split
     untested_rows: int = 0  # how many of its refit's rows no test has covered
+    fallback_half_life: float | None = None
 
     @classmethod
     def of(cls, saved: Path) -> Self:
         facts = read_json(saved / "model.json")
         config = registry.configure(facts["name"], facts["task"], facts["settings"])
-        return cls(Entry(facts["task"], facts["name"]), config, facts["provenance"]["epochs"])
+        entry, how = Entry(facts["task"], facts["name"]), Provenance(**facts["provenance"])
+        return cls(entry, config, how.epochs, fallback_half_life=how.fallback_half_life)
 
     def refit(self, plan: Plan) -> Step:
         task, experiment = self.entry.task, plan.experiment
@@ -118,14 +124,12 @@ class Candidate:
             "validated": plan.validate,
             "model": self.entry.model,
             "config": self.config,
-            "protocol": {  # an ensemble splits and scores its hold-out as the comparison did
-                "task": task,
-                "allow_seen": plan.allows_seen(task),
-                "k": experiment.k,
-                "wanted_metric": plan.metric(task),
-                "split": experiment.split,
-                "fraction": experiment.test_fraction,
-            },
+            "task": task,
+            # An ensemble cuts and scores its hold-out as the comparison did.
+            "options": experiment.split_options(task),
+            "metric": plan.metric(task),
+            "k": experiment.k,
+            "fallback_half_life": self.fallback_half_life,
             "seed": experiment.seed,
             "epochs": self.epochs,
         }

@@ -1,5 +1,6 @@
 """Find and hold out the rows that a champion has not seen. Only those can test it fairly."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -9,12 +10,17 @@ import pandas as pd
 from recolab.data import positives, splits
 from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
+from recolab.errors import InputError
+from recolab.evaluation.protocol import Protocol
 from recolab.files import write_json
 from recolab.models.scaling import uses_ratings
+from recolab.pipeline.split_options import SplitOptions
 from recolab.pipeline.steps.download import Source
-from recolab.pipeline.steps.split import PARTS
+from recolab.pipeline.steps.split import Parts
 from recolab.production.refit import full_dataset
 from recolab.ranking.trained import TrainedModel
+from recolab.training import hold_outs
+from recolab.training.decay import with_fallback
 from recolab.types import Array, Bools, Floats, Ints
 
 TEST_SHARE = 0.5  # of the unseen rows
@@ -89,7 +95,12 @@ class LearnedPairs:
 
 
 def split_unseen(
-    out: Path, validated: Path, champion: Source, last_time: datetime | None, seed: int
+    out: Path,
+    validated: Path,
+    champion: Source,
+    last_time: datetime | None,
+    options: SplitOptions,
+    seed: int,
 ) -> None:
     """Hold out half of the unseen rows as the test. Challengers learn from all the other rows."""
     recommender = TrainedModel.load(champion.path)
@@ -105,17 +116,24 @@ def split_unseen(
     known = dataset.rows_for(task, seed).drop(test.index)
     if len(test):  # a low rating from the test's time would leak the future to the challengers
         known = known[known.index.isin(rows.index) | (known.index < test.index.min())]
-    name = splits.default_split(task, dataset, known)
-    train, validation = splits.hold_out(known, name, task, rng)
-    parts = splits.labelled([train, validation, test], dataset, task, name, seed)
-    for part, table in zip(PARTS, parts, strict=True):
-        table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
-    scored = splits.targets(test, known, task, recommender.allow_seen)
-    facts: dict[str, object] = {"name": name, "seed": seed, "context": dataset.context_columns}
-    facts |= {"fraction": splits.HELD_OUT_FRACTION, "allow_seen": recommender.allow_seen}
-    counts = {"new_rows": len(fresh), "users_evaluated": scored["user"].nunique()}
+    name = options.name or splits.untimed_split(task, dataset, known)
+    protocol = options.model_copy(update={"split": name}).protocol(task, dataset, known, seed)
+    train, validation = hold_outs.cut(known, dataset, protocol, seed)
+    if train.empty:
+        raise InputError(f"{dataset.name} is now too short for the champion's {name!r} split.")
+    parts = Parts(*splits.labelled([train, validation, test], dataset, task, name, seed))
+    parts.save(out)
+    facts = with_fallback(protocol, dataset, parts.train, parts.validation).facts
+    is_testable = bool(hold_outs.windows(parts.train, parts.validation, protocol))
+    n_users = len(parts.evaluation(of_the_test(protocol)).user_ids) if is_testable else 0
+    counts = {"new_rows": len(fresh), "users_evaluated": n_users}
     counts |= {"rows": len(rows), "dominated": _few_dominate(fresh["user"], pairs.rows)}
     write_json(out / "split.json", facts | counts)
+
+
+def of_the_test(protocol: Protocol) -> Protocol:
+    """The unseen rows are the latest, whichever split cuts the validation rows."""
+    return replace(protocol, split="time")
 
 
 def _few_dominate(users: pd.Series, learned: Histories) -> bool:

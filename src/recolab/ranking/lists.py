@@ -10,6 +10,7 @@ from recolab.data.histories import Histories
 from recolab.kernels.products import sparse_product
 from recolab.kernels.top_k import top_k
 from recolab.models.abilities import HasItemVectors, similarities
+from recolab.models.popular import Popular
 from recolab.models.queries import Queries
 from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE, Scorer
 from recolab.types import Bools, Floats, Ints
@@ -30,7 +31,7 @@ class Lists:
 def top_lists(scorer: Scorer, queries: Queries, k: int) -> Lists:
     """Return each query's best k items, of those that it may hold."""
     personal = scorer.is_personal(queries)
-    return best_items(scorer, queries, personal, scorer.block, k, scorer.rule.allow_seen)
+    return best_items(scorer, queries, personal, scorer.block, k)
 
 
 def every_score(scorer: Scorer, queries: Queries) -> tuple[Floats, Bools]:
@@ -52,8 +53,8 @@ def every_score(scorer: Scorer, queries: Queries) -> tuple[Floats, Bools]:
 def listable(scorer: Scorer, scores: Floats, queries: Queries) -> Floats:
     """Give -inf to every item that a query's list may not hold."""
     scores = _among_candidates(scorer, scores, queries)
-    if not scorer.rule.allow_seen:
-        scores[queries.histories.users, queries.histories.items] = -np.inf
+    seen = scorer.seen(queries)
+    scores[seen.users, seen.items] = -np.inf
     return scores
 
 
@@ -61,8 +62,10 @@ def similar_lists(scorer: Scorer, items: Ints, k: int) -> Lists:
     """Return the k items most like each. The fallback is the overlap of the items' users."""
     has_own = similarities(scorer.model, items[:0]) is not None
     known = scorer.can_score("item", items) if has_own else scorer.as_trained("item", items) >= 0
-    queries, rows = scorer.queries(np.full(len(items), -1)), np.flatnonzero(items >= 0)
-    queries = replace(queries, histories=queries.item_sets(rows, items[rows]))
+    queries = item_queries(scorer, items)
+    if scorer.rule.scenario == "related" and isinstance(scorer.model, Popular):
+        # As a baseline of this scenario, it shows the same bestsellers beside every item.
+        return best_items(scorer, queries, items >= 0, scorer.popular.score, k)
 
     def score(block: Queries) -> Floats:
         asked = block.histories.items
@@ -70,15 +73,20 @@ def similar_lists(scorer: Scorer, items: Ints, k: int) -> Lists:
             return _shared_audience(scorer.positives, asked)
         return scorer.only_scorable(cast("Floats", similarities(scorer.model, asked)))
 
-    best = best_items(scorer, queries, known, score, k, allow_seen=False)
+    best = best_items(scorer, queries, known, score, k)
     if (isolated := known & (best.items[:, 0] < 0)).any():  # it has no neighbour at all
-        best = best_items(scorer, queries, known & ~isolated, score, k, allow_seen=False)
+        best = best_items(scorer, queries, known & ~isolated, score, k)
     return replace(best, fallback=best.fallback | (not has_own))
 
 
-def best_items(
-    scorer: Scorer, queries: Queries, answerable: Bools, score: Score, k: int, allow_seen: bool
-) -> Lists:
+def item_queries(scorer: Scorer, items: Ints) -> Queries:
+    """Return a query for each item, which is its only history and may not be listed."""
+    queries, rows = scorer.queries(np.full(len(items), -1)), np.flatnonzero(items >= 0)
+    queries = replace(queries, histories=queries.item_sets(rows, items[rows]))
+    return queries.excluding(rows, items[rows])
+
+
+def best_items(scorer: Scorer, queries: Queries, answerable: Bools, score: Score, k: int) -> Lists:
     """Rank by `score`. A query that is not `answerable`, or has no evidence, gets the fallback."""
     k = min(k, scorer.n_items)
     at_once = QUERIES_PER_PASS if isinstance(scorer.model, HasItemVectors) else 1
@@ -90,7 +98,7 @@ def best_items(
         asking = queries if group.all() else queries.take(members)
         for rows, block in asking.blocks(at_once):
             block_scores = _among_candidates(scorer, score(block), block)
-            seen = Histories.empty(*block_scores.shape) if allow_seen else block.histories
+            seen = scorer.seen(block)
             best = top_k(block_scores, seen.offsets, seen.items, k)
             items[members[rows]] = best
             scores[members[rows]] = np.take_along_axis(block_scores, best, axis=1)

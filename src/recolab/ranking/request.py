@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recolab.data.dataset import FIRST_REAL_YEAR
 from recolab.data.histories import Histories
 from recolab.data.ids import as_ids, id_key, id_keys
 from recolab.data.parsing.columns import some_of
@@ -17,7 +18,7 @@ from recolab.models.queries import Queries
 from recolab.models.scaling import uses_ratings
 from recolab.ranking.scorer import Scorer
 from recolab.ranking.trained import TrainedModel
-from recolab.types import Bools, Floats, Ints
+from recolab.types import Array, Bools, Floats, Ints
 
 IdColumn = pd.Series | list[Any]
 # The same items for every user, or each user's own: a dict by user, or a table of user and item.
@@ -34,6 +35,32 @@ class Events:
     ratings: Floats
     weights: Floats
     positive: Bools
+    times: Array | None = None  # NaT is the present
+    baskets: Ints | None = None  # equal for the events of one order or session, or else -1
+    names: list[str | None] | None = None  # of their types, such as view
+
+    @classmethod
+    def of(cls, askers: Ints, rows: pd.DataFrame) -> "Events":
+        """Take a table of item and any of rating, weight, label, time, basket and event."""
+        ratings, weights = rows.reindex(columns=["rating", "weight"]).to_numpy(float).T
+        return cls(
+            askers,
+            rows["item"],
+            ratings,
+            weights,
+            (rows["label"] == 1).to_numpy(bool) if "label" in rows else np.ones(len(rows), bool),
+            rows["time"].to_numpy() if "time" in rows else None,
+            pd.factorize(rows["basket"])[0] if "basket" in rows else None,
+            rows["event"].tolist() if "event" in rows else None,
+        )
+
+    @property
+    def in_cart(self) -> Bools:
+        """Mark the events of each user's last basket. With no baskets, that is all of them."""
+        if self.baskets is None:
+            return np.ones(len(self.askers), bool)
+        last = pd.Series(self.baskets).groupby(self.askers).transform("last")
+        return np.asarray(last == self.baskets)
 
     @classmethod
     def chosen(cls, items: list[Any]) -> "Events":
@@ -68,6 +95,9 @@ class Request:
             items = model.items.find(events.items)
             notes += _unknown(events.items, (items < 0) & events.positive, "history")
             queries = _with_events(model.scorer, queries, events, items)
+            if model.rule.scenario == "cart":
+                carted = events.in_cart & (items >= 0)
+                queries = queries.excluding(events.askers[carted], items[carted])
         if self.candidates is not None:
             rows, ids = self._item_sets(self.candidates, "candidates")
             known = (items := model.items.find(ids)) >= 0
@@ -136,15 +166,34 @@ def _with_events(scorer: Scorer, queries: Queries, events: Events, items: Ints) 
             )
             rated = pd.Series(np.where(low | positive, low, np.nan)).groupby(pairs)
             kept &= positive & (rated.transform("last") != 1).to_numpy()
-    best, usual = scorer.implied
-    ratings = np.nan_to_num(events.ratings[kept], nan=best)
-    weights = np.nan_to_num(events.weights[kept], nan=usual)
-    histories = Histories.group(
-        np.concatenate([past.users, askers[kept]]),
-        np.concatenate([past.items, items[kept]]),
-        np.concatenate([past.ratings, ratings]),
-        len(queries),
-        scorer.n_items,
-        None if past.weights is None else np.concatenate([past.weights, weights]),
-    )
+    (best, usual), types = scorer.implied, scorer.data.event_types
+    added: dict[str, Array] = {"items": items, "ratings": np.nan_to_num(events.ratings, nan=best)}
+    added["weights"] = np.nan_to_num(events.weights, nan=1 if types else usual)
+    if types:
+        with about_field("history"):
+            added["events"] = types.numbers(events.names or [None] * len(items))
+        added["weights"] *= types.weigh(added["events"])
+    if past.times is not None:
+        added["times"] = _times(events, scorer.data.last_time)
+    if past.baskets is not None:  # a history that names no basket is one visit
+        own = np.zeros(len(items), int) if events.baskets is None else events.baskets
+        added["baskets"] = np.where(own < 0, -1, own + past.baskets.max(initial=0) + 1)
+    columns = {
+        name: np.concatenate([array, added[name][kept]])
+        for name, array in past.arrays().items()
+        if name != "offsets"
+    }
+    users = np.concatenate([past.users, askers[kept]])
+    histories = Histories.group(users, n_users=len(queries), n_items=scorer.n_items, **columns)
     return replace(queries, histories=histories)
+
+
+def _times(events: Events, last_trained: np.datetime64) -> Array:
+    """Return the events' times. One with no real date is as late as any that the model knows."""
+    if events.times is None:
+        return np.full(len(events.askers), last_trained)
+    times = events.times.astype(last_trained.dtype)
+    is_dated = times >= np.datetime64(str(FIRST_REAL_YEAR))
+    latest = np.full(events.askers.max(initial=0) + 1, last_trained)
+    np.maximum.at(latest, events.askers[is_dated], times[is_dated])
+    return np.where(is_dated, times, latest[events.askers])

@@ -29,7 +29,7 @@ from recolab.models.likelihoods import Gaussian
 from recolab.models.popular import Popular
 from recolab.models.queries import Queries
 from recolab.models.scaling import uses_ratings
-from recolab.types import SIDES, Array, Bools, Floats, Ints, Role, Task
+from recolab.types import SIDES, Array, Bools, Floats, Ints, Role, Scenario, Task
 
 NO_EVIDENCE = 1e-6  # a score this near to 0 says nothing about its item
 PAIRS_AT_ONCE = 2**15
@@ -43,10 +43,11 @@ class SeenRule:
     allow_seen: bool = False  # whether a list may hold items of the user's history
     disliked: Histories | None = None  # items rated too low to be positives, which are never listed
     positive: str | None = None  # such as "rating>=3"; with none, every event is a positive
+    scenario: Scenario = "for-you"  # in `cart`, the items of a request's cart are never listed
 
 
 class Scorer:
-    """Scores with a model, or where it cannot, with `bias` for ratings and `popular` for the rest.
+    """Scores with a model, or where it cannot, with `bias` for ratings and popularity for the rest.
 
     Users and items are numbered as in the catalogue, where those with interactions come first.
     """
@@ -54,7 +55,7 @@ class Scorer:
     def __init__(
         self, model: AnyModel, rule: SeenRule, popularity: Mapping[str, Array] | None = None
     ) -> None:
-        """`popularity` is what the fallback of a saved model has learned."""
+        """`popularity` is what the fallback has counted. Without it, it counts all the rows."""
         self._popularity = popularity
         self.model = model
         self.rule = rule
@@ -62,7 +63,8 @@ class Scorer:
         self.tables = data.features.tables
         self.n_items = len(self.tables["item"])
         self.trained = {"user": data.n_users, "item": data.n_items}
-        self.serves_history = model.task in traits_of(type(model), model.config).serves_histories
+        self.traits = traits_of(type(model), model.config)
+        self.serves_history = model.task in self.traits.serves_histories
 
     def as_trained(self, role: Role, numbers: Ints) -> Ints:
         """Replace the number of each user or item that has no training row by -1."""
@@ -89,7 +91,7 @@ class Scorer:
     ) -> Queries:
         """Return a query for each user, with what training knew of them."""
         trained = self.as_trained("user", users)
-        histories = self._chosen.take(trained).among(self.n_items)
+        histories = self._histories.take(trained).among(self.n_items)
         attributes = self.tables["user"].take(users)
         if context is None:
             context = self._usual_context.take(np.zeros(len(users), int))
@@ -97,6 +99,19 @@ class Scorer:
         if (disliked := self.rule.disliked) is not None:
             disliked = disliked.take(np.where(users < disliked.n_users, users, -1))
         return Queries(trained, histories, attributes, context, days, excluded=disliked)
+
+    def as_read(self, rows: Histories) -> Histories:
+        """Drop the times and baskets, which are large, unless the model reads them."""
+        return rows if self.traits.uses_times else replace(rows, times=None, baskets=None)
+
+    def seen(self, queries: Queries) -> Histories:
+        """Return the rows of the histories whose items a list may not hold."""
+        rows = queries.histories
+        if self.rule.allow_seen:
+            return Histories.empty(len(queries), rows.n_items)
+        if rows.events is None:
+            return rows
+        return rows.where(self.data.event_types.are_targets(rows.events))
 
     def block(self, queries: Queries) -> Floats:
         """Return the model's own scores. An item that it cannot score has `LAST_PLACE`."""
@@ -231,6 +246,10 @@ class Scorer:
     def _chosen(self) -> TrainingData:
         """Return the rows of the histories, without items that were shown and not clicked."""
         return self.data.where(self.data.ratings > 0) if self.model.task == "click" else self.data
+
+    @cached_property
+    def _histories(self) -> Histories:
+        return self.as_read(self._chosen)
 
     @cached_property
     def _usual_context(self) -> Encoded:

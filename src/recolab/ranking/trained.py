@@ -11,6 +11,7 @@ import pandas as pd
 from recolab import storage
 from recolab.data.catalogue import Catalogue
 from recolab.data.context import days_of
+from recolab.data.event_types import EventTypes
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap
 from recolab.data.training_data import TrainingData
@@ -19,7 +20,7 @@ from recolab.models import registry
 from recolab.models.base import AnyModel
 from recolab.ranking.lists import Lists
 from recolab.ranking.scorer import LAST_PLACE, Scorer, SeenRule
-from recolab.types import Array, Floats, Ints, Kind, Role, Task
+from recolab.types import Array, Floats, Ints, Kind, Role, Scenario, Task
 
 INTERVAL_LEVEL = 0.9
 
@@ -29,6 +30,7 @@ class Provenance:
     epochs: int | None = None
     simulated: bool = False  # it learned from simulated data
     held_out: bool = False  # a comparison kept test rows from it
+    fallback_half_life: float | None = None  # in days; with none, the fallback is `popular`
 
     @property
     def notes(self) -> list[str]:
@@ -51,7 +53,7 @@ class TrainedModel:
     id_headers: dict[Role, str] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)  # by id key
     provenance: Provenance = Provenance()
-    popularity: dict[str, Array] | None = None  # what the fallback learned, where it was saved
+    popularity: dict[str, Array] | None = None  # what the fallback counted
 
     @classmethod
     def of(cls, other: "TrainedModel") -> Self:
@@ -77,6 +79,11 @@ class TrainedModel:
     @property
     def allow_seen(self) -> bool:
         return self.rule.allow_seen
+
+    @property
+    def scenario(self) -> Scenario:
+        """Where its lists are shown, as its comparison judged it."""
+        return self.rule.scenario
 
     @property
     def features(self) -> dict[Role, dict[str, Kind]]:
@@ -120,7 +127,7 @@ class TrainedModel:
 
     def save(self, folder: str | Path) -> None:
         ids, encoded = self.catalogue.saved()
-        history = self.model.data.arrays() | encoded
+        history = self.scorer.as_read(self.model.data).arrays() | encoded
         history |= {storage.FALLBACK + n: a for n, a in self.scorer.popular.arrays().items()}
         if self.rule.disliked is not None:
             history |= self.rule.disliked.arrays("disliked_")
@@ -132,6 +139,8 @@ class TrainedModel:
             "weighting": self.model.data.weighting,
             "allow_seen": self.allow_seen,
             "positive": self.rule.positive,
+            "scenario": self.scenario,
+            "events": asdict(self.model.data.event_types),
             "n_trained_items": self.model.data.n_items,
             "provenance": asdict(self.provenance),
         }
@@ -146,8 +155,12 @@ class TrainedModel:
         name, task, n_items = facts["name"], facts["task"], facts["n_trained_items"]
         config = registry.configure(name, task, facts["settings"])
         catalogue, rows = Catalogue.restored(ids, history), Histories.of_arrays(history, n_items)
-        weighting = facts.get("weighting", "log")
-        data = TrainingData(**rows.fields, features=catalogue.features, weighting=weighting)
+        data = TrainingData(
+            **rows.fields,
+            features=catalogue.features,
+            weighting=facts["weighting"],
+            event_types=EventTypes(**facts["events"]),
+        )
         model = registry.model_class(name)(config, task, data, facts["seed"])
         model.restore(contents.weights)
         disliked = None
@@ -158,7 +171,7 @@ class TrainedModel:
             model,
             catalogue.ids["user"],
             catalogue.ids["item"],
-            SeenRule(facts.get("allow_seen", False), disliked, facts.get("positive")),
+            SeenRule(facts["allow_seen"], disliked, facts["positive"], facts["scenario"]),
             catalogue.id_headers,
             ids["titles"],
             Provenance(**facts["provenance"]),

@@ -62,7 +62,7 @@ class TaskSection:
     @property
     def baseline(self) -> dict[Any, Any] | None:
         """The best baseline on validation. It is the chosen model only if there is no other."""
-        names = registry.baselines(self.task, self.split["allow_seen"])
+        names = registry.BASELINE_NAMES
         chosen, *others = self.rows.values()
         return next((row for row in (*others, chosen) if row["model"] in names), None)
 

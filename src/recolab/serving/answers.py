@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recolab.data.context import times_of
 from recolab.data.ids import id_key
 from recolab.data.positives import is_positive
 from recolab.data.request_features import read_context
@@ -53,6 +54,16 @@ class Answers:
 
     def _events(self, history: list[Event]) -> Events:
         events = Events.chosen([event.item for event in history])
+        if any(event.event or event.time or event.basket is not None for event in history):
+            baskets = [None if e.basket is None else id_key(e.basket) for e in history]
+            with about_field("history"):
+                times = times_of(pd.DataFrame({"time": [e.time for e in history]}, dtype="str"))
+            events = replace(
+                events,
+                times=None if times is None else times.to_numpy(),
+                baskets=pd.factorize(pd.Series(baskets))[0],
+                names=[event.event for event in history],
+            )
         ratings, weights = np.array([(event.rating, event.weight) for event in history], float).T
         if (np.isnan(ratings) & np.isnan(weights)).all():
             return events

@@ -43,6 +43,9 @@ class Event(Body):
     item: Id
     rating: float | None = Field(None, ge=-1e6, le=1e6)
     weight: float | None = Field(None, gt=0, le=1e12)
+    event: str | None = Field(None, description="Its type, such as view. By default, a target.")
+    time: str | None = Field(None, description="As in 2024-05-31T18:00. By default, the present.")
+    basket: Id | None = Field(None, description="Its order or session. The last one is the cart.")
 
     @model_validator(mode="before")
     @classmethod
@@ -56,7 +59,9 @@ class Recommend(Body):
     user: Id | None = None
     k: Length = DEFAULT_K
     history: Annotated[list[Event], Field(max_length=MOST_EVENTS)] | None = Field(
-        None, description="Events, oldest first. They are added to a known user's history."
+        None,
+        description="Events, oldest first. They are added to a known user's history. "
+        "For a model of the cart scenario they are the cart, and are never listed.",
     )
     attributes: dict[str, Cell] | None = Field(None, description="The user's attributes.")
     context: dict[str, Cell] | None = None

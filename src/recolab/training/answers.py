@@ -1,25 +1,49 @@
 """Answer an evaluation's requests with a trained model, through the code that serves it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from recolab.data.request_features import read_context
+from recolab.data.splits import also_in
 from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.pairs import PairEvaluation
 from recolab.evaluation.protocol import EvaluationResult, Protocol
+from recolab.evaluation.requests import requests_of, sampled
 from recolab.metrics.estimate import Estimate
 from recolab.models.abilities import Forecasts
 from recolab.models.queries import Queries
-from recolab.ranking.lists import top_lists
-from recolab.ranking.request import Request
+from recolab.ranking.lists import item_queries, similar_lists, top_lists
+from recolab.ranking.request import Events, Request
 from recolab.ranking.trained import INTERVAL_LEVEL, TrainedModel
 
 Evaluation = ListEvaluation | PairEvaluation
 
 
-def evaluation_of(rows: pd.DataFrame, protocol: Protocol) -> Evaluation:
-    return (ListEvaluation if protocol.task == "ranking" else PairEvaluation)(rows, protocol)
+def evaluation_of(
+    held: pd.DataFrame, known: pd.DataFrame, protocol: Protocol, most: int | None = None
+) -> Evaluation:
+    """Return the evaluation of the `held` rows, for at most `most` requests or users.
+
+    A pair's second rating is not scored, since its first would give it away.
+    """
+    if protocol.task == "ranking":
+        return ListEvaluation(requests_of(held, known, protocol, most), protocol)
+    rows = held[~also_in(held, known)] if protocol.task == "rating" else held
+    kept = sampled(pd.factorize(rows["user"])[0], most, protocol.seed)
+    return PairEvaluation(rows[kept], protocol)
+
+
+def discovery_of(
+    held: pd.DataFrame, known: pd.DataFrame, protocol: Protocol, most: int | None = None
+) -> ListEvaluation | None:
+    """Where repeats are scored, return the evaluation of lists that have new items alone."""
+    if protocol.discovery is None:
+        return None
+    requests = requests_of(held, known, protocol.discovery, most)
+    return ListEvaluation(requests, protocol.discovery) if len(requests.table) else None
 
 
 def estimates(trained: TrainedModel, evaluation: Evaluation) -> dict[str, Estimate]:
@@ -49,8 +73,14 @@ def answering(trained: TrainedModel, evaluation: Evaluation) -> Callable[[], pd.
     if isinstance(evaluation, ListEvaluation):
         if evaluation.candidates is not None:
             trained = trained.knowing("item", evaluation.candidates)
-        queries, length = list_queries(trained, evaluation), evaluation.length
-        return lambda: trained.table(requests, top_lists(trained.scorer, queries, length))
+        if trained.allow_seen and not evaluation.protocol.allow_seen:
+            trained = replace(trained, rule=replace(trained.rule, allow_seen=False))
+        scorer, length = trained.scorer, evaluation.length
+        if evaluation.protocol.scenario == "related":
+            items = trained.items.find(requests["user"])
+            return lambda: trained.table(requests, similar_lists(scorer, items, length))
+        queries = list_queries(trained, evaluation)
+        return lambda: trained.table(requests, top_lists(scorer, queries, length))
     encoder = trained.catalogue.features.encoders["context"]
     users, items = trained.numbered(requests)
     context, days = read_context(requests, len(requests), encoder)[0], trained.days(requests)
@@ -61,6 +91,14 @@ def answering(trained: TrainedModel, evaluation: Evaluation) -> Callable[[], pd.
 
 
 def list_queries(trained: TrainedModel, evaluation: ListEvaluation) -> Queries:
-    requests = evaluation.requests
-    request = Request(requests["user"], context=requests, candidates=evaluation.candidates)
+    requests, events = evaluation.requests, None
+    if evaluation.protocol.scenario == "related":
+        return item_queries(trained.scorer, trained.items.find(requests["user"]))
+    if (rows := evaluation.history) is not None:
+        # A cart is a basket of its own, also where it is part of a longer session.
+        numbers = pd.factorize(rows["basket"])[0] if "basket" in rows else np.full(len(rows), -1)
+        events = Events.of(rows["request"].to_numpy(np.int64), rows)
+        events = replace(events, baskets=np.where(rows["in_cart"], len(rows), numbers))
+    context = requests[list(evaluation.protocol.context)]
+    request = Request(requests["user"], events, context=context, candidates=evaluation.candidates)
     return request.queries(trained)[0]

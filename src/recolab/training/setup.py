@@ -1,11 +1,14 @@
 """Build an untrained model from rows. This is the one place that builds its `TrainingData`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from recolab.data import positives
 from recolab.data.catalogue import Catalogue
 from recolab.data.dataset import Dataset
+from recolab.data.event_types import EventTypes
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap
 from recolab.data.propensities import check_weighable, inverse_propensities
@@ -16,6 +19,7 @@ from recolab.kernels.grouping import by_group
 from recolab.models import registry
 from recolab.models.abilities import Shape, cost_of, traits_of
 from recolab.models.config import Config
+from recolab.models.popular import Popular, Trending, user_counts
 from recolab.ranking.scorer import SeenRule
 from recolab.ranking.trained import TrainedModel
 from recolab.types import Floats, Task
@@ -41,6 +45,10 @@ def untrained(
     if reason := cost_of(kind, config, task, Shape(len(users), len(items), len(rows))).skip_reason:
         raise InputError(f"{name} cannot run on this data: {reason}.")
     weights = rows["weight"].to_numpy() if "weight" in rows and traits.uses_weights else None
+    types = EventTypes(dataset.event_weights, dataset.target_events)
+    events = types.numbers(rows["event"]) if types and task == "ranking" else None
+    if events is not None and traits.uses_weights:
+        weights = types.weigh(events) * (1 if weights is None else weights)
     if traits.uses_propensities:
         # Held-out rows are checked too, since `promote` will train on them.
         check_weighable(dataset.rows_for(task, seed), dataset.name)
@@ -66,14 +74,35 @@ def untrained(
         features=catalogue.features,
         weighting=dataset.weighting,
         times=rows["time"].to_numpy()[order] if "time" in rows else None,
-        baskets=pd.factorize(rows["basket"])[0][order] if "basket" in rows else None,
+        baskets=pd.factorize(rows["basket"])[0].astype(np.int32)[order]
+        if "basket" in rows
+        else None,
+        events=None if events is None else events[order],
+        event_types=EventTypes() if events is None else types,
         skipped=None if skipped is None else Histories.of_pairs(skipped, users, items),
         has_order=dataset.has_order,
         has_context=bool(dataset.context_columns),
     )
-    rule = SeenRule(protocol.allow_seen, disliked, positive)
+    rule = SeenRule(protocol.allow_seen, disliked, positive, protocol.scenario)
     model, ids = kind(config, task, data, seed), catalogue.ids
-    return TrainedModel(name, model, ids["user"], ids["item"], rule, catalogue.id_headers)
+    trained = TrainedModel(name, model, ids["user"], ids["item"], rule, catalogue.id_headers)
+    return _with_fallback(trained, protocol.fallback_half_life)
+
+
+def with_config(trained: TrainedModel, config: Config) -> TrainedModel:
+    """Return an untrained model on the same data, with other settings."""
+    old = trained.model
+    changed = replace(trained, model=type(old)(config, old.task, old.data, old.seed))
+    return _with_fallback(changed, None)
+
+
+def _with_fallback(trained: TrainedModel, half_life: float | None) -> TrainedModel:
+    """`popular` and `trending` need no history, so they give a new user their own list."""
+    if type(trained.model) in (Popular, Trending):
+        half_life = getattr(trained.model.config, "half_life", None)
+    if half_life is None:
+        return trained
+    return replace(trained, popularity={"counts": user_counts(trained.scorer.positives, half_life)})
 
 
 def _skipped(rows: pd.DataFrame, dataset: Dataset, task: Task) -> pd.DataFrame | None:

@@ -1,25 +1,30 @@
-"""Train a model: early stopping chooses the epoch, and a refit on all rows stops there."""
+"""Train a model: validation chooses its epoch and half-life, and a refit on all rows uses them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import rich.progress
 from rich.console import Console
 
-from recolab.data import splits
 from recolab.data.dataset import Dataset
 from recolab.errors import InputError, TrainingError
 from recolab.evaluation.protocol import Protocol
+from recolab.metrics.estimate import Estimate
+from recolab.metrics.registry import Metric
 from recolab.models.abilities import Ensemble
-from recolab.models.config import MOST_VALIDATION_USERS, Config, EpochConfig
+from recolab.models.config import Config, DecayConfig, EpochConfig
 from recolab.models.iterative import IterativeModel, OnEpoch, fit_with
 from recolab.ranking.lists import top_lists
 from recolab.ranking.trained import Provenance, TrainedModel
-from recolab.training.answers import Evaluation, answering, evaluation_of
+from recolab.training import hold_outs
+from recolab.training.answers import answering, estimates
+from recolab.training.decay import best_half_life
+from recolab.training.hold_outs import HoldOut
 from recolab.training.setup import untrained
 
 # Called with an epoch's number and its validation score. It returns whether to continue.
@@ -31,19 +36,19 @@ Progress = Callable[[str, int, int], None]
 
 @dataclass(frozen=True)
 class Selection:
-    """The epoch that early stopping chose, and the validation scores behind that choice."""
+    """What validation chose, and the scores behind that choice."""
 
     epochs: int | None = None
-    validation: dict[str, float] = field(default_factory=dict)  # at that epoch
-    curve: list[dict[str, float]] = field(default_factory=list)
+    validation: dict[str, float] = field(default_factory=dict)  # the means over the windows
+    curve: list[dict[str, float]] = field(default_factory=list)  # in the last window
+    windows: list[float] = field(default_factory=list)  # the deciding metric in each, oldest first
+    chosen: dict[str, Any] = field(default_factory=dict)  # settings, as a config's JSON has them
 
-
-@dataclass(frozen=True)
-class HoldOut:
-    """The rows to train on, and the evaluation of the validation rows that follow them."""
-
-    train: pd.DataFrame
-    evaluation: Evaluation
+    @classmethod
+    def of_windows(cls, scores: list[dict[str, float]], metric: Metric) -> "Selection":
+        table = pd.DataFrame(scores)
+        means = {str(name): float(mean) for name, mean in table.mean().items()}
+        return cls(validation=means, windows=table[metric.name].tolist())
 
 
 @dataclass(frozen=True)
@@ -57,28 +62,36 @@ class Training:
     seed: int
     progress: Progress = lambda phase, epoch, total: None
 
-    def hold_out(self, rows: pd.DataFrame) -> HoldOut | None:
-        """Cut validation rows as the test rows are cut. Return None if none of them is scored."""
-        task, dataset = self.protocol.task, self.dataset
-        split = self.protocol.split or splits.default_split(task, dataset, rows)
-        rng = np.random.default_rng(self.seed)
-        parts = splits.hold_out(rows, split, task, rng, self.protocol.fraction)
-        train, validation = splits.labelled([*parts], dataset, task, split, self.seed)
-        if train.empty or splits.targets(validation, train, task, self.protocol.allow_seen).empty:
-            return None
-        return self.held(train, validation)
+    def hold_outs(self, rows: pd.DataFrame) -> list[HoldOut]:
+        """Cut validation rows as the test rows are cut. The list is empty if none is scored."""
+        parts = hold_outs.labelled_cut(rows, self.dataset, self.protocol, self.seed)
+        return hold_outs.windows(*parts, self.protocol)
 
-    def held(self, train: pd.DataFrame, validation: pd.DataFrame) -> HoldOut:
-        """Score the same users for every model, and few enough to score after every epoch."""
-        protocol = self.protocol
-        rows = splits.targets(validation, train, protocol.task, protocol.allow_seen)
-        # In ranking, a user counts once for each context, as each needs a list.
-        keys = ["user", *(protocol.context if protocol.task == "ranking" else ())]
-        requests = rows.groupby(keys, sort=False, dropna=False).ngroup()
-        if len(distinct := requests.drop_duplicates()) > MOST_VALIDATION_USERS:
-            sample = distinct.sample(MOST_VALIDATION_USERS, random_state=protocol.seed)
-            rows = rows[requests.isin(sample)]
-        return HoldOut(train, evaluation_of(rows, protocol))
+    def having(self, settings: Mapping[str, Any]) -> "Training":
+        return replace(self, config=self.config.having(settings))
+
+    def settings_for(self, windows: Sequence[HoldOut]) -> dict[str, Any]:
+        """Choose the half-life, if the model has one and the user has not set it."""
+        config = self.config
+        if not (isinstance(config, DecayConfig) and self.dataset.has_dates) or config.half_life:
+            return {}
+        days = best_half_life(self.name, config, self.dataset, windows)
+        return config.having({"half_life": days}).model_dump(mode="json", include={"half_life"})
+
+    def choose(
+        self, windows: Sequence[HoldOut], watch: Watch = lambda epoch, score: True
+    ) -> Selection:
+        """Stop early in the last window, and train up to that epoch before each earlier one."""
+        training, scores = self.having(chosen := self.settings_for(windows)), []
+        last = training.select(windows[-1], watch)
+        for held in windows[:-1]:
+            trained = training.untrained(held.train, held)
+            training._train(trained, held.train, training.until(last.epochs))
+            scores.append(
+                values_of(estimates(trained, held.evaluation)) | _discovered(trained, held)
+            )
+        means = Selection.of_windows([*scores, last.validation], self.protocol.metric)
+        return replace(means, epochs=last.epochs, curve=last.curve, chosen=chosen)
 
     def untrained(self, rows: pd.DataFrame, held: HoldOut | None = None) -> TrainedModel:
         """Set the model up on `rows`, with any cold items that `held` will have it rank."""
@@ -96,7 +109,7 @@ class Training:
         answer, metric = answering(trained, held.evaluation), self.protocol.metric
 
         def validate() -> dict[str, float]:
-            values = {name: e.value for name, e in held.evaluation.estimates(answer()).items()}
+            values = values_of(held.evaluation.estimates(answer()))
             if np.isnan(values[metric.name]):
                 raise InputError("The validation rows have one label, and so no AUC. Use log_loss.")
             return values
@@ -104,7 +117,7 @@ class Training:
         config = trained.model.config
         if not (isinstance(trained.model, IterativeModel) and isinstance(config, EpochConfig)):
             self._train(trained, held.train, lambda epoch, loss: True)
-            return Selection(validation=validate())
+            return Selection(validation=validate() | _discovered(trained, held))
         scores: list[dict[str, float]] = []
         curve = []
 
@@ -114,6 +127,8 @@ class Training:
 
         def on_epoch(epoch: int, loss: float) -> bool:
             scores.append(validate())
+            if chosen() == len(scores) and epoch >= (config.epochs or 0):
+                scores[-1] |= _discovered(trained, held)
             curve.append(
                 {"epoch": epoch, "loss": loss, f"validation_{metric}": scores[-1][metric.name]}
             )
@@ -129,7 +144,9 @@ class Training:
         """Train on `rows` along the same schedule as `select`, and stop after `epochs`."""
         trained = self.untrained(rows)
         self._train(trained, rows, self.until(epochs))
-        provenance = Provenance(epochs, self.dataset.simulated)
+        provenance = Provenance(
+            epochs, self.dataset.simulated, False, self.protocol.fallback_half_life
+        )
         return replace(trained, titles=self.dataset.item_text("title"), provenance=provenance)
 
     def until(self, epochs: int | None) -> OnEpoch:
@@ -156,6 +173,16 @@ class Training:
                 f"{trained.name} gives most users a score of 0 for every new item, so its lists "
                 "would be the fallback's. Set regularization nearer to its default."
             )
+
+
+def values_of(found: Mapping[str, Estimate]) -> dict[str, float]:
+    return {name: estimate.value for name, estimate in found.items()}
+
+
+def _discovered(trained: TrainedModel, held: HoldOut) -> dict[str, float]:
+    if (discovery := held.discovery) is None:
+        return {}
+    return values_of(discovery.discovery_estimates(answering(trained, discovery)()))
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def task_of(model: str) -> Task:
 
 def configure(model: str, settings: Mapping[str, Any]) -> Config:
     task = task_of(model)
-    if registry.skip_reason(model, task, True, False, False, True):
+    if registry.skip_reason(model, task, registry.Situation(True, False, False, False, True)):
         raise InputError(
             f"{model} needs attributes or an order of events, which are not simulated."
         )

@@ -1,25 +1,29 @@
 """Answer the test requests with a saved model, and keep what the report shows of it."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 import pandas as pd
 
+from recolab.data.ids import id_keys
 from recolab.data.parsing.features import flat
+from recolab.data.splits import are_targets
+from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.protocol import Protocol
+from recolab.evaluation.requests import requests_of
 from recolab.files import write_json
 from recolab.metrics.registry import DEFAULT_K
 from recolab.models.abilities import HasItemVectors
 from recolab.pipeline.steps.split import Parts
 from recolab.ranking.lists import top_lists
-from recolab.ranking.request import Request
 from recolab.ranking.trained import TrainedModel
-from recolab.training.answers import answers, evaluation_of
+from recolab.training.answers import answers, discovery_of
 from recolab.types import Ints
 
-ANSWERS, ABLATION, COST = "answers", "without_features", "cost.json"
+ANSWERS, ABLATION, DISCOVERY, COST = "answers", "without_features", "discovery", "cost.json"
 EXAMPLE_USERS = 3
 EXAMPLE_LENGTH = 5
 TIMED_REQUESTS = 15
@@ -29,9 +33,12 @@ MATRIX_ITEMS, MATRIX_USERS = 20, 24
 
 def answer(out: Path, parts: Parts, protocol: Protocol) -> None:
     """Answer with the model loaded from its folder, so that what is scored is what is served."""
-    rows = parts.targets(protocol.task, protocol.allow_seen)
-    evaluation, trained = evaluation_of(rows, protocol), TrainedModel.load(out / "model")
-    write_answers(out, answers(trained, evaluation), len(trained.items), trained.model.seed)
+    evaluation, trained = parts.evaluation(protocol), TrainedModel.load(out / "model")
+    write_answers(
+        out, table := answers(trained, evaluation), len(trained.items), trained.model.seed
+    )
+    if discovery := discovery_of(parts.test, parts.known, protocol):
+        write_table(answers(trained, discovery), out / f"{DISCOVERY}.parquet")
     if (out / ABLATION).exists():
         ablation = TrainedModel.load(out / ABLATION / "model")
         write_table(answers(ablation, evaluation), out / f"{ABLATION}.parquet")
@@ -40,18 +47,46 @@ def answer(out: Path, parts: Parts, protocol: Protocol) -> None:
     write_json(out / COST, cost)
 
     # These are made while the model is loaded, so that the report needs no TensorFlow.
-    if (with_past := rows["user"].isin(parts.train["user"])).any():
-        rows = rows[with_past]
-    requests = rows.drop_duplicates("user")[["user", *protocol.context]]
-    requests = requests.sample(min(EXAMPLE_USERS, len(requests)), random_state=protocol.seed)
-    candidates = parts.test["item"] if protocol.new_items else None
-    queries, _ = Request(requests["user"], context=requests, candidates=candidates).queries(trained)
-    lists = top_lists(trained.scorer, queries, EXAMPLE_LENGTH)
-    write_table(trained.table(requests[["user"]], lists), out / "examples.parquet")
+    if isinstance(evaluation, ListEvaluation):
+        _write_examples(out, table, evaluation, parts)
+    else:
+        users = _example_requests(
+            evaluation.rows[are_targets(evaluation.rows)], parts, protocol.seed
+        )["user"]
+        rows = parts.test[parts.test["user"].isin(users)]
+        listing = replace(protocol, task="ranking", k=EXAMPLE_LENGTH, allow_seen=True)
+        examples = ListEvaluation(requests_of(rows, rows[:0], listing), listing)
+        _write_examples(out, answers(trained, examples), examples, parts)
     if (points := item_map(trained)) is not None:
         points.to_parquet(out / "item_map.parquet", index=False)
     if protocol.task == "rating":
         rating_matrix(trained, protocol.seed).to_parquet(out / "matrix.parquet", index=False)
+
+
+def _example_requests(requests: pd.DataFrame, parts: Parts, seed: int) -> pd.DataFrame:
+    """Sample the requests of a few different users, who have a past if any do."""
+    if (with_past := requests["user"].isin(parts.train["user"])).any():
+        requests = requests[with_past]
+    requests = requests.drop_duplicates("user", keep="last")
+    return requests.sample(min(EXAMPLE_USERS, len(requests)), random_state=seed)
+
+
+def _write_examples(
+    out: Path, lists: pd.DataFrame, evaluation: ListEvaluation, parts: Parts
+) -> None:
+    """Write the top of a few lists, and what their requests knew. The index is the request."""
+    numbers = _example_requests(evaluation.requests, parts, evaluation.protocol.seed).index
+    shown = lists[lists.index.isin(numbers) & (lists["rank"] <= EXAMPLE_LENGTH)]
+    targets = evaluation.targets[evaluation.targets["request"].isin(numbers)]
+    wanted = set(zip(targets["request"], id_keys(targets["item"]), strict=True))
+    hits = [pair in wanted for pair in zip(shown.index, id_keys(shown["item"]), strict=True)]
+    shown = shown[["user", "item", "rank", "score", "fallback"]].assign(hit=np.array(hits, bool))
+    write_table(shown, out / "examples.parquet")
+    history = evaluation.targets[:0].assign(in_cart=False)
+    if evaluation.history is not None:
+        history = evaluation.history[evaluation.history["request"].isin(numbers)]
+    history = history.set_index("request").rename_axis(None)[["user", "item", "in_cart"]]
+    write_table(history, out / "examples_history.parquet")
 
 
 def write_answers(out: Path, table: pd.DataFrame, n_items: int, seed: int, **counts: float) -> None:

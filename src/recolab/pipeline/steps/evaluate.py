@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from recolab.evaluation.per_user import PER_USER, per_user_table, pooled
+from recolab.evaluation.protocol import Protocol
 from recolab.evaluation.significance import columns, lead
 from recolab.files import read_json, write_json, write_text
 from recolab.metrics.estimate import intervals
 from recolab.metrics.registry import Metric
-from recolab.pipeline.steps.answer import ABLATION, ANSWERS, write_table
+from recolab.pipeline.steps.answer import ABLATION, ANSWERS, DISCOVERY, write_table
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.train import TRAINING, protocol_of
-from recolab.training.answers import evaluation_of
+from recolab.training.answers import discovery_of
 from recolab.types import Task
 
 FIGURES = "figures.json"
@@ -23,7 +24,7 @@ def evaluate(
     out: Path, validated: Path, split: Path, answered: Path, task: Task, metric: Metric, k: int
 ) -> None:
     parts, protocol = Parts.load(split), protocol_of(validated, split, task, metric, k)
-    evaluation = evaluation_of(parts.targets(task, protocol.allow_seen), protocol)
+    evaluation = parts.evaluation(protocol)
     answers = pd.read_parquet(answered / f"{ANSWERS}.parquet")
     facts = read_json(answered / f"{ANSWERS}.json")
     known = parts.known
@@ -34,12 +35,24 @@ def evaluate(
         estimates[f"{ABLATION}_{metric}"] = ablation.estimates[metric.name]
     for name, value in read_json(answered / TRAINING)["validation"].items():
         figures[f"validation_{name}"] = value
-    table = per_user_table(estimates, evaluation.user_ids, facts["seed"])
-    _write_metrics(out, table, figures, metric, protocol.seed)
-    scored = answers[answers["rank"] <= k] if task == "ranking" else answers
-    write_table(scored, out / "predictions.parquet", index=False)
+    tables = [per_user_table(estimates, evaluation.user_ids, facts["seed"])]
+    _write_answers(answers, protocol, out / "predictions.parquet")
+    file = answered / f"{DISCOVERY}.parquet"
+    if file.exists() and (discovery := discovery_of(parts.test, known, protocol)):
+        found = discovery.discovery_estimates(lists := pd.read_parquet(file))
+        tables.append(per_user_table(found, discovery.user_ids, facts["seed"]))
+        _write_answers(lists, protocol, out / file.name)
+    _write_metrics(out, pd.concat(tables, ignore_index=True), figures, metric, protocol.seed)
     for name, table in result.tables.items():
         write_text(out / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
+
+
+def _write_answers(answers: pd.DataFrame, protocol: Protocol, path: Path) -> None:
+    if protocol.task == "ranking":
+        answers = answers[answers["rank"] <= protocol.k]
+    if protocol.scenario == "related":  # the columns of `similar`
+        answers = answers.rename(columns={"user": "item", "item": "similar"})
+    write_table(answers, path, index=False)
 
 
 def pool(out: Path, evaluated: list[Path], metric: Metric, seed: int) -> None:

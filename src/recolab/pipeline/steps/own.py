@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recolab.custom.answers import Answers, checked_lists, listed, predicted
+from recolab.custom.answers import Answers, by_request, checked_lists, listed, predicted, turns
 from recolab.custom.entries import lists_call
 from recolab.custom.functions import Function
 from recolab.custom.tables import tables_of
@@ -23,8 +23,9 @@ from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.steps.split import Parts, given_test
 from recolab.pipeline.steps.train import TRAINING, protocol_of
 from recolab.ranking.trained import TrainedModel
-from recolab.training.answers import Evaluation, evaluation_of
-from recolab.training.trainer import Selection, Training, stopwatch
+from recolab.training import hold_outs
+from recolab.training.answers import Evaluation
+from recolab.training.trainer import Selection, Training, stopwatch, values_of
 from recolab.types import Task
 
 # A vendor lists items that nobody has bought yet. More than this suggests another kind of id.
@@ -43,10 +44,11 @@ def own(
 ) -> None:
     parts, dataset = Parts.load(split), Dataset.load(validated / "dataset")
     protocol, name = protocol_of(validated, split, task, metric, k), registry.BASELINES[task]
-    training = Training(name, registry.configure(name, task, {}), dataset, protocol, seed)
+    name = "trending" if protocol.fallback_half_life and task == "ranking" else name
+    decay = {"half_life": protocol.fallback_half_life} if name == "trending" else {}
+    training = Training(name, registry.configure(name, task, decay), dataset, protocol, seed)
     items, seconds = _every_item(dataset, given_test(validated, dataset, task, None)), 0.0
-
-    tables = tables_of(dataset)
+    tables, of_items = tables_of(dataset), protocol.scenario == "related"
 
     def call(function: Function, rows: pd.DataFrame, *request: object) -> object:
         nonlocal seconds
@@ -69,24 +71,31 @@ def own(
         if isinstance(given, Source):
             if own_source(given.path).digest != given.digest:
                 raise InputError(f"{given.path} has changed, or a Dask worker has another copy.")
-            subject, table = given.name, read_lists(Path(given.path))
-            lists = checked_lists(table, subject, items, MOST_UNKNOWN_IN_A_TABLE)
-        else:
-            offered = tables | {"candidates": evaluation.candidates}
+            table = read_lists(Path(given.path), of_items)
+            lists = checked_lists(table, given.name, items, MOST_UNKNOWN_IN_A_TABLE)
+            own = by_request(lists, given.name, evaluation.requests, evaluation, fallback)
+            return listed(own, evaluation, fallback), fallback
+        found = []
+        for requests, history in turns(evaluation, "history" in given.parameters):
+            columns = [*dataset.interactions, *(["in_cart"] if protocol.scenario == "cart" else [])]
+            known = tables["history"] if history is None else history[columns]
+            offered = tables | {"candidates": evaluation.candidates, "history": known}
             function, length = lists_call(given, evaluation.length, **offered)
-            result = call(function, rows, pd.Index(evaluation.user_ids, name="user"), *length)
-            lists = checked_lists(result, subject := str(given), items, 0)
-        return listed(lists, subject, evaluation, fallback), fallback
+            asking = pd.Index(requests["user"].unique(), name="item" if of_items else "user")
+            lists = checked_lists(call(function, rows, asking, *length), str(given), items, 0)
+            found.append(by_request(lists, str(given), requests, evaluation, fallback))
+        return listed(pd.concat(found), evaluation, fallback), fallback
 
-    validation = {}
+    selection = Selection()
     if isinstance(given, Function):
-        held = training.held(parts.train, parts.validation)
-        estimates = held.evaluation.estimates(ask(held.train, held.evaluation)[0].table)
-        validation = {name: estimate.value for name, estimate in estimates.items()}
-    test = evaluation_of(parts.targets(task, protocol.allow_seen), protocol)
+        scores = [
+            held.evaluation.estimates(ask(held.train, held.evaluation)[0].table)
+            for held in hold_outs.windows(parts.train, parts.validation, protocol)
+        ]
+        selection = Selection.of_windows(list(map(values_of, scores)), protocol.metric)
+    test = parts.evaluation(protocol)
     answers, fallback = ask(parts.known, test)
     write_answers(out, answers.table, len(fallback.items), seed, **answers.counts)
-    selection = Selection(validation=validation)
     write_json(out / TRAINING, asdict(selection) | {"fit_seconds": round(seconds, 2)})
 
 

@@ -1,21 +1,34 @@
-"""Cut one task's rows into train, validation and test, once, for all its models."""
+"""Cut one task's rows into train, validation and test, and settle its models' protocol."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recolab.data import positives, splits
+from recolab.data import backtest, splits
 from recolab.data.dataset import Dataset
-from recolab.data.ids import id_keys
-from recolab.data.options import EVERY_RATING
+from recolab.data.durations import spelled
 from recolab.errors import InputError
+from recolab.evaluation.protocol import Protocol
+from recolab.evaluation.requests import NOTABLE_REPEATS, repeat_share, suitable_scenarios
 from recolab.files import write_json
-from recolab.types import SplitName, Task
+from recolab.pipeline.split_facts import described
+from recolab.pipeline.split_options import SplitOptions
+from recolab.training import hold_outs
+from recolab.training.answers import Evaluation, evaluation_of
+from recolab.training.decay import with_fallback
+from recolab.types import Scenario, SplitName, Task
 
 PARTS = ("train", "validation", "test")
+FEWEST_IN_A_WINDOW = 5  # users, for a backtest that nobody asked for
+NEEDS: dict[Scenario, str] = {
+    "for-you": "It needs users with three or more different items, and times that differ",
+    "next-item": "The next-item scenario needs users or sessions with events at different times",
+    "cart": "The cart scenario needs baskets with two or more different items",
+    "related": "The related scenario needs baskets with two or more different items",
+}
 
 
 @dataclass(frozen=True)
@@ -26,14 +39,17 @@ class Parts:
     validation: pd.DataFrame
     test: pd.DataFrame
 
-    @property
+    @cached_property
     def known(self) -> pd.DataFrame:
         return pd.concat([self.train, self.validation]).sort_index(kind="stable")
 
-    def targets(self, task: Task, allow_seen: bool) -> pd.DataFrame:
-        """Return the test rows that are scored."""
-        rows = splits.targets(self.test, self.validation, task, allow_seen)
-        return splits.targets(rows, self.train, task, allow_seen)
+    def evaluation(self, protocol: Protocol) -> Evaluation:
+        return evaluation_of(self.test, self.known, protocol)
+
+    def save(self, folder: Path) -> None:
+        for part in PARTS:
+            table = getattr(self, part)
+            table.assign(position=table.index).to_parquet(folder / f"{part}.parquet", index=False)
 
     @classmethod
     def load(cls, folder: Path) -> "Parts":
@@ -41,97 +57,164 @@ class Parts:
 
 
 def split(
-    out: Path,
-    validated: Path,
-    task: Task,
-    name: SplitName | None,
-    fraction: float,
-    allow_seen: bool,
-    seed: int,
-    fold: tuple[int, int],
+    out: Path, validated: Path, task: Task, options: SplitOptions, seed: int, fold: tuple[int, int]
 ) -> None:
     """Write the three parts and split.json. `fold` is (number of folds, this fold) for kfold."""
     dataset = Dataset.load(validated / "dataset")
-    rows, given = dataset.rows_for(task, seed), given_test(validated, dataset, task, name)
-    name = name or splits.default_split(task, dataset, rows)
-    splits.check_split(name, dataset)
+    given = given_test(validated, dataset, task, options.name)
+    name = options.name or _default_split(task, dataset, given, options.scenario, seed)
+    _check(name, options, dataset)
+    asked, n_copies = options.model_copy(update={"split": name}), 0
     if given:
-        if task == "click" and given.draws_negatives and not dataset.draws_negatives:
-            raise InputError("The click task needs a test file with labels of both kinds.")
-        test = given.rows_for(task, seed)
-        test.index += len(rows)
-        # Another rating of the same pair would leak the test rating, whatever its time.
-        by_pair = task == "rating" or (task == "click" and dataset.clicks_are_ratings)
-        known = rows[~(splits.also_in(rows, test) if by_pair else splits.copies_of(test, rows))]
-        if known.empty:
-            raise InputError(f"The test file holds every row of {dataset.name}, so none can train.")
-    elif name == "kfold":
-        known, test = splits.fold(rows, task, np.random.default_rng([seed, 1]), *fold)
+        known, test, n_copies = _beside(given, dataset, task, seed)
+        protocol = asked.protocol(task, dataset, known, seed)
     else:
-        known, test = splits.hold_out(rows, name, task, np.random.default_rng([seed, 1]), fraction)
-    train, validation = splits.hold_out(known, name, task, np.random.default_rng(seed), fraction)
+        known, test, protocol = _cut(dataset, task, asked, seed, fold)
+    train, validation = (
+        hold_outs.cut(known, dataset, protocol, seed) if len(known) else (known,) * 2
+    )
+    if train.empty:
+        raise _refusal("no rows to train on", dataset, protocol, is_short=True)
     left_out = len(dataset.interactions) - len(known) - (0 if given else len(test))
     train, validation, test = splits.labelled([train, validation, test], dataset, task, name, seed)
-    learned, n_test_rows = known, len(test)
-    if task == "ranking":  # where a low rating is neither learned from nor a target
-        learned = positives.liked(pd.concat([train, validation]).sort_index())
-        test = test[test["label"] == 1] if "label" in test else test
-    scored = splits.targets(test, known, task, allow_seen)
-    if given and len(test) and scored.empty:
+    if task == "ranking" and "label" in test:  # a low rating is not a target
+        left_out += 0 if given else int((test["label"] == 0).sum())
+        test = test[test["label"] == 1]
+    parts, repeats = Parts(train, validation, test), repeat_share(validation, train)
+    if options.allow_seen is None:
+        protocol = replace(protocol, allow_seen=repeats > NOTABLE_REPEATS)
+    if options.scenario is None and not given and (name == "time" or dataset.is_anonymous):
+        protocol = _in_suitable_scenario(protocol, parts, dataset)
+
+    evaluation, windows = parts.evaluation(protocol), hold_outs.windows(train, validation, protocol)
+    if given and len(test) and evaluation.requests.empty and protocol.scenario == "for-you":
         raise InputError(
             f"Every row of the test file repeats an item that its user has in {dataset.name}, and "
             "a seen item is never listed. To score repeats, pass --allow-seen."
         )
-    for part, targets in (
-        ("test", scored),
-        ("validation", splits.targets(validation, train, task, allow_seen)),
-    ):
-        if targets.empty:
-            raise InputError(
-                f"{dataset.name}: the {name!r} split leaves no {part} rows to score for {task}. "
-                "It needs users with three or more different items, and times that differ; "
-                "try another --split or --task or, if users only repeat items, --allow-seen."
-            )
-    if train.empty:
-        raise InputError(f"{dataset.name}: the {name!r} split leaves no rows to train on.")
-    parts = dict(zip(PARTS, (train, validation, test), strict=True))
-    for part, table in parts.items():
-        table.assign(position=table.index).to_parquet(out / f"{part}.parquet", index=False)
-    facts: dict[str, Any] = {
-        "name": name,
-        "fraction": fraction,
-        "seed": seed,
-        "given_test": bool(given),
-        "allow_seen": allow_seen,
-        "parts_baskets": name == "last" and splits.has_baskets(dataset),
-        "rows": {part: len(table) for part, table in parts.items()},
-        "rows_left_out": left_out + (0 if given else n_test_rows - len(test)),
-        "rows_also_in_test": len(rows) - len(known) if given else 0,
-        "low_ratings": len(known) - len(learned),
-        "context": dataset.context_columns,
-        "users_evaluated": scored["user"].nunique(),
-        "users_not_evaluated": pd.concat([known["user"], test["user"]]).nunique()
-        - scored["user"].nunique(),
-        "repeat_targets": 0 if task == "click" else int(splits.also_in(test, known).sum()),
-        "new_item_targets": int((~scored["item"].isin(learned["item"])).sum()),
-        "unlisted_targets": int((~_in_catalogue(scored["item"], learned, dataset)).sum()),
-        "new_user_targets": int((~scored["user"].isin(learned["user"])).sum()),
+    fewest = FEWEST_IN_A_WINDOW if protocol.backtest and not options.name else 1
+    if (n_users := len(evaluation.user_ids)) < (1 if given else fewest):
+        problem = f"test rows of only {n_users} users" if n_users else "no test rows"
+        raise _refusal(f"{problem} to score", dataset, protocol)
+    if not windows or len(windows[-1].train) < len(train):
+        raise _refusal("no validation rows to score", dataset, protocol)
+    if len(windows) < (options.windows or 1):
+        problem = f"rows to score in only {len(windows)} of {options.windows} validation windows"
+        raise _refusal(problem, dataset, protocol, is_short=True)
+    if protocol.backtest:
+        protocol = replace(protocol, backtest=replace(protocol.backtest, windows=len(windows)))
+    protocol = with_fallback(protocol, dataset, train, validation)
+
+    parts.save(out)
+    if (history := getattr(evaluation, "history", None)) is not None and history["in_cart"].any():
+        carts = history.loc[history["in_cart"], ["request", "user", "item"]]
+        carts.to_parquet(out / "carts.parquet", index=False)
+    facts = described(dataset, protocol, parts.known, test, evaluation, windows, bool(given))
+    facts |= {
+        "scenario_inferred": options.scenario is None,
+        "allow_seen_inferred": options.allow_seen is None,
+        "repeat_share": repeats,
+        "literature": dataset.is_research and options.name is None,
+        "rows_left_out": left_out,
+        "rows_also_in_test": n_copies,
     }
-    if task == "click":
-        facts["clicks"] = {part: int(table["label"].sum()) for part, table in parts.items()}
-        facts["negatives"] = dataset.negatives if dataset.draws_negatives else 0
-    if task != "rating":
-        is_implied = dataset.positive in (None, EVERY_RATING)
-        by_rating = is_implied and positives.rule_for(dataset, task, train)
-        facts["threshold"] = positives.middle(dataset, task, train) if by_rating else None
     write_json(out / "split.json", facts)
 
 
-def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd.Series:
-    if dataset.item_features is None:
-        return items.isin(known["item"])
-    described = id_keys(dataset.item_features.index.to_series())
-    return items.isin(known["item"]) | id_keys(items).isin(described)
+def _default_split(
+    task: Task, dataset: Dataset, given: Dataset | None, scenario: Scenario | None, seed: int
+) -> SplitName:
+    """A log with dates is backtested, unless its literature or its own test file does otherwise."""
+    if dataset.has_dates and not dataset.is_research:
+        tested = given.interactions.get("time") if given else None
+        if tested is None or tested.median() >= dataset.interactions["time"].max():
+            return "time"
+    name = splits.untimed_split(task, dataset, dataset.rows_for(task, seed))
+    return "last-basket" if name == "last" and scenario in ("cart", "related") else name
+
+
+def _check(name: SplitName, options: SplitOptions, dataset: Dataset) -> None:
+    splits.check_split(name, dataset, options.scenario or "for-you")
+    if (options.cutoff or options.horizon or options.windows) and not dataset.has_dates:
+        raise InputError(
+            f"--cutoff, --horizon and --windows need dates, and {dataset.name} has none. Name "
+            "their column with --time-col."
+        )
+    if options.cutoff:
+        first, last = dataset.interactions["time"].agg(["min", "max"])
+        if not first < pd.Timestamp(options.cutoff) <= last:
+            raise InputError(
+                f"--cutoff {options.cutoff} is outside {dataset.name}, which runs from {first} to "
+                f"{last}. It is the first instant of the test window."
+            )
+
+
+def _cut(
+    dataset: Dataset, task: Task, options: SplitOptions, seed: int, fold: tuple[int, int]
+) -> tuple[pd.DataFrame, pd.DataFrame, Protocol]:
+    """Return the rows that models may know, the test rows, and the protocol that cut them."""
+    log, fraction, rng = (
+        dataset.interactions,
+        options.test_fraction,
+        np.random.default_rng([seed, 1]),
+    )
+    protocol = options.protocol(task, dataset, None, seed)
+    if options.name == "time" and dataset.has_dates:
+        cutoff = pd.Timestamp(options.cutoff) if options.cutoff else None
+        windows = backtest.planned(log, fraction, cutoff, options.length, options.windows)
+        return *windows.cut(dataset, task, seed), replace(protocol, backtest=windows)
+    rows = dataset.rows_for(task, seed)
+    if options.name == "kfold":
+        return *splits.fold(rows, task, rng, *fold), protocol
+    assert options.name
+    return *splits.hold_out(rows, options.name, task, rng, fraction), protocol
+
+
+def _beside(
+    given: Dataset, dataset: Dataset, task: Task, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame, int]:
+    """Return the log's rows that the test file lacks, the file's rows, and how many both had."""
+    if task == "click" and given.draws_negatives and not dataset.draws_negatives:
+        raise InputError("The click task needs a test file with labels of both kinds.")
+    rows, test = dataset.rows_for(task, seed), given.rows_for(task, seed)
+    test.index += len(rows)
+    # Another rating of the same pair would leak the test rating, whatever its time.
+    by_pair = task == "rating" or (task == "click" and dataset.clicks_are_ratings)
+    known = rows[~(splits.also_in(rows, test) if by_pair else splits.copies_of(test, rows))]
+    if known.empty:
+        raise InputError(f"The test file holds every row of {dataset.name}, so none can train.")
+    return known, test, len(rows) - len(known)
+
+
+def _in_suitable_scenario(protocol: Protocol, parts: Parts, dataset: Dataset) -> Protocol:
+    for scenario in suitable_scenarios(parts.validation, parts.train):
+        own = replace(protocol, scenario=scenario)
+        is_possible = not splits.scenario_problem(scenario, protocol.split, dataset)
+        if is_possible and len(evaluation_of(parts.validation, parts.train, own, 1).requests):
+            return own
+    return protocol
+
+
+def _refusal(
+    problem: str, dataset: Dataset, protocol: Protocol, is_short: bool = False
+) -> InputError:
+    """`problem` is what the split leaves, as in "no test rows to score"."""
+    task = protocol.task
+    if not (windows := protocol.backtest):
+        return InputError(
+            f"{dataset.name}: the {protocol.split!r} split leaves {problem} for {task}. "
+            f"{NEEDS[protocol.scenario]}; try another --split or --task or, if users only repeat "
+            "items, --allow-seen."
+        )
+    first, last = dataset.interactions["time"].agg(["min", "max"])
+    other = "random" if first == last else splits.untimed_split(task, dataset, dataset.interactions)
+    need = "" if protocol.scenario == "for-you" else f" {NEEDS[protocol.scenario]}."
+    return InputError(
+        f"{dataset.name} is too {'short' if is_short else 'thin'} for a backtest of {task}. It "
+        f"runs from {first} to {last}, and windows of {spelled(windows.horizon)} with the test "
+        f"from {windows.cutoff} leave {problem}.{need} Use --split {other}, which lets training "
+        "see other users' futures, or set other windows with --cutoff and --horizon."
+    )
 
 
 def given_test(

@@ -39,6 +39,7 @@ def track(plan: Plan, entry: Entry, store: Store) -> str:
         "repeats": plan.rounds(entry)[-1].repeat,
         **shared,
         **outcome.tuned_settings,
+        **outcome.training["chosen"],
     }
     record = RunRecord(
         key=lineage.key_on(plan, outcome.overall.key),
@@ -105,11 +106,13 @@ def _shared_parameters(plan: Plan, task: Task) -> dict[str, Any]:
         "split": "given" if split["given_test"] else split["name"],
         "folds": experiment.n_folds,
         "test_fraction": experiment.test_fraction,
-        "allow_seen": plan.allows_seen(task),
+        "allow_seen": split["allow_seen"],
+        "scenario": split["scenario"],
+        **{name: (split["backtest"] or {}).get(name) for name in ("cutoff", "horizon", "windows")},
         "metric": plan.metric(task).name,
         "seed": experiment.seed,
     }
-    usual = {"folds": 1, "allow_seen": False}
+    usual = {"folds": 1, "allow_seen": False, "scenario": "for-you"}
     setup = {name: value for name, value in protocol.items() if value != usual.get(name)}
     if split["given_test"]:
         setup["validation_split"] = split["name"]
@@ -121,7 +124,7 @@ def _shared_parameters(plan: Plan, task: Task) -> dict[str, Any]:
 
 
 def _family(entry: Entry) -> str:
-    if entry.model in registry.baselines(entry.task, allow_seen=True):
+    if entry.model in registry.BASELINE_NAMES:
         return "baseline"
     if entry.model not in registry.MODELS:
         return "plug-in"

@@ -22,7 +22,8 @@ from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.steps.answer import ABLATION, answer
 from recolab.pipeline.steps.split import Parts
 from recolab.ranking.trained import TrainedModel
-from recolab.training.answers import estimates, evaluation_of
+from recolab.training import hold_outs
+from recolab.training.answers import estimates
 from recolab.training.trainer import Selection, Training, Watch, progress_bar, stopwatch
 from recolab.training.tuning import Trial, best_of, next_trial
 from recolab.types import Task
@@ -32,9 +33,7 @@ TRAINING, TRIAL, TUNING = "training.json", "trial.json", "tuning.json"
 
 def protocol_of(validated: Path, split: Path, task: Task, metric: Metric, k: int) -> Protocol:
     """Return the protocol of a split's folder. A `k` of 0 means that the task has no lists."""
-    facts = read_json(split / "split.json")
-    held_out = facts["name"], facts["fraction"], facts["context"], facts["seed"]
-    return Protocol(task, facts["allow_seen"], k, with_tables(metric, validated), *held_out)
+    return Protocol.of(read_json(split / "split.json"), task, k, with_tables(metric, validated))
 
 
 def with_tables(metric: Metric, validated: Path) -> Metric:
@@ -68,11 +67,12 @@ def _prepared(
 def trial(out: Path, free: list[str], earlier: list[Path], **shared: Any) -> None:
     """Try one more set of values for the `free` hyperparameters."""
     training, parts = _prepared(**shared)
-    held, protocol = training.held(parts.train, parts.validation), training.protocol
+    protocol = training.protocol
+    windows = hold_outs.windows(parts.train, parts.validation, protocol, discovers=True)
     with progress_bar(f"{protocol.task}/{training.name} trial {len(earlier) + 1}") as progress:
 
         def select(config: Config, watch: Watch) -> Selection:
-            return replace(training, config=config, progress=progress).select(held, watch)
+            return replace(training, config=config, progress=progress).choose(windows, watch)
 
         search = {name: training.config.search[name] for name in free}
         untrained = training.untrained(parts.train).model
@@ -111,7 +111,7 @@ def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
         trained, _ = _trained(training, parts)
     except TrainingError:  # the seed has no score, and the first seed's model still stands
         return
-    test = evaluation_of(parts.targets(protocol.task, protocol.allow_seen), protocol)
+    test = parts.evaluation(protocol)
     score = {(name := protocol.metric.name): estimates(trained, test)[name]}
     per_user_table(score, test.user_ids, training.seed).to_parquet(out / PER_USER, index=False)
 
@@ -127,9 +127,9 @@ def _trained(
     label = f"{training.protocol.task}/{training.name}"
     with progress_bar(label) as progress, stopwatch() as elapsed:
         training = replace(training, progress=progress)
-        rows = parts.train, parts.validation
-        selection = done.selection if done else training.select(training.held(*rows))
-        trained = training.fit(parts.known, selection.epochs)
+        given = parts.train, parts.validation, training.protocol
+        selection = done.selection if done else training.choose(hold_outs.windows(*given, True))
+        trained = training.having(selection.chosen).fit(parts.known, selection.epochs)
         seconds = elapsed() + (done.seconds if done else 0)
     trained = replace(trained, provenance=replace(trained.provenance, held_out=True))
     return trained, asdict(selection) | {"fit_seconds": round(seconds, 2)}

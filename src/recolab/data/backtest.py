@@ -1,0 +1,152 @@
+"""The windows of a backtest: one for the test, and before it some for validation.
+
+A basket or session belongs to the window in which it ends. So none is parted, and no row that
+comes after a cut is trained on before it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from recolab.data.dataset import Dataset
+from recolab.data.durations import DAY, UNITS, parse_duration, spelled, unit_of
+from recolab.data.splits import HELD_OUT_FRACTION, basket_ends
+from recolab.types import Bools, Task
+
+# A horizon is the roundest length that holds the wanted share of the rows, within this error.
+SHARE_TOLERANCE = 0.2
+TRAINING_HORIZONS = 3  # the first training period is at least this many horizons long
+# No shop leaves a model untouched for longer, so a month is enough where it has this many users.
+MONTH, USERS_IN_A_MONTH = 28 * DAY, 1000
+# Validation windows are added until they have this many users, and so give a steady choice.
+STEADY_USERS, MOST_DEFAULT_WINDOWS = 300, 3
+
+
+@dataclass(frozen=True)
+class Backtest:
+    cutoff: pd.Timestamp  # the first instant of the test window
+    horizon: pd.Timedelta  # the length of every window
+    windows: int = 1  # for validation
+
+    @classmethod
+    def of(cls, facts: dict[str, Any]) -> Self:
+        horizon = parse_duration(facts["horizon"], "horizon")
+        return cls(pd.Timestamp(facts["cutoff"]), horizon, facts["windows"])
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        cutoff, horizon = self.cutoff.isoformat(), spelled(self.horizon)
+        return {"cutoff": cutoff, "horizon": horizon, "windows": self.windows}
+
+    @property
+    def end(self) -> pd.Timestamp:
+        return self.cutoff + self.horizon
+
+    def last_window(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the rows before the latest window that has any, and the rows in that window."""
+        held = basket_ends(rows) >= self.start_of(rows["time"].max())
+        return rows[~held], rows[held]
+
+    def start_of(self, time: pd.Timestamp) -> pd.Timestamp:
+        """Return the first instant of the window that holds this time."""
+        return self.cutoff + (time - self.cutoff) // self.horizon * self.horizon
+
+    def cut(self, dataset: Dataset, task: Task, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return a task's rows before the cutoff, and those in the test window.
+
+        Each part is read as the log stood when it ended. So a later return or a later rating
+        changes nothing in it.
+        """
+        past, whole = dataset.before(self.cutoff), dataset.before(self.end)
+        earlier, rows = past.interactions, whole.interactions
+        later = (rows["time"] >= self.cutoff).to_numpy() | _open_at(self.cutoff, rows, dataset)
+        known = _task_rows(past, ~_open_at(self.cutoff, earlier, dataset), task, seed)
+        test = _task_rows(whole, later & ~_open_at(self.end, rows, dataset), task, seed)
+        return known, test.set_axis(test.index + len(known))
+
+
+def _open_at(time: pd.Timestamp, rows: pd.DataFrame, dataset: Dataset) -> Bools:
+    """Mark the rows whose basket goes on at `time` or later."""
+    if "basket" not in rows:
+        return np.zeros(len(rows), bool)
+    log, keys = dataset.interactions, ["user", "basket"]
+    later = log.loc[log["time"] >= time, keys].dropna().drop_duplicates()
+    return np.asarray(pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(later)))
+
+
+def _task_rows(dataset: Dataset, kept: Bools, task: Task, seed: int) -> pd.DataFrame:
+    rows = dataset.interactions[kept]
+    if rows.empty or (task != "rating" and "label" in rows and not rows["label"].any()):
+        return rows[:0].reset_index(drop=True)
+    return replace(dataset, interactions=rows).rows_for(task, seed)
+
+
+def planned(
+    rows: pd.DataFrame,
+    fraction: float = HELD_OUT_FRACTION,
+    cutoff: pd.Timestamp | None = None,
+    horizon: pd.Timedelta | None = None,
+    windows: int | None = None,
+) -> Backtest:
+    """Complete a backtest from the log. With a `cutoff`, only the rows before it have a say."""
+    if cutoff is not None:
+        rows = rows[rows["time"] < cutoff]
+    ends = pd.DataFrame({"user": rows["user"], "time": basket_ends(rows)})
+    horizon = horizon or _horizon(ends, fraction, cutoff, windows or 1)
+    if cutoff is None:
+        cutoff = _end_of(ends, UNITS[unit_of(horizon)]) - horizon
+    return Backtest(cutoff, horizon, windows or _windows(ends, cutoff, horizon))
+
+
+def after(
+    rows: pd.DataFrame,
+    fraction: float = HELD_OUT_FRACTION,
+    horizon: pd.Timedelta | None = None,
+    windows: int | None = None,
+) -> Backtest:
+    """Return a backtest with no test window, whose last validation window ends with these rows."""
+    horizon = horizon or planned(rows, fraction, windows=windows or 1).horizon
+    return planned(rows, fraction, _end_of(rows, UNITS[unit_of(horizon)]), horizon, windows)
+
+
+def _end_of(rows: pd.DataFrame, unit: pd.Timedelta) -> pd.Timestamp:
+    """Return the end of the day, hour, minute or second in which the rows end."""
+    last: pd.Timestamp = rows["time"].max()
+    return last.floor(unit) + unit
+
+
+def _horizon(
+    ends: pd.DataFrame, fraction: float, cutoff: pd.Timestamp | None, windows: int
+) -> pd.Timedelta:
+    times = ends["time"]
+    first, last, cut = times.min(), times.max(), times.quantile(1 - fraction, "higher")
+    for step in (7 * DAY, *UNITS.values()):
+        end = cutoff or _end_of(ends, min(step, DAY))
+        longest = (end - first) / (TRAINING_HORIZONS + windows + 1) // step
+        n_steps = min(round((end - cut) / step), longest)
+        horizon: pd.Timedelta = max(n_steps, 1) * step
+        is_near = abs((times >= end - horizon).mean() / fraction - 1) <= SHARE_TOLERANCE
+        is_finest = step <= DAY and (times == times.dt.floor(step)).all()
+        if is_finest or (n_steps and (is_near or n_steps == longest)):
+            break
+    is_long = horizon > MONTH and fraction == HELD_OUT_FRACTION
+    if is_long and ends["user"][times >= end - MONTH].nunique() >= USERS_IN_A_MONTH:
+        horizon = MONTH
+    # In a log that is stamped by the week or the month, each window must reach a stamp.
+    previous = times[times < min(end - horizon, last)].max()
+    if previous < end - 2 * horizon:
+        horizon = max(horizon, (last - previous).ceil(UNITS[unit_of(horizon)]))
+    return horizon
+
+
+def _windows(ends: pd.DataFrame, cutoff: pd.Timestamp, horizon: pd.Timedelta) -> int:
+    """Add validation windows while they have few users, and half of the rows are left to train."""
+    known, n_users = ends[ends["time"] < cutoff], 0
+    for windows in range(1, MOST_DEFAULT_WINDOWS):
+        start = cutoff - windows * horizon
+        n_users += known["user"][known["time"].between(start, start + horizon, "left")].nunique()
+        if n_users >= STEADY_USERS or not (known["time"] < start - horizon).mean() >= 0.5:
+            return windows
+    return MOST_DEFAULT_WINDOWS

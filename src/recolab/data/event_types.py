@@ -1,0 +1,39 @@
+"""The types of event that a model learned from, such as view, cart and purchase."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from recolab.errors import InputError
+from recolab.types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class EventTypes:
+    """Each type's number is its place in `weights`. A log without types has none."""
+
+    weights: dict[str, float] = field(default_factory=dict)
+    targets: list[str] = field(default_factory=list)  # only these are scored, and make an item seen
+
+    def __bool__(self) -> bool:
+        return bool(self.weights)
+
+    def numbers(self, names: Iterable[str | None]) -> Ints:
+        """Number these events. One that has no name is of the strongest target type."""
+        given = pd.Series(names, dtype="str").str.strip().str.lower()
+        given = given.fillna(max(self.targets, key=self.weights.__getitem__))
+        numbers = pd.Index(list(self.weights)).get_indexer(pd.Index(given))
+        if (numbers < 0).any():
+            raise InputError(
+                f"The model knows no event {given[numbers < 0].iloc[0]!r}. Its events are: "
+                f"{', '.join(self.weights)}."
+            )
+        return numbers.astype(np.int16)
+
+    def weigh(self, numbers: Ints) -> Floats:
+        return np.array(list(self.weights.values()), np.float32)[numbers]
+
+    def are_targets(self, numbers: Ints) -> Bools:
+        return np.isin(list(self.weights), self.targets)[numbers]

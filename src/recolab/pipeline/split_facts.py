@@ -1,0 +1,101 @@
+"""The counts in split.json, from which the report says what was tested and what was left out."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recolab.data import positives, splits
+from recolab.data.backtest import Backtest
+from recolab.data.dataset import Dataset
+from recolab.data.ids import id_keys
+from recolab.data.options import EVERY_RATING
+from recolab.evaluation.protocol import Protocol
+from recolab.training.answers import Evaluation
+from recolab.training.hold_outs import HoldOut
+
+MOST_BARS = 60  # in the timeline
+
+
+def described(
+    dataset: Dataset,
+    protocol: Protocol,
+    known: pd.DataFrame,
+    test: pd.DataFrame,
+    evaluation: Evaluation,
+    windows: list[HoldOut],
+    is_given: bool,
+) -> dict[str, Any]:
+    task, train = protocol.task, windows[-1].train
+    parts = {"train": train, "validation": windows[-1].validation, "test": test}
+    learned = positives.liked(known) if task == "ranking" else known
+    wanted = test[splits.are_targets(test)] if task == "ranking" else test
+    scored = wanted if protocol.scenario == "related" else evaluation.rows
+    n_users = pd.concat([known["user"], test["user"]]).nunique()
+    facts: dict[str, Any] = protocol.facts | {
+        "given_test": is_given,
+        "dated": dataset.has_dates,
+        "anonymous": dataset.is_anonymous,
+        "target_events": dataset.target_events,
+        "parts_baskets": protocol.split == "last" and splits.has_baskets(dataset),
+        "rows": {part: len(table) for part, table in parts.items()},
+        "low_ratings": len(known) - len(learned),
+        "requests": len(evaluation.requests),
+        "users_evaluated": len(evaluation.user_ids),
+        "users_not_evaluated": n_users - scored["user"].nunique(),
+        "repeat_targets": int(splits.also_in(wanted, splits.seen(known)).sum() * (task != "click")),
+        "new_item_targets": int((~scored["item"].isin(learned["item"])).sum()),
+        "unlisted_targets": int((~_in_catalogue(scored["item"], learned, dataset)).sum()),
+        "new_user_targets": int((~scored["user"].isin(learned["user"])).sum()),
+    }
+    if task == "click":
+        facts["clicks"] = {part: int(table["label"].sum()) for part, table in parts.items()}
+        facts["negatives"] = dataset.negatives if dataset.draws_negatives else 0
+    if task != "rating":
+        is_implied = dataset.positive in (None, EVERY_RATING)
+        by_rating = is_implied and positives.rule_for(dataset, task, train)
+        facts["threshold"] = positives.middle(dataset, task, train) if by_rating else None
+    if backtest := protocol.backtest:
+        times = dataset.interactions["time"]
+        timeline = [_window("validation", held.validation, backtest) for held in windows]
+        if not is_given:
+            timeline.append(_window("test", test, backtest))
+        elif "time" in test:
+            start, end = (time.isoformat() for time in test["time"].agg(["min", "max"]))
+            timeline.append(_window("test", test, backtest) | {"start": start, "end": end})
+            times = pd.concat([times, test["time"]])
+        facts["backtest"] |= {
+            "timeline": timeline,
+            "volume": _volume(times, backtest),
+            "later_rows": 0 if is_given else int((times >= backtest.end).sum()),
+        }
+    return facts
+
+
+def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd.Series:
+    if dataset.item_features is None:
+        return items.isin(known["item"])
+    listed = id_keys(dataset.item_features.index.to_series())
+    return items.isin(known["item"]) | id_keys(items).isin(listed)
+
+
+def _window(part: str, rows: pd.DataFrame, backtest: Backtest) -> dict[str, Any]:
+    start = backtest.start_of(rows["time"].max())
+    ends = {"start": start.isoformat(), "end": (start + backtest.horizon).isoformat()}
+    return {"part": part, **ends, "rows": len(rows), "users": rows["user"].nunique()}
+
+
+def _volume(times: pd.Series, backtest: Backtest) -> dict[str, Any]:
+    """Count the rows in even periods, whose edges include the cutoff."""
+    first, last = times.agg(["min", "max"])
+    horizons = max((last - first) / backtest.horizon, 1)
+    parts = [n for n in (7, 4, 2, 1) if horizons * n <= MOST_BARS]
+    is_daily = not backtest.horizon % pd.Timedelta(days=1)  # a bar must then hold whole days
+    parts = [n for n in parts if not is_daily or backtest.horizon.days % n == 0]
+    width = backtest.horizon / parts[0] if parts else backtest.horizon * -(-horizons // MOST_BARS)
+    bars = ((times - backtest.cutoff) // width).to_numpy(np.int64)
+    edges = (backtest.cutoff + n * width for n in range(bars.min(), bars.max() + 2))
+    return {
+        "edges": [e.isoformat() for e in edges],
+        "rows": np.bincount(bars - bars.min()).tolist(),
+    }
