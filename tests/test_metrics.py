@@ -55,7 +55,7 @@ def test_rating_errors_equal_scikit_learns():
 
 def test_coverage_and_novelty_of_lists_that_no_model_made():
     train = frame(*((user, "a") for user in range(4)), (4, "b"), *((u, "c") for u in (5, 6, 7)))
-    evaluation = evaluation_of(frame((0, "b"), (5, "a")), Protocol("ranking", k=2))
+    evaluation = evaluation_of(frame((0, "b"), (5, "a")), train, Protocol("ranking", k=2))
     lists = pd.DataFrame({"item": list("aba"), "rank": [1, 2, 1], "fallback": False}, [0, 0, 1])
     result = evaluation.result(lists, train, n_items=4)
     assert result.figures["coverage_at_2"] == 0.5

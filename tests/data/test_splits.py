@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 import recolab
 from planted import frame
-from recolab.data.splits import check_split, fold, hold_out, labelled, targets, untimed_split
+from recolab.data.splits import check_split, fold, hold_out, labelled, untimed_split
+from recolab.evaluation.protocol import Protocol
+from recolab.evaluation.requests import requests_of
 
 logs = st.lists(
     st.tuples(st.integers(0, 5), st.integers(0, 9), st.just(3), st.integers(0, 12)), min_size=1
@@ -71,8 +73,9 @@ def test_splits_by_order_are_refused_without_one(split):
 
 def test_a_repeat_is_a_target_only_if_seen_items_are_allowed():
     held, known = frame((1, "a"), (1, "b")), frame((1, "a"), (2, "b"))
-    assert list(targets(held, known, "ranking", allow_seen=False)["item"]) == ["b"]
-    assert list(targets(held, known, "ranking", allow_seen=True)["item"]) == ["a", "b"]
+    for allow_seen, items in ((False, ["b"]), (True, ["a", "b"])):
+        requests = requests_of(held, known, Protocol("ranking", allow_seen))
+        assert list(requests.targets["item"]) == items
 
 
 def test_equal_times_keep_the_files_order_when_it_is_vouched_for():
@@ -100,7 +103,13 @@ def test_with_no_invoices_the_last_basket_is_a_users_last_instant(data):
 
 @pytest.mark.parametrize(
     ("rows_at_once", "options", "split"),
-    [(1, {}, "last"), (4, {}, "last-basket"), (4, {"order": "file"}, "last"), (12, {}, "last")],
+    [
+        (1, {}, "last"),
+        (4, {}, "last-basket"),
+        (2, {}, "last-basket"),
+        (4, {"order": "file"}, "last"),
+        (12, {}, "last"),
+    ],
 )
 def test_mostly_equal_times_are_taken_for_baskets(rows_at_once, options, split):
     data = recolab.read(frame(*((1, n, 3, n // rows_at_once) for n in range(12))), **options)

@@ -13,6 +13,7 @@ from recolab.data.splits import hold_out
 from recolab.evaluation.protocol import Protocol
 from recolab.metrics.registry import deciding_metric
 from recolab.models import registry
+from recolab.training.hold_outs import windows
 from recolab.training.trainer import Training
 
 
@@ -29,7 +30,7 @@ def test_the_refit_replays_the_schedule_to_the_best_epoch(log, name, task, metri
     )
     training = Training(name, config, data, protocol, seed=0)
 
-    selection = training.select(training.held(train, validation))
+    selection = training.choose(windows(train, validation, protocol))
 
     curve = [point[f"validation_{metric}"] for point in selection.curve]
     assert curve[selection.epochs - 1] == (min if task == "rating" else max)(curve)

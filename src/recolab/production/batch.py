@@ -51,7 +51,8 @@ def _header(path: Path) -> list[str]:
 
 def _askers(recommender: Recommender) -> pd.Index:
     numbering = recommender.items if recommender.scenario == "related" else recommender.users
-    return pd.Index(numbering.ids)
+    ids: pd.Index = numbering.ids
+    return ids
 
 
 def shards(recommender: Recommender, k: int) -> list[tuple[int, int]]:

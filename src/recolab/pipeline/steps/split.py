@@ -153,14 +153,11 @@ def _cut(
     dataset: Dataset, task: Task, options: SplitOptions, seed: int, fold: tuple[int, int]
 ) -> tuple[pd.DataFrame, pd.DataFrame, Protocol]:
     """Return the rows that models may know, the test rows, and the protocol that cut them."""
-    log, fraction, rng = (
-        dataset.interactions,
-        options.test_fraction,
-        np.random.default_rng([seed, 1]),
-    )
+    fraction, rng = options.test_fraction, np.random.default_rng([seed, 1])
     protocol = options.protocol(task, dataset, None, seed)
     if options.name == "time" and dataset.has_dates:
         cutoff = pd.Timestamp(options.cutoff) if options.cutoff else None
+        log = (dataset.before(cutoff) if cutoff else dataset).interactions
         windows = backtest.planned(log, fraction, cutoff, options.length, options.windows)
         return *windows.cut(dataset, task, seed), replace(protocol, backtest=windows)
     rows = dataset.rows_for(task, seed)

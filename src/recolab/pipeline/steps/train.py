@@ -36,6 +36,12 @@ def protocol_of(validated: Path, split: Path, task: Task, metric: Metric, k: int
     return Protocol.of(read_json(split / "split.json"), task, k, with_tables(metric, validated))
 
 
+def dataset_at_cutoff(validated: Path, protocol: Protocol) -> Dataset:
+    """Load the data. In a backtest, nothing that only later rows tell is in it, such as a title."""
+    dataset = Dataset.load(validated / "dataset")
+    return dataset.before(protocol.backtest.cutoff) if protocol.backtest else dataset
+
+
 def with_tables(metric: Metric, validated: Path) -> Metric:
     if not isinstance(metric.function, Function):
         return metric
@@ -60,7 +66,7 @@ def _prepared(
     """Load the data and set up the training, from the arguments that the three steps share."""
     registry.load_libraries(model)
     protocol = protocol_of(validated, split, task, metric, k)
-    dataset = Dataset.load(validated / "dataset")
+    dataset = dataset_at_cutoff(validated, protocol)
     return Training(model, config, dataset, protocol, seed), Parts.load(split)
 
 
