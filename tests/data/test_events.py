@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import recolab
 from planted import read_text
-from recolab.ingest.events import after_returns
+from recolab.data.returns import after_returns
 
 CLICKS = pd.DataFrame(
     {"user": [1, 1, 2], "item": "a", "clicked": [1, 0, 1], "time": [1.7e9, 1.71e9, 1.7e9]}

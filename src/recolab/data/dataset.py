@@ -10,11 +10,20 @@ import pandas as pd
 from recolab.data.context import stored_as
 from recolab.data.ids import id_hashes, id_keys
 from recolab.data.options import NEGATIVES
+from recolab.data.returns import replayed
 from recolab.errors import InputError
 from recolab.files import read_json, write_json
-from recolab.types import SIDES, Array, Ints, Kind, Role, Task, Weighting
+from recolab.types import SIDES, Array, Bools, Ints, Kind, Role, Task, Weighting
 
-_TABLES = ("interactions", "users", "items", "rating_test", "user_features", "item_features")
+_TABLES = (
+    "interactions",
+    "users",
+    "items",
+    "rating_test",
+    "user_features",
+    "item_features",
+    "trades",
+)
 _FACTS = (
     "name",
     "file_order",
@@ -30,6 +39,8 @@ _FACTS = (
     "has_sessions",
     "is_anonymous",
     "is_research",
+    "min_rows",
+    "items_are_from_log",
 )
 FIRST_REAL_YEAR = 1972  # a column of positions is read as seconds since 1970, and ends before it
 FEWEST_TO_RANK = 3  # a user's items: one each for training, validation and test
@@ -61,6 +72,10 @@ class Dataset:
     has_sessions: bool = False  # its baskets are visits, whose events follow one another
     is_anonymous: bool = False  # it had no user column, so each basket is a user
     is_research: bool = False  # a named dataset, which keeps its literature's protocol
+    # `before` needs these three to undo what later rows did.
+    trades: pd.DataFrame | None = None  # the returns, and their pairs' purchases as they were made
+    min_rows: dict[str, int] = field(default_factory=dict)  # that a "user" or an "item" must have
+    items_are_from_log: bool = False  # `items` holds only the titles that the log's rows gave
     kinds: dict[Role, dict[str, Kind]] = field(default_factory=dict)  # the feature types
     user_features: pd.DataFrame | None = None  # the parsed feature columns, indexed by id
     item_features: pd.DataFrame | None = None
@@ -97,9 +112,28 @@ class Dataset:
         return int(np.count_nonzero(np.append(same, False) | np.append(False, same))) / len(rows)
 
     def before(self, time: pd.Timestamp) -> "Dataset":
-        """Return the log as it would have been exported just before `time`."""
-        rows = self.interactions
-        return replace(self, interactions=rows[rows["time"] < time].reset_index(drop=True))
+        """Return the log as it would have been exported just before `time`.
+
+        Later returns cancel nothing, and later rows do not count towards a minimum of rows.
+        """
+        rows, trades = self.interactions, self.trades
+        rows = rows[rows["time"] < time]
+        if trades is not None:
+            trades = trades[trades["time"] < time]
+            rows = replayed(rows, trades, self.target_events)
+        if self.min_rows:
+            rows = rows[have_enough_rows(rows, self.min_rows)]
+        # These tables hold only the ids of the log, so they would show who is yet to come.
+        tables = {}
+        for role, table in self.feature_tables.items():
+            if role in self.min_rows or (role == "item" and self.items_are_from_log):
+                known = id_keys(rows[role].drop_duplicates())
+                tables[f"{role}_features"] = table[id_keys(table.index.to_series()).isin(known)]
+        if self.items is not None and self.items_are_from_log:
+            known = id_keys(rows["item"].drop_duplicates())
+            tables["items"] = self.items[id_keys(self.items["item"]).isin(known)]
+        rows = rows.reset_index(drop=True)
+        return replace(self, interactions=rows, trades=trades, **tables)  # type: ignore[arg-type]
 
     @property
     def feature_tables(self) -> dict[Role, pd.DataFrame]:
@@ -236,6 +270,16 @@ def without_returned(rows: pd.DataFrame) -> pd.DataFrame:
     if "weight" not in rows:
         return rows
     return rows[(rows["weight"] > 0) | (rows.get("label", 1) == 0)]
+
+
+def have_enough_rows(rows: pd.DataFrame, least: dict[str, int]) -> Bools:
+    """Mark the rows that remain if users and items with too few are left out, again and again."""
+    codes = {role: pd.factorize(rows[role])[0] for role in least}
+    kept, before = np.ones(len(rows), bool), -1
+    while before != (before := int(kept.sum())):
+        for role, count in least.items():
+            kept &= np.bincount(codes[role], kept)[codes[role]] >= count
+    return kept
 
 
 def _stable_order(keys: Array) -> Ints:

@@ -1,6 +1,8 @@
 """The options that say how a user's data is read."""
 
 import codecs
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +14,7 @@ from recolab.types import Weighting
 MAX_SET_ASIDE = 0.5
 NEGATIVES = 4
 EVERY_RATING = "all"  # as `positive`, it makes every rating a positive, as in the literature
+EVENT_WEIGHT = re.compile(r"([^=]+?)\s*[=:]\s*(\d+\.?\d*|\.\d+|\d\.?\d*e[-+]?\d\d?)\s*(?:,\s*|$)")
 
 
 class DataOptions(Schema):
@@ -20,14 +23,23 @@ class DataOptions(Schema):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     # Which column is what: by its name or its number, or "none".
-    user_col: str | None = Field(None, description="The column of user ids: its name or number.")
+    user_col: str | None = Field(
+        None,
+        description="The column of user ids: its name or number. With none, baskets are users.",
+    )
     item_col: str | None = Field(None, description="The column of item ids.")
     rating_col: str | None = Field(None, description="The column of ratings, or none.")
     weight_col: str | None = Field(None, description="The column of quantities or counts, or none.")
     label_col: str | None = Field(None, description="A 0/1 column, or none. 0 is never a positive.")
     time_col: str | None = Field(None, description="The column of times, or none.")
-    basket_col: str | None = Field(None, description="The column of orders or invoices, or none.")
+    basket_col: str | None = Field(None, description="The column of orders or sessions, or none.")
     title_col: str | None = Field(None, description="The column of items' names, or none.")
+    event_col: str | None = Field(
+        None, description="The column of event types, such as view and purchase, or none."
+    )
+    value_col: str | None = Field(
+        None, description="The column of unit prices or margins, in the log or in --items, or none."
+    )
     propensity_col: str | None = Field(
         None, description="The column of each rating's probability of being observed, or none."
     )
@@ -45,6 +57,13 @@ class DataOptions(Schema):
         None,
         description="Which rows are positives: a minimum (4), a value (Good), event=buy, or all. "
         "By default, a rating that is not below the middle of the scale.",
+    )
+    # It is kept as text, which a flag and a form's field can hold. A dict is converted.
+    event_weights: str | None = Field(
+        None, description="How much each event type counts, as in view=1,cart=3,purchase=10."
+    )
+    target_events: list[str] = Field(
+        [], description="The event types that are scored. By default, those with the most weight."
     )
     negatives: int = Field(
         NEGATIVES, ge=1, le=100, description="Negative samples per click row; 4 by default."
@@ -77,6 +96,37 @@ class DataOptions(Schema):
     )
     item_features: list[str] | None = Field(None, description="The items' columns to learn from.")
 
+    @property
+    def weights_by_event(self) -> dict[str, float]:
+        entries = EVENT_WEIGHT.findall(self.event_weights or "")
+        return {name.strip().lower(): float(weight) for name, weight in entries}
+
+    @property
+    def names_events(self) -> bool:
+        return bool(self.event_weights or self.target_events)
+
+    @field_validator("event_weights", mode="before")
+    @classmethod
+    def _weights_as_text(cls, weights: Any) -> str | None:
+        if isinstance(weights, Mapping):
+            weights = [f"{name}={weight}" for name, weight in weights.items()]
+        if isinstance(weights, list | tuple):
+            weights = ",".join(map(str, weights))
+        text = "" if weights is None else str(weights).strip()
+        names = [name.strip().lower() for name, _ in EVENT_WEIGHT.findall(text)]
+        if EVENT_WEIGHT.sub("", text) or len(set(names)) < len(names):
+            raise ValueError(
+                f"event_weights is {text!r}. Give each type one number that is 0 or more, as in "
+                "view=1,cart=2.5,purchase=10."
+            )
+        return text or None
+
+    @field_validator("target_events")
+    @classmethod
+    def _event_names(cls, entries: list[str]) -> list[str]:
+        names = (name.strip().lower() for entry in entries for name in entry.split(","))
+        return list(dict.fromkeys(filter(None, names)))
+
     @field_validator("rating_range")
     @classmethod
     def _ascending(cls, bounds: tuple[float, float] | None) -> tuple[float, float] | None:
@@ -85,7 +135,13 @@ class DataOptions(Schema):
         return bounds
 
     @field_validator(
-        "where", "exclude_items", "context_cols", "user_features", "item_features", mode="before"
+        "where",
+        "exclude_items",
+        "context_cols",
+        "user_features",
+        "item_features",
+        "target_events",
+        mode="before",
     )
     @classmethod
     def _one_or_many(cls, values: Any, info: ValidationInfo) -> Any:

@@ -75,6 +75,7 @@ def with_table(
         dataset,
         notes=(*dataset.notes, note),
         attribute_tables=dataset.attribute_tables | {role: own},
+        items_are_from_log=dataset.items_are_from_log and role != "item",
         **{f"{role}s": shown},  # type: ignore[arg-type]
     )
 

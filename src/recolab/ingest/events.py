@@ -1,4 +1,4 @@
-"""Relations between a log's rows: the lines of one order, exact copies, and returns."""
+"""Relations between a log's rows: the lines of one order, and exact copies."""
 
 from dataclasses import replace
 
@@ -7,9 +7,9 @@ import pandas as pd
 
 from recolab.data.parsing.columns import plain, some_of
 from recolab.data.parsing.table import Table
-from recolab.types import Array, Bools, Floats, Ints
+from recolab.types import Array, Bools, Ints
 
-OF_ONE_LINE = ("item", "rating", "weight", "label", "title")
+OF_ONE_LINE = ("item", "rating", "weight", "label", "title", "event", "value")
 ROW_NUMBERS = ("column1", "unnamed0", "index")  # the headers of a saved DataFrame's index
 
 
@@ -54,19 +54,3 @@ def shared(keys: Array) -> Bools:
     """Find the keys that occur more than once. On millions of rows, sorting beats hashing."""
     ordered = np.sort(keys)
     return np.asarray(pd.Index(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]]))
-
-
-def after_returns(pairs: Ints, quantities: Floats, times: Array) -> Floats:
-    """Return what is left of each purchase. A return has a negative quantity, and is left as 0.
-
-    A return cancels the latest purchases of its user and item that are not later than it.
-    """
-    left = np.maximum(quantities, 0)
-    rows = np.flatnonzero(pd.Index(pairs).isin(pairs[quantities < 0]))
-    rows = rows[np.lexsort((quantities[rows] < 0, times[rows], pairs[rows]))]
-    # Purchases pile up and returns take from the top, so what is left of a purchase is how far
-    # the pile stays, from then on, above the height that it had before.
-    height = pd.Series(quantities[rows]).groupby(pairs[rows]).cumsum()
-    lowest = height[::-1].groupby(pairs[rows][::-1]).cummin()[::-1]
-    left[rows] = np.clip((lowest - height + quantities[rows]).round(9), 0, left[rows])
-    return left

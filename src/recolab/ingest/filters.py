@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from recolab.data.dataset import have_enough_rows
 from recolab.data.ids import id_key, id_keys
 from recolab.data.options import DataOptions
 from recolab.data.parsing.columns import some_of
@@ -57,15 +58,16 @@ def excluded_items(options: DataOptions, known: set[str]) -> list[str]:
     return [id_key(item.strip()) for items in lists for item in items]
 
 
+def least_rows(options: DataOptions) -> dict[str, int]:
+    """Return how many rows a user or an item needs, for each of the two that has a minimum."""
+    least = {"user": options.min_user_rows, "item": options.min_item_rows}
+    return {role: count for role, count in least.items() if count > 1}
+
+
 def with_enough_rows(rows: pd.DataFrame, options: DataOptions, source: str) -> KeptRows:
     """Leave out users and items with too few rows, repeatedly, until all the rest have enough."""
     remaining = KeptRows(rows, source)
-    least = {"user": options.min_user_rows, "item": options.min_item_rows}
-    if least := {role: count for role, count in least.items() if count > 1}:
-        codes = {role: pd.factorize(rows[role])[0] for role in least}
-        kept, before = np.ones(len(rows), bool), -1
-        while before != (before := int(kept.sum())):
-            for role, count in least.items():
-                kept &= np.bincount(codes[role], kept)[codes[role]] >= count
+    if least := least_rows(options):
+        kept = have_enough_rows(rows, least)
         remaining.keep(kept, " and ".join(f"--min-{role}-rows {n}" for role, n in least.items()))
     return remaining

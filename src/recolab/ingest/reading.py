@@ -8,12 +8,13 @@ import pandas as pd
 
 from recolab.data.dataset import Dataset
 from recolab.data.options import DataOptions
-from recolab.data.parsing.columns import COLUMN_ROLES
+from recolab.data.parsing.columns import COLUMN_ROLES, NO_COLUMN, has_column
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
 from recolab.ingest.attributes import Attributes, with_attributes, with_table
 from recolab.ingest.formats.parts import is_pattern
 from recolab.ingest.inference import Reading, interpret
+from recolab.ingest.item_values import with_item_values
 from recolab.ingest.named import NAMED, OWN_COPY, fetch
 from recolab.ingest.sources import open_log
 from recolab.types import SIDES
@@ -37,14 +38,36 @@ def read(
     if isinstance(source, Dataset):
         if options:
             raise InputError("Data options apply to a name, a path or a DataFrame, not a Dataset.")
-        dataset = source
-    elif isinstance(source, pd.DataFrame):
-        dataset = interpret(Table.of_frame(source, "the DataFrame"), checked).checked()
+        return with_attributes(source, users, items, checked)
+    if isinstance(source, pd.DataFrame):
+        reading = interpret(Table.of_frame(source, "the DataFrame"), checked)
     elif isinstance(source, str) and source in NAMED:
-        dataset = read_named(source, fetch(source), checked).checked()
+        reading = read_named(source, fetch(source), checked)
     else:
-        dataset = read_path(own_path(source), checked).checked()
-    return with_attributes(dataset, users, items, checked)
+        reading = read_path(own_path(source), checked)
+    return completed(reading, users, items, checked)[0]
+
+
+def completed(
+    reading: Reading,
+    users: Attributes | None,
+    items: Attributes | None,
+    options: DataOptions,
+    test: Reading | None = None,
+) -> tuple[Dataset, Dataset | None]:
+    """Check the log and any test file, and add what the tables of attributes hold."""
+    dataset, given = reading.checked(), test.checked() if test else None
+    if (name := reading.options.value_col or NO_COLUMN).lower() != NO_COLUMN:
+        if items is not None:
+            dataset, items = with_table(dataset, "item", items, options), None
+        table = dataset.attribute_tables.get("item")
+        # A named dataset only implies its column, and the user's own table may not have it.
+        if options.value_col or (table is not None and has_column(list(table.columns), name)):
+            if "value" not in dataset.interactions:
+                dataset = with_item_values(dataset, reading, table, name)
+            if test and given and "value" not in given.interactions:
+                given = with_item_values(given, test, table, name)
+    return with_attributes(dataset, users, items, options, given), given
 
 
 def own_path(source: str | Path) -> Path:
@@ -58,9 +81,10 @@ def own_path(source: str | Path) -> Path:
     raise InputError(f"{source} is neither a file nor a dataset's name ({', '.join(NAMED)}).")
 
 
-def read_path(path: Path, options: DataOptions) -> Reading:
-    log, catalogue = open_log(path, options)
-    reading = interpret(log, options)
+def read_path(path: Path, options: DataOptions, log: Reading | None = None) -> Reading:
+    """Read a log or, if the `log` is given, its test file."""
+    table, catalogue = open_log(path, options)
+    reading = interpret(table, options, log)
     if catalogue is None:
         return reading
     return replace(reading, dataset=with_table(reading.dataset, "item", catalogue, options))
@@ -73,6 +97,7 @@ def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
         "rating_range": named.rating_range,
         "order": "file" if named.file_order else None,
         "positive": named.positive,
+        "value_col": named.value_col,
     }
     table = replace(Table.of_frame(tables.pop("interactions"), name), implied=implied)
     reading = interpret(table, options)

@@ -10,6 +10,7 @@ from recolab.data.parsing.columns import (
     NO_COLUMN,
     chosen_columns,
     find_column,
+    has_column,
     listing,
     plain,
     plainest,
@@ -18,6 +19,7 @@ from recolab.data.parsing.conditions import NUMBER, Condition
 from recolab.data.parsing.dates import MONTHS
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
+from recolab.ingest.event_types import event_column
 from recolab.ingest.feature_types import named_columns
 
 SAMPLED_ROWS = 5_000
@@ -51,15 +53,30 @@ def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condit
     roles = {
         role: find_column(table.columns, name, f"--{role}-col", table.name)
         for role, name in chosen.items()
-        if name.lower() != NO_COLUMN
+        # A value that is not in the log may be in the items' table.
+        if name.lower() != NO_COLUMN and (role != "value" or has_column(table.columns, name))
     }
     unsettled = [role for role in COLUMN_ROLES if role not in chosen]
     infer = _by_header if table.has_header else _by_position
     roles = infer(table, roles, unsettled, options)
     filled = [role for role, column in roles.items() if table.cells[column].notna().any()]
-    roles = {role: roles[role] for role in COLUMN_ROLES if role in ("user", "item", *filled)}
-    if options.positive in (None, EVERY_RATING):
-        return roles, None
+    kept = ("user", "item", "value", *filled)
+    roles = {role: roles[role] for role in COLUMN_ROLES if role in roles and role in kept}
+    positive = (
+        None if options.positive in (None, EVERY_RATING) else _positive(table, roles, options)
+    )
+    if positive and positive.column == roles.get("event"):
+        raise InputError(
+            f"{table.name}: --positive and --event-col both name {positive.column!r}. To learn "
+            "from every type and score only some, replace --positive with --target-events."
+        )
+    if "event" in unsettled:
+        _find_events(table, roles, positive, options)
+    return roles, positive
+
+
+def _positive(table: Table, roles: dict[str, str], options: DataOptions) -> Condition:
+    """Parse --positive. If it compares words, their column becomes the label in `roles`."""
     judged = next((roles[role] for role in ("label", "rating", "weight") if role in roles), None)
     positive = Condition.parse(str(options.positive), "--positive", table, judged)
     if not all(NUMBER.fullmatch(value.strip()) for value in positive.value.split(",")):
@@ -68,7 +85,21 @@ def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condit
             if roles.get(role) == positive.column:
                 del roles[role]
         roles["label"] = positive.column
-    return roles, positive
+    return positive
+
+
+def _find_events(
+    table: Table, roles: dict[str, str], positive: Condition | None, options: DataOptions
+) -> None:
+    """Add to `roles` the column of event types, if a column with no other use holds them."""
+    context = set(map(plain, named_columns(options.context_cols, table.columns)))
+    by_position = None if table.has_header or options.rating_col else roles.get("rating")
+    taken = {*roles.values()} - {by_position} | {positive.column if positive else None}
+    free = [c for c in table.columns if c not in taken and plain(c) not in context]
+    if column := event_column(table, free, options):
+        roles["event"] = column
+        if column == by_position:
+            del roles["rating"]
 
 
 def clock_column(table: Table, roles: dict[str, str], options: DataOptions) -> str | None:
@@ -104,12 +135,17 @@ def _by_header(
 
     for role in among("user", "item"):
         assign(role, plainest(free(), role) or plainest(free(), role, headers.hint_rank))
+    if "user" not in roles and "basket" not in roles:
+        assign("user", plainest(free(), "session", headers.hint_rank) or plainest(free(), "basket"))
     _require_ids(table, roles)
+    if "basket" in unsettled and _names_a_basket(roles["user"]):
+        roles["basket"] = roles["user"]
     if "title" in unsettled:  # beside product_id, a column called product holds its name
         names = [c for c in free() if f"{plain(c)}id" == plain(roles["item"])]
         assign("title", names or plainest(free(), "title"))
     for role in among("rating", "weight", "label", "basket"):
-        assign(role, plainest(free(), role))
+        if role not in roles:
+            assign(role, plainest(free(), role))
 
     def varies(column: str) -> bool:
         return not any(_describes(sample[column], sample[roles[r]]) for r in ("user", "item"))
@@ -124,7 +160,20 @@ def _by_header(
         dates = [column for column in free(spare_context=True) if column in dates]
         written = [column for column in dates if _holds(sample[column], DATE)]
         assign("time", named or plainest(dates, "time", headers.hint_rank) or written or dates)
+        if "time" not in roles and roles.get("basket") == roles["user"]:
+            steps = plainest(free(spare_context=True), "step", headers.hint_rank)
+            assign("time", [c for c in steps if _orders(sample[c], sample[roles["user"]])])
     return roles
+
+
+def _names_a_basket(header: str) -> bool:
+    return headers.is_session(header) or headers.role_of(header) == "basket"
+
+
+def _orders(cells: pd.Series, baskets: pd.Series) -> bool:
+    """Return whether the cells are whole numbers that seldom repeat within a basket."""
+    repeats = pd.DataFrame({"basket": baskets, "step": cells}).astype("str").duplicated()
+    return _holds(cells, r"\d+(\.0+)?") and bool(1 - repeats.mean() >= NEARLY_ALL)
 
 
 def _by_position(
@@ -134,7 +183,7 @@ def _by_position(
     columns, sample = table.columns, table.cells.head(SAMPLED_ROWS)
     by_number = "Give the numbers of the id columns with --user-col and --item-col."
     if len(columns) > WIDEST_HEADERLESS:
-        if not (options.user_col and options.item_col):
+        if not ((options.user_col or options.basket_col) and options.item_col):
             raise InputError(
                 f"{table.name} has {len(columns):,} columns and no header. A log has a row for "
                 f"each user and item. {by_number}"
@@ -162,6 +211,8 @@ def _by_position(
 
 
 def _require_ids(table: Table, roles: dict[str, str]) -> dict[str, str]:
+    if "user" not in roles and "basket" in roles:  # in an anonymous log, each basket is a user
+        roles["user"] = roles["basket"]
     for role in ("user", "item"):
         if role not in roles:
             cure = " If those are values, pass --no-header." if table.has_header else ""

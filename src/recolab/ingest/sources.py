@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from recolab.data.options import DataOptions
-from recolab.data.parsing.columns import HeaderTest, log_header_test, names_a_log, plain, some_of
+from recolab.data.parsing.columns import HeaderTest, log_header_test, log_likeness, plain, some_of
 from recolab.data.parsing.table import Table, joined
 from recolab.errors import InputError
 from recolab.ingest.formats import delimited, records, workbook
@@ -152,7 +152,8 @@ def _refuse_unlike_parts(tables: list[Table], name: str) -> None:
 
 def _without_side_tables(tables: list[Table], options: DataOptions) -> list[Table]:
     """Drop the tables that have no user and item columns and are unlike the log's table."""
-    log = max(tables, key=lambda table: (names_a_log(table.columns, options), len(table.cells)))
+    log = max(tables, key=lambda table: (log_likeness(table.columns, options), len(table.cells)))
+    least = max(log_likeness(log.columns, options), 1)
     names = set(map(plain, log.columns))
 
     def is_alike(table: Table) -> bool:
@@ -161,4 +162,4 @@ def _without_side_tables(tables: list[Table], options: DataOptions) -> list[Tabl
             return may_be_a_part or len(table.columns) == len(log.columns)
         return 2 * len(names & set(map(plain, table.columns))) > len(names)
 
-    return [table for table in tables if names_a_log(table.columns, options) or is_alike(table)]
+    return [t for t in tables if log_likeness(t.columns, options) >= least or is_alike(t)]

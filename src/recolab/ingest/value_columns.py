@@ -1,4 +1,4 @@
-"""A log's value columns (ratings, weights, labels and times): parsing them, and their rules."""
+"""A log's value columns (such as ratings, weights and times): parsing them, and their rules."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,9 +8,12 @@ import pandas as pd
 
 from recolab.data.options import DataOptions
 from recolab.data.parsing import values
+from recolab.data.parsing.columns import some_of
 from recolab.data.parsing.conditions import Condition
+from recolab.data.parsing.features import parse_amounts
 from recolab.data.parsing.times import parse_times
 from recolab.errors import InputError
+from recolab.ingest.event_types import EventTypes, event_names
 from recolab.ingest.log_ids import LogIds
 
 YEARS = (1900, 2100)
@@ -22,6 +25,7 @@ VALUE_COLUMNS = {
     "weight": ("a number", "To read plain events, pass --weight-col none."),
     "label": ("0 or 1", "For ratings, pass --rating-col {column}. For others, see --positive."),
     "time": ("a date or a timestamp", "Say how dates are written with --time-format."),
+    "value": ("a number", "Correct it or empty it, or name another column with --value-col."),
 }
 RETURN = "a return"
 WEIGHTINGS = {"log": "by its logarithm", "binary": "as 1", "raw": "in proportion"}
@@ -37,12 +41,17 @@ class ValueColumns:
         self.notes: list[str] = []
         self.time_form = ""
         self.unrated: pd.Index = pd.Index([], dtype="int64")
+        self.event_types = EventTypes()
+        self.left_out = np.zeros(len(by_role["item"]), bool)  # the rows of types with no weight
+        self._is_return: pd.Series | None = None
         for role in [role for role in VALUE_COLUMNS if role in by_role]:
             cells = by_role[role]
             if role == "time":
                 parsed, self.time_form = parse_times(cells, options.time_format, source)
             elif role == "label":
                 parsed = values.parse_labels(cells, source)
+            elif role == "value":
+                parsed = parse_amounts(cells, options, source)
             else:
                 parsed = values.parse_numbers(cells, options.decimal, source)
             self.columns[role], self.missing[role] = parsed, values.is_missing(cells, parsed)
@@ -50,6 +59,8 @@ class ValueColumns:
             self._mark_unrated()
         if "weight" in self.columns:
             self._fill_weights()
+        if "value" in self.columns:
+            self.columns["value"] = self.columns["value"].mask(self.missing["value"], 0)
 
     def _mark_unrated(self) -> None:
         ratings, mark = self.columns["rating"], self.options.unrated
@@ -81,8 +92,57 @@ class ValueColumns:
         self.missing.pop("label", None)
         self.notes.append(f"Rows with {positive}, which are the positives: {holds.sum():,}.")
 
+    def read_events(self, ids: dict[str, LogIds], of_log: EventTypes | None) -> None:
+        """Add the event types, unless they tell no rows apart. A test file gets those `of_log`."""
+        options, header = self.options, self.cells["event"].name
+        is_stated = options.names_events or bool(of_log)
+        is_rated = "rating" in self.columns and self.unrated.empty
+        is_judged = is_rated or "label" in self.columns
+        names = event_names(self.cells["event"])
+        counts = names[~np.any(list(self._id_faults(ids).values()), axis=0)].value_counts()
+        types = sorted(counts.index[counts > 0])
+        if len(types) < (1 if is_stated else 2):
+            return
+        if is_judged and not (is_stated or options.event_col):
+            self.notes.append(
+                f"{header!r} is not read as event types, since every row has a rating or a label. "
+                "To use it, pass --event-col."
+            )
+            return
+        subject = f"{self.source}: {header!r}"
+        settled = of_log.of_test_file(types) if of_log else EventTypes.of(types, options, subject)
+        self.notes += settled.notes(types, subject)
+        named = dict.fromkeys([*options.weights_by_event, *options.target_events])
+        if not of_log and (absent := [repr(name) for name in named if name not in types]):
+            self.notes.append(f"These event types were named but are in no row: {some_of(absent)}.")
+        self.event_types, self.columns["event"], self.missing["event"] = (
+            settled,
+            names,
+            names.isna(),
+        )
+        left_out = names.isin([name for name, weight in settled.weights.items() if not weight])
+        if "weight" in self.columns:
+            self.columns["weight"], self._is_return = settled.quantities(
+                names, self.columns["weight"]
+            )
+            left_out &= ~self._is_return
+        self.left_out = left_out.to_numpy()
+        if count := left_out.sum():
+            self.notes.append(f"Rows left out because their event type weighs 0: {count:,}.")
+
     def faults(self, ids: dict[str, LogIds]) -> dict[str, pd.Series]:
         """Return, for each reason to set a row aside, which rows it applies to."""
+        faults = self._id_faults(ids)
+        needed = [role for role in ("time", "label", "event") if role in self.missing]
+        faults |= {f"no {role}": self.missing[role] for role in needed}
+        if (weights := self.columns.get("weight")) is not None:
+            if self._is_return is not None:
+                faults["a negative weight that is no return"] = (weights < 0) & ~self._is_return
+            chosen = self.columns["label"].fillna(1) == 1 if "label" in self.columns else True
+            faults |= {RETURN: weights < 0, "a weight of 0": (weights == 0) & chosen}
+        return faults
+
+    def _id_faults(self, ids: dict[str, LogIds]) -> dict[str, pd.Series]:
         users, items = self.cells["user"], self.cells["item"]
         faults = {}
         # Exports that were pasted together keep their headers.
@@ -90,10 +150,6 @@ class ValueColumns:
             faults["a repeated header"] = (users == users.name) & (items == items.name)
             faults["a ruled line"] = users.str.startswith("--") & items.str.startswith("--")
         faults |= {f"no {r}": pd.Series(ids[r].codes < 0, users.index) for r in ("user", "item")}
-        faults |= {f"no {r}": self.missing[r] for r in ("time", "label") if r in self.missing}
-        if (weights := self.columns.get("weight")) is not None:
-            chosen = self.columns["label"].fillna(1) == 1 if "label" in self.columns else True
-            faults |= {RETURN: weights < 0, "a weight of 0": (weights == 0) & chosen}
         return faults
 
 

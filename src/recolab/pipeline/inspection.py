@@ -90,6 +90,10 @@ def statistics(summary: dict[str, Any]) -> dict[str, str]:
         figures["Ratings"] = "{min:g} to {max:g}, mean {mean:.2f}".format_map(ratings)
     if weights := summary.get("weights"):
         figures["Weights"] = "{min:,g} to {max:,.7g}, median {median:,g}".format_map(weights)
+    if events := summary.get("events"):
+        figures["Events"] = ", ".join(f"{count:,} {name}" for name, count in events.items())
+    if "total_value" in summary:
+        figures["Total value"] = f"{summary['total_value']:,.2f}"
     if period := summary.get("period"):
         figures["Period"] = " to ".join(period)
     return figures

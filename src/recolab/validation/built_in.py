@@ -7,6 +7,7 @@ import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
 
+from recolab.data.parsing.headers import is_step
 from recolab.ingest.events import shared
 from recolab.ingest.inference import Reading
 from recolab.ingest.value_columns import VALUE_COLUMNS
@@ -64,7 +65,9 @@ def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any
         flags["is_rated_again"] = repeats = shared(pairs)  # quick, and leaves few rows to hash
         repeats[repeats.copy()] = pd.Index(pairs[repeats]).duplicated()
     if "time" in rows:
-        flags["is_in_1970"] = (columns.pop("time").dt.year == 1970).to_numpy()
+        times = columns.pop("time")
+        if not is_step(reading.roles["time"]):
+            flags["is_in_1970"] = (times.dt.year == 1970).to_numpy()
     if len(user_ids) >= FEWEST_USERS_FOR_A_CROWD:
         flags["is_of_a_crowd"] = (np.bincount(users) > len(rows) / 5)[users]
     for flag in flags:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from recolab.data.options import DataOptions
-from recolab.data.parsing.headers import NAMES, name_rank
+from recolab.data.parsing.headers import NAMES, hint_rank, name_rank
 from recolab.data.parsing.headers import plain as plain
 from recolab.data.parsing.headers import role_of as role_of
 from recolab.errors import InputError
@@ -22,16 +22,26 @@ def chosen_columns(options: DataOptions) -> dict[str, str]:
 def log_header_test(options: DataOptions) -> HeaderTest:
     """Return a test for the cells that mark a line as a log's header."""
     chosen = {plain(name) for name in chosen_columns(options).values() if not name.isdigit()}
-    return lambda cell: plain(cell) in chosen or role_of(cell) is not None
-
-
-def names_a_log(columns: Iterable[str], options: DataOptions) -> bool:
-    """Return whether these headers include a user's and an item's."""
-    headers, chosen = list(columns), chosen_columns(options)
-    return all(
-        plain(chosen[role]) in map(plain, headers) if role in chosen else plainest(headers, role)
-        for role in ("user", "item")
+    chosen.discard(NO_COLUMN)
+    return lambda cell: (
+        plain(cell) in chosen or role_of(cell) is not None or hint_rank(cell, "session") is not None
     )
+
+
+def log_likeness(columns: Iterable[str], options: DataOptions) -> int:
+    """Rate headers: 2 for an item with a user, 1 for an item with a stand-in for one, or else 0."""
+    headers, chosen = list(columns), chosen_columns(options)
+
+    def has(role: str) -> bool:
+        if role in chosen:
+            return plain(chosen[role]) in map(plain, headers)
+        return bool(plainest(headers, role))
+
+    if not has("item"):
+        return 0
+    if has("user"):
+        return 2
+    return int(has("basket") or any(plainest(headers, r, hint_rank) for r in ("user", "session")))
 
 
 def plainest(
@@ -43,6 +53,12 @@ def plainest(
     with_id = {plain(column).removesuffix("id") for column in ranks if plain(column)[-2:] == "id"}
     ranks = {column: found for column, found in ranks.items() if plain(column) not in with_id}
     return [column for column, found in ranks.items() if found == min(ranks.values())]
+
+
+def has_column(columns: list[str], wanted: str) -> bool:
+    """Return whether a name or a number stands for any of these columns."""
+    is_number = wanted.isdecimal() and 0 < int(wanted) <= len(columns)
+    return is_number or plain(wanted) in map(plain, columns)
 
 
 def find_column(columns: list[str], wanted: str, option: str, source: str) -> str:

@@ -49,6 +49,19 @@ def parsed(column: pd.Series, kind: Kind, options: DataOptions, source: str) -> 
     return id_keys(column)
 
 
+def parse_amounts(column: pd.Series, options: DataOptions, source: str) -> pd.Series:
+    """Parse sums of money, such as 4,50 € or -$1.20. A percentage is not one, and gives a null."""
+
+    def parse(distinct: pd.Series) -> pd.Series:
+        text = distinct.astype("str").str.strip().rename(str(column.name))
+        text = text.str.replace(r"^([-−])([$€£¥]) ?", r"\2\1", regex=True)
+        return parsed(text.mask(text.str.endswith("%")), "number", options, source)
+
+    if is_numeric_dtype(column):
+        return values.parse_numbers(column, None, source)
+    return values.by_distinct(column, parse)
+
+
 def parsed_later(column: pd.Series, known: Field, source: str) -> pd.Series:
     """Parse a column for a trained model. Training's options apply only if it is ambiguous."""
     try:

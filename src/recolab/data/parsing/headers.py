@@ -33,6 +33,7 @@ _EVENT_DATE = (
 )
 _ZONE_OR_UNIT = "(utc|gmt|local|unix|epoch|ms|millis|micros)"
 _WHETHER = "(is|has|was|did)"
+_SESSION = "(ga|user|web|browser|anon|anonymous)?(session|sess|visit)"
 
 # For each role, the headers that name it, from the plainest to the least plain.
 NAMES = {
@@ -69,6 +70,8 @@ NAMES = {
         f"{_ITEM}?title|({_ITEM}|lineitem)name|description",
         f"{_ITEM}(description|desc)|{_OTHER_ITEM}(title|name)",
     ),
+    "event": ("(event|action|behaviou?r|interaction|activity)(type|name|kind|action)?(code)?",),
+    "value": (),  # a price may be that of a whole line, so only an option names it
 }
 # Where no header names a role, these hint at it, and the column's values must confirm the hint. Any
 # words may come before a hint at an id, as in `hashed_user_id`, since the last noun decides.
@@ -97,6 +100,13 @@ HINTS = {
         f"({_OTHER_EVENT}|{_COUNTED}|start|{_ZONE_OR_UNIT})(time|{_DATE})"
         f"|time({_OTHER_EVENT}|{_ZONE_OR_UNIT})|started(at|on)|{_DONE}",
     ),
+    "event": (".*(type|kind|event|action|behaviou?r)",),
+    # These are not roles. A session stands in for a missing user, and a step for its time.
+    "session": (f"{_SESSION}(id)?", f"{_SESSION}{_OTHER_ID}|id{_SESSION}"),
+    "step": (
+        f"({_SESSION}|event|click|hit)?(position|pos|step|seq|sequence)(no|num|number|index)?"
+        f"(in{_SESSION})?",
+    ),
 }
 # The weakest hint is one of these words anywhere, unless another makes the column a summary.
 VALUE_WORDS = {
@@ -114,6 +124,8 @@ OTHER_PARTIES = {"order", "line", "cart", "invoice", "seller", "vendor", "author
 LIFE_EVENTS = re.compile(
     r"birth|^dob$|born|releas|publi|launch|signup|regist|join|expir|since|founded"
 )
+# A column with such a header may be what --value-col wants.
+PRICE = re.compile("(price|margin)(each|perunit|usd|eur|gbp|inusd)?$")
 # Some tools write a column's type in its header, as in `rating:float`.
 TYPE_SUFFIX = re.compile(r"(?i):\s*(token|float|double|u?int|integer|long|str|string|bool)\d*$")
 
@@ -151,6 +163,16 @@ def hint_rank(header: object, role: str) -> int | None:
 def role_of(header: object) -> str | None:
     """Return the role that a header names, such as "user" for CustomerID."""
     return next((role for role in NAMES if name_rank(header, role) is not None), None)
+
+
+def is_session(header: object) -> bool:
+    """Return whether a header names a session or a visit, whose events follow one another."""
+    return hint_rank(header, "session") is not None or "session" in words_of(header)
+
+
+def is_step(header: object) -> bool:
+    """Return whether a header names an event's place in its session, such as position."""
+    return hint_rank(header, "step") is not None
 
 
 def is_id(header: object) -> bool:

@@ -6,15 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from recolab.data.dataset import Dataset
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
+from recolab.data.returns import are_purchases
 from recolab.errors import InputError
 from recolab.files import read_json, write_json, write_text
-from recolab.ingest.attributes import with_attributes
 from recolab.ingest.inference import Reading
-from recolab.ingest.reading import read_named, read_path
+from recolab.ingest.reading import completed, read_named, read_path
 from recolab.pipeline.steps.download import Source
+from recolab.types import SIDES
 from recolab.validation.verdict import Check, Verdict
 
 DATA_DOCS, SET_ASIDE, TEST_PREFIX = "data_docs.html", "set_aside.csv", "test_"
@@ -31,15 +34,17 @@ def validate(
 ) -> None:
     reading = read_source(source, options)
     checks = _check(reading, out, "", expectations)
+    test_reading = None
     if test:
         # --part and the minimum counts apply only to the training data.
         how = options.model_copy(update={"part": None, "min_user_rows": 1, "min_item_rows": 1})
         how = how.model_copy(update={"context_cols": reading.dataset.with_kinds("context")})
-        test_reading = read_path(Path(test.path), how)
+        test_reading = read_path(Path(test.path), how, reading)
         if reading.dataset.has_ratings and not test_reading.dataset.has_ratings:
             # Test ratings may all be 5, and are still ratings on the training file's scale.
             how = how.model_copy(update={"rating_col": test_reading.roles.get("rating")})
-            test_reading = read_path(Path(test.path), how) if how.rating_col else test_reading
+            if how.rating_col:
+                test_reading = read_path(Path(test.path), how, reading)
         checks += _check(test_reading, out, TEST_PREFIX, expectations)
     write_json(out / "notes.json", reading.dataset.notes)
     verdict = Verdict(checks)
@@ -47,10 +52,11 @@ def validate(
     if verdict.having("failed"):
         return
     user_table, item_table = (Path(table.path) if table else None for table in (users, items))
-    given = test_reading.checked() if test else None
-    dataset = with_attributes(reading.checked(), user_table, item_table, options, given)
+    dataset, given = completed(reading, user_table, item_table, options, test_reading)
     if given:
-        dataset, given = _with_same_id_types(dataset, given)
+        if given.is_anonymous and not dataset.is_anonymous:
+            raise InputError(f"{given.name} has no user column. Give it the same one as the log.")
+        dataset, given = _with_same_events(*_with_same_id_types(dataset, given))
         dataset = replace(
             dataset, notes=(*dataset.notes, *(f"Test file: {n}" for n in given.notes))
         )
@@ -105,12 +111,28 @@ def set_aside_lines(validated: Path) -> list[str]:
 
 def _with_same_id_types(dataset: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
     """Convert ids to text in both files, if one has numbers and the other has text."""
-    rows, test_rows = dataset.interactions, test.interactions
-    for column in ("user", "item"):
-        if rows[column].dtype != test_rows[column].dtype:
-            rows = rows.assign(**{column: id_keys(rows[column])})
-            test_rows = test_rows.assign(**{column: id_keys(test_rows[column])})
-    return replace(dataset, interactions=rows), replace(test, interactions=test_rows)
+    mixed = [c for c in SIDES if dataset.interactions[c].dtype != test.interactions[c].dtype]
+
+    def as_text(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(**{column: id_keys(rows[column]) for column in mixed})
+
+    def converted(own: Dataset) -> Dataset:
+        trades = None if own.trades is None else as_text(own.trades)
+        return replace(own, interactions=as_text(own.interactions), trades=trades)
+
+    return converted(dataset), converted(test)
+
+
+def _with_same_events(dataset: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
+    """Give both files the same weights. If only the test file has types, keep its targets."""
+    if "event" in dataset.interactions:
+        weights = dataset.event_weights | test.event_weights
+        return replace(dataset, event_weights=weights), replace(test, event_weights=weights)
+    if "event" in (rows := test.interactions):
+        rows = rows[rows["event"].isin(test.target_events)].drop(columns="event")
+        rows = rows.reset_index(drop=True)
+        test = replace(test, interactions=rows, event_weights={}, target_events=[])
+    return dataset, test
 
 
 def _summary(dataset: Dataset) -> dict[str, Any]:
@@ -142,6 +164,11 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
         summary["n_positives"] = int(rows["label"].sum())
     if "basket" in rows:
         summary["n_baskets"] = rows["basket"].nunique()
+    if "event" in rows:
+        summary["events"] = {name: int(n) for name, n in rows["event"].value_counts().items()}
+    if "value" in rows:
+        spent = rows["value"] * rows.get("weight", 1)
+        summary["total_value"] = float(spent[are_purchases(rows, dataset.target_events)].sum())
     if "time" in rows:
         summary["period"] = [f"{time:%Y-%m-%d}" for time in rows["time"].agg(["min", "max"])]
         summary["tie_share"] = dataset.tie_share
