@@ -84,9 +84,7 @@ def test_weights_are_text_or_a_dict_and_0_leaves_rows_out(weights):
 
 
 def test_targets_alone_weigh_as_purchases():
-    data = recolab.read(
-        log("read", "cart", "lend", header="what"), event_col=3, target_events="Lend,x"
-    )
+    data = recolab.read(log("read", "cart", "lend", header="what"), target_events="Lend,x")
     assert data.event_weights == {"read": 1, "cart": 3, "lend": 10}
     assert "These event types were named but are in no row: 'x'." in data.notes
 

@@ -41,7 +41,7 @@ def are_purchases(rows: pd.DataFrame, target_events: list[str]) -> Bools:
 
 def replayed(rows: pd.DataFrame, trades: pd.DataFrame, target_events: list[str]) -> pd.DataFrame:
     """Return the rows with the weights that these trades, and no others, leave their purchases."""
-    pairs = trades.groupby(PAIR, sort=False).ngroup().to_numpy(np.int64)
+    pairs = np.asarray(trades.groupby(PAIR, sort=False).ngroup(), np.int64)
     left = after_returns(pairs, trades["weight"].to_numpy(), trades["time"].to_numpy())
     purchases = trades.assign(weight=left)[trades["weight"] > 0]
     near = rows.filter([*EVENT, "label", "event"]).reset_index(drop=True)

@@ -57,7 +57,8 @@ def event_column(table: Table, free: list[str], options: DataOptions) -> str | N
         if not is_named:
             counts = event_names(sample).value_counts().head(MOST_UNKNOWN_TYPES)
             known = [name in named or usual_weight(name) is not None for name in counts.index]
-            if 2 * counts[known].sum() <= len(sample):
+            has_named_word = any(name in named and not name.isdecimal() for name in counts.index)
+            if 2 * counts[known].sum() <= len(sample) and not has_named_word:
                 continue
         types = list(event_names(cells).value_counts().index[:SAMPLED_ROWS])
         usual = {weight for name in types if (weight := usual_weight(name)) is not None}

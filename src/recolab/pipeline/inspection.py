@@ -94,6 +94,6 @@ def statistics(summary: dict[str, Any]) -> dict[str, str]:
         figures["Events"] = ", ".join(f"{count:,} {name}" for name, count in events.items())
     if "total_value" in summary:
         figures["Total value"] = f"{summary['total_value']:,.2f}"
-    if period := summary.get("period"):
+    if (period := summary.get("period")) and summary["has_dates"]:
         figures["Period"] = " to ".join(period)
     return figures
