@@ -55,3 +55,42 @@ def read_text(text, encoding="utf-8", **options):
 
 def frame(*rows):
     return pd.DataFrame(rows, columns=["user", "item", "rating", "time"][: len(rows[0])])
+
+
+def planted_shop(n_customers=150, n_days=100, seed=0):
+    """Orders have staples, a product with its case, and the bestseller of their fortnight."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for customer in range(n_customers):
+        staples = rng.choice(30, 3, replace=False)
+        for day in np.flatnonzero(rng.random(n_days) < 0.08):
+            product, hour = rng.integers(20), rng.integers(8, 20)
+            items = [f"staple{n}" for n in staples[rng.random(3) < 0.6]]
+            items += [f"product{product}", f"case{product}", f"hit{(day + rng.integers(4)) // 13}"]
+            time = pd.Timestamp("2024-01-01") + pd.Timedelta(days=day, hours=hour)
+            order = (1000 * customer + day + 1, customer, time)
+            rows += [(*order, item, rng.integers(1, 4), 1 + len(item) / 4) for item in items]
+    return pd.DataFrame(rows, columns=["order_id", "user", "time", "item", "quantity", "price"])
+
+
+def planted_visits(n_visits=600, seed=0):
+    """Anonymous visitors each view a few pages in a row, and page n leads to page n + 1."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for visit in range(n_visits):
+        start, page = pd.Timestamp("2024-01-01") + pd.Timedelta(hours=visit), rng.integers(40)
+        steps = range(rng.integers(1, 6))
+        rows += [(f"v{visit}", (page + n) % 40, start + pd.Timedelta(minutes=n)) for n in steps]
+    return pd.DataFrame(rows, columns=["session_id", "item", "time"])
+
+
+def planted_funnel(n_users=200, seed=0):
+    """Each week a user views three items, and buys one of those that they viewed a week before."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for user in range(n_users):
+        for week, viewed in enumerate(views := rng.permutation(120)[:30].reshape(10, 3)):
+            time = pd.Timestamp("2024-01-01") + pd.Timedelta(weeks=week, hours=rng.integers(100))
+            rows += [(user, item, "view", time) for item in viewed]
+            rows += [(user, views[week - 1, 0], "purchase", time)] if week else []
+    return pd.DataFrame(rows, columns=["user", "item", "event", "time"])

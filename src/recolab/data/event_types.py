@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from recolab.errors import InputError
 from recolab.types import Bools, Floats, Ints
 
 
@@ -21,16 +20,10 @@ class EventTypes:
         return bool(self.weights)
 
     def numbers(self, names: Iterable[str | None]) -> Ints:
-        """Number these events. One that has no name is of the strongest target type."""
+        """Number these events. One with no name is the strongest target, and an unknown one -1."""
         given = pd.Series(names, dtype="str").str.strip().str.lower()
         given = given.fillna(max(self.targets, key=self.weights.__getitem__))
-        numbers = pd.Index(list(self.weights)).get_indexer(pd.Index(given))
-        if (numbers < 0).any():
-            raise InputError(
-                f"The model knows no event {given[numbers < 0].iloc[0]!r}. Its events are: "
-                f"{', '.join(self.weights)}."
-            )
-        return numbers.astype(np.int16)
+        return pd.Index(list(self.weights)).get_indexer(pd.Index(given)).astype(np.int16)
 
     def weigh(self, numbers: Ints) -> Floats:
         return np.array(list(self.weights.values()), np.float32)[numbers]

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from typing import Any
+from dataclasses import replace
 
 import pandas as pd
 
@@ -18,7 +18,8 @@ from recolab.data.parsing.values import parse_ids, plain_cells
 from recolab.data.request_features import known_columns
 from recolab.errors import FallbackWarning, InputError
 from recolab.ingest import attributes
-from recolab.ingest.reading import read
+from recolab.ingest.event_types import event_names
+from recolab.ingest.inference import interpret
 from recolab.types import Role
 
 ANONYMOUS = "(new user)"
@@ -56,8 +57,21 @@ def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd
             history = history.drop(columns=column)
         if "label" not in map(role_of, history.columns):
             history = history.assign(label=labels)
-    options: dict[str, Any] = {"time_col": None if times else NO_COLUMN, "rating_range": ANY_SCALE}
-    rows = without_returned(read(history, order="file", max_set_aside=1, **options).in_order(0))
+    # The model has its own weights and targets for the types of event, so they are only carried.
+    named = plainest(list(map(str, history.columns)), "event")
+    options = DataOptions(
+        time_col=None if times else NO_COLUMN,
+        event_col=NO_COLUMN,
+        rating_range=ANY_SCALE,
+        order="file",
+        max_set_aside=1,
+    )
+    reading = interpret(Table.of_frame(history, "the DataFrame"), options)
+    dataset = reading.checked()
+    if named:
+        names = event_names(reading.table.cells[named[0]])[reading.dataset.interactions.index]
+        dataset = replace(dataset, interactions=dataset.interactions.assign(event=names.array))
+    rows = without_returned(dataset.in_order(0))
     positive = positives.is_positive(rule if is_on_amounts else None, rows)
     return pd.Series(user_ids), rows.assign(
         user=user_ids[rows["user"].to_numpy() - 1], label=positive & (rows.get("label", 1) == 1)

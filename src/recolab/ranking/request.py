@@ -94,7 +94,16 @@ class Request:
         if (events := self.history) is not None:
             items = model.items.find(events.items)
             notes += _unknown(events.items, (items < 0) & events.positive, "history")
-            queries = _with_events(model.scorer, queries, events, items)
+            kinds = None
+            if types := model.model.data.event_types:
+                kinds = types.numbers(events.names or [None] * len(items))
+                items = np.where(kinds >= 0, items, -1)
+                if (kinds < 0).any():
+                    notes.append(
+                        f"Left out {(kinds < 0).sum():,} event(s) of the history, whose type is "
+                        f"none of these: {some_of(types.weights)}."
+                    )
+            queries = _with_events(model.scorer, queries, events, items, kinds)
             if model.rule.scenario == "cart":
                 carted = events.in_cart & (items >= 0)
                 queries = queries.excluding(events.askers[carted], items[carted])
@@ -149,7 +158,9 @@ def _unknown(ids: IdColumn, unknown: Bools, field: str) -> list[str]:
     return [f"Left out {len(keys):,} item(s) of the {field} that the model has not seen: {shown}."]
 
 
-def _with_events(scorer: Scorer, queries: Queries, events: Events, items: Ints) -> Queries:
+def _with_events(
+    scorer: Scorer, queries: Queries, events: Events, items: Ints, kinds: Ints | None
+) -> Queries:
     """Add later events to the histories, as training would have. Those of item -1 are dropped."""
     askers, positive, kept, past = events.askers, events.positive, items >= 0, queries.histories
     if scorer.model.task != "rating" and not positive.all():
@@ -169,10 +180,8 @@ def _with_events(scorer: Scorer, queries: Queries, events: Events, items: Ints) 
     (best, usual), types = scorer.implied, scorer.data.event_types
     added: dict[str, Array] = {"items": items, "ratings": np.nan_to_num(events.ratings, nan=best)}
     added["weights"] = np.nan_to_num(events.weights, nan=1 if types else usual)
-    if types:
-        with about_field("history"):
-            added["events"] = types.numbers(events.names or [None] * len(items))
-        added["weights"] *= types.weigh(added["events"])
+    if kinds is not None:
+        added |= {"events": kinds, "weights": added["weights"] * types.weigh(kinds)}
     if past.times is not None:
         added["times"] = _times(events, scorer.data.last_time)
     if past.baskets is not None:  # a history that names no basket is one visit
