@@ -50,6 +50,13 @@ def test_a_price_is_suggested_and_never_inferred():
     assert not any("--value-col" in note for note in read_text(text, value_col="none").notes)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_euro_sign_is_read_in_either_encoding(encoding):
+    lines = (f"{100 + n},{n % 9},view,€19.99,2024-03-13 10:{n:02}:00\n" for n in range(40))
+    text = "user,item,event,price,time\n" + "".join(lines)
+    assert set(read_text(text, encoding, value_col="price").interactions["value"]) == {19.99}
+
+
 def test_the_demo_implies_its_prices():
     demo = recolab.read("demo")
     prices = demo.items.set_index("item")["price"]

@@ -63,7 +63,10 @@ class Dialect:
 def decode(part: Part, encoding: str | None) -> tuple[bytes, str]:
     """Return the text in UTF-8 with Unix line ends, and the name of its original encoding."""
     allowed = [encoding] if encoding else list(ENCODINGS)
-    best = from_bytes(part.content, cp_isolation=allowed, threshold=1).best()
+    matches = from_bytes(part.content, cp_isolation=allowed, threshold=1)
+    # Text is seldom valid UTF-8 by accident, though its € may score better as Windows-1252's â‚¬.
+    valid = (match for match in matches if match.encoding == "utf_8" and b"\0" not in match.raw)
+    best = next(valid, matches.best())
     if best is None or b"\0" in (text := str(best).encode()):
         raise InputError(
             f"{part.name} is not {encoding or 'a table of'} text. Save it as CSV (UTF-8), "
