@@ -30,7 +30,13 @@ def test_each_basket_is_a_user(header, options, has_sessions):
     assert any("anonymous" in note for note in data.notes)
 
 
-def test_a_log_with_users_takes_sessions_only_on_request():
+def test_a_log_with_users_and_times_takes_its_sessions_unless_they_last_for_days():
+    text = "user,item,session_id,time\n1,a,7,2024-05-01 10:00\n1,b,7,2024-05-0{} 10:05\n"
+    assert read_text(text.format(1)).has_sessions
+    assert "basket" not in read_text(text.format(9)).interactions
+
+
+def test_an_order_column_is_preferred_to_a_session_column():
     text = "user,item,session,order_id,position\n1,a,7,8,1\n"
     plain, asked = read_text(text), read_text(text, basket_col="session")
     assert plain.interactions.to_dict("list") == {"user": [1], "item": ["a"], "basket": [8]}

@@ -73,11 +73,11 @@ def test_numbers_that_only_give_an_order_are_not_dates():
 def test_a_type_of_event_counts_by_its_weight():
     rows = planted_funnel()
     data = recolab.read(rows, event_weights="view=1,purchase=4")
-    weights = rows["event"].map({"view": 0.25, "purchase": 1})
+    weights = rows["event"].map({"view": 1, "purchase": 4})
     expected = weights.groupby([rows["item"], rows["user"]]).max().groupby("item").sum()
     np.testing.assert_allclose(scores(recolab.fit("popular", data), "stranger"), expected)
     learned = recolab.fit("ials", data, epochs=1).model.data
-    assert learned.weights.sum() == 4 * weights.sum()
+    assert learned.weights.sum() == weights.sum()
 
 
 @pytest.mark.parametrize(("split", "is_cut_in_time"), [(None, False), ("time", True)])

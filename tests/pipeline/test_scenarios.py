@@ -73,6 +73,7 @@ def saved_lists(path, scenario):
     return table.groupby(key)["similar" if scenario == "related" else "item"].agg(list).to_dict()
 
 
+@pytest.mark.filterwarnings("ignore:Left out 1 item")  # the bestseller that came after training
 @pytest.mark.parametrize("scenario", ["for-you", "next-item", "cart", "related"])
 def test_every_figure_follows_from_the_saved_lists(scenario):
     options = WINDOWS | {"scenario": scenario, "value_col": "price", "k": K, "windows": 1}
@@ -170,7 +171,8 @@ def test_rows_after_the_cutoff_change_no_model_and_no_choice():
     (before, scores), (after, other_scores) = map(
         learned, (shop, pd.concat([past, other, returns]))
     )
-    assert before == after
+    for name, own in before.items():
+        assert [part for part in own if own[part] != after[name][part]] == [], name
     assert scores != other_scores
 
 

@@ -124,12 +124,12 @@ def _horizon(
     first, last, cut = times.min(), times.max(), times.quantile(1 - fraction, "higher")
     for step in (7 * DAY, *UNITS.values()):
         end = cutoff or _end_of(ends, min(step, DAY))
-        longest = (end - first) / (TRAINING_HORIZONS + windows + 1) // step
-        n_steps = min(round((end - cut) / step), longest)
+        longest = (end - first) / (TRAINING_HORIZONS + windows + 1)
+        n_steps = min(round((end - cut) / step), longest // step)
         horizon: pd.Timedelta = max(n_steps, 1) * step
         is_near = abs((times >= end - horizon).mean() / fraction - 1) <= SHARE_TOLERANCE
         is_finest = step <= DAY and (times == times.dt.floor(step)).all()
-        if is_finest or (n_steps and (is_near or n_steps == longest)):
+        if is_finest or (n_steps and (is_near or end - cut > longest)):
             break
     is_long = horizon > MONTH and fraction == HELD_OUT_FRACTION
     if is_long and ends["user"][times >= end - MONTH].nunique() >= USERS_IN_A_MONTH:

@@ -53,10 +53,10 @@ class TrainingData(Histories):
         return replace(self, **rows.fields, features=features)
 
     def importance(self, rows: Histories) -> Floats:
-        """Return how much each row's type of event counts, where the strongest type counts 1."""
+        """Return how much each row's type of event counts, where the weakest type counts 1."""
         if rows.events is None:
             return np.ones(len(rows), np.float32)
-        return self.event_types.weigh(rows.events) / max(self.event_types.weights.values())
+        return self.event_types.weigh(rows.events) / min(self.event_types.weights.values())
 
     @property
     def n_scored_items(self) -> int:

@@ -75,14 +75,14 @@ def event_column(table: Table, free: list[str], options: DataOptions) -> str | N
 
 
 @dataclass(frozen=True)
-class EventTypes:
+class EventRules:
     """The weight of each event type, which is 0 if it is left out, and the types to predict."""
 
     weights: dict[str, float] = field(default_factory=dict)
     targets: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, types: list[str], options: DataOptions, subject: str) -> "EventTypes":
+    def of(cls, types: list[str], options: DataOptions, subject: str) -> "EventRules":
         """Settle the weights and targets of a log that has these types."""
         weights, targets = options.weights_by_event, options.target_events
         if not weights:
@@ -109,9 +109,9 @@ class EventTypes:
             )
         return cls(weights, targets or [name for name in types if weights[name] == strongest])
 
-    def of_test_file(self, types: list[str]) -> "EventTypes":
+    def of_test_file(self, types: list[str]) -> "EventRules":
         """Leave out the types that only a test file has, since no model has learned from them."""
-        return EventTypes(dict.fromkeys(types, 0.0) | self.weights, self.targets)
+        return EventRules(dict.fromkeys(types, 0.0) | self.weights, self.targets)
 
     def notes(self, types: list[str], subject: str) -> list[str]:
         """Say how these types count, or raise an error if none of them is a target."""

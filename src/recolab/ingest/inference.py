@@ -11,6 +11,7 @@ import pandas as pd
 from recolab.data import propensities
 from recolab.data.context import TIME_PARTS, stored_as
 from recolab.data.dataset import Dataset
+from recolab.data.durations import DAY
 from recolab.data.options import DataOptions
 from recolab.data.parsing import headers, values
 from recolab.data.parsing.columns import (
@@ -25,7 +26,7 @@ from recolab.data.parsing.table import Table
 from recolab.data.returns import after_returns, are_purchases
 from recolab.errors import InputError
 from recolab.ingest import events, feature_types
-from recolab.ingest.event_types import EventTypes
+from recolab.ingest.event_types import EventRules
 from recolab.ingest.filters import filtered, least_rows, with_enough_rows
 from recolab.ingest.log_ids import LogIds
 from recolab.ingest.roles import clock_column, roles_of
@@ -34,6 +35,7 @@ from recolab.ingest.value_columns import RETURN, Rule, ValueColumns, rules_for
 from recolab.types import Bools, Ints
 
 EXAMPLES = 3
+MOST_IN_LONG_SESSIONS = 0.1  # the share of the rows
 LISTED_UNUSED = 8
 CONTEXT = "--context-cols"
 NOT_CONTEXT = {
@@ -54,7 +56,7 @@ class Reading:
     set_aside: SetAside
     unrated: pd.Index  # the rows that have no rating, which is allowed
     row_notes: tuple[str, ...]  # the notes that say which rows count
-    event_types: EventTypes
+    event_types: EventRules
 
     def show(self, rows: pd.Index, columns: Iterable[str] = ()) -> list[str]:
         """Return the places of the first of these rows, with their values in `columns`.
@@ -152,8 +154,8 @@ def interpret(table: Table, options: DataOptions, log: Reading | None = None) ->
         read = pool.map(lambda role: ids[role].parsed(usable, table.typed).set_axis(index), ids)
     columns = dict(zip(ids, read, strict=True))
     columns |= {role: column[kept] for role, column in parsed.columns.items()}
-    if "basket" in columns and columns["basket"].isna().all():
-        del columns["basket"]
+    if "basket" in columns and not _are_baskets(columns, roles, options):
+        del columns["basket"], roles["basket"]
     types, event_weights = of_log or parsed.event_types, {}
     if types.targets:
         names = columns.get("event", pd.Series(types.targets[0], index, "category"))
@@ -199,6 +201,20 @@ def interpret(table: Table, options: DataOptions, log: Reading | None = None) ->
     )
     unrated = parsed.unrated.intersection(index)
     return Reading(dataset, table, roles, options, set_aside, unrated, row_notes, types)
+
+
+def _are_baskets(
+    columns: dict[str, pd.Series], roles: dict[str, str], options: DataOptions
+) -> bool:
+    """A column that is only called a session may be a cookie, which lasts for months."""
+    baskets, header = columns["basket"], roles["basket"]
+    if options.basket_col or header == roles["user"] or not headers.is_session(header):
+        return bool(baskets.notna().any())
+    if "time" not in columns:
+        return False
+    times = columns["time"].groupby([columns["user"], baskets])
+    lengths = times.transform("max") - times.transform("min")
+    return bool(baskets.notna().any() and (lengths > DAY).mean() <= MOST_IN_LONG_SESSIONS)
 
 
 def _usable_rows(
@@ -314,4 +330,7 @@ def _titles(items: pd.Series, titles: pd.Series) -> pd.DataFrame | None:
     """Return each item's commonest title, or None if titles vary by row, as reviews' titles do."""
     counts = pd.DataFrame({"item": items, "title": titles.astype("str")}).value_counts()
     best = counts[~counts.index.get_level_values("item").duplicated()]
-    return best.index.to_frame(index=False) if 2 * best.sum() > counts.sum() else None
+    titled = best.sort_index().index.to_frame(
+        index=False
+    )  # in an order that later rows leave alone
+    return titled if 2 * best.sum() > counts.sum() else None

@@ -163,6 +163,8 @@ def _by_header(
         if "time" not in roles and roles.get("basket") == roles["user"]:
             steps = plainest(free(spare_context=True), "step", headers.hint_rank)
             assign("time", [c for c in steps if _orders(sample[c], sample[roles["user"]])])
+    if "basket" in unsettled and "basket" not in roles and "time" in roles:
+        assign("basket", plainest(free(spare_context=True), "session", headers.hint_rank)[:1])
     return roles
 
 

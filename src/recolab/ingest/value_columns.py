@@ -13,7 +13,7 @@ from recolab.data.parsing.conditions import Condition
 from recolab.data.parsing.features import parse_amounts
 from recolab.data.parsing.times import parse_times
 from recolab.errors import InputError
-from recolab.ingest.event_types import EventTypes, event_names
+from recolab.ingest.event_types import EventRules, event_names
 from recolab.ingest.log_ids import LogIds
 
 YEARS = (1900, 2100)
@@ -41,7 +41,7 @@ class ValueColumns:
         self.notes: list[str] = []
         self.time_form = ""
         self.unrated: pd.Index = pd.Index([], dtype="int64")
-        self.event_types = EventTypes()
+        self.event_types = EventRules()
         self.left_out = np.zeros(len(by_role["item"]), bool)  # the rows of types with no weight
         self._is_return: pd.Series | None = None
         for role in [role for role in VALUE_COLUMNS if role in by_role]:
@@ -92,7 +92,7 @@ class ValueColumns:
         self.missing.pop("label", None)
         self.notes.append(f"Rows with {positive}, which are the positives: {holds.sum():,}.")
 
-    def read_events(self, ids: dict[str, LogIds], of_log: EventTypes | None) -> None:
+    def read_events(self, ids: dict[str, LogIds], of_log: EventRules | None) -> None:
         """Add the event types, unless they tell no rows apart. A test file gets those `of_log`."""
         options, header = self.options, self.cells["event"].name
         is_stated = options.names_events or bool(of_log)
@@ -110,7 +110,7 @@ class ValueColumns:
             )
             return
         subject = f"{self.source}: {header!r}"
-        settled = of_log.of_test_file(types) if of_log else EventTypes.of(types, options, subject)
+        settled = of_log.of_test_file(types) if of_log else EventRules.of(types, options, subject)
         self.notes += settled.notes(types, subject)
         named = dict.fromkeys([*options.weights_by_event, *options.target_events])
         if not of_log and (absent := [repr(name) for name in named if name not in types]):

@@ -129,13 +129,11 @@ class Repeat(Trending):
     def score(self, queries: Queries) -> Floats:
         scores = super().score(queries) / np.float32(self.counts.max() + 1)
         rows, weights = queries.histories, self.data.importance(queries.histories)
-        fades = rows.times is not None and self.half_life < math.inf
-        if fades and rows.times is not None:
+        if rows.times is not None and self.half_life < math.inf:
             now = np.full(len(queries), self.data.last_time)
             np.maximum.at(now, rows.users, rows.times)
             weights = weights * decayed(now[rows.users] - rows.times, self.half_life)
-        if fades or rows.events is not None:  # however little they count, own items come first
-            scores[rows.users, rows.items] += 1
+            scores[rows.users, rows.items] += 1  # however they have faded, own items come first
         np.add.at(scores, (rows.users, rows.items), weights.astype(np.float32))
         return scores
 

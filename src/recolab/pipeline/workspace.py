@@ -21,6 +21,7 @@ from recolab.data.parsing.features import flat
 from recolab.data.positives import column_of
 from recolab.files import PARTIAL, replacing, write_text
 from recolab.ingest.attributes import SHOWN, Attributes
+from recolab.ingest.export import as_log
 from recolab.ingest.reading import DataSource
 from recolab.pipeline.eviction import EVICTABLE, capped
 from recolab.pipeline.step import Step
@@ -111,14 +112,14 @@ def source_options(source: DataSource) -> dict[str, Any]:
             options[f"{role}s"] = as_file(table, f"{role}s")
             in_catalogue = role in source.feature_tables  # an empty list would take it out again
             options[f"{role}_features"] = source.with_kinds(role) or (None if in_catalogue else [])
-    rows = source.interactions.copy(deep=False)
+    rows, again = as_log(source)
     rows = rows.rename(
         columns={stored_as(n): n for n in source.kinds.get("context", ()) if n not in rows}
     )
     if "time" in rows and rows.duplicated().any():  # they differed in a column that was not read
         rows["line"] = range(len(rows))
     rows.attrs = {"simulated": source.simulated}  # Parquet keeps it
-    return {"dataset": as_file(rows, Path(source.name).stem), "data": options}
+    return {"dataset": as_file(rows, Path(source.name).stem), "data": options | again}
 
 
 def _attributes(dataset: Dataset, role: Role) -> pd.DataFrame | None:

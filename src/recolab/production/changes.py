@@ -14,7 +14,7 @@ from recolab.types import SIDES, Bools, Floats, Role, Task
 
 FEWEST_NEW_RATERS = 30  # a few users may well be harsh, or generous
 QUANTILES = np.linspace(0.005, 0.995, 100)
-OPTIONAL_ROLES = ("rating", "weight", "label", "time", "basket")
+OPTIONAL_ROLES = ("rating", "weight", "label", "time", "basket", "event")
 FEWEST_SHARED = 0.5  # the share of the champion's pairs, beyond those shared by coincidence
 MOST_ALTERED = 0.3  # the share of the shared pairs whose ratings may differ
 
