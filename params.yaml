@@ -7,10 +7,14 @@ data: {}  # data options, such as {user_col: customer}
 expectations: []  # your own checks on the data
 
 task: null  # each that the data allows
-split: null  # each task's default
+split: null  # with null, MovieLens keeps its literature's splits, and other data is cut in time
+cutoff: null  # the test window's first instant; with null, the window ends with the log
+horizon: null  # each window's length, such as 14d
+windows: null  # how many validation windows
+scenario: null  # for-you, next-item, cart or related; with null, the data decides
 test: null
 test_fraction: 0.1
-allow_seen: false  # with true, `repeat` belongs in models.ranking
+allow_seen: null  # with null, true where people choose the same items again
 incumbent: null  # what you run today: a function such as mine.py:incumbent, or a table of lists
 metric: null  # each task's default
 k: 10
@@ -21,7 +25,7 @@ folds: 5  # with split: kfold
 
 models:
   rating: [bias, item-knn, mf, bpmf, autorec, deepfm]
-  ranking: [popular, mf, ials, ease, content, autorec, deepfm, neumf, caser]
+  ranking: [popular, trending, ials, ease, content, autorec, deepfm, neumf, caser]
 
 # Changes to a model's defaults, such as `mf: {n_factors: 64}`. `recolab models` lists them.
 # DVC needs a line for each model that it runs.
