@@ -27,7 +27,9 @@ models:
 # DVC needs a line for each model that it runs.
 settings:
   popular: {}
+  trending: {}
   repeat: {}
+  covisit: {}
   bias: {}
   user-knn: {}
   item-knn: {}

@@ -4,7 +4,7 @@ from recolab import testing
 from recolab.models import registry
 from recolab.models.neural.base import NeuralModel
 
-BASELINES = (*registry.BASELINES.values(), "repeat")
+BASELINES = (*registry.BASELINES.values(), "trending", "repeat")
 WITHOUT_SIMILARITIES = (*BASELINES, "user-knn", "caser", "sasrec")
 CLASSIC_MEMBERS = {"rating": ["bfm", "item-knn"], "ranking": ["ease", "ials"]}
 EXCEPTIONS = {
@@ -19,7 +19,7 @@ for name in registry.MODELS:
         "name": name,
         "is_baseline": name in BASELINES,
         "has_similarities": name not in WITHOUT_SIMILARITIES,
-        "predicts_next_item": model.traits.needs_order,
+        "predicts_next_item": model.traits.needs_order or name == "covisit",
         "takes_degenerate_logs": not issubclass(model, NeuralModel),  # each would compile anew
         **EXCEPTIONS.get(name, {}),
     }

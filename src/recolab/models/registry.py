@@ -20,6 +20,7 @@ MODELS = {
     "popular": "recolab.models.popular:Popular",
     "trending": "recolab.models.popular:Trending",
     "repeat": "recolab.models.popular:Repeat",
+    "covisit": "recolab.models.covisit:Covisit",
     "bias": "recolab.models.bias:Bias",
     "user-knn": "recolab.models.knn:UserKNN",
     "item-knn": "recolab.models.knn:ItemKNN",
@@ -67,6 +68,8 @@ def baselines(task: Task, situation: Situation) -> list[str]:
     if task != "ranking":
         return [BASELINES[task]]
     names = ["popular", "trending", "repeat"]
+    if situation.scenario != "for-you":
+        names.append("covisit")
     return [name for name in names if not skip_reason(name, task, situation)]
 
 
