@@ -6,9 +6,12 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import recolab
+from recolab.data import backtest
 from recolab.errors import DownloadError, InputError
 from recolab.ingest import demo
 from recolab.ingest.download import Archive, cache_folder
@@ -99,6 +102,42 @@ def test_the_demo_is_seeded_labelled_and_skewed():
     assert data.items["title"].is_unique
     counts = rows["item"].value_counts()
     assert counts.head(len(counts) // 10).sum() > 0.25 * len(rows)
+
+
+def test_the_demo_has_orders_repeats_and_complements():
+    data = recolab.read("demo")
+    rows = data.interactions
+    orders = rows.groupby("basket")
+    assert not data.has_sessions
+    assert (orders[["user", "time"]].nunique() == 1).all(axis=None)
+    assert 3 < orders.size().mean() < 4
+    assert rows["weight"].min() == 1 < rows["weight"].mean()
+    assert set(rows["rating"].dropna()) == {1, 2, 3, 4, 5}
+    assert 0.2 < rows.duplicated(["user", "item"]).mean() < 0.4
+
+    def share_in_commonest_pairs(items):
+        lines = pd.DataFrame({"basket": rows["basket"], "item": items})
+        pairs = lines.merge(lines, on="basket").query("item_x != item_y")
+        shares = pairs.groupby("item_x")["item_y"].value_counts(normalize=True)
+        return shares.groupby("item_x").head(3).groupby("item_x").sum().mean()
+
+    # Shuffling each user's items among their orders keeps taste, and loses the complements.
+    shuffled = rows.groupby("user")["item"].transform(np.random.default_rng(0).permutation)
+    assert share_in_commonest_pairs(rows["item"]) > 1.3 * share_in_commonest_pairs(shuffled)
+
+
+def test_the_demo_drifts_and_is_busy_enough_for_one_validation_window():
+    rows = recolab.read("demo").interactions
+    plan = backtest.planned(rows)
+    assert (plan.windows, plan.end) == (1, pd.Timestamp("2026-01-01"))
+    earlier, later = plan.last_window(rows)
+    assert later["user"].nunique() > 300
+    assert not later["user"].isin(earlier["user"]).all()
+
+    def share_covered(past):
+        return later["item"].isin(past["item"].value_counts().index[:10]).mean()
+
+    assert share_covered(plan.last_window(earlier)[1]) > 1.1 * share_covered(earlier)
 
 
 @pytest.mark.usefixtures("movielens")

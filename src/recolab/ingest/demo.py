@@ -1,7 +1,9 @@
 """The demo: a simulated store, with a signal in it for every kind of model to find.
 
-Shoppers choose by popularity, taste, the time of day and what they bought last. They rate by
-their own generosity, the item's quality and their taste. No shopper buys an item twice.
+Shoppers place orders of several lines for a year, and some join late. They choose by taste, the
+time of day, their previous order, what is in the cart, and a popularity that follows the seasons
+and drifts. They buy consumables again if they like them, and other items hardly ever. They rate an
+item when they first buy it, by their own generosity, the item's quality and their taste.
 """
 
 from itertools import product
@@ -10,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recolab.types import Floats
+from recolab.types import Bools, Floats, Ints
 
 PRODUCTS = {
     "Coffee": ["Grinder", "Espresso Cups", "French Press", "Milk Jug", "Filter Cone"],
@@ -24,6 +26,10 @@ PRODUCTS = {
     "Games": ["Chess Set", "Jigsaw", "Dice Tower", "Card Deck", "Dominoes"],
     "Pets": ["Dog Lead", "Cat Tree", "Feeding Bowl", "Grooming Brush", "Pet Bed"],
 }
+CONSUMABLES = (  # these are used up, wear out or get lost
+    "Filter Cone", "Espresso Cups", "Loaf Tin", "Seed Tray", "Planter",
+    "Notebook", "Planner", "Jigsaw", "Card Deck", "Grooming Brush",
+)  # fmt: skip
 STYLES = [
     "Classic", "Compact", "Deluxe", "Everyday", "Heritage",
     "Modern", "Pro", "Rustic", "Travel", "Vintage",
@@ -31,8 +37,14 @@ STYLES = [
 DAYPARTS = np.array(["night", "morning", "afternoon", "evening"])
 REGIONS = np.array(["north", "east", "south", "west"])
 N_USERS = 1000
-MEAN_EVENTS = 50
-N_FOLLOWERS = 3
+N_DAYS = 365
+YEARLY_ORDERS = 16  # of an average shopper
+MEAN_LINES = 3.5
+LATE_SHARE = 0.25  # of the shoppers, who join during the year
+HOURLY_TRAFFIC = np.repeat([1, 3, 4, 4], 6) / 72  # by daypart
+TASTE = 1.3  # what one standard deviation of taste adds to an item's log odds
+N_COMPANIONS = 3
+DRIFT_DAYS = 60  # in this time, an item's fashion keeps 1/e of its strength
 OPENING_DAY = np.datetime64("2025-01-01T00:00:00")
 HOUR, DAY = 3600, 86400
 
@@ -54,24 +66,28 @@ def simulate(seed: int = 0) -> dict[str, pd.DataFrame]:
     """Return the tables `interactions`, `users` and `items`."""
     rng = np.random.default_rng(seed)
     users, items, taste = store(rng)
-    events = _shop(taste, pd.factorize(items["category"])[0], rng)
-    buyer, bought = events["user"].to_numpy(), events["item"].to_numpy()
-    liking = taste[buyer, bought]
-    opinion = (
-        3.5
-        + rng.normal(0, 0.4, N_USERS)[buyer]
-        + rng.normal(0, 0.4, len(items))[bought]
-        + 0.7 * (liking - liking.mean())
-        + rng.normal(0, 0.5, len(events))
-    )
-    prefers_phone = rng.random(len(events)) < 1.1 - users["age"].to_numpy()[buyer] / 80
-    interactions = events.assign(
+    liking = 0.7 * (taste - 1)  # what people buy is about one unit above their average taste
+    opinions = 3.7 + liking + rng.normal(0, 0.5, taste.shape)
+    opinions += rng.normal(0, 0.4, (N_USERS, 1)) + rng.normal(0, 0.4, len(items))
+    ratings = np.clip(np.round(opinions), 1, 5).astype(int)
+    is_consumable = items["title"].str.endswith(CONSUMABLES).to_numpy(bool)
+    # Having bought an item changes its appeal, and no one buys again what they rated low.
+    habits = np.where(ratings < 3, -np.inf, np.where(is_consumable, 0.6 * ratings, -3))
+
+    orders = _orders(users["age"].to_numpy(), rng)
+    lines = _lines(orders, taste, habits, pd.factorize(items["category"])[0], rng)
+    rows = lines.join(orders, on="order")
+    buyer, bought = rows["user"].to_numpy(), rows["item"].to_numpy()
+    interactions = rows.assign(
         user=users["user"].to_numpy()[buyer],
         item=items["item"].to_numpy()[bought],
-        rating=np.clip(np.round(opinion), 1, 5).astype(int),
-        device=np.where(prefers_phone, "phone", "desktop"),
-    )[["user", "item", "rating", "time", "daypart", "device"]]
-    interactions = interactions.sort_values(["time", "user"], ignore_index=True)
+        order=rows["order"] + 1,
+        rating=pd.Series(ratings[buyer, bought], dtype="Int64").mask(
+            rows.duplicated(["user", "item"])
+        ),
+        quantity=_quantities(items["price"].to_numpy()[bought], is_consumable[bought], rng),
+        daypart=DAYPARTS[rows["daypart"]],
+    )[["user", "item", "rating", "time", "order", "quantity", "daypart", "device"]]
     return {"interactions": interactions, "users": users, "items": items}
 
 
@@ -107,29 +123,79 @@ def _taste(users: pd.DataFrame, items: pd.DataFrame, rng: np.random.Generator) -
     return np.asarray(taste / taste.std())
 
 
-def _shop(taste: Floats, category: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    """Draw every shopper's purchases, one step at a time. Users and items are row numbers."""
-    n_users, n_items = taste.shape
-    lengths = np.clip(rng.lognormal(np.log(MEAN_EVENTS) - 0.18, 0.6, n_users), 8, 200).astype(int)
-    appeal = 1.1 * taste - 0.7 * np.log(rng.permutation(n_items) + 5)
-    daypart_appeal = rng.normal(0, 0.5, (len(DAYPARTS), category.max() + 1))[:, category]
-    # An item draws its buyer to its category, and most of all to a few items that go with it.
-    same_category = category[:, None] == category
-    follows = 0.7 * same_category
-    followers = np.argsort(-(same_category + rng.random((n_items, n_items))))[:, :N_FOLLOWERS]
-    follows[np.arange(n_items)[:, None], followers] += 2.5
+def _orders(ages: Ints, rng: np.random.Generator) -> pd.DataFrame:
+    """Draw who orders, when, on what and how many lines, oldest first. Users are row numbers."""
+    is_late = rng.random(N_USERS) < LATE_SHARE
+    joined = np.where(is_late, rng.integers(N_DAYS, size=N_USERS), 0)
+    rates = YEARLY_ORDERS * rng.lognormal(-0.18, 0.6, N_USERS)  # the factor's mean is 1
+    users = np.repeat(np.arange(N_USERS), np.maximum(rng.poisson(rates * (1 - joined / N_DAYS)), 1))
+    days = rng.integers(joined[users], N_DAYS)
+    hours = rng.choice(24, len(users), p=HOURLY_TRAFFIC)
+    seconds = days * DAY + hours * HOUR + rng.integers(HOUR, size=len(users))
+    columns = {
+        "user": users,
+        "time": OPENING_DAY + seconds.astype("timedelta64[s]"),
+        "day": days,
+        "daypart": hours // 6,
+        "device": np.where(rng.random(len(users)) < 1.1 - ages[users] / 80, "phone", "desktop"),
+        "n_lines": 1 + rng.negative_binomial(3, 3 / (2 + MEAN_LINES), len(users)),
+    }
+    return pd.DataFrame(columns).sort_values(["time", "user"], ignore_index=True)
 
-    clock = rng.integers(120 * DAY, size=len(taste))
-    previous = rng.integers(n_items, size=len(taste))
-    steps = []
-    for step in range(lengths.max()):
-        users = np.flatnonzero(lengths > step)
-        clock[users] += 60 + rng.exponential(240 * DAY / lengths[users]).astype(int)
-        daypart = clock[users] % DAY // (6 * HOUR)
-        utility = appeal[users] + daypart_appeal[daypart] + follows[previous[users]]
-        chosen = (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)  # a softmax draw
-        appeal[users, chosen] = -np.inf
-        previous[users] = chosen
-        time = OPENING_DAY + clock[users].astype("timedelta64[s]")
-        steps.append({"user": users, "item": chosen, "time": time, "daypart": DAYPARTS[daypart]})
-    return pd.concat(map(pd.DataFrame, steps), ignore_index=True)
+
+def _lines(
+    orders: pd.DataFrame, taste: Floats, habits: Floats, category: Ints, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Fill every shopper's first order, then their second, and so on, one line at a time."""
+    popularity = _popularity(category, rng)
+    daypart_appeal = rng.normal(0, 0.5, (len(DAYPARTS), category.max() + 1))[:, category]
+    sequels, complements = _companions(category, rng), _companions(category, rng)
+    appeal, previous = TASTE * taste, rng.integers(len(category), size=N_USERS)
+    lines = []
+    for _, turn in orders.groupby(orders.groupby("user").cumcount()):
+        users, sizes = turn["user"].to_numpy(), turn["n_lines"].to_numpy()
+        utility = appeal[users] + popularity[turn["day"]] + daypart_appeal[turn["daypart"]]
+        utility += sequels[previous[users]]
+        for line in range(sizes.max()):
+            carts = np.flatnonzero(sizes > line)
+            buyers, chosen = users[carts], _softmax_draw(utility[carts], rng)
+            if line == 0:  # this is what the shopper came for, and it leads to their next order
+                previous[buyers] = chosen
+            utility[carts] += complements[chosen]
+            utility[carts, chosen] = -np.inf
+            appeal[buyers, chosen] = TASTE * taste[buyers, chosen] + habits[buyers, chosen]
+            lines.append(np.column_stack([turn.index[carts], chosen]))
+    table = pd.DataFrame(np.concatenate(lines), columns=["order", "item"])
+    return table.sort_values("order", kind="stable", ignore_index=True)
+
+
+def _popularity(category: Ints, rng: np.random.Generator) -> Floats:
+    """Return days x items of log popularity: a long tail, a category's season, and fashion."""
+    n_items = len(category)
+    lasting = -0.5 * np.log(rng.permutation(n_items) + 5)
+    peaks = rng.random(category.max() + 1)[category]
+    seasons = 0.7 * np.cos(2 * np.pi * (np.arange(N_DAYS)[:, None] / N_DAYS - peaks))
+    fashion, kept = rng.normal(size=(N_DAYS, n_items)), np.exp(-1 / DRIFT_DAYS)
+    for day in range(1, N_DAYS):  # an autoregression that keeps its variance at 1
+        fashion[day] = kept * fashion[day - 1] + np.sqrt(1 - kept**2) * fashion[day]
+    return np.asarray(lasting + seasons + 0.7 * fashion)
+
+
+def _companions(category: Ints, rng: np.random.Generator) -> Floats:
+    """Return how each item draws its buyer to its category, and most to a few items in it."""
+    same = (category[:, None] == category) & ~np.eye(len(category), dtype=bool)
+    draws = 0.3 * same
+    closest = np.argsort(-(same + rng.random(same.shape)))[:, :N_COMPANIONS]
+    draws[np.arange(len(category))[:, None], closest] += 3
+    return np.asarray(draws)
+
+
+def _softmax_draw(utility: Floats, rng: np.random.Generator) -> Ints:
+    """Draw a column for each row, with a probability in proportion to exp(utility)."""
+    totals = np.exp(utility).cumsum(axis=1)
+    return np.asarray((totals > rng.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1))
+
+
+def _quantities(prices: Floats, is_consumable: Bools, rng: np.random.Generator) -> Ints:
+    """People stock up on consumables, and more so on cheap ones."""
+    return 1 + rng.poisson(np.where(is_consumable, 20, 2) / prices)
