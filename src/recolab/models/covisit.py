@@ -36,7 +36,7 @@ from recolab.types import Floats, Ints, Task
 WIDEST_STEP = 256
 NEIGHBOURS_AT_ONCE = 2**22
 TIE_BREAK = 1e-7
-PAIRS_A_SECOND = 1e8  # on two cores, roughly
+PAIRS_A_SECOND = 5e7  # on two cores, roughly
 # The defaults where events come singly, and where most come in baskets. A cart says more than one
 # event does, so the past matters less. And a bestseller is near each of its items, which adds up.
 SEQUENCE_DEFAULTS = {"recency": 0.6, "popularity_scaling": 0.2}
