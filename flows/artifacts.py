@@ -14,6 +14,8 @@ from prefect.client.schemas.sorting import ArtifactSort
 from recolab.pipeline.result import Result
 from recolab.pipeline.steps.validate import DATA_DOCS
 from recolab.ports import HOST, Ports
+from recolab.report.glossary import RECOMMENDATION
+from recolab.report.wording import figure
 from recolab.types import Task
 
 from . import pages
@@ -41,8 +43,7 @@ def link_report(report: Path, comparisons: Mapping[str, str]) -> None:
 
 def show_comparison(result: Result) -> None:
     for task in result.metrics:
-        heading, sentence = next(iter(result.verdicts[task].items()))
-        about = f"{task.title()} on {result.dataset}. {heading}: {sentence}"
+        about = f"{task.title()} on {result.dataset}. {result.verdicts[task][RECOMMENDATION]}"
         create_table_artifact(_leaderboard(result, task), f"leaderboard-{task}", _as_text(about))
     link_report(result.report, {str(task): link for task, link in result.links.items()})
 
@@ -70,10 +71,10 @@ def _leaderboard(result: Result, task: Task) -> list[dict[str, str]]:
     return [
         {
             "model": row["model"],
-            f"test {metric}": f"{row[metric]:.4f}",
-            "95% interval": f"{row[f'{metric}_low']:.4f} to {row[f'{metric}_high']:.4f}",
+            f"test {metric}": figure(row[metric]),
+            "95% interval": f"{figure(row[f'{metric}_low'])} to {figure(row[f'{metric}_high'])}",
             "standing": row["standing"],
-            "validation": f"{row[f'validation_{metric}']:.4f}",
+            "validation": figure(row[f"validation_{metric}"]),
             "fit": f"{row['fit_seconds']:.1f} s",
         }
         for row in board[board["task"] == task].to_dict("records")

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 from contextlib import chdir
+from datetime import date
 from pathlib import Path
 
 import mlflow
@@ -149,6 +150,26 @@ def test_folds_and_repeats_can_be_recomputed_from_the_run_folder(log):
     assert not list((task / "bias").glob("*repeat*"))  # it is deterministic
     recolab.compare("log.csv", out="folds", **QUICK)
     assert not list(task.rglob("*fold-*"))
+
+
+def test_a_rerun_on_a_later_day_has_that_date_and_replaces_itself(monkeypatch, cli):
+    class Later(date):
+        @classmethod
+        def today(cls):
+            return date(2099, 3, 1)
+
+    recolab.compare("log.csv", ["item-knn"], out="dated/my run")
+    monkeypatch.setattr("recolab.pipeline.steps.report.date", Later)
+    result = recolab.compare("log.csv", ["item-knn"], out="dated/my run")
+    assert list(Path("dated").iterdir()) == [result.out]
+    assert "1 March 2099" in result.report.read_text()
+    first, second, *_ = str(result).splitlines()
+    assert first.endswith("as of 1 March 2099")
+    assert second == f"  Recommendation: {result.verdicts['ranking']['Recommendation']}"
+    for task, verdict in result.verdicts.items():
+        assert cli(*shlex.split(verdict["Next step"].split("`")[1])[1:])[0] == 0
+        champion = recolab.load(f"models:/log-{task}@champion")
+        assert champion.name in verdict["Recommendation"].partition(". ")[0]
 
 
 def test_a_blend_is_skipped_in_the_task_that_a_member_does_not_do():

@@ -1,23 +1,29 @@
-"""The verdict on one task and the warnings beside it, for the report and the terminal."""
-
-from collections.abc import Iterator
+"""The verdict on one task: the advice in plain words, and then the figures behind it."""
 
 from recolab.evaluation.significance import BETTER, KEEP, SWITCH, WORSE, against_incumbent
+from recolab.report.advice import advice
+from recolab.report.evidence import certainty, plain_gain
+from recolab.report.glossary import PLAIN_HEADINGS
+from recolab.report.method import method, repeats
 from recolab.report.section import TaskSection
 from recolab.report.wording import duration, figure, listed, metric_title, short, signed
-
-NOTABLE_SHARE = 0.1
-FEWEST_USERS = 30
-FEWEST_CLICKS = 30
 
 
 def decision(section: TaskSection) -> dict[str, str]:
     """Return the verdict's sentences, by their headings."""
-    metric, row = section.metric.name, section.rows[section.chosen]
+    metric, row, advised = section.metric.name, section.rows[section.chosen], advice(section)
     interval = " to ".join(figure(row[f"{metric}_{end}"]) for end in ("low", "high"))
-    sentences = {
+    plain = (
+        f"{advised.headline}. {advised.reason}",
+        plain_gain(section),
+        certainty(section),
+        method(section),
+        advised.next_step,
+    )
+    sentences = dict(zip(PLAIN_HEADINGS, plain, strict=True)) | {
+        "Repeats and new items": repeats(section),
         "Against your system": _against_incumbent(section),
-        "Chosen": f"{section.chosen}, the best on validation. Its test {metric_title(metric)} is "
+        "Chosen": f"{section.chosen} is the best on validation. Its test {metric_title(metric)} is "
         f"{figure(row[metric])} (95% interval {interval}).",
         "Against the baseline": _gain(section),
         "Not clearly worse": _others(section),
@@ -37,6 +43,8 @@ def _against_incumbent(section: TaskSection) -> str:
         SWITCH: f"Switch to {challenger}. It is clearly better than {name}",
         KEEP: f"Keep what you have. {name} is clearly better than {challenger}",
     }.get(verdict, f"No clear difference between {name} and {challenger}")
+    if verdict == SWITCH and section.better_baseline:
+        opening = f"{challenger} is clearly better than {name}, but a baseline is better still"
     if other["standing"] == BETTER:
         opening = f"No clear difference. Validation favours {name}, and the test {challenger}"
     # A lead is over the chosen entry, which is one of these two.
@@ -55,14 +63,13 @@ def _gain(section: TaskSection) -> str:
     if not (row := section.baseline):
         return ""
     if row["model"] == section.chosen:
-        alone = len(section.rows) == 1
-        return "It is the baseline" + ("." if alone else ": no model beat it on validation.")
+        return f"{section.chosen} is itself the strongest baseline."
     score, gain = row[section.metric.name], -row["lead"]
-    how = {WORSE: f"{gain / abs(score):.1%} better" if score else "Better", BETTER: "Clearly worse"}
+    how = {WORSE: f"{gain / abs(score):.1%} better" if score else "better", BETTER: "clearly worse"}
     return (
-        f"{how.get(row['standing'], 'Not clearly better')} than {row['model']}, which has "
-        f"{figure(score)}. The gain is {signed(gain)} "
-        f"({signed(-row['lead_high'])} to {signed(-row['lead_low'])})."
+        f"{section.chosen} is {how.get(row['standing'], 'not clearly better')} than "
+        f"{row['model']}, the strongest baseline, which has {figure(score)}. The gain is "
+        f"{signed(gain)} ({signed(-row['lead_high'])} to {signed(-row['lead_low'])})."
     )
 
 
@@ -97,69 +104,3 @@ def _cheapest(section: TaskSection) -> str:
     if 2 * quick < usual:  # a smaller gap may be the clock's noise
         text += f". {to_serve} makes a list in {short(quick)} ms, and {to_train} in {short(usual)}"
     return f"{text}."
-
-
-def cautions(section: TaskSection) -> list[str]:
-    """Return the warnings that a reader should see before trusting this leaderboard."""
-    split, test = section.split, f"the {section.task} test"
-    fallback = section.leaderboard["fallback_share"].min()
-    repeats = split["repeat_targets"] / split["rows"]["test"]
-    unlisted = split["unlisted_targets"] / split["rows"]["test"]
-    clicks = split.get("clicks", {})
-    rarest = min((min(n, split["rows"][part] - n) for part, n in clicks.items()), default=None)
-    row, metric = section.rows[section.chosen], section.metric
-    seeds = row.get(f"{metric}_seed_sd", 0)
-    half_width = (row[f"{metric}_high"] - row[f"{metric}_low"]) / 2
-    baseline = section.baseline or {}
-    cautions = {
-        f"Too few users are in {test} to tell models apart: {split['users_evaluated']}.": (
-            split["users_evaluated"] < FEWEST_USERS
-        ),
-        f"{section.chosen} is clearly worse than the baseline in {test}, so do not ship it on "
-        f"this evidence. The {split['rows']['validation']:,} validation rows that chose it "
-        "are too few, or unlike the test rows.": baseline.get("standing") == BETTER,
-        f"{fallback:.0%} of {test} is of users or items that are not in training, so the "
-        "baseline answered it for every model. With --users and --items, some models can "
-        "answer from attributes.": fallback > NOTABLE_SHARE,
-        f"{unlisted:.0%} of {test} is of items that are not in training, which no model can "
-        "list. --items describes them, and --min-item-rows leaves rare items out.": (
-            unlisted > NOTABLE_SHARE and section.task == "ranking" and split["name"] != "new-items"
-        ),
-        f"One part of the click split has only {rarest} rows of the rarer label, which is too "
-        "few to tell models apart.": rarest is not None and rarest < FEWEST_CLICKS,
-        f"{repeats:.0%} of {test} repeats an item that the user already had, and is not "
-        "scored. If such items may be recommended again, pass --allow-seen.": (
-            repeats > NOTABLE_SHARE and not split["allow_seen"]
-        ),
-        f"{section.chosen}'s seeds differ by more than another sample of users would. More "
-        "--repeats would narrow the comparisons.": seeds > half_width / 2,
-        "The 'last' split leaves the rest of a user's last basket in training, which favours "
-        "sequence models. --split last-basket does not, but needs users with three baskets.": (
-            split["parts_baskets"]
-        ),
-    }
-    own = (
-        text
-        for name in section.rows
-        if name in section.own
-        for text in _cautions_on_own(section, name)
-    )
-    return [*own, *(text for text, holds in cautions.items() if holds)]
-
-
-def _cautions_on_own(section: TaskSection, name: str) -> Iterator[str]:
-    """Say how the rules of the comparison changed the user's lists."""
-    counts = {
-        "seen_removed": "items that their user already had were removed (return longer lists, "
-        "or pass --allow-seen)",
-        "non_candidates_removed": "items that no model could list were removed",
-        "users_left_out": "test users had no list, and got the popular items",
-    }
-    row = section.rows[name]
-    if changes := [f"{row[key]:,.0f} {text}" for key, text in counts.items() if row.get(key)]:
-        yield f"In the lists of {name}, {'; '.join(changes)}."
-    if section.own[name] and not section.split["given_test"]:
-        yield (
-            f"recolab drew the test rows from the log, so {name} scores too well if its lists were "
-            "made from that whole log. With --test, you can give it rows that came later."
-        )

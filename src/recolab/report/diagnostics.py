@@ -1,7 +1,7 @@
-"""Lay out a model's example lists, item map and rating matrix, which the templates then draw."""
+"""Lay out a model's item map and rating matrix, which the templates then draw."""
 
 from dataclasses import dataclass
-from string import ascii_uppercase
+from unicodedata import east_asian_width
 
 import matplotlib as mpl
 import numpy as np
@@ -10,11 +10,14 @@ from matplotlib.colors import Normalize, to_hex
 
 from recolab.data.dataset import Dataset
 from recolab.data.ids import id_key
-from recolab.report.pictures import place_labels
+from recolab.report.labels import Point, place_labels
+from recolab.report.wording import clipped
 
 LONGEST_LABEL = 30
-LENGTH = 5
-WIDTH, HEIGHT, MARGIN = 1000, 620, 40
+# The least sizes in pixels at which report.css shows the map with names, and with numbers.
+NAMED_SIZE, NUMBERED_SIZE = (1000, 620), (320, 480)
+MARGIN = 0.05
+LETTER, CAPITAL, IDEOGRAPH = 6.8, 8.4, 12  # generous widths for 12 px text
 KEY_STEPS = 5
 
 
@@ -27,92 +30,59 @@ class Titles:
         return self._titles.get(key := id_key(item), key)
 
     def short(self, item: object) -> str:
-        title = self.title(item)
-        return title if len(title) <= LONGEST_LABEL else title[: LONGEST_LABEL - 1].rstrip() + "…"
+        return clipped(self.title(item), LONGEST_LABEL)
 
     def genres(self, item: object) -> str:
         return self._genres.get(id_key(item), "").replace("|", ", ")
 
 
 @dataclass(frozen=True)
-class Item:
-    title: str
-    genres: str
-    rating: float | None
-    held_out: bool
+class Place:
+    """A dot and the nearer end of its label, in percent of the map's width and height."""
 
-
-@dataclass(frozen=True)
-class Example:
-    user: str  # a letter: the report is made to be passed around, and an id may name a person
-    favourites: list[Item]
-    latest: list[Item]
-    recommended: list[Item]
-
-
-def examples(
-    dataset: Dataset, known: pd.DataFrame, test: pd.DataFrame, lists: pd.DataFrame
-) -> list[Example]:
-    titles = Titles(dataset)
-
-    def describe(rows: pd.DataFrame, held_out: set[object]) -> list[Item]:
-        return [
-            Item(
-                titles.title(row["item"]),
-                titles.genres(row["item"]),
-                None if pd.isna(rating := row.get("rating")) else rating,
-                row["item"] in held_out,
-            )
-            for row in rows.head(LENGTH).to_dict("records")
-        ]
-
-    known, test = (rows[rows["label"] == 1] if "label" in rows else rows for rows in (known, test))
-    people = []
-    by_user = lists.groupby("user", sort=False)
-    for letter, (user, recommended) in zip(ascii_uppercase, by_user, strict=False):
-        past = known[known["user"] == user].iloc[::-1]
-        amounts = past.get("weight", pd.Series(1, past.index))
-        past = past.assign(amount=amounts.groupby(past["item"]).transform("sum"))
-        past = past.drop_duplicates("item")
-        liking = "rating" if dataset.has_ratings else "amount"
-        people.append(
-            Example(
-                letter,
-                describe(past.sort_values(liking, ascending=False, kind="stable"), set()),
-                describe(past, set()) if dataset.has_order else [],
-                describe(recommended, set(test.loc[test["user"] == user, "item"])),
-            )
-        )
-    return people
-
-
-@dataclass(frozen=True)
-class Dot:
     x: float
     y: float
-    label: str
-    hint: str
-    label_x: float  # the end of the label that is nearer to the dot
+    label_x: float
     label_y: float
 
 
 @dataclass(frozen=True)
 class ItemMap:
     entry: str  # the task and the model
-    dots: list[Dot]
-    size: tuple[int, int] = (WIDTH, HEIGHT)
+    labels: list[str]
+    hints: list[str]
+    named: list[Place]
+    numbered: list[Place]  # for a narrow page, which lists the names below the map
 
 
 def item_map(entry: str, points: pd.DataFrame, titles: Titles) -> ItemMap:
-    xs, ys = (
-        np.interp(values, (values.min(), values.max()), (MARGIN, size - MARGIN))
-        for values, size in zip(points[["x", "y"]].to_numpy(float).T, (WIDTH, HEIGHT), strict=True)
+    shares = np.column_stack(
+        [
+            np.interp(values, (values.min(), values.max()), (MARGIN, 1 - MARGIN))
+            for values in points[["x", "y"]].to_numpy(float).T
+        ]
     )
-    items, at = list(points["item"]), list(zip(xs, ys, strict=True))
-    labels = list(map(titles.short, items))
-    hints = (" · ".join(filter(None, (titles.title(item), titles.genres(item)))) for item in items)
-    placed = zip(at, labels, hints, place_labels(at, labels, (WIDTH, HEIGHT)), strict=True)
-    return ItemMap(entry, [Dot(*dot, label, hint, *end) for dot, label, hint, end in placed])
+
+    def places(texts: list[str], size: Point) -> list[Place]:
+        dots = [(x, y) for x, y in shares * size]
+        anchors = np.divide(place_labels(dots, list(map(_width, texts)), size), size)
+        return [Place(*row) for row in 100 * np.hstack([shares, anchors])]
+
+    items = list(points["item"])
+    labels, numbers = list(map(titles.short, items)), [str(at + 1) for at in range(len(items))]
+    hints = [" · ".join(filter(None, (titles.title(item), titles.genres(item)))) for item in items]
+    return ItemMap(entry, labels, hints, places(labels, NAMED_SIZE), places(numbers, NUMBERED_SIZE))
+
+
+def _width(text: str) -> float:
+    return sum(
+        IDEOGRAPH
+        if east_asian_width(c) in "WF"
+        else CAPITAL
+        if c.isupper() or c.isdigit()
+        else LETTER
+        for c in text
+    )
 
 
 @dataclass(frozen=True)

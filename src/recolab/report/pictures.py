@@ -1,38 +1,37 @@
-"""The report's charts, embedded in the page as SVG data URLs, and the placing of their labels."""
+"""The report's charts, embedded in the page as SVG data URLs."""
 
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import product
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from recolab.evaluation.significance import WORSE
 from recolab.metrics.registry import Metric
+from recolab.report.labels import place_labels
 from recolab.report.wording import metric_title
 
 INK, MUTED, FAINT = "#1f5fbf", "#6b7280", "#b6bfcc"
-WIDTH = 3.2
+WIDTH, HALF_PAGE = 3.2, 4.2  # inches; at either, text is legible on a phone
 STYLE = {
     "svg.hashsalt": "recolab",  # the same picture gives the same bytes
     "font.size": 9,
+    "text.parse_math": False,  # a user's name for a metric or an entry may hold a $
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
 NORMAL_95 = 1.96
 LEAST_COST = 0.01  # a log scale has no 0
-LINE, GAP, DOT = 14, 6, 4
-LETTER, CAPITAL = 6.4, 8.4  # generous widths for 12 px text
-
-Point = tuple[float, float]
-Box = tuple[float, float, float, float]  # the least x and y, then the greatest
+LABEL_POINTS = 9
 
 
 @dataclass
@@ -103,11 +102,11 @@ def cost_picture(
     """Plot accuracy against a cost. Better models are higher, for any metric."""
     costs, scores = [max(cost, LEAST_COST) for cost in costs], board[metric.name]
     colours = [MUTED if standing == WORSE else INK for standing in board["standing"]]
-    with picture(title, height=3.2, width=4.6) as drawn:
+    with picture(title, height=3.2, width=HALF_PAGE) as drawn:
         axes = drawn.axes
         axes.scatter(costs, scores, 22, colours, zorder=4)
         axes.set(xscale="log", xlim=(min(costs) / 3.5, max(costs) * 3.5), xlabel=unit)
-        axes.set(ylabel=f"test {metric_title(metric.name)}", ymargin=0.12)
+        axes.set(ylabel=f"test {metric_title(metric.name)}", ymargin=0.15)
         axes.yaxis.set_inverted(not metric.higher_is_better)
         axes.xaxis.set_major_locator(
             LogLocator(subs=(1, 3) if max(costs) < 100 * min(costs) else (1,))
@@ -117,7 +116,17 @@ def cost_picture(
         drawn.fix_layout()
         frame, dots = axes.bbox, list(zip(costs, scores, strict=True))
         pixels = [(x - frame.x0, y - frame.y0) for x, y in axes.transData.transform(dots)]
-        places = place_labels(pixels, list(board["model"]), (frame.width, frame.height))
+        fonts = [
+            FontProperties(size=LABEL_POINTS, weight="bold" if chosen else "normal")
+            for chosen in board["chosen"]
+        ]
+        widths = [
+            (text_to_path.get_text_width_height_descent(name, font, ismath=False)[0] + 2)
+            * axes.figure.dpi
+            / 72
+            for name, font in zip(board["model"], fonts, strict=True)
+        ]
+        places = place_labels(pixels, widths, (frame.width, frame.height))
         for at, (x, y) in enumerate(places):
             side = "left" if x > pixels[at][0] else "right"
             place = x / frame.width, y / frame.height
@@ -130,36 +139,8 @@ def cost_picture(
                 ha=side,
                 va="center",
                 color=colours[at],
-                fontsize=8.5,
-                fontweight="bold" if board["chosen"].iloc[at] else None,
-                arrowprops=line | {"shrinkA": 0, "shrinkB": 0, "patchA": None},
+                fontproperties=fonts[at],
+                arrowprops=line | {"shrinkA": 1, "shrinkB": 0, "patchA": None},
                 in_layout=False,
             )
     return drawn.url
-
-
-def place_labels(points: list[Point], labels: list[str], size: Point) -> list[Point]:
-    """Return each label's anchor: the middle of the end that is nearer to its dot."""
-    taken: list[Box] = [(x - DOT, y - DOT, x + DOT, y + DOT) for x, y in points]
-    places = []
-    for (x, y), label in zip(points, labels, strict=True):
-        width = sum(CAPITAL if letter.isupper() else LETTER for letter in label)
-        taken.append(box := _free_box(x, y, width, taken, size))
-        places.append((box[0] if box[0] > x else box[2], box[1] + LINE / 2))
-    return places
-
-
-def _free_box(x: float, y: float, width: float, taken: list[Box], size: Point) -> Box:
-    """Return the nearest box beside a dot that is on the page and covers nothing."""
-    reach = int(size[1]) // LINE * LINE
-    rises = sorted(range(-reach, reach, LINE // 2), key=abs)
-    boxes = (
-        (left, y + rise - LINE / 2, left + width, y + rise + LINE / 2)
-        for rise, left in product(rises, (x + GAP, x - GAP - width))
-    )
-    on_page = [b for b in boxes if min(b) >= 0 and b[2] <= size[0] and b[3] <= size[1]]
-    return next((box for box in on_page if not any(_overlap(box, t) for t in taken)), on_page[0])
-
-
-def _overlap(a: Box, b: Box) -> bool:
-    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

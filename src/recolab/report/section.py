@@ -1,5 +1,7 @@
 """One task's results, as the report reads them."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,13 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.evaluation.significance import KEEP, SWITCH, WORSE, against_incumbent
+from recolab.evaluation.significance import BETTER, WORSE
 from recolab.metrics.registry import Metric
 from recolab.models import registry
+from recolab.report.glossary import Audience
 from recolab.report.pictures import calibration_picture, cost_picture, curve_picture
+from recolab.report.timeline import volume_picture, windows_picture
 from recolab.report.wording import KINDS_OF_TARGET
 from recolab.training.tuning import Trial
-from recolab.types import Task
+from recolab.types import Scenario, Task
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class TaskSection:
     searches: dict[str, tuple[list[Trial], int]] = field(default_factory=dict)
     own: dict[str, bool] = field(default_factory=dict)  # the user's entries; True for a table
     failed_incumbent: str | None = None
+    windows: dict[str, list[float]] = field(default_factory=dict)  # validation scores, by model
+    selected: dict[str, dict[str, Any]] = field(default_factory=dict)  # settings, by model
+    audience: Audience = field(default_factory=Audience)
+    promote: str = "recolab promote"  # the command that promotes this task's candidate
 
     @property
     def chosen(self) -> str:
@@ -44,15 +52,10 @@ class TaskSection:
         return next((row for row in self.rows.values() if row.get("incumbent")), None)
 
     @property
-    def headline(self) -> str:
-        """The verdict in a few words: the chosen model, or what to do about the incumbent."""
-        verdict, challenger = against_incumbent(self.leaderboard) or (None, self.chosen)
-        if not self.incumbent or verdict is None:
-            return self.chosen
-        name = self.incumbent["model"]
-        return {SWITCH: f"switch to {challenger}", KEEP: f"keep {name}"}.get(
-            verdict, f"no clear difference between {challenger} and {name}"
-        )
+    def candidate(self) -> dict[Any, Any]:
+        """The entry that could be shipped: the best on validation, apart from the incumbent."""
+        others = (row for row in self.rows.values() if not row.get("incumbent"))
+        return next(others, self.rows[self.chosen])
 
     @property
     def models(self) -> list[str]:
@@ -60,11 +63,38 @@ class TaskSection:
         return [name for name in self.rows if name not in self.own]
 
     @property
+    def baselines(self) -> list[str]:
+        return [name for name in self.models if name in registry.BASELINE_NAMES]
+
+    @property
     def baseline(self) -> dict[Any, Any] | None:
-        """The best baseline on validation. It is the chosen model only if there is no other."""
-        names = registry.baselines(self.task, self.split["allow_seen"])
-        chosen, *others = self.rows.values()
-        return next((row for row in (*others, chosen) if row["model"] in names), None)
+        """The strongest baseline, which has the best test score. It chooses nothing."""
+        return self.best(self.baselines)
+
+    @property
+    def better_baseline(self) -> dict[Any, Any] | None:
+        """The strongest of the baselines that clearly beat the chosen entry on the test rows."""
+        return self.best(name for name in self.baselines if self.rows[name]["standing"] == BETTER)
+
+    def best(self, names: Iterable[str]) -> dict[Any, Any] | None:
+        """Return the row of whichever of these entries has the best test score."""
+        rows = (self.rows[name] for name in names)
+        return max(rows, key=lambda row: self.metric.sign * row[self.metric.name], default=None)
+
+    def column(self, name: str) -> str | None:
+        """Return the leaderboard's column for a metric such as hit_rate, whatever its cut-off."""
+        return next(
+            (c for c in self.leaderboard.columns if re.fullmatch(rf"{name}_at_\d+", c)), None
+        )
+
+    @property
+    def scenario(self) -> Scenario | None:
+        return self.split["scenario"] if self.task == "ranking" else None
+
+    @property
+    def unit(self) -> str:
+        """The word for what the test counts, and its intervals resample."""
+        return "item" if self.scenario == "related" else self.audience.person
 
     @property
     def not_worse(self) -> list[str]:
@@ -98,6 +128,24 @@ class TaskSection:
             )
             for title, (cost, unit) in kinds.items()
         }
+
+    @property
+    def scores_by_window(self) -> dict[str, list[float]]:
+        """Each entry's score in every window, the test last. A table of lists has only that."""
+        missing = [np.nan] * (len(self.split["backtest"]["timeline"]) - 1)
+        return {
+            name: [*(self.windows[name] or missing), row[self.metric.name]]
+            for name, row in self.rows.items()
+        }
+
+    @property
+    def volume_picture(self) -> str:
+        return volume_picture(self.split["backtest"])
+
+    @property
+    def windows_picture(self) -> str:
+        timeline = self.split["backtest"]["timeline"]
+        return windows_picture(self.scores_by_window, self.baselines, timeline, self.metric)
 
     @property
     def metrics_by_kind(self) -> list[str]:

@@ -1,9 +1,11 @@
 """Format the names and numbers in the report."""
 
+from datetime import date
+
 import pandas as pd
 
 ACRONYMS = {"rmse", "mae", "ndcg", "mrr", "map", "auc"}
-KINDS_OF_TARGET = ("new_", "repeat_")
+KINDS_OF_TARGET = ("new_", "repeat_", "discovery_")
 
 
 def metric_title(metric: str) -> str:
@@ -19,11 +21,47 @@ def metric_title(metric: str) -> str:
 
 
 def figure(value: float) -> str:
-    return "–" if pd.isna(value) else f"{value:.4f}"
+    """Format a score with four decimals, or with two if it is as large as a sum of money."""
+    return "–" if pd.isna(value) else f"{value:,.{_decimals(value)}f}"
 
 
 def signed(value: float) -> str:
-    return "–" if pd.isna(value) else f"{value:+.4f}"
+    return "–" if pd.isna(value) else f"{value:+,.{_decimals(value)}f}"
+
+
+def _decimals(value: float) -> int:
+    return 2 if abs(value) >= 10 else 4
+
+
+def in_a_hundred(shares: list[float]) -> list[str]:
+    """Write shares as so many in 100, with a decimal if they are small or would look alike."""
+    whole = [f"{100 * share:.0f}" for share in shares]
+    if min(shares) >= 0.1 and len(set(whole)) == len(set(shares)):
+        return whole
+    return [f"{100 * share:.1f}" for share in shares]
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def day(when: date) -> str:
+    return f"{when.day} {when:%B %Y}"
+
+
+def period(start: str, end: str) -> str:
+    """Write the days of a window, whose `end` is the first instant after it."""
+    first, after = pd.Timestamp(start), pd.Timestamp(end)
+    if first != first.normalize() or after != after.normalize():
+        return f"{day(first)} {first:%H:%M} to {day(after)} {after:%H:%M}"
+    last = after - pd.Timedelta(days=1)
+    if first == last:
+        return day(first)
+    return f"{day(first).removesuffix(f' {last.year}')} to {day(last)}"
 
 
 def p_value(p: float) -> str:

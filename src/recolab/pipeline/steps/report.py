@@ -1,5 +1,8 @@
 """Gather the finished models into a run folder, a leaderboard and a report."""
 
+import shlex
+from dataclasses import replace
+from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,15 +18,18 @@ from recolab.pipeline.lineage import lineage
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import Outcome, ranked, tested
 from recolab.pipeline.plan import Plan
-from recolab.pipeline.result import Result
+from recolab.pipeline.result import Result, leading_first
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.track import experiment_name, track_verdict
-from recolab.report.decision import cautions, decision
-from recolab.report.diagnostics import Titles, examples, item_map, matrix
+from recolab.report.cautions import cautions
+from recolab.report.decision import decision
+from recolab.report.diagnostics import Titles, item_map, matrix
+from recolab.report.examples import examples
+from recolab.report.glossary import Audience
 from recolab.report.page import filled
 from recolab.report.section import TaskSection
-from recolab.tracking.location import comparison_link
+from recolab.tracking.location import comparison_link, is_server
 from recolab.tracking.store import Store
 from recolab.types import Task
 from recolab.validation.verdict import Verdict
@@ -41,7 +47,16 @@ def report(
 ) -> Result:
     """Write the run's folder and report. `run_ids` has each finished model's MLflow run."""
     by_task = {task: {e: i for e, i in run_ids.items() if e.task == task} for task in plan.tasks}
-    sections = [_section(plan, task, ids, failed, store) for task, ids in by_task.items() if ids]
+    by_task = {task: ids for task, ids in by_task.items() if ids}
+    dataset, tasks = Dataset.load(plan.validate.folder / "dataset"), leading_first(by_task)
+    sections = [
+        replace(
+            _section(plan, task, ids, failed, store),
+            audience=Audience.of(dataset),
+            promote=_promote_command(out, None if task == tasks[0] else task),
+        )
+        for task, ids in by_task.items()
+    ]
     leaderboard = pd.concat([section.leaderboard for section in sections], ignore_index=True)
     last = [*SIGNIFICANCE_COLUMNS, "chosen", "incumbent", "epochs", "fit_seconds", "run_id"]
     leaderboard = leaderboard[[*leaderboard.columns.drop(last), *last]]
@@ -54,8 +69,10 @@ def report(
         "skipped": plan.lineup.skipped,
         "failed": failed,
     }
+    # The date is no fact of the run, so the same run on a later day still replaces this one.
+    today, shown = date.today(), sorted(sections, key=lambda section: tasks.index(section.task))
     pages = {
-        run_folder.REPORT: _page(plan, facts, sections, by_dvc),
+        run_folder.REPORT: _page(plan, dataset, facts, shown, today, by_dvc),
         run_folder.LEADERBOARD: leaderboard.to_csv(index=False, lineterminator="\n"),
     }
     outcomes = [Outcome(plan, entry) for entry in run_ids]
@@ -63,18 +80,41 @@ def report(
     for section in sections:
         track_verdict(plan, section.task, section.leaderboard, out / run_folder.REPORT, store)
     notes = [f"The run that was in {out} is now in {kept}."] if kept else []
-    notes += [note for section in sections for note in cautions(section)]
+    notes += [note for section in shown for note in cautions(section)]
     if any(section.searches for section in sections):
         notes.append(f"The tuned settings, to paste into params.yaml: {out / run_folder.TUNED}")
     metrics = {section.task: section.metric.name for section in sections}
     links = {section.task: section.link for section in sections}
     verdicts = {section.task: decision(section) for section in sections}
     return Result(
-        leaderboard, out, plan.label, metrics, links, plan.lineup.skipped, failed, notes, verdicts
+        leaderboard,
+        out,
+        plan.label,
+        metrics,
+        links,
+        plan.lineup.skipped,
+        failed,
+        notes,
+        verdicts,
+        today,
     )
 
 
-def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc: bool) -> str:
+def _promote_command(out: Path, task: Task | None) -> str:
+    folder = f"./{out}" if str(out).startswith("-") else str(out)
+    return shlex.join(["recolab", "promote", folder, *(["--task", task] if task else [])])
+
+
+def _page(
+    plan: Plan,
+    dataset: Dataset,
+    facts: dict[str, Any],
+    sections: list[TaskSection],
+    today: date,
+    by_dvc: bool,
+) -> str:
+    """Render the report, which leads with the first of `sections`."""
+
     def best(diagnostic: str, among: list[TaskSection]) -> tuple[Entry, pd.DataFrame] | None:
         """Return this diagnostic of the first model on the leaderboards that has one."""
         for entry in (Entry(section.task, model) for section in among for model in section.rows):
@@ -82,10 +122,11 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc
                 return entry, pd.read_parquet(path)
         return None
 
-    dataset = Dataset.load(plan.validate.folder / "dataset")
     titles = Titles(dataset)
     page: dict[str, Any] = {
         "run": facts,
+        "date": today,
+        "mlflow_is_server": is_server(),
         "data": plan.summary,
         "statistics": statistics(plan.summary),
         "verdict": Verdict.load(plan.validate.folder),
@@ -93,11 +134,12 @@ def _page(plan: Plan, facts: dict[str, Any], sections: list[TaskSection], by_dvc
         "lineage": lineage(plan, by_dvc),
         **dict.fromkeys(("examples", "item_map", "matrix")),
     }
-    listing = max(sections, key=lambda section: section.task == "ranking")
-    if found := best("examples", [listing]):
-        page["example_model"] = found[0].model
-        parts = Parts.load(plan.split(found[0].task).folder)
-        page["examples"] = examples(dataset, parts.known, parts.test, found[1])
+    if found := best("examples", sections[:1]):
+        entry, lists = found
+        known = Parts.load(plan.split(entry.task).folder).known
+        histories = pd.read_parquet(plan.train(entry).folder / "examples_history.parquet")
+        page["example_model"] = entry.model
+        page["examples"] = examples(sections[0], dataset, known, lists, histories)
     if found := best("item_map", sections):
         page["item_map"] = item_map(str(found[0]), found[1], titles)
     if found := best("matrix", sections):
@@ -141,4 +183,6 @@ def _section(
         own={name: isinstance(given, Source) for name, given in plan.own.items()},
         failed_incumbent=incumbent if f"{task}/{incumbent}" in failed else None,
         searches={model: found for model, o in by_model.items() if (found := o.tuning())[0]},
+        windows={model: o.training["windows"] for model, o in by_model.items()},
+        selected={model: o.training["chosen"] for model, o in by_model.items()},
     )

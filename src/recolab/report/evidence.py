@@ -1,0 +1,166 @@
+"""The candidate against its alternatives in plain figures, and how sure the difference is."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from recolab.evaluation.significance import BETTER, WORSE
+from recolab.report.cautions import is_thin
+from recolab.report.glossary import deciding_meaning
+from recolab.report.section import TaskSection
+from recolab.report.wording import counted, in_a_hundred, listed, metric_title
+
+Row = dict[Any, Any]
+
+
+def alternatives(section: TaskSection) -> dict[str, str]:
+    """Return the entries that the candidate is set against, each with its role.
+
+    They are the incumbent and the strongest baseline. If the candidate is that baseline, the
+    trained model with the best test score stands in, since a weaker baseline would flatter it.
+    """
+    candidate, roles = section.candidate["model"], {}
+    if section.incumbent:
+        roles[section.incumbent["model"]] = "your system"
+    if (baseline := section.baseline) and baseline["model"] != candidate:
+        roles.setdefault(baseline["model"], "the strongest baseline")
+    elif best := section.best(name for name in section.rows if name not in section.baselines):
+        roles.setdefault(best["model"], "the best of the other models")
+    roles.pop(candidate, None)
+    return roles
+
+
+def plain_gain(section: TaskSection) -> str:
+    name, roles = section.candidate["model"], alternatives(section)
+    rows = [section.rows[each] for each in (name, *roles)]
+
+    def against(figures: list[str], with_roles: bool = True) -> str:
+        others = [
+            f"{figure} with {other}" + (f" ({role})" if with_roles else "")
+            for figure, (other, role) in zip(figures[1:], roles.items(), strict=True)
+        ]
+        return f", against {listed(others)}" if others else ""
+
+    if section.task == "rating":
+        errors = [f"{row['mae']:.3f}" for row in rows]
+        return (
+            f"With {name}, a predicted rating was off by {errors[0]} on average{against(errors)}."
+        )
+    if section.task == "click":
+        wins = in_a_hundred([row["auc"] for row in rows])
+        return (
+            f"Given one item that was clicked and one that was not, {name} picked the clicked one "
+            f"{wins[0]} times in 100{against(wins)}."
+        )
+    hit_rate = str(section.column("hit_rate"))
+    hits = in_a_hundred([row[hit_rate] for row in rows])
+    found = _hits(section, hits[0], hit_rate.rpartition("_")[2])
+    text = f"With {name}, {found}{against(hits)}."
+    if revenue := section.column("revenue"):
+        sums = [f"{row[revenue]:,.2f}" for row in rows]
+        text += (
+            f" The lists covered {sums[0]} of spend per {section.unit}{against(sums, False)}. "
+            "That is spend that happened anyway, and not uplift."
+        )
+    return text
+
+
+def _hits(section: TaskSection, count: str, k: str) -> str:
+    person, did = section.audience.person, section.audience.did
+    if section.scenario == "related":
+        return (
+            f"{count} of every 100 items' lists of {k} held something that {person}s {did} with it"
+        )
+    if section.scenario == "cart":
+        return f"{count} of every 100 lists of {k} held something from the rest of the basket"
+    if section.scenario == "next-item":
+        return f"{count} of every 100 lists of {k} held something that the {person} {did} next"
+    if section.split["requests"] != section.split["users_evaluated"]:
+        return f"{count} of every 100 lists of {k} held something that the {person} then {did}"
+    return f"{count} of every 100 {person}s found something they {did} in their list of {k}"
+
+
+def certainty(section: TaskSection) -> str:
+    """Say whether each lead is clear. Only the deciding metric has a significance test."""
+    title, tested = metric_title(section.metric.name), section.split["users_evaluated"]
+    others = [section.rows[name] for name in alternatives(section)]
+    sentences = [
+        f"Nothing is sure with only {counted(tested, section.unit)} in the test."
+        if is_thin(section)
+        else f"The test covers {counted(tested, section.unit)}.",
+        *(_lead(section, row) for row in others),
+        deciding_meaning(section.metric),
+        *(_unsteady(section, row) for row in others),
+    ]
+    for row in others:
+        if contrary := dict(_contrary(section, row)):
+            ahead, behind = section.candidate["model"], row["model"]
+            if _gap(section, row) < 0:
+                ahead, behind = behind, ahead
+            sentences.append(
+                f"The figures disagree: {ahead} is ahead in {title}, which decides, but {behind} "
+                f"is ahead in {listed(list(contrary.values()))}. To decide by "
+                f"{next(iter(contrary.values()))}, pass `--metric {next(iter(contrary))}`."
+            )
+    return " ".join(filter(None, sentences))
+
+
+def _gap(section: TaskSection, other: Row) -> float:
+    """Return how much better the candidate's test score is than this entry's."""
+    metric = section.metric
+    return float(metric.sign * (section.candidate[metric.name] - other[metric.name]))
+
+
+def _lead(section: TaskSection, other: Row) -> str:
+    candidate, metric = section.candidate, section.metric
+    name, title = candidate["model"], metric_title(metric.name)
+    # The leaderboard's leads and standings are against the chosen entry.
+    if name == section.chosen:
+        low, high, standing = -other["lead_high"], -other["lead_low"], other["standing"]
+    elif other["model"] == section.chosen:
+        low, high, standing = candidate["lead_low"], candidate["lead_high"], candidate["standing"]
+    else:
+        return ""
+    gap, score = _gap(section, other), abs(other[metric.name])
+    is_clear = standing in (BETTER, WORSE)
+    if is_clear:
+        how = "better" if gap > 0 else "worse"
+        text = f"In {title}, {name} is clearly {how} than {other['model']}"
+    else:
+        text = f"In {title}, the gap between {name} and {other['model']} could be chance"
+    if not score or not low <= high:  # a single user gives no interval
+        return f"{text}."
+    if is_clear:
+        least, most = sorted((abs(low), abs(high)))
+        ends = f"{_percent(least / score)} to {_percent(most / score)}"
+        return f"{text}, by {_percent(abs(gap) / score)} (95% interval {ends})."
+    ends = " to ".join(
+        f"{_percent(abs(end) / score)} {'worse' if end < 0 else 'better'}" for end in (low, high)
+    )
+    return f"{text}: {name} may be from {ends} (95% interval)."
+
+
+def _unsteady(section: TaskSection, other: Row) -> str:
+    """Say so if the candidate leads this entry in the test, but not in every validation window."""
+    name, rival = section.candidate["model"], other["model"]
+    pairs = list(zip(section.windows.get(name, []), section.windows.get(rival, []), strict=False))
+    behind = sum(section.metric.sign * (own - theirs) < 0 for own, theirs in pairs)
+    if len(pairs) < 2 or not behind or _gap(section, other) <= 0:
+        return ""
+    return f"{name} was behind {rival} in {behind} of the {len(pairs)} earlier windows."
+
+
+def _percent(share: float) -> str:
+    return f"{share:,.0%}" if share >= 0.1 else f"{share:.1%}"
+
+
+def _contrary(section: TaskSection, other: Row) -> Iterator[tuple[str, str]]:
+    """Yield the metric and the name of each plain figure that contradicts the deciding metric."""
+    figures = {
+        "ranking": [("revenue", "spend covered", 1), ("hit_rate", "lists with a hit", 1)],
+        "rating": [("mae", "average error", -1)],
+        "click": [("auc", "picking the clicked item", 1)],
+    }
+    for metric, words, sign in figures[section.task]:
+        column = section.column(metric) if section.task == "ranking" else metric
+        if column and sign * (section.candidate[column] - other[column]) * _gap(section, other) < 0:
+            yield metric, words
