@@ -56,7 +56,8 @@ def page(request, browser, result):
 def boxes(page, selector):
     """Return the text and the left, top, right and bottom of each visible element."""
     script = """all => all.map(e => [e.textContent, e.getBoundingClientRect()])
-        .filter(([_, box]) => box.width).map(([text, b]) => [text, b.left, b.top, b.right, b.bottom])"""
+        .filter(([_, box]) => box.width)
+        .map(([text, b]) => [text, b.left, b.top, b.right, b.bottom])"""
     return page.locator(selector).evaluate_all(script)
 
 

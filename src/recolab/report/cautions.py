@@ -65,8 +65,8 @@ def _too_little_data(section: TaskSection) -> Iterator[str]:
             yield f"The {section.task} test has only {tested}, too few to tell models apart."
         return
     instead = (
-        "`--split last` (or `last-basket`, if it has baskets) tests the latest events of every user "
-        "instead, though training then sees other users' futures."
+        "`--split last` (or `last-basket`, if it has baskets) tests the latest events of every "
+        "user instead, though training then sees other users' futures."
     )
     span = pd.Timestamp(backtest["timeline"][-1]["end"]) - pd.Timestamp(
         backtest["volume"]["edges"][0]

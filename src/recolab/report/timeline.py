@@ -33,13 +33,13 @@ def volume_picture(backtest: dict[str, Any]) -> str:
         for span in (training, *windows):
             ends = pd.Timestamp(span["start"]), pd.Timestamp(span["end"])
             shades[span["part"]] = axes.axvspan(
-                *ends,  # type: ignore[arg-type]
+                *ends,
                 facecolor=SHADES[span["part"]],
                 edgecolor="white",
                 linewidth=0.6,
             )
         rows = backtest["volume"]["rows"]
-        axes.stairs(rows, axes.convert_xunits(edges), baseline=None, color="#1b2330", zorder=2)
+        axes.stairs(rows, edges.to_numpy(), baseline=None, color="#1b2330", zorder=2)
         axes.set(xmargin=0, ylim=(0, 1.08 * max(rows)), ylabel=f"rows per {_step(edges)}")
         axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=2, maxticks=6))  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
