@@ -44,7 +44,7 @@ BACKTEST = {
         {"part": "validation", "start": "2011-11-12", "end": "2011-11-26"},
         {"part": "test", "start": "2011-11-26", "end": "2011-12-10"},
     ],
-    "volume": {"edges": ["2010-12-01", "2011-12-10"]},
+    "windows": 1,
 }
 SECONDS = {"caser": 120, "ials": 6, "ease": 0.5, "repeat": 0.1, "popular": 0.1}
 
@@ -195,6 +195,7 @@ def test_a_function_is_not_said_to_be_promotable():
             "no dates, so it cannot be backtested",
             "--split time",
         ),
+        ({"given_test": True, "backtest": BACKTEST}, "given with the data", "only from earlier"),
         ({"target_events": ["purchase"]}, "Only purchase events are scored", "cannot"),
     ],
 )
@@ -204,10 +205,11 @@ def test_the_verdict_says_how_the_test_was_made(facts, words, absent):
 
 
 def test_a_thin_or_short_backtest_names_the_split_to_use():
-    short = BACKTEST | {"volume": {"edges": ["2011-12-08T01:00", "2011-12-10"]}}
-    assert cautions(split_by(backtest=BACKTEST, users_evaluated=30)) == []
-    for word, facts in {"thin": {"users_evaluated": 29}, "short": {"backtest": short}}.items():
-        (warning,) = cautions(split_by(**{"backtest": BACKTEST} | facts))
+    enough = replace(split_by(backtest=BACKTEST, users_evaluated=30), span=pd.Timedelta(days=2))
+    assert cautions(enough) == []
+    thin = replace(enough, split=enough.split | {"users_evaluated": 29})
+    for word, results in {"thin": thin, "short": replace(enough, span=pd.Timedelta("47h"))}.items():
+        (warning,) = cautions(results)
         assert f"too {word} for a sure backtest" in warning
         assert "`--split last` (or `last-basket`" in warning
 

@@ -60,7 +60,7 @@ def is_thin(section: TaskSection) -> bool:
 
 def _too_little_data(section: TaskSection) -> Iterator[str]:
     tested = counted(section.split["users_evaluated"], section.unit)
-    if not (backtest := section.split["backtest"]):
+    if not section.split["backtest"] or section.split["given_test"]:
         if is_thin(section):
             yield f"The {section.task} test has only {tested}, too few to tell models apart."
         return
@@ -68,10 +68,7 @@ def _too_little_data(section: TaskSection) -> Iterator[str]:
         "`--split last` (or `last-basket`, if it has baskets) tests the latest events of every "
         "user instead, though training then sees other users' futures."
     )
-    span = pd.Timestamp(backtest["timeline"][-1]["end"]) - pd.Timestamp(
-        backtest["volume"]["edges"][0]
-    )
-    if span < SHORTEST_LOG:
+    if section.span is not None and section.span < SHORTEST_LOG:
         yield f"The log covers under two days, which is too short for a sure backtest. {instead}"
     elif is_thin(section):
         yield (

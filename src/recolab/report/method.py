@@ -17,7 +17,10 @@ HELD_OUT = {
 
 def method(section: TaskSection) -> str:
     split = section.split
-    sentences = [_backtest(section) if split["backtest"] else _hold_out(section)]
+    if split["given_test"]:
+        sentences = ["The test rows were given with the data, so recolab did not cut them in time."]
+    else:
+        sentences = [_backtest(section) if split["backtest"] else _hold_out(section)]
     if events := split["target_events"]:
         sentences.append(f"Only {listed(events)} events are scored.")
     if section.task == "ranking" and split["allow_seen"] and section.scenario != "related":
@@ -36,8 +39,6 @@ def _backtest(section: TaskSection) -> str:
 
 def _hold_out(section: TaskSection) -> str:
     split, person = section.split, section.audience.person
-    if split["given_test"]:
-        return "The test rows were given with the data, so recolab did not cut them in time."
     held_out = HELD_OUT[split["name"]].format(person=person)
     text = f"The test holds out {held_out} (`--split {split['name']}`)"
     text += (

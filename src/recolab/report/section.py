@@ -37,6 +37,7 @@ class TaskSection:
     windows: dict[str, list[float]] = field(default_factory=dict)  # validation scores, by model
     selected: dict[str, dict[str, Any]] = field(default_factory=dict)  # settings, by model
     audience: Audience = field(default_factory=Audience)
+    span: pd.Timedelta | None = None  # from the log's first event to its last
     promote: str = "recolab promote"  # the command that promotes this task's candidate
 
     @property
@@ -132,7 +133,7 @@ class TaskSection:
     @property
     def scores_by_window(self) -> dict[str, list[float]]:
         """Each entry's score in every window, the test last. A table of lists has only that."""
-        missing = [np.nan] * (len(self.split["backtest"]["timeline"]) - 1)
+        missing = [np.nan] * self.split["backtest"]["windows"]
         return {
             name: [*(self.windows[name] or missing), row[self.metric.name]]
             for name, row in self.rows.items()
@@ -145,6 +146,8 @@ class TaskSection:
     @property
     def windows_picture(self) -> str:
         timeline = self.split["backtest"]["timeline"]
+        if timeline[-1]["part"] != "test":  # a given test file may have no times
+            timeline = [*timeline, {"part": "test"}]
         return windows_picture(self.scores_by_window, self.baselines, timeline, self.metric)
 
     @property

@@ -83,7 +83,7 @@ def windows_picture(
             weight = {"linewidth": 2.2, "zorder": 3} if at == 0 else {"linewidth": 1.1}
             axes.plot(own, line, color=styles[name], markersize=3.5, **weight)  # type: ignore[arg-type]
         shown = range(last, -1, -(last // MOST_TICKS + 1))
-        axes.set_xticks(shown, [_tick(timeline, at) for at in shown])
+        axes.set_xticks(shown, [_tick(timeline[at]) for at in shown])
         axes.set(xlim=(-0.5, last + 0.5), ylabel=metric_title(metric.name), ymargin=0.08)
         axes.set_xlabel("the start of each window")
         axes.yaxis.set_inverted(not metric.higher_is_better)
@@ -105,12 +105,14 @@ def windows_picture(
     return drawn.url
 
 
-def _tick(timeline: list[dict[str, Any]], at: int) -> str:
-    start, end = (pd.Timestamp(timeline[at][key]) for key in ("start", "end"))
+def _tick(window: dict[str, Any]) -> str:
+    if "start" not in window:
+        return "test"
+    start, end = (pd.Timestamp(window[key]) for key in ("start", "end"))
     text = f"{start:%H:%M}" if end - start < pd.Timedelta(days=1) else f"{start.day} {start:%b}"
     if end - start > pd.Timedelta(days=60):
         text = f"{start:%b}\n{start.year}"
-    return f"{text}\n(test)" if timeline[at]["part"] == "test" else text
+    return f"{text}\n(test)" if window["part"] == "test" else text
 
 
 def _spread(heights: Floats, gap: float) -> Floats:

@@ -49,10 +49,12 @@ def report(
     by_task = {task: {e: i for e, i in run_ids.items() if e.task == task} for task in plan.tasks}
     by_task = {task: ids for task, ids in by_task.items() if ids}
     dataset, tasks = Dataset.load(plan.validate.folder / "dataset"), leading_first(by_task)
+    times = dataset.interactions.get("time")
     sections = [
         replace(
             _section(plan, task, ids, failed, store),
             audience=Audience.of(dataset),
+            span=None if times is None else times.max() - times.min(),
             promote=_promote_command(out, None if task == tasks[0] else task),
         )
         for task, ids in by_task.items()
