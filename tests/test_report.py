@@ -152,9 +152,7 @@ def test_the_advice_agrees_with_promote_in_every_order_of_validation_and_test(in
 def test_a_chosen_baseline_is_set_against_a_trained_model_and_not_a_weaker_baseline():
     verdict = decision(section(repeat=0.3, popular=0.25, ease=0.2))
     assert "No trained model beat it" in verdict["Recommendation"]
-    assert verdict["In plain figures"].endswith(
-        "against 40 with ease (the best of the other models)."
-    )
+    assert verdict["In plain figures"].endswith("against 40 with ease (the best trained model).")
     assert "ease clearly did in the test" in advice(section(repeat=0.3, ease=0.4)).reason
 
 
@@ -164,6 +162,8 @@ def test_plain_figures_that_contradict_the_deciding_metric_are_named():
         "ease is ahead in NDCG@10, which decides, but repeat is ahead in spend covered. "
         "To decide by spend covered, pass `--metric revenue`."
     ) in decision(results)["How sure"]
+    results = having(results, revenue_at_10=[144.70, 144.66])
+    assert "In spend covered, ease and repeat are within 1%" in decision(results)["How sure"]
 
 
 def test_a_lead_that_some_windows_lacked_says_so():

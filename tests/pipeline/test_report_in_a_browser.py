@@ -22,14 +22,21 @@ MARKUP = "<img src=x onerror=alert(1)></td>"
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 
 
+def the_system_that_is_in_production_today(train, users, k):
+    return users.to_frame().merge(pd.DataFrame({"item": [100, 101], "rank": [1, 2]}), how="cross")
+
+
 @pytest.fixture(scope="module")
 def result(tmp_path_factory, log):
-    rows = log.assign(user=MARKUP + log["user"])
+    # Each user's hours are shifted, so that every window has ratings both low and high.
+    shift = 3600 * (log["user"].str[1:].astype(int) % 12)
+    rows = log.assign(user=MARKUP + log["user"], time=log["time"] + shift)
     titles = pd.DataFrame({"item": log["item"].unique(), "title": MARKUP + "long" * 40})
     titles["shelf"] = titles["item"] % 4
     with chdir(folder := tmp_path_factory.mktemp("browser")):
         options = {"items": titles, "name": MARKUP, "tune": 2, "repeats": 2, "out": folder / "out"}
         options |= {"split": "time", "windows": 2, "allow_seen": True}
+        options["incumbent"] = the_system_that_is_in_production_today
         return recolab.compare(
             rows, ["item-knn", "mf", "ease", "fm"], settings={"fm": {"epochs": 2}}, **options
         )

@@ -25,8 +25,8 @@ def cautions(section: TaskSection) -> list[str]:
     seeds = row.get(f"{metric}_seed_sd", 0)
     half_width = (row[f"{metric}_high"] - row[f"{metric}_low"]) / 2
     cautions = {
-        f"{fallback:.0%} of {test} is of users or items that are not in training, so the "
-        "fallback answered it for every model. With --users and --items, some models can "
+        f"{fallback:.0%} of {test} is of users or items that are not in training, so no model "
+        "could personalise it. With --users and --items, some models can "
         "answer from attributes.": fallback > NOTABLE_SHARE,
         f"{unlisted:.0%} of {test} is of items that are not in training, which no model can "
         "list. --items describes them, and --min-item-rows leaves rare items out.": (
@@ -83,7 +83,7 @@ def _cautions_on_own(section: TaskSection, name: str) -> Iterator[str]:
         "seen_removed": "items that their user already had were removed (return longer lists, "
         "or pass --allow-seen)",
         "non_candidates_removed": "items that no model could list were removed",
-        "users_left_out": "test users had no list, and got the fallback's",
+        "users_left_out": "test users had no list, and got the bestsellers",
     }
     row = section.rows[name]
     if changes := [f"{row[key]:,.0f} {text}" for key, text in counts.items() if row.get(key)]:

@@ -1,6 +1,5 @@
 """The candidate against its alternatives in plain figures, and how sure the difference is."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from recolab.evaluation.significance import BETTER, WORSE
@@ -10,6 +9,14 @@ from recolab.report.section import TaskSection
 from recolab.report.wording import counted, in_a_hundred, listed, metric_title
 
 Row = dict[Any, Any]
+
+# Each has its metric, its name in a sentence, and its sign, which is 1 if higher is better.
+PLAIN_FIGURES = {
+    "ranking": [("revenue", "spend covered", 1), ("hit_rate", "lists with a hit", 1)],
+    "rating": [("mae", "average error", -1)],
+    "click": [("auc", "picking the clicked item", 1)],
+}
+LEVEL_SHARE = 0.01
 
 
 def alternatives(section: TaskSection) -> dict[str, str]:
@@ -24,7 +31,8 @@ def alternatives(section: TaskSection) -> dict[str, str]:
     if (baseline := section.baseline) and baseline["model"] != candidate:
         roles.setdefault(baseline["model"], "the strongest baseline")
     elif best := section.best(name for name in section.rows if name not in section.baselines):
-        roles.setdefault(best["model"], "the best of the other models")
+        role = "your own entry" if best["model"] in section.own else "the best trained model"
+        roles.setdefault(best["model"], role)
     roles.pop(candidate, None)
     return roles
 
@@ -81,7 +89,7 @@ def _hits(section: TaskSection, count: str, k: str) -> str:
 
 def certainty(section: TaskSection) -> str:
     """Say whether each lead is clear. Only the deciding metric has a significance test."""
-    title, tested = metric_title(section.metric.name), section.split["users_evaluated"]
+    tested = section.split["users_evaluated"]
     others = [section.rows[name] for name in alternatives(section)]
     sentences = [
         f"Nothing is sure with only {counted(tested, section.unit)} in the test."
@@ -91,16 +99,7 @@ def certainty(section: TaskSection) -> str:
         deciding_meaning(section.metric),
         *(_unsteady(section, row) for row in others),
     ]
-    for row in others:
-        if contrary := dict(_contrary(section, row)):
-            ahead, behind = section.candidate["model"], row["model"]
-            if _gap(section, row) < 0:
-                ahead, behind = behind, ahead
-            sentences.append(
-                f"The figures disagree: {ahead} is ahead in {title}, which decides, but {behind} "
-                f"is ahead in {listed(list(contrary.values()))}. To decide by "
-                f"{next(iter(contrary.values()))}, pass `--metric {next(iter(contrary))}`."
-            )
+    sentences += [_disagreement(section, row) for row in others]
     return " ".join(filter(None, sentences))
 
 
@@ -153,14 +152,29 @@ def _percent(share: float) -> str:
     return f"{share:,.0%}" if share >= 0.1 else f"{share:.1%}"
 
 
-def _contrary(section: TaskSection, other: Row) -> Iterator[tuple[str, str]]:
-    """Yield the metric and the name of each plain figure that contradicts the deciding metric."""
-    figures = {
-        "ranking": [("revenue", "spend covered", 1), ("hit_rate", "lists with a hit", 1)],
-        "rating": [("mae", "average error", -1)],
-        "click": [("auc", "picking the clicked item", 1)],
-    }
-    for metric, words, sign in figures[section.task]:
+def _disagreement(section: TaskSection, other: Row) -> str:
+    """Say so if a plain figure contradicts the deciding metric, or does not share its clear gap."""
+    if not (gap := _gap(section, other)):
+        return ""
+    ahead, behind = (section.candidate, other) if gap > 0 else (other, section.candidate)
+    contrary, level = {}, []
+    for metric, words, sign in PLAIN_FIGURES[section.task]:
         column = section.column(metric) if section.task == "ranking" else metric
-        if column and sign * (section.candidate[column] - other[column]) * _gap(section, other) < 0:
-            yield metric, words
+        if not column or column == section.metric.name:
+            continue
+        if (lead := sign * (ahead[column] - behind[column])) < 0:
+            contrary[metric] = words
+        elif lead <= LEVEL_SHARE * abs(behind[column]) and section.task == "ranking":
+            level.append(words)
+    if contrary:
+        title = metric_title(section.metric.name)
+        metric, words = next(iter(contrary.items()))
+        return (
+            f"The figures disagree: {ahead['model']} is ahead in {title}, which decides, but "
+            f"{behind['model']} is ahead in {listed(list(contrary.values()))}. "
+            f"To decide by {words}, pass `--metric {metric}`."
+        )
+    if level and behind["standing"] == WORSE:
+        both = f"{ahead['model']} and {behind['model']}"
+        return f"In {listed(level)}, {both} are within {LEVEL_SHARE:.0%} of each other."
+    return ""

@@ -2,7 +2,7 @@
 
 from recolab.report.glossary import metric_meaning
 from recolab.report.section import TaskSection
-from recolab.report.wording import counted, figure, listed, metric_title, period
+from recolab.report.wording import figure, listed, metric_title, period
 
 HELD_OUT = {
     "last": "each {person}'s last event",
@@ -31,9 +31,10 @@ def method(section: TaskSection) -> str:
 
 def _backtest(section: TaskSection) -> str:
     *validation, test = section.split["backtest"]["timeline"]
+    earlier = "the window" if len(validation) == 1 else f"the {len(validation)} windows"
     return (
         f"This is a backtest of {period(test['start'], test['end'])}. The models learned only from "
-        f"earlier events, and one was chosen on {counted(len(validation), 'earlier window')}."
+        f"earlier events, and the choice was made on {earlier} before it."
     )
 
 
