@@ -57,7 +57,8 @@ def period(start: str, end: str) -> str:
     """Write the days of a window, whose `end` is the first instant after it."""
     first, after = pd.Timestamp(start), pd.Timestamp(end)
     if first != first.normalize() or after != after.normalize():
-        return f"{day(first)} {first:%H:%M} to {day(after)} {after:%H:%M}"
+        next_day = "" if after.date() == first.date() else f"{day(after)} "
+        return f"{day(first)} {first:%H:%M} to {next_day}{after:%H:%M}"
     last = after - pd.Timedelta(days=1)
     if first == last:
         return day(first)
