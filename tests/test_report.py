@@ -82,7 +82,7 @@ def split_by(**facts):
 def test_the_gain_is_over_the_baseline_with_the_best_test_score_and_no_weaker_one():
     verdict = decision(section(ease=0.3, popular=0.1, repeat=0.2))
     assert verdict["Against the baseline"].startswith("ease is 50.0% better than repeat")
-    assert "clearly better than repeat, by 50% (95% interval" in verdict["How sure"]
+    assert "clearly better than repeat: 0.3000 against 0.2000" in verdict["How sure"]
     assert "than popular" not in str(verdict)
 
 
@@ -164,6 +164,16 @@ def test_plain_figures_that_contradict_the_deciding_metric_are_named():
     ) in decision(results)["How sure"]
     results = having(results, revenue_at_10=[144.70, 144.66])
     assert "In spend covered, ease and repeat are within 1%" in decision(results)["How sure"]
+
+
+@pytest.mark.parametrize(
+    ("incumbent", "words", "sign"),
+    [("ials", "ease is clearly better", "+"), ("ease", "ials is clearly worse", "-")],
+)
+def test_the_gain_is_the_challengers_whichever_entry_was_chosen(incumbent, words, sign):
+    text = decision(having(section(ease=0.3, ials=0.2), incumbent))["How sure"]
+    assert words in text
+    assert (f"interval is {sign}0." in text, f" to {sign}0." in text) == (True, True)
 
 
 def test_a_lead_that_some_windows_lacked_says_so():

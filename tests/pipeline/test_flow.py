@@ -100,7 +100,7 @@ def test_the_report_shows_titles_as_text_and_needs_no_network(result):
     assert "&lt;script&gt;alert(1)" in page
     assert "<script" not in page
     assert "Noir, Farce" in page
-    assert page.count("<img") == page.count('src="data:image/svg+xml') == 7
+    assert page.count("<img") == page.count('src="data:image/svg+xml') == 11
 
 
 def test_mlflow_has_a_flat_run_for_each_model(result, client):

@@ -70,7 +70,7 @@ def test_a_better_incumbent_is_kept_until_an_edit_makes_it_worse(cli):
     assert board["incumbent"].to_dict() == {name: name == "next_in_club" for name in board.index}
     assert board.loc["next_in_club", "ndcg_at_10"] == 1
     assert "Against your system: Keep what you have. next_in_club is clearly better" in output
-    assert "For ranking: keep next_in_club" in Path("runs/log/report.html").read_text()
+    assert "<h2>Keep what you have</h2>" in Path("runs/log/report.html").read_text()
     # The same scores through the same rules are the same lists, with the same interval.
     same = ["ndcg_at_10", "ndcg_at_10_low", "validation_ndcg_at_10", "coverage_at_10", "lead"]
     assert list(board.loc["bestsellers", same]) == list(board.loc["popular", same])
@@ -128,8 +128,9 @@ def test_a_table_is_tested_and_never_chosen(log, cli):
     own = rows(result).loc["vendor"]
     assert (own["ndcg_at_10"], own["non_candidates_removed"]) == (ease["ndcg_at_10"], 1)
     assert (own["chosen"], np.isnan(own["validation_ndcg_at_10"])) == (False, True)
-    heading, sentence = next(iter(result.verdicts["ranking"].items()))
-    assert heading == "Against your system"
+    heading, advice = next(iter(result.verdicts["ranking"].items()))
+    assert (heading, advice.partition(".")[0]) == ("Recommendation", "Keep what you have for now")
+    sentence = result.verdicts["ranking"]["Against your system"]
     assert sentence.startswith("No clear difference between vendor and ease")
     assert cli("promote", "runs/log")[0] == 0
 

@@ -69,9 +69,13 @@ def test_the_pasted_settings_give_the_same_leaderboard(tuned, cli):
     )
 
 
-def test_a_close_call_is_tested_with_more_seeds_which_move_no_score(monkeypatch):
+def test_a_close_call_is_tested_with_more_seeds_which_move_no_score(monkeypatch, tmp_path, log):
+    monkeypatch.chdir(tmp_path)  # the project's cache may hold the extra seeds of other runs
+    log.to_csv("log.csv", index=False)
+
     def board():
         options = {"models": ["mf"], "task": "rating", "settings": QUICK["settings"]}
+        options["split"] = "random"  # on which the lead is far beyond its interval
         return recolab.compare("log.csv", out="close", **options).leaderboard.set_index("model")
 
     monkeypatch.setitem(significance.SEED_SHARES, "rating", 0)
@@ -176,7 +180,7 @@ def test_a_blend_is_skipped_in_the_task_that_a_member_does_not_do():
     settings = {"blend": {"members": ["ease", "item-knn"]}}
     result = recolab.compare("log.csv", ["blend"], settings=settings, out="blend")
     assert result.skipped == {"rating/blend": "its member ease does not do rating"}
-    assert list(result.leaderboard["model"]) == ["blend", "popular"]
+    assert list(result.leaderboard["model"]) == ["blend", "trending", "popular"]
 
 
 ODD_CONFIGS = [

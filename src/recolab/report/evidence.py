@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import pandas as pd
+
 from recolab.evaluation.significance import BETTER, WORSE
 from recolab.report.cautions import is_thin
 from recolab.report.glossary import deciding_meaning
 from recolab.report.section import TaskSection
-from recolab.report.wording import counted, in_a_hundred, listed, metric_title
+from recolab.report.wording import counted, figure, in_a_hundred, listed, metric_title, signed
 
 Row = dict[Any, Any]
 
@@ -43,8 +45,8 @@ def plain_gain(section: TaskSection) -> str:
 
     def against(figures: list[str], with_roles: bool = True) -> str:
         others = [
-            f"{figure} with {other}" + (f" ({role})" if with_roles else "")
-            for figure, (other, role) in zip(figures[1:], roles.items(), strict=True)
+            f"{amount} with {other}" + (f" ({role})" if with_roles else "")
+            for amount, (other, role) in zip(figures[1:], roles.items(), strict=True)
         ]
         return f", against {listed(others)}" if others else ""
 
@@ -119,23 +121,17 @@ def _lead(section: TaskSection, other: Row) -> str:
         low, high, standing = candidate["lead_low"], candidate["lead_high"], candidate["standing"]
     else:
         return ""
-    gap, score = _gap(section, other), abs(other[metric.name])
-    is_clear = standing in (BETTER, WORSE)
-    if is_clear:
-        how = "better" if gap > 0 else "worse"
-        text = f"In {title}, {name} is clearly {how} than {other['model']}"
+    gap, rival = _gap(section, other), other["model"]
+    if not gap:
+        return f"In {title}, {name} and {rival} have the same score."
+    if standing in (BETTER, WORSE):
+        text = f"In {title}, {name} is clearly {'better' if gap > 0 else 'worse'} than {rival}"
     else:
-        text = f"In {title}, the gap between {name} and {other['model']} could be chance"
-    if not score or not low <= high:  # a single user gives no interval
+        text = f"In {title}, the gap between {name} and {rival} could be chance"
+    text += f": {figure(candidate[metric.name])} against {figure(other[metric.name])}"
+    if pd.isna(low):  # a single user gives no interval
         return f"{text}."
-    if is_clear:
-        least, most = sorted((abs(low), abs(high)))
-        ends = f"{_percent(least / score)} to {_percent(most / score)}"
-        return f"{text}, by {_percent(abs(gap) / score)} (95% interval {ends})."
-    ends = " to ".join(
-        f"{_percent(abs(end) / score)} {'worse' if end < 0 else 'better'}" for end in (low, high)
-    )
-    return f"{text}: {name} may be from {ends} (95% interval)."
+    return f"{text}, and the gain's 95% interval is {signed(low)} to {signed(high)}."
 
 
 def _unsteady(section: TaskSection, other: Row) -> str:
@@ -146,10 +142,6 @@ def _unsteady(section: TaskSection, other: Row) -> str:
     if len(pairs) < 2 or not behind or _gap(section, other) <= 0:
         return ""
     return f"{name} was behind {rival} in {behind} of the {len(pairs)} earlier windows."
-
-
-def _percent(share: float) -> str:
-    return f"{share:,.0%}" if share >= 0.1 else f"{share:.1%}"
 
 
 def _disagreement(section: TaskSection, other: Row) -> str:
