@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 from contextlib import chdir
+from datetime import date
 from pathlib import Path
 
 import mlflow
@@ -68,9 +69,13 @@ def test_the_pasted_settings_give_the_same_leaderboard(tuned, cli):
     )
 
 
-def test_a_close_call_is_tested_with_more_seeds_which_move_no_score(monkeypatch):
+def test_a_close_call_is_tested_with_more_seeds_which_move_no_score(monkeypatch, tmp_path, log):
+    monkeypatch.chdir(tmp_path)  # the project's cache may hold the extra seeds of other runs
+    log.to_csv("log.csv", index=False)
+
     def board():
         options = {"models": ["mf"], "task": "rating", "settings": QUICK["settings"]}
+        options["split"] = "random"  # on which the lead is far beyond its interval
         return recolab.compare("log.csv", out="close", **options).leaderboard.set_index("model")
 
     monkeypatch.setitem(significance.SEED_SHARES, "rating", 0)
@@ -151,11 +156,31 @@ def test_folds_and_repeats_can_be_recomputed_from_the_run_folder(log):
     assert not list(task.rglob("*fold-*"))
 
 
+def test_a_rerun_on_a_later_day_has_that_date_and_replaces_itself(monkeypatch, cli):
+    class Later(date):
+        @classmethod
+        def today(cls):
+            return date(2099, 3, 1)
+
+    recolab.compare("log.csv", ["item-knn"], out="dated/my run")
+    monkeypatch.setattr("recolab.pipeline.steps.report.date", Later)
+    result = recolab.compare("log.csv", ["item-knn"], out="dated/my run")
+    assert list(Path("dated").iterdir()) == [result.out]
+    assert "1 March 2099" in result.report.read_text()
+    first, second, *_ = str(result).splitlines()
+    assert first.endswith("as of 1 March 2099")
+    assert second == f"  Recommendation: {result.verdicts['ranking']['Recommendation']}"
+    for task, verdict in result.verdicts.items():
+        assert cli(*shlex.split(verdict["Next step"].split("`")[1])[1:])[0] == 0
+        champion = recolab.load(f"models:/log-{task}@champion")
+        assert champion.name in verdict["Recommendation"].partition(". ")[0]
+
+
 def test_a_blend_is_skipped_in_the_task_that_a_member_does_not_do():
     settings = {"blend": {"members": ["ease", "item-knn"]}}
     result = recolab.compare("log.csv", ["blend"], settings=settings, out="blend")
     assert result.skipped == {"rating/blend": "its member ease does not do rating"}
-    assert list(result.leaderboard["model"]) == ["blend", "popular"]
+    assert list(result.leaderboard["model"]) == ["blend", "trending", "popular"]
 
 
 ODD_CONFIGS = [
