@@ -7,7 +7,7 @@ stages:
     always_changed: true
     params: [dataset, test]
     outs: [build/source.json]
-    meta: {recolab_format: 2}
+    meta: {recolab_format: 3}
 
   # A hash of the code that each later stage runs, so that a change reruns only what it affects.
   code:
@@ -29,7 +29,9 @@ stages:
     do:
       cmd: recolab stage split ${key}
       deps: [build/validate/dataset, "build/code/${key}/split"]
-      params: [task, "models.${key}", split, test_fraction, folds, allow_seen, seed]
+      params:
+        [task, "models.${key}", split, test_fraction, cutoff, horizon, windows, folds, scenario,
+         allow_seen, seed]
       outs: ["build/${key}/split"]
 
   train_rating:
@@ -87,7 +89,8 @@ stages:
       - reports/metrics/${item.task}-${item.model}.json: {cache: false}
 
   # Always runs, so that a deleted MLflow store or runs/dvc is filled again. It also runs your own
-  # functions and tables, and the further seeds that a close call needs. Those are cached in .recolab/.
+  # functions and tables, any baseline that `models` leaves out, and the further seeds that a close
+  # call needs. Those are cached in .recolab/.
   report:
     cmd: recolab stage report
     always_changed: true

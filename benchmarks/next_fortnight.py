@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ K, DAY = 10, pd.Timedelta(days=1)
 HALF_LIVES, RECENT_DAYS = (14, 30, 60, 120), (7, 28)
 
 
-def ndcg(lists: dict[object, list[object]], future: pd.DataFrame) -> pd.Series:
+def ndcg(lists: dict[Any, Any], future: pd.DataFrame) -> pd.Series:
     gains = 1 / np.log2(np.arange(K) + 2)
     scores = {
         user: gains[: len(own)] @ np.isin(own, items) / gains[: len(items)].sum()
@@ -32,7 +33,7 @@ def ndcg(lists: dict[object, list[object]], future: pd.DataFrame) -> pd.Series:
     return pd.Series(scores)
 
 
-def rivals(past: pd.DataFrame, users: pd.Series) -> dict[str, dict[object, list[object]]]:
+def rivals(past: pd.DataFrame, users: pd.Series) -> dict[str, dict[Any, Any]]:
     age, found = (past["time"].max() - past["time"]) / DAY, {}
     for days in RECENT_DAYS:
         best = list(past["item"][age < days].value_counts().index[:K])
@@ -68,7 +69,7 @@ def main() -> None:
     print(f"{ours.mean():.4f}  the champion: {champion.name} {champion.settings}")
     for name, own in rivals(past, users).items():
         lead = ours - (theirs := ndcg(own, future))
-        margin = f"{lead.mean():+.4f} ± {1.96 * lead.sem():.4f}"
+        margin = f"{lead.mean():+.4f} ± {1.96 * lead.std() / len(lead) ** 0.5:.4f}"
         print(f"{theirs.mean():.4f}  {name}; the champion leads by {margin}")
 
 

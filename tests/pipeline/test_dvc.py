@@ -205,7 +205,7 @@ def test_a_steps_key_covers_the_code_that_it_runs_and_no_other_models():
     assert "ingest/layouts/jester.py" in files("recolab.pipeline.steps.validate")
     blend = registry.modules("blend", registry.configure("blend", "rating", {"members": "mf"}))
     assert "kernels/sgd.py" in files(*blend)
-    assert not any(name.startswith("models") for name in files("recolab.pipeline.steps.split"))
+    assert files("recolab.pipeline.steps.split") <= caser  # it trains only the fallback
 
 
 def test_editing_an_imported_file_changes_the_hash(monkeypatch, tmp_path):

@@ -102,7 +102,9 @@ def read_named(name: str, folder: Path, options: DataOptions) -> Reading:
     table = replace(Table.of_frame(tables.pop("interactions"), name), implied=implied)
     reading = interpret(table, options)
     rows = reading.dataset.interactions
-    others = table.cells.drop(columns=[*COLUMN_ROLES, *rows.columns], errors="ignore")
+    others = table.cells.drop(
+        columns=[*COLUMN_ROLES, *rows, *reading.roles.values()], errors="ignore"
+    )
     if (test := tables.get("rating_test")) is not None:
         tables["rating_test"] = read(test, exclude_items=options.exclude_items).interactions
     by_id = {r: tables[f"{r}s"].set_index(r).rename_axis(None) for r in SIDES if f"{r}s" in tables}

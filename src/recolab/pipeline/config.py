@@ -215,8 +215,6 @@ class Experiment(Schema):
                 "scenario": "for-you",
                 "allow_seen": task == "click" and bool(self.allow_seen),
             }
-        elif self.table_of_lists:  # which has one list for each user
-            options["scenario"] = self.scenario or "for-you"
         return SplitOptions(**options)
 
     @property

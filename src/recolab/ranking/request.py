@@ -198,11 +198,13 @@ def _with_events(
 
 
 def _times(events: Events, last_trained: np.datetime64) -> Array:
-    """Return the events' times. One with no real date is as late as any that the model knows."""
+    """Return the events' times. One with none is as late as any that the model knows of."""
     if events.times is None:
         return np.full(len(events.askers), last_trained)
     times = events.times.astype(last_trained.dtype)
-    is_dated = times >= np.datetime64(str(FIRST_REAL_YEAR))
-    latest = np.full(events.askers.max(initial=0) + 1, last_trained)
-    np.maximum.at(latest, events.askers[is_dated], times[is_dated])
-    return np.where(is_dated, times, latest[events.askers])
+    # Numbers that only give an order were read as seconds since 1970. They follow the training.
+    since = times - np.datetime64(0, "s")
+    times = np.where(times < np.datetime64(str(FIRST_REAL_YEAR)), last_trained + since, times)
+    latest, given = np.full(events.askers.max(initial=0) + 1, last_trained), ~np.isnat(times)
+    np.maximum.at(latest, events.askers[given], times[given])
+    return np.where(given, times, latest[events.askers])
