@@ -13,6 +13,11 @@ from recolab.training.answers import evaluation_of, result_of
 REPOSITORY = Path(__file__).parents[1]
 
 
+def undated(log):
+    """Keep only the order of `planted_log`'s events, so that each user's last is held out."""
+    return log.assign(time=log["time"] - 1_600_000_000)
+
+
 def planted_showings(n_rows=4000, seed=0):
     """Tea is clicked in the morning and wine at night, whoever is asking."""
     rng = np.random.default_rng(seed)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import recolab
-from planted import REPOSITORY
+from planted import REPOSITORY, undated
 from recolab.cli.options import _setting
 from recolab.flows.temporary import TemporaryServer
 from recolab.models import registry
@@ -56,7 +56,8 @@ def test_a_mistake_exits_2_before_any_server_starts(cli, arguments, message):
         (lambda log: log.assign(rating="good"), "--positive"),
         (lambda log: log.assign(product="x"), "--item-col"),
         (lambda log: log.assign(time="01/02/2024"), "--time-format"),
-        (lambda log: log.groupby("user").head(2), "no validation rows"),
+        (lambda log: undated(log).groupby("user").head(2), "no validation rows"),
+        (lambda log: log.assign(time="2024-05-01"), "too short for a backtest"),
     ],
 )
 def test_bad_data_exits_2_before_any_server_starts(cli, log, spoil, message, monkeypatch):

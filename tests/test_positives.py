@@ -11,6 +11,7 @@ import recolab
 from planted import frame
 from recolab import InputError, TrainingError
 from recolab.data.dataset import Dataset
+from recolab.pipeline.split_options import SplitOptions
 from recolab.pipeline.steps.split import Parts, split
 from recolab.serving.answers import Answers
 from recolab.serving.messages import Recommend
@@ -36,7 +37,8 @@ def cut(rows, task, test=None, name=None, allow_seen=False, **options):
     recolab.read(rows, **options).save(Path("validated/dataset"))
     if test is not None:
         recolab.read(test, **options).save(Path("validated/dataset/test"))
-    split(Path("split"), Path("validated"), task, name, 0.1, allow_seen, 0, (1, 1))
+    asked = SplitOptions(split=name, allow_seen=allow_seen)
+    split(Path("split"), Path("validated"), task, asked, 0, (1, 1))
     return Parts.load(Path("split")), json.loads(Path("split/split.json").read_text())
 
 

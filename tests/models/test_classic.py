@@ -219,7 +219,7 @@ def test_a_history_that_nothing_connects_to_gets_the_marked_fallback(name, log):
     lists = recolab.fit(name, rows, task="ranking").recommend(["solo", "u1"], k=3)
     assert list(lists["fallback"]) == [True] * 3 + [False] * 3
     assert list(lists["item"][:3]) == list(
-        recolab.fit("popular", rows).recommend("solo", 3)["item"]
+        recolab.fit("trending", rows).recommend("solo", 3)["item"]
     )
 
 

@@ -1,6 +1,5 @@
 """`covisit` against its definition, on simulated logs."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -99,14 +98,12 @@ def test_weights_and_scores_follow_the_formula(largest_step, monkeypatch):
 
 def test_events_count_by_their_type():
     def importance(user, item):
-        return TYPES["view" if (user + item) % 3 else "purchase"]
+        return TYPES["view" if (user + item) % 3 else "purchase"] / TYPES["view"]
 
     histories = random_histories(1)
     rows = log_of(histories)
     rows["event"] = np.where((rows["user"] + rows["item"]) % 3, "view", "purchase")
-    data = recolab.read(rows[["user", "item", "time"]])
-    data = replace(data, event_weights=TYPES, target_events=["purchase"])
-    data = replace(data, interactions=data.interactions.assign(event=rows["event"]))
+    data = recolab.read(rows[["user", "item", "time", "event"]], event_weights=TYPES)
     model = recolab.fit("covisit", data, allow_seen=True, **SETTINGS | {"n_neighbors": N_ITEMS})
     similarities = defined_similarities(histories, importance)
     np.testing.assert_allclose(similarities_of(model), similarities, rtol=1e-5)

@@ -40,7 +40,7 @@ def bowl(config, watch):
 @pytest.mark.parametrize(("name", "task"), EVERY)
 def test_each_range_is_valid_and_holds_the_default(name, task, log):
     model = untrained(name, task, log)
-    assert bool(model.config.search) == (name not in ("popular", "repeat", "blend"))
+    assert bool(model.config.search) == (name not in ("popular", "trending", "repeat", "blend"))
     for key, among in model.config.search.items():
         default = getattr(model.config, key)
         if isinstance(among, Around):

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import recolab
+from planted import undated
 from recolab.files import content_hash
 
 TITLE = "<script>alert(1)</script>"
@@ -41,7 +42,9 @@ def _in_project(project, monkeypatch):
 def result(project):
     settings = {"caser": {"max_epochs": 6}}
     with chdir(project):
-        return recolab.compare("log.csv", ["mf", "caser"], items="items.csv", settings=settings)
+        return recolab.compare(
+            "log.csv", ["mf", "caser"], items="items.csv", settings=settings, windows=1
+        )
 
 
 @pytest.fixture
@@ -65,7 +68,7 @@ def test_baselines_join_and_validation_chooses(result):
     board = pd.read_csv(result.out / "leaderboard.csv")
     assert board.groupby("task")["model"].agg(set).to_dict() == {
         "rating": {"bias", "mf"},
-        "ranking": {"popular", "mf", "caser"},
+        "ranking": {"popular", "trending", "mf", "caser"},
     }
     best = {board["validation_rmse"].idxmin(), board["validation_ndcg_at_10"].idxmax()}
     assert set(board.index[board["chosen"]]) == best
@@ -81,7 +84,9 @@ def test_the_leaderboard_can_be_recomputed_from_the_run_folder(result):
     rmse = np.sqrt(((rated["rating"] - rated["prediction"]) ** 2).mean(skipna=False))
     assert row_of(result, "rating", "mf")["rmse"] == pytest.approx(rmse)
     mf = row_of(result, "ranking", "mf")
-    assert mf["ndcg_at_10"] == pytest.approx((1 / np.log2(ranked["rank"] + 1)).fillna(0).mean())
+    gains = (1 / np.log2(ranked["rank"] + 1)).groupby(ranked["user"])
+    ideal = np.cumsum(1 / np.log2(np.arange(10) + 2))[gains.size() - 1]
+    assert mf["ndcg_at_10"] == pytest.approx((gains.sum() / ideal).mean())
     assert mf["ndcg_at_10_low"] < mf["ndcg_at_10"] < mf["ndcg_at_10_high"]
 
 
@@ -91,7 +96,9 @@ def test_the_pipelines_model_is_fits_on_the_rows_before_the_test(result):
         pd.read_parquet(split / f"{part}.parquet") for part in ("train", "validation")
     )
     saved = recolab.load(result.out / "rating/mf/model")
-    np.testing.assert_array_equal(recolab.fit("mf", known).predict(known), saved.predict(known))
+    np.testing.assert_array_equal(
+        recolab.fit("mf", known, split="time").predict(known), saved.predict(known)
+    )
     assert saved.provenance.held_out
 
 
@@ -164,12 +171,12 @@ def test_a_cached_model_reaches_a_new_folder_and_a_new_store(client, capsys, mon
     client.delete_experiment(client.get_run(first[0]).info.experiment_id)
     assert client.get_run(run_ids(out="second")[0]).info.lifecycle_stage == "active"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///other.db")
-    (fresh,) = run_ids(out="second")
-    assert mlflow.MlflowClient().get_run(fresh).info.run_name == "popular"
+    fresh = {mlflow.MlflowClient().get_run(each).info.run_name for each in run_ids(out="second")}
+    assert fresh == {"popular", "trending"}
     costs = [
         line.split()[-1] for line in capsys.readouterr().err.splitlines() if " validation " in line
     ]
-    assert costs == ["(cached)"] * 4
+    assert costs == ["(cached)"] * 8
 
 
 def test_test_rows_influence_nothing(log):
@@ -200,6 +207,7 @@ def test_one_failing_model_does_not_lose_the_others(cli):
     assert set(board["task"] + "/" + board["model"]) == {
         "rating/bias",
         "ranking/popular",
+        "ranking/trending",
         "ranking/mf",
     }
     assert not Path("part/rating/mf").exists()
@@ -254,7 +262,7 @@ def test_a_smaller_run_keeps_the_earlier_one_whole_and_the_users_files_in_place(
 
 
 def test_a_damaged_cache_never_reaches_the_run_folder(capsys, log):
-    log[:900].to_csv("damaged.csv", index=False)
+    undated(log)[:900].to_csv("damaged.csv", index=False)
     before = set(Path(".recolab").glob("*/*"))
     assert trained_by(capsys, "damaged.csv", ["popular"], "ranking") == ["ranking/popular"]
     model = files_in("runs/damaged/ranking/popular/model")
@@ -320,7 +328,9 @@ def test_short_histories_and_new_items_are_counted(log):
     )
     rows = pd.concat([log.drop(columns="rating"), extra])
     facts = json.loads(
-        (recolab.compare(rows, "popular").out / "ranking/split/split.json").read_text()
+        (
+            recolab.compare(rows, "popular", split="last").out / "ranking/split/split.json"
+        ).read_text()
     )
     assert sum(facts["rows"].values()) == len(rows)
     assert (facts["users_evaluated"], facts["users_not_evaluated"]) == (121, 2)

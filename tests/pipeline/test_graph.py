@@ -5,6 +5,7 @@ from pathlib import Path
 
 import recolab
 from flow_runs import artifacts, drawn
+from planted import undated
 from recolab.flows.artifacts import move_links
 from recolab.flows.local import locally
 from recolab.flows.temporary import temporary_server
@@ -12,7 +13,7 @@ from recolab.ports import Ports
 
 
 def test_a_comparison_is_one_graph_and_shows_what_was_cached(log):
-    log.to_csv("log.csv", index=False)
+    (log := undated(log)).to_csv("log.csv", index=False)
     result = recolab.compare("log.csv", ["ease"], "ranking", tune=2)
     parents, states = drawn("report")
     assert parents == {
@@ -72,7 +73,7 @@ def test_a_failed_validation_is_that_task_failing_with_its_page(cli, log):
 
 
 def test_a_retraining_is_one_graph(cli, log):
-    log[:-250].to_csv("log.csv", index=False)
+    (log := undated(log))[:-250].to_csv("log.csv", index=False)
     recolab.compare("log.csv", ["popular"], "ranking")
     assert cli("promote")[0] == 0
     log.to_csv("log.csv", index=False)

@@ -28,11 +28,13 @@ def commit():
 
 
 def compared(models, **options):
-    return recolab.compare("log.csv", models, task="ranking", **options)
+    return recolab.compare("log.csv", models, task="ranking", split="last", **options)
 
 
 def by_model(result, client):
-    return {row.model: client.get_run(row.run_id) for row in result.leaderboard.itertuples()}
+    """`trending` does not decay on this split, and is left out as a copy of `popular`."""
+    rows = result.leaderboard.query("model != 'trending'").itertuples()
+    return {row.model: client.get_run(row.run_id) for row in rows}
 
 
 def model_of(logged, client):
@@ -72,8 +74,8 @@ def copy(first, tmp_path, monkeypatch):
 def test_a_run_has_its_standing_its_duration_and_the_report(first, client, tmp_path):
     result = first[2]
     ease, popular = by_model(result, client).values()
-    assert marks(ease.data.tags) == ["true", "chosen", "1 of 2"]
-    assert marks(popular.data.tags) == ["false", "worse", "2 of 2"]
+    assert marks(ease.data.tags) == ["true", "chosen", "1 of 3"]
+    assert marks(popular.data.tags) == ["false", "worse", "2 of 3"]
     for logged in (ease, popular):
         milliseconds = logged.info.end_time - logged.info.start_time
         assert milliseconds == round(1000 * logged.data.metrics["fit_seconds"])
@@ -82,7 +84,7 @@ def test_a_run_has_its_standing_its_duration_and_the_report(first, client, tmp_p
     view = client.get_experiment(ease.info.experiment_id).tags["mlflow.sharedViewState.leaderboard"]
     state = json.loads(json.loads(view)["state"])
     assert (state["orderByKey"], state["orderByAsc"]) == ("metrics.`validation_ndcg_at_10`", False)
-    assert len(client.search_runs([ease.info.experiment_id], state["searchFilter"])) == 2
+    assert len(client.search_runs([ease.info.experiment_id], state["searchFilter"])) == 3
 
 
 def test_the_data_is_told_by_its_size_dates_schema_and_profile(first, client):
@@ -128,9 +130,9 @@ def test_a_later_comparison_moves_the_marks_and_gives_the_commit(first, copy):
     head = commit()
     later = compared(["popular"])
     ease, popular = by_model(result, copy).values()
-    assert len(copy.search_runs([ease.info.experiment_id])) == 2
+    assert len(copy.search_runs([ease.info.experiment_id])) == 3
     for tags in (popular.data.tags, model_of(popular, copy).tags):
-        assert marks(tags) == ["true", "chosen", "1 of 1"]
+        assert marks(tags) == ["true", "chosen", "1 of 2"]
         assert (tags[COMMIT], "git_status" in tags) == (head, False)
     for tags in (ease.data.tags, model_of(ease, copy).tags):
         assert (marks(tags), tags["git_status"]) == ([None] * 3, dirty)

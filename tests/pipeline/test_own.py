@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 
 import recolab
 from commands import run, trained
-from planted import REPOSITORY, frame, planted_orders
+from planted import REPOSITORY, frame, planted_orders, undated
 from recolab.custom.entries import (
     check_inside_project,
     entry_names,
@@ -47,7 +47,7 @@ def bestsellers(train, users, k):
 
 @pytest.fixture
 def _files(log):
-    log.to_csv("log.csv", index=False)
+    undated(log).to_csv("log.csv", index=False)
     Path("mine.py").write_text(MINE)
     Path("shelf.py").write_text("STEP = 1\n")
 

@@ -32,11 +32,13 @@ def test_the_life_of_a_project(cli, monkeypatch, tmp_path):
     assert cli("init", "defaults", *flags)[0] == 0
     defaults = read_params(Path("defaults/params.yaml"))["models"]
     assert {"popular", "ease", "caser"} < set(defaults["ranking"])
-    assert cli("init", "shop", *flags, "--models", "popular")[0] == 0
+    assert cli("init", "shop", *flags, "--models", "popular", "--no-allow-seen")[0] == 0
     monkeypatch.chdir("shop")
     params = read_params(Path("params.yaml"))
     assert params["data"] == {"exclude_items": ["POST"]}
-    assert params["models"] == {"rating": [], "ranking": ["popular"]}
+    assert params["models"] == {"rating": [], "ranking": ["popular", "trending"]}
+    # A baseline that is left out, as in a project of an earlier release, runs without a stage.
+    Path("params.yaml").write_text(Path("params.yaml").read_text().replace(", trending]", "]"))
 
     commits = [commit("Start")]
     assert trained(run("dvc", "repro")) == ["ranking popular"]
@@ -55,7 +57,8 @@ def test_the_life_of_a_project(cli, monkeypatch, tmp_path):
     assert may != april
 
     store = mlflow.MlflowClient(f"sqlite:///{Path('mlflow/mlflow.db').resolve()}")
-    runs = store.search_runs([store.get_experiment_by_name("my orders ranking").experiment_id])
+    experiment = store.get_experiment_by_name("my orders ranking").experiment_id
+    runs = store.search_runs([experiment], "params.model = 'popular'")
     assert len({logged.data.params["data_version"] for logged in runs}) == 2
     assert [logged.data.metrics["ndcg_at_10"] for logged in runs] == pytest.approx(
         [may["ndcg_at_10"], april["ndcg_at_10"]], abs=1e-5
@@ -78,8 +81,9 @@ def test_the_life_of_a_project(cli, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path / "colleague")
     run("dvc", "pull")
     assert trained(run("dvc", "repro")) == []
-    board = pd.read_csv("runs/dvc/leaderboard.csv")
-    assert board["ndcg_at_10"][0] == pytest.approx(may["ndcg_at_10"], abs=1e-5)
+    board = pd.read_csv("runs/dvc/leaderboard.csv", index_col="model")
+    assert set(board.index) == {"popular", "trending"}
+    assert board["ndcg_at_10"]["popular"] == pytest.approx(may["ndcg_at_10"], abs=1e-5)
 
 
 def test_init_overwrites_nothing_and_writes_nothing_for_bad_data(cli):

@@ -15,7 +15,8 @@ ORDERS = planted_orders()
 
 def test_a_shop_is_evaluated_on_whole_last_baskets_and_told_of_repeats(cli):
     ORDERS.to_csv("orders.csv", index=False)
-    status, out, err = cli("run", "orders.csv", "--models", "ease", "--exclude-items", "POST")
+    flags = ["--exclude-items", "POST", "--split", "last-basket", "--no-allow-seen"]
+    status, out, err = cli("run", "orders.csv", "--models", "ease", *flags)
     assert status == 0
     parts = {
         part: pd.read_parquet(f"runs/orders/ranking/split/{part}.parquet")
@@ -38,7 +39,7 @@ def test_a_shop_is_evaluated_on_whole_last_baskets_and_told_of_repeats(cli):
 def test_with_seen_items_allowed_repeat_runs_and_saved_models_keep_the_rule():
     result = recolab.compare(ORDERS, ["ease"], allow_seen=True, exclude_items="POST", k=3)
     board = result.leaderboard.set_index("model")
-    assert set(board.index) == {"popular", "repeat", "ease"}
+    assert set(board.index) == {"popular", "trending", "repeat", "ease"}
     assert board.loc["repeat", "repeat_recall_at_3"] > 0.9 > board.loc["popular", "recall_at_3"]
 
     test = pd.read_parquet(result.out / "ranking/split/test.parquet")

@@ -37,7 +37,7 @@ def test_new_items_are_ranked_among_themselves(log):
     for model in scores.index:
         lists = pd.read_parquet(out / model / "predictions.parquet")
         assert set(lists["item"]) <= set(test["item"])
-        assert set(lists["fallback"]) == {model in ("ease", "popular")}
+        assert set(lists["fallback"]) == {model in ("ease", "popular", "trending")}
         hits = lists.merge(test, on=["user", "item"])["user"].nunique() / test["user"].nunique()
         assert scores["hit_rate_at_2"][model] == pytest.approx(hits)
     assert scores["ndcg_at_2"][["content", "fm"]].min() > 1.5 * scores["ndcg_at_2"]["popular"]
@@ -67,7 +67,7 @@ def test_new_users_are_served_from_their_attributes(log):
     tables, settings = planted_tables(), {"fm": {"ranking": {"ablation": False}}}
     result = recolab.compare(log, ["fm"], split="new-users", settings=settings, **tables)
     rating, ranking = board(result, "rating"), board(result, "ranking")
-    assert dict(ranking["fallback_share"]) == {"fm": 0, "popular": 1}
+    assert dict(ranking["fallback_share"]) == {"fm": 0, "popular": 1, "trending": 1}
     assert ranking["ndcg_at_10"]["fm"] > 2 * ranking["ndcg_at_10"]["popular"]
     assert ranking["feature_gain"].isna().all()
     assert rating["feature_gain"]["fm"] == pytest.approx(
@@ -93,7 +93,7 @@ def test_a_log_with_labels_gets_the_click_task_in_context(monkeypatch):
     request = ["user", "hour", "context_position"]
     wanted = pd.read_parquet(out / "ranking/split/test.parquet")
     lists = pd.read_parquet(out / "ranking/fm/predictions.parquet")
-    wanted = wanted.merge(lists[request].drop_duplicates())
+    wanted = wanted[request].drop_duplicates().merge(lists[request].drop_duplicates())
     assert len(lists) == 10 * len(wanted)
     assert board(result, "ranking")["feature_gain_low"]["fm"] > 0
 

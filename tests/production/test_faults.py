@@ -17,6 +17,7 @@ import pytest
 
 import recolab
 from commands import all_gone, free_ports, run, started, until
+from planted import undated
 from recolab.flows.temporary import temporary_server
 from recolab.models.bpr import BPR
 
@@ -38,7 +39,7 @@ main()
 
 @pytest.fixture(autouse=True)
 def _log(log, _in_scratch_folder):
-    log.to_csv("log.csv", index=False)
+    undated(log).to_csv("log.csv", index=False)
 
 
 def figures(out="runs/log"):
@@ -48,7 +49,7 @@ def figures(out="runs/log"):
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory, log):
     with chdir(tmp_path_factory.mktemp("undisturbed")):
-        log.to_csv("log.csv", index=False)
+        undated(log).to_csv("log.csv", index=False)
         recolab.compare("log.csv", ["ease", "bpr"], "ranking", settings={"bpr": {"epochs": 20}})
         return figures()
 

@@ -92,7 +92,7 @@ def test_a_model_that_its_verdict_advises_against_needs_to_be_named(cli, days):
     hits = pd.DataFrame({"user": users, "item": 999, "time": 1_700_000_000})
     fans = pd.DataFrame({"user": [f"fan{n}" for n in range(80)], "item": 999, "time": 16 * 10**8})
     pd.concat([rows, hits, fans]).to_csv("hits.csv", index=False)
-    assert "do not ship it" in str(recolab.compare("hits.csv", ["ease"]))
+    assert "Do not ship on this" in str(recolab.compare("hits.csv", ["ease"], split="last"))
     status, _, err = cli("promote", "runs/hits")
     assert (status, "--model overrides" in err) == (2, True)
     assert not Registry().aliased("hits-ranking")
@@ -175,6 +175,7 @@ def test_a_moved_project_opens_whole_and_leaves_the_old_place_alone(cli, project
     assert status == 0
     assert [line.split()[0] for line in err.splitlines() if "(cached)" in line] == [
         "ranking/popular",
+        "ranking/trending",
         "ranking/ease",
     ]
     assert cli("promote", "--model", "item-knn", "--name", "shop")[0] == 0

@@ -12,6 +12,7 @@ import recolab
 from planted import planted_orders, planted_showings, planted_tables
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import deciding_metric
+from recolab.pipeline.split_options import SplitOptions
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.split import Parts
 from recolab.production.challenge import pick_winner
@@ -260,7 +261,8 @@ def test_the_test_rows_are_seen_by_none_even_where_pairs_repeat(logs, tmp_path):
     recolab.fit(model, old, task).save("champion")
     new.save(tmp_path / "dataset")
     last_time = old.interactions["time"].max() if "time" in old.interactions else None
-    split_unseen(tmp_path, tmp_path, Source("champion", "champion", ""), last_time, seed=0)
+    champion, options = Source("champion", "champion", ""), SplitOptions(split="time")
+    split_unseen(tmp_path, tmp_path, champion, last_time, options, seed=0)
     parts, seen = Parts.load(tmp_path), set(old.interactions["n"])
     assert not set(parts.test["n"]) & (seen | set(parts.known["n"]))
     assert len(parts.test) == pytest.approx(len(set(new.interactions["n"]) - seen) / 2, rel=0.1)

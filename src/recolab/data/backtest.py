@@ -137,7 +137,8 @@ def _horizon(
     # In a log that is stamped by the week or the month, each window must reach a stamp.
     previous = times[times < min(end - horizon, last)].max()
     if previous < end - 2 * horizon:
-        horizon = max(horizon, (last - previous).ceil(UNITS[unit_of(horizon)]))
+        gap = (last - previous).ceil(UNITS[unit_of(horizon)])
+        return max(horizon, gap) if first < end - 2 * gap else horizon
     return horizon
 
 

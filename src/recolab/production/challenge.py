@@ -11,6 +11,7 @@ from recolab.evaluation.significance import columns, lead
 from recolab.files import content_hash, read_json
 from recolab.metrics.estimate import LEVEL, Difference, Estimate
 from recolab.metrics.registry import Metric
+from recolab.models.config import Config, DecayConfig
 from recolab.models.hybrid import HybridConfig
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.step import Step
@@ -50,6 +51,14 @@ class Challenge:
     def current(self) -> Candidate:
         """The champion's own model and settings, as a candidate to refit."""
         return replace(Candidate.of(self.saved), validation=self.recipe.validation)
+
+    @property
+    def _refit_config(self) -> Config:
+        """The champion's settings. Like its epoch, a half-life that was not set is chosen again."""
+        config, entry = self.current.config, self.current.entry
+        asked = self.recipe.experiment.model_settings(entry.model, entry.task)
+        is_open = isinstance(asked, DecayConfig) and asked.half_life is None
+        return config.having({"half_life": None}) if is_open else config
 
     def check_columns(self) -> None:
         if differences := other_columns(self._dataset(), self.champion, self.recipe.columns):
@@ -120,11 +129,11 @@ class Challenge:
     def challengers(self) -> list[Candidate]:
         settings = self.plan.experiment.model_settings
         every = (Candidate(e, settings(e.model, e.task), None) for e in self.plan.entries)
-        own = self.current.entry, dict(self.current.config)
+        own = self.current.entry, dict(self._refit_config)
         return [other for other in every if (other.entry, dict(other.config)) != own]
 
     def training(self, candidate: Candidate) -> Step:
-        config = candidate.config
+        config = self._refit_config if candidate is self.current else candidate.config
         if isinstance(config, HybridConfig):  # nobody would read the ablation's result
             config = config.model_copy(update={"ablation": False})
         return self.plan.train_on(self.split, candidate.entry, config, self._role(candidate))

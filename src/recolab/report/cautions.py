@@ -88,7 +88,15 @@ def _cautions_on_own(section: TaskSection, name: str) -> Iterator[str]:
     row = section.rows[name]
     if changes := [f"{row[key]:,.0f} {text}" for key, text in counts.items() if row.get(key)]:
         yield f"In the lists of {name}, {'; '.join(changes)}."
-    if section.own[name] and not section.split["given_test"]:
+    if not section.own[name] or section.split["given_test"]:
+        return
+    if backtest := section.split["backtest"]:
+        cutoff = backtest["cutoff"].removesuffix("T00:00:00")
+        yield (
+            f"{name} scores too well if its lists were made after {cutoff}, when the test begins. "
+            "Give the day on which they were made as --cutoff."
+        )
+    else:
         yield (
             f"recolab drew the test rows from the log, so {name} scores too well if its lists were "
             "made from that whole log. With --test, you can give it rows that came later."

@@ -1,0 +1,68 @@
+"""A champion is served, scored and retrained in the scenario that it was judged in."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+from fastapi.testclient import TestClient
+
+import recolab
+from planted import planted_funnel, planted_shop
+from recolab.production.registration import Recipe
+from recolab.serving.app import create_app
+from recolab.serving.current import Current
+from recolab.tracking.registry import Registry
+
+
+def listed(model, **body):
+    reply = TestClient(create_app(Current(model), refresh=1)).post("/recommend", json=body).json()
+    return [item["item"] for item in reply["items"]], reply["notes"]
+
+
+def test_each_scenario_has_its_own_champion_and_keeps_it_through_retraining(cli, monkeypatch):
+    shop = planted_shop()
+    shop[shop["time"] < "2024-03-30"].to_csv("shop.csv", index=False)
+    for scenario in ("related", "cart"):
+        recolab.compare("shop.csv", ["covisit"], scenario=scenario, horizon="10d", windows=1)
+        assert cli("promote", "--model", "covisit")[0] == 0
+    assert {c.name for c in Registry().champions()} == {"shop-cart", "shop-related"}
+
+    assert cli("score", "models:/shop-related@champion", "--out", "alike.csv", "-k", 20)[0] == 0
+    alike = pd.read_csv("alike.csv")
+    assert set(alike["item"]) == set(shop["item"]) - {"hit7"}
+    assert "case3" in set(alike["similar"][(alike["item"] == "product3") & (alike["rank"] == 1)])
+
+    shop.to_csv("shop.csv", index=False)
+    monkeypatch.setattr("shutil.rmtree", lambda *_, **__: None)  # which keeps its split to look at
+    status, _, said = cli("retrain", "shop-cart")
+    assert status == 0, said
+    champion = Registry().champion("shop-cart")
+    kept = {key: Recipe.of(champion).config[key] for key in ("split", "horizon", "scenario")}
+    assert (champion.number, kept) == (2, {"split": "time", "horizon": "10d", "scenario": "cart"})
+    folder = next(Path(".recolab").glob("retrain-*/**/split.json")).parent
+    assert json.loads((folder / "split.json").read_text())["scenario"] == "cart"
+    train, validation, test = (
+        pd.read_parquet(folder / f"{part}.parquet")["time"]
+        for part in ("train", "validation", "test")
+    )
+    assert train.max() < validation.min() <= validation.max() < test.min()
+
+    cart = "models:/shop-cart@champion"
+    assert recolab.load(cart).allow_seen
+    items, _ = listed(cart, history=["product3", "staple1"], k=1000)
+    assert items[0] == "case3"
+    assert set(shop["item"]) - set(items) == {"product3", "staple1"}
+    earlier = [{"item": "staple1", "basket": 1}, {"item": "product3", "basket": 2}]
+    assert set(shop["item"]) - set(listed(cart, user=1, history=earlier, k=1000)[0]) == {"product3"}
+
+
+def test_a_served_history_may_say_what_each_event_was_and_when():
+    recolab.fit("ease", planted_funnel()).save("funnel")
+    history = [{"item": 1, "event": "view"}, {"item": 2, "event": "Purchase"}, 3]
+    items, notes = listed("funnel", history=[*history, {"item": 4, "event": "chat"}], k=1000)
+    assert set(range(120)) - set(items) == {2, 3}
+    assert "1 event(s)" in notes[0]
+
+    recolab.fit("repeat", planted_shop(), half_life=7).save("shop")
+    old = {"item": "case1", "time": "2023-01-01"}
+    assert listed("shop", history=[old, old, "case2"], k=2)[0] == ["case2", "case1"]
