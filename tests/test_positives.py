@@ -127,7 +127,7 @@ def test_a_rule_on_any_column_applies_to_a_history(log):
 
 
 def test_a_low_rating_is_no_target_and_no_row_is_lost(reviews):
-    parts, facts = cut(reviews, "ranking")
+    parts, facts = cut(reviews, "ranking", name="last")
     assert parts.test["rating"].min() == facts["threshold"] == 3
     assert sum(facts["rows"].values()) + facts["rows_left_out"] == len(reviews)
     assert facts["users_evaluated"] == (reviews.groupby("user")["rating"].last() >= 3).sum()

@@ -160,9 +160,9 @@ def test_only_what_changed_is_trained_again(result, capsys, log):
 def test_a_cached_model_reaches_a_new_folder_and_a_new_store(client, capsys, monkeypatch):
     def run_ids(**options):
         return list(
-            recolab.compare("log.csv", ["popular"], items="items.csv", **options).leaderboard[
-                "run_id"
-            ]
+            recolab.compare(
+                "log.csv", ["popular"], items="items.csv", windows=1, **options
+            ).leaderboard["run_id"]
         )
 
     first = run_ids(out="first")

@@ -32,8 +32,8 @@ def compared(models, **options):
 
 
 def by_model(result, client):
-    """`trending` does not decay on this split, and is left out as a copy of `popular`."""
-    rows = result.leaderboard.query("model != 'trending'").itertuples()
+    """Return the runs, best first, without the weaker baseline."""
+    rows = result.leaderboard.query("model != 'popular'").itertuples()
     return {row.model: client.get_run(row.run_id) for row in rows}
 
 
@@ -73,10 +73,10 @@ def copy(first, tmp_path, monkeypatch):
 
 def test_a_run_has_its_standing_its_duration_and_the_report(first, client, tmp_path):
     result = first[2]
-    ease, popular = by_model(result, client).values()
+    ease, trending = by_model(result, client).values()
     assert marks(ease.data.tags) == ["true", "chosen", "1 of 3"]
-    assert marks(popular.data.tags) == ["false", "worse", "2 of 3"]
-    for logged in (ease, popular):
+    assert marks(trending.data.tags) == ["false", "worse", "2 of 3"]
+    for logged in (ease, trending):
         milliseconds = logged.info.end_time - logged.info.start_time
         assert milliseconds == round(1000 * logged.data.metrics["fit_seconds"])
         page = client.download_artifacts(logged.info.run_id, "report.html", tmp_path)
@@ -123,15 +123,15 @@ def test_a_logged_model_has_its_name_parameters_metrics_and_dataset(first, clien
 def test_a_later_comparison_moves_the_marks_and_gives_the_commit(first, copy):
     _, before, result, _ = first
     dirty = f"uncommitted changes on top of {before}"
-    tags = by_model(result, copy)["popular"].data.tags
+    tags = by_model(result, copy)["trending"].data.tags
     assert (tags["git_status"], COMMIT in tags) == (dirty, False)
     assert dirty in result.report.read_text()
 
     head = commit()
-    later = compared(["popular"])
-    ease, popular = by_model(result, copy).values()
+    later = compared(["trending"])
+    ease, trending = by_model(result, copy).values()
     assert len(copy.search_runs([ease.info.experiment_id])) == 3
-    for tags in (popular.data.tags, model_of(popular, copy).tags):
+    for tags in (trending.data.tags, model_of(trending, copy).tags):
         assert marks(tags) == ["true", "chosen", "1 of 2"]
         assert (tags[COMMIT], "git_status" in tags) == (head, False)
     for tags in (ease.data.tags, model_of(ease, copy).tags):
@@ -140,18 +140,18 @@ def test_a_later_comparison_moves_the_marks_and_gives_the_commit(first, copy):
 
 
 def test_other_column_roles_are_another_setup_with_its_own_choice(first, copy):
-    (other,) = by_model(compared(["popular"], rating_col="none"), copy).values()
+    (other,) = by_model(compared(["trending"], rating_col="none"), copy).values()
     assert re.fullmatch("split=last, .*, rating_col=none", other.data.params["setup"])
     data = other.inputs.dataset_inputs[0].dataset
     assert (data.name.endswith("rating_col=none"), "rating" in data.schema) == (True, False)
     chosen = copy.search_runs([other.info.experiment_id], "tags.chosen = 'true'")
-    assert sorted(logged.info.run_name for logged in chosen) == ["ease", "popular"]
+    assert sorted(logged.info.run_name for logged in chosen) == ["ease", "trending"]
 
 
 def test_a_deleted_logged_model_does_not_stop_the_marking(first, copy):
-    ease, popular = by_model(first[2], copy).values()
+    ease, trending = by_model(first[2], copy).values()
     copy.delete_logged_model(model_of(ease, copy).model_id)
-    tags, setup = {popular.info.run_id: {"chosen": "true"}}, ease.data.tags["recolab.setup"]
+    tags, setup = {trending.info.run_id: {"chosen": "true"}}, ease.data.tags["recolab.setup"]
     Store().mark("log.csv ranking", setup, tags, [])
     assert "chosen" not in copy.get_run(ease.info.run_id).data.tags
 
@@ -167,12 +167,12 @@ def test_a_champions_run_has_its_data_and_its_model(copy, cli):
 
 def test_a_simulations_runs_have_their_standings_and_the_report(copy):
     size = {"rounds": 3, "users": 10, "seeds": 2}
-    summary = recolab.simulate(policies=["ucb"], model="popular", **size).summary
+    summary = recolab.simulate(policies=["ucb"], model="trending", **size).summary
     for rank, row in enumerate(summary.itertuples(), start=1):
         logged = copy.get_run(row.run_id)
         standing = "baseline" if row.policy == "greedy" else "no clear difference"
         assert marks(logged.data.tags) == [None, standing, f"{rank} of 2"]
-        assert logged.data.params["setup"].startswith("model=popular, rounds=3, users=10, k=3, ")
+        assert logged.data.params["setup"].startswith("model=trending, rounds=3, users=10, k=3, ")
         assert logged.info.end_time > logged.info.start_time
         assert [file.path for file in copy.list_artifacts(row.run_id)] == ["report.html"]
 

@@ -216,7 +216,7 @@ def test_the_order_of_pairs_does_not_give_sampled_negatives_away(log):
 
 @pytest.mark.parametrize("higher_is_better", [True, False])
 def test_an_own_metric_stops_training_and_chooses(log, higher_is_better):
-    log.to_csv("log.csv", index=False)
+    undated(log).to_csv("log.csv", index=False)
 
     def margin(lists, test, items):
         hits = lists.merge(test[["user", "item"]]).merge(items)

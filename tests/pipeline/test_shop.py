@@ -37,7 +37,7 @@ def test_a_shop_is_evaluated_on_whole_last_baskets_and_told_of_repeats(cli):
 
 
 def test_with_seen_items_allowed_repeat_runs_and_saved_models_keep_the_rule():
-    result = recolab.compare(ORDERS, ["ease"], allow_seen=True, exclude_items="POST", k=3)
+    result = recolab.compare(ORDERS, ["ease"], split="last-basket", exclude_items="POST", k=3)
     board = result.leaderboard.set_index("model")
     assert set(board.index) == {"popular", "trending", "repeat", "ease"}
     assert board.loc["repeat", "repeat_recall_at_3"] > 0.9 > board.loc["popular", "recall_at_3"]
