@@ -20,7 +20,7 @@ import pandas as pd
 import recolab
 
 K, DAY = 10, pd.Timedelta(days=1)
-HALF_LIVES, RECENT_DAYS = (14, 30, 60, 120), (7, 28)
+HALF_LIVES, RECENT_DAYS = (14, 30, 60, 120, np.inf), (7, 28)
 
 
 def ndcg(lists: dict[Any, Any], future: pd.DataFrame) -> pd.Series:
@@ -34,15 +34,17 @@ def ndcg(lists: dict[Any, Any], future: pd.DataFrame) -> pd.Series:
 
 
 def rivals(past: pd.DataFrame, users: pd.Series) -> dict[str, dict[Any, Any]]:
+    past = past.drop_duplicates(["user", "item", "time"])
     age, found = (past["time"].max() - past["time"]) / DAY, {}
     for days in RECENT_DAYS:
         best = list(past["item"][age < days].value_counts().index[:K])
         found[f"bestsellers of the last {days} days"] = dict.fromkeys(users, best)
-    for days in HALF_LIVES:  # a short list is filled with the last of those bestsellers
-        scores = (0.5 ** (age / days)).groupby([past["user"], past["item"]]).sum()
+    ties = 1e-9 * past["item"].map(past["item"].value_counts())  # which go to the bestseller
+    for half_life in HALF_LIVES:  # a short list is filled with the last of those bestsellers
+        scores = (0.5 ** (age / half_life) + ties).groupby([past["user"], past["item"]]).sum()
         ranked = scores.sort_values(ascending=False).reset_index().groupby("user")["item"].agg(list)
         lists = {user: list(dict.fromkeys([*ranked[user][:K], *best])) for user in users}
-        found[f"repeats, half-life {days} days"] = lists
+        found[f"repeats, half-life {half_life} days"] = lists
     return found
 
 

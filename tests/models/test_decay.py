@@ -48,11 +48,11 @@ def test_a_history_fades_by_its_own_times():
     assert list(model.recommend(history=dated, k=2)["item"]) == ["case2", "case1"]
 
 
-def test_the_half_life_is_short_where_bestsellers_change_and_infinite_where_they_do_not():
+def test_the_half_life_is_short_where_bestsellers_change_and_long_where_they_do_not():
     assert recolab.fit("trending", SHOP).settings["half_life"] < 10
     rng = np.random.default_rng(0)
     steady = SHOP.assign(item=rng.zipf(1.3, len(SHOP)).clip(max=300))
-    assert recolab.fit("trending", steady, allow_seen=True).settings["half_life"] == "inf"
+    assert float(recolab.fit("trending", steady, allow_seen=True).settings["half_life"]) > 50
 
 
 def test_a_stranger_gets_the_trending_items_wherever_there_are_dates():
@@ -93,3 +93,20 @@ def test_a_lone_fit_chooses_its_epoch_on_the_split_that_it_is_given(
     assert (held[0].train["time"].max() < held[0].validation["time"].min()) == is_cut_in_time
     with pytest.raises(recolab.InputError, match="Did you mean 'time'"):
         recolab.fit("ials", SHOP, split="times")
+
+
+@pytest.mark.parametrize("name", ["trending", "ease"])
+@pytest.mark.parametrize("k", [3, 1000])
+def test_many_lists_of_bestsellers_at_once_equal_those_of_a_few_at_a_time(name, k):
+    users = [*range(150), *range(1000, 1150)]
+    model = recolab.fit(name, SHOP).extend(items=pd.DataFrame({"item": ["unsold"]}))
+    exclude = {user: ["hit7", f"case{user % 20}"] for user in users[::2]}
+    for candidates in (None, ["unsold", *SHOP["item"].unique()[::2]]):
+        parts = (
+            model.recommend(users[n : n + 50], k, candidates, exclude=exclude)
+            for n in range(0, 300, 50)
+        )
+        expected = pd.concat(parts, ignore_index=True)
+        pd.testing.assert_frame_equal(
+            model.recommend(users, k, candidates, exclude=exclude), expected
+        )

@@ -145,7 +145,7 @@ def test_other_column_roles_are_another_setup_with_its_own_choice(first, copy):
     data = other.inputs.dataset_inputs[0].dataset
     assert (data.name.endswith("rating_col=none"), "rating" in data.schema) == (True, False)
     chosen = copy.search_runs([other.info.experiment_id], "tags.chosen = 'true'")
-    assert sorted(logged.info.run_name for logged in chosen) == ["ease", "trending"]
+    assert sorted(logged.info.run_name for logged in chosen) == ["ease", "popular"]
 
 
 def test_a_deleted_logged_model_does_not_stop_the_marking(first, copy):
@@ -167,12 +167,12 @@ def test_a_champions_run_has_its_data_and_its_model(copy, cli):
 
 def test_a_simulations_runs_have_their_standings_and_the_report(copy):
     size = {"rounds": 3, "users": 10, "seeds": 2}
-    summary = recolab.simulate(policies=["ucb"], model="trending", **size).summary
+    summary = recolab.simulate(policies=["ucb"], model="popular", **size).summary
     for rank, row in enumerate(summary.itertuples(), start=1):
         logged = copy.get_run(row.run_id)
         standing = "baseline" if row.policy == "greedy" else "no clear difference"
         assert marks(logged.data.tags) == [None, standing, f"{rank} of 2"]
-        assert logged.data.params["setup"].startswith("model=trending, rounds=3, users=10, k=3, ")
+        assert logged.data.params["setup"].startswith("model=popular, rounds=3, users=10, k=3, ")
         assert logged.info.end_time > logged.info.start_time
         assert [file.path for file in copy.list_artifacts(row.run_id)] == ["report.html"]
 

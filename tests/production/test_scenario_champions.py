@@ -1,7 +1,9 @@
 """A champion is served, scored and retrained in the scenario that it was judged in."""
 
 import json
+import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 from fastapi.testclient import TestClient
@@ -29,11 +31,12 @@ def test_each_scenario_has_its_own_champion_and_keeps_it_through_retraining(cli,
 
     assert cli("score", "models:/shop-related@champion", "--out", "alike.csv", "-k", 20)[0] == 0
     alike = pd.read_csv("alike.csv")
-    assert set(alike["item"]) == set(shop["item"]) - {"hit7"}
+    assert set(alike["item"]) == set(shop["item"])
     assert "case3" in set(alike["similar"][(alike["item"] == "product3") & (alike["rank"] == 1)])
 
     shop.to_csv("shop.csv", index=False)
-    monkeypatch.setattr("shutil.rmtree", lambda *_, **__: None)  # which keeps its split to look at
+    keeping = Mock(wraps=shutil, rmtree=Mock())  # so that its split is left to look at
+    monkeypatch.setattr("recolab.production.champion.shutil", keeping)
     status, _, said = cli("retrain", "shop-cart")
     assert status == 0, said
     champion = Registry().champion("shop-cart")

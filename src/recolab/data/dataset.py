@@ -238,7 +238,10 @@ class Dataset:
         skipped = self.interactions[self.interactions["label"] == 0]
         if len(rows) + len(skipped) == len(self.interactions):
             return skipped
-        skipped = skipped[skipped["user"].isin(rows["user"]) & skipped["item"].isin(rows["item"])]
+        skipped = skipped[
+            skipped["user"].isin(rows["user"].unique())
+            & skipped["item"].isin(rows["item"].unique())
+        ]
         if "time" not in skipped:
             return skipped
         latest = rows.groupby("user")["time"].max().reindex(skipped["user"])

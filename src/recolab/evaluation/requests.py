@@ -88,7 +88,7 @@ def _of_moments(held: pd.DataFrame, known: pd.DataFrame, protocol: Protocol, mos
         rows = rows[rows["unit"].isin(carts["unit"]) & ~taken]
     else:  # a visitor's first event follows nothing, so it is not a next item
         is_first = rows["start"] == places[np.searchsorted(places, rows["start"] // width * width)]
-        rows = rows[~is_first | rows["user"].isin(known["user"])]
+        rows = rows[~is_first | rows["user"].isin(known["user"].unique())]
     rows = rows if protocol.allow_seen else rows[~rows["repeat"]]
 
     asked = rows.drop_duplicates("unit")
@@ -149,6 +149,6 @@ def repeat_share(validation: pd.DataFrame, train: pd.DataFrame) -> float:
 def suitable_scenarios(validation: pd.DataFrame, train: pd.DataFrame) -> list[Scenario]:
     """Return the default scenario, and then those to take if it has no request."""
     users = validation["user"][splits.are_targets(validation)]
-    if users.isin(train["user"]).mean() > splits.MOSTLY:
+    if users.isin(train["user"].unique()).mean() > splits.MOSTLY:
         return ["for-you"]
     return ["next-item", "cart", "for-you"]

@@ -20,7 +20,7 @@ def as_log(dataset: Dataset) -> tuple[pd.DataFrame, dict[str, Any]]:
         options |= {"event_weights": dataset.event_weights, "target_events": targets}
     if (trades := dataset.trades) is not None:
         rows = replayed(rows, trades[trades["weight"] > 0], targets)
-        bought = rows[are_purchases(rows, targets) & rows["user"].isin(trades["user"])]
+        bought = rows[are_purchases(rows, targets) & rows["user"].isin(trades["user"].unique())]
         others = bought.drop(columns=["time", "weight"]).drop_duplicates(PAIR)
         rows = pd.concat([rows, trades[trades["weight"] < 0].merge(others)], ignore_index=True)
         options["max_set_aside"] = 1  # the returns are the only rows that are set aside

@@ -44,9 +44,9 @@ def described(
         "users_evaluated": len(evaluation.user_ids),
         "users_not_evaluated": n_users - scored["user"].nunique(),
         "repeat_targets": int(splits.also_in(wanted, splits.seen(known)).sum() * (task != "click")),
-        "new_item_targets": int((~scored["item"].isin(learned["item"])).sum()),
+        "new_item_targets": int((~scored["item"].isin(learned["item"].unique())).sum()),
         "unlisted_targets": int((~_in_catalogue(scored["item"], learned, dataset)).sum()),
-        "new_user_targets": int((~scored["user"].isin(learned["user"])).sum()),
+        "new_user_targets": int((~scored["user"].isin(learned["user"].unique())).sum()),
     }
     if task == "click":
         facts["clicks"] = {part: int(table["label"].sum()) for part, table in parts.items()}
@@ -74,9 +74,9 @@ def described(
 
 def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd.Series:
     if dataset.item_features is None:
-        return items.isin(known["item"])
+        return items.isin(known["item"].unique())
     listed = id_keys(dataset.item_features.index.to_series())
-    return items.isin(known["item"]) | id_keys(items).isin(listed)
+    return items.isin(known["item"].unique()) | id_keys(items).isin(listed)
 
 
 def _window(part: str, rows: pd.DataFrame, backtest: Backtest) -> dict[str, Any]:

@@ -10,12 +10,12 @@ from recolab.data.histories import Histories
 from recolab.kernels.products import sparse_product
 from recolab.kernels.top_k import top_k
 from recolab.models.abilities import HasItemVectors, similarities
-from recolab.models.popular import Popular
 from recolab.models.queries import Queries
 from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE, Scorer
 from recolab.types import Bools, Floats, Ints
 
 QUERIES_PER_PASS = 128  # for a model that reads all its item vectors for each block of queries
+FEWEST_FOR_A_SORT = 100  # queries, for which sorting the catalogue once beats scoring it for each
 Score = Callable[[Queries], Floats]
 
 
@@ -31,7 +31,9 @@ class Lists:
 def top_lists(scorer: Scorer, queries: Queries, k: int) -> Lists:
     """Return each query's best k items, of those that it may hold."""
     personal = scorer.is_personal(queries)
-    return best_items(scorer, queries, personal, scorer.block, k)
+    return best_items(
+        scorer, queries, personal, None if scorer.is_own_fallback else scorer.block, k
+    )
 
 
 def every_score(scorer: Scorer, queries: Queries) -> tuple[Floats, Bools]:
@@ -63,9 +65,9 @@ def similar_lists(scorer: Scorer, items: Ints, k: int) -> Lists:
     has_own = similarities(scorer.model, items[:0]) is not None
     known = scorer.can_score("item", items) if has_own else scorer.as_trained("item", items) >= 0
     queries = item_queries(scorer, items)
-    if scorer.rule.scenario == "related" and isinstance(scorer.model, Popular):
+    if scorer.rule.scenario == "related" and scorer.is_own_fallback:
         # As a baseline of this scenario, it shows the same bestsellers beside every item.
-        return best_items(scorer, queries, items >= 0, scorer.popular.score, k)
+        return best_items(scorer, queries, items >= 0, None, k)
 
     def score(block: Queries) -> Floats:
         asked = block.histories.items
@@ -86,18 +88,26 @@ def item_queries(scorer: Scorer, items: Ints) -> Queries:
     return queries.excluding(rows, items[rows])
 
 
-def best_items(scorer: Scorer, queries: Queries, answerable: Bools, score: Score, k: int) -> Lists:
-    """Rank by `score`. A query that is not `answerable`, or has no evidence, gets the fallback."""
+def best_items(
+    scorer: Scorer, queries: Queries, answerable: Bools, score: Score | None, k: int
+) -> Lists:
+    """Rank by `score`. A query that is not `answerable`, or has no evidence, gets the fallback.
+
+    With no `score`, every query gets the fallback's list, but only those are marked.
+    """
     k = min(k, scorer.n_items)
     at_once = QUERIES_PER_PASS if isinstance(scorer.model, HasItemVectors) else 1
     items = np.full((len(queries), k), -1, np.int32)
     scores = np.zeros((len(queries), k), np.float32)
 
-    def fill(group: Bools, score: Score) -> None:
+    def fill(group: Bools, score: Score | None) -> None:
         members = np.flatnonzero(group)
         asking = queries if group.all() else queries.take(members)
+        if score is None and asking.candidates is None and len(asking) >= FEWEST_FOR_A_SORT:
+            items[members], scores[members] = _most_popular(scorer, asking, k)
+            return
         for rows, block in asking.blocks(at_once):
-            block_scores = _among_candidates(scorer, score(block), block)
+            block_scores = _among_candidates(scorer, (score or scorer.popular.score)(block), block)
             seen = scorer.seen(block)
             best = top_k(block_scores, seen.offsets, seen.items, k)
             items[members[rows]] = best
@@ -107,8 +117,26 @@ def best_items(scorer: Scorer, queries: Queries, answerable: Bools, score: Score
     blank = ((items < 0) | _is_blank(scores)).all(axis=1)
     fallback = ~answerable | (blank & (items[:, 0] >= 0))
     if fallback.any():
-        fill(fallback, scorer.popular.score)
+        fill(fallback, None)
     return Lists(items, scores, fallback)
+
+
+def _most_popular(scorer: Scorer, queries: Queries, k: int) -> tuple[Ints, Floats]:
+    """Return the fallback's lists and scores. They differ only by the items that each skips."""
+    one = replace(queries.take(np.arange(1)), excluded=None)
+    scores = _among_candidates(scorer, scorer.popular.score(one), one)[0]
+    order = np.argsort(-scores, kind="stable")
+    places, n_items = np.argsort(order), len(order)
+    barred = filter(None, (scorer.seen(queries), queries.excluded))
+    cells = [rows.users.astype(np.int64) * n_items + places[rows.items] for rows in barred]
+    owners, skipped = np.divmod(np.unique(np.concatenate([np.empty(0, np.int64), *cells])), n_items)
+    # A query's nth skipped place p moves every rank from p - n onwards down by one.
+    ranks = skipped - (np.arange(len(owners)) - np.searchsorted(owners, owners))
+    moves = np.zeros((len(queries), k), np.int64)
+    np.add.at(moves, (owners[ranks < k], ranks[ranks < k]), 1)
+    chosen = np.arange(k) + moves.cumsum(axis=1)
+    items = np.append(np.where(scores[order] > -np.inf, order, -1), -1)[np.minimum(chosen, n_items)]
+    return items, scores[items]
 
 
 def _among_candidates(scorer: Scorer, scores: Floats, queries: Queries) -> Floats:

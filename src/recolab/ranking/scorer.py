@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ from recolab.models.bias import Bias, BiasConfig
 from recolab.models.config import Config
 from recolab.models.iterative import divergence, divergence_cure
 from recolab.models.likelihoods import Gaussian
-from recolab.models.popular import Popular
+from recolab.models.popular import Popular, Trending
 from recolab.models.queries import Queries
 from recolab.models.scaling import uses_ratings
 from recolab.types import SIDES, Array, Bools, Floats, Ints, Role, Scenario, Task
@@ -65,6 +66,8 @@ class Scorer:
         self.trained = {"user": data.n_users, "item": data.n_items}
         self.traits = traits_of(type(model), model.config)
         self.serves_history = model.task in self.traits.serves_histories
+        # These need no history, so they give a new user their own list.
+        self.is_own_fallback = type(model) in (Popular, Trending)
 
     def as_trained(self, role: Role, numbers: Ints) -> Ints:
         """Replace the number of each user or item that has no training row by -1."""
@@ -215,6 +218,8 @@ class Scorer:
 
     @cached_property
     def popular(self) -> Popular:
+        if self.is_own_fallback:
+            return cast("Popular", self.model)
         task: Task = "click" if self.model.task == "click" else "ranking"
         if self._popularity:
             model = Popular(Config(), task, self.data, seed=0)

@@ -25,7 +25,7 @@ RECOMMENDATION = PLAIN_HEADINGS[0]
 MODELS = {
     "popular": "a simple rule that favours the most popular items of all time",
     "trending": "a simple rule that favours the items that are popular lately",
-    "repeat": "a simple rule that offers people their own earlier items again, recent ones first",
+    "repeat": "a simple rule that offers people their own earlier items again",
     "covisit": "a simple rule that offers what is usually chosen together or next",
     "bias": "a simple rule built from each user's and each item's average rating",
     "user-knn": "a model that follows the people with the most similar history",

@@ -18,7 +18,7 @@ from recolab.models.config import DecayConfig
 from recolab.training import hold_outs
 from recolab.training.answers import estimates
 from recolab.training.hold_outs import HoldOut
-from recolab.training.setup import untrained, with_config
+from recolab.training.setup import untrained
 
 # The half-lives that are tried, in horizons.
 HORIZONS = (math.inf, 8, 4, 2, 1, 1 / 2, 1 / 4, 1 / 8)
@@ -30,7 +30,8 @@ def best_half_life(
 ) -> float:
     """Return the half-life, in days, that has the best mean score over the windows.
 
-    It must lead no decay by a standard error, or a log that does not drift would often get one.
+    A short one throws data away, so it must lead no decay by a standard error. Otherwise a log that
+    does not drift would often get one by luck. The longest costs too little to need that margin.
     """
     if sum(len(held.evaluation.user_ids) for held in windows) < FEWEST_USERS:
         return math.inf
@@ -39,16 +40,18 @@ def best_half_life(
     days = [float(f"{n * (horizon / DAY or 1):.3g}") for n in HORIZONS]
     metric, gains = protocol.metric, list[list[Difference]]()
     for held in windows:
-        shared, scores = untrained(name, config, dataset, protocol, protocol.seed, held.train), []
+        shared = untrained(name, config, dataset, protocol, protocol.seed, held.train)
+        model, scores = shared.model, []
         for half_life in days:
-            trained = with_config(shared, config.having({"half_life": half_life}))
+            own = config.having({"half_life": half_life})
+            trained = replace(shared, model=type(model)(own, model.task, model.data, model.seed))
             trained.model.fit()
             scores.append(estimates(trained, held.evaluation)[metric.name])
         gains.append([lead(score, scores[0], metric) for score in scores])
-    best = int(np.argmax(np.sum([[gain.value for gain in window] for window in gains], axis=0)))
-    total = sum(window[best].value for window in gains)
+    totals = np.sum([[gain.value for gain in window] for window in gains], axis=0)
+    best = int(np.argmax(totals))
     error = math.hypot(*(np.nan_to_num(window[best].error) for window in gains))
-    return days[best] if total > error else math.inf
+    return days[best if totals[best] > error else int(np.argmax(totals[:2]))]
 
 
 def with_fallback(

@@ -19,7 +19,7 @@ from recolab.kernels.grouping import by_group
 from recolab.models import registry
 from recolab.models.abilities import Shape, cost_of, traits_of
 from recolab.models.config import Config
-from recolab.models.popular import Popular, Trending, user_counts
+from recolab.models.popular import user_counts
 from recolab.ranking.scorer import SeenRule
 from recolab.ranking.trained import TrainedModel
 from recolab.types import Floats, Task
@@ -86,23 +86,9 @@ def untrained(
     rule = SeenRule(protocol.allow_seen, disliked, positive, protocol.scenario)
     model, ids = kind(config, task, data, seed), catalogue.ids
     trained = TrainedModel(name, model, ids["user"], ids["item"], rule, catalogue.id_headers)
-    return _with_fallback(trained, protocol.fallback_half_life)
-
-
-def with_config(trained: TrainedModel, config: Config) -> TrainedModel:
-    """Return an untrained model on the same data, with other settings."""
-    old = trained.model
-    changed = replace(trained, model=type(old)(config, old.task, old.data, old.seed))
-    return _with_fallback(changed, None)
-
-
-def _with_fallback(trained: TrainedModel, half_life: float | None) -> TrainedModel:
-    """`popular` and `trending` need no history, so they give a new user their own list."""
-    if type(trained.model) in (Popular, Trending):
-        half_life = getattr(trained.model.config, "half_life", None)
-    if half_life is None:
+    if (days := protocol.fallback_half_life) is None or trained.scorer.is_own_fallback:
         return trained
-    return replace(trained, popularity={"counts": user_counts(trained.scorer.positives, half_life)})
+    return replace(trained, popularity={"counts": user_counts(trained.scorer.positives, days)})
 
 
 def _skipped(rows: pd.DataFrame, dataset: Dataset, task: Task) -> pd.DataFrame | None:

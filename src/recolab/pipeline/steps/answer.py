@@ -65,7 +65,7 @@ def answer(out: Path, parts: Parts, protocol: Protocol) -> None:
 
 def _example_requests(requests: pd.DataFrame, parts: Parts, seed: int) -> pd.DataFrame:
     """Sample the requests of a few different users, who have a past if any do."""
-    if (with_past := requests["user"].isin(parts.train["user"])).any():
+    if (with_past := requests["user"].isin(parts.train["user"].unique())).any():
         requests = requests[with_past]
     requests = requests.drop_duplicates("user", keep="last")
     return requests.sample(min(EXAMPLE_USERS, len(requests)), random_state=seed)
