@@ -110,3 +110,9 @@ def test_many_lists_of_bestsellers_at_once_equal_those_of_a_few_at_a_time(name, 
         pd.testing.assert_frame_equal(
             model.recommend(users, k, candidates, exclude=exclude), expected
         )
+
+
+def test_a_member_of_a_blend_gets_the_half_life_that_it_would_alone():
+    recolab.fit("blend", SHOP, members=["ease", "trending"], split="time").save("model")
+    member = recolab.load("model").model.members["trending"].model
+    assert member.half_life == recolab.fit("trending", SHOP).settings["half_life"] < 10

@@ -78,6 +78,10 @@ def test_a_warning_gives_the_count_and_the_lines_and_no_values(log):
     assert check.examples == ["row 1801", "row 1802", "row 1803"]
 
 
+def test_a_repeat_purchase_with_no_rating_is_not_a_second_rating(log):
+    assert not unmet(pd.concat([log, log.head(7).assign(time=log["time"].max(), rating=None)]))
+
+
 def test_neither_the_findings_nor_data_docs_name_a_user_or_quote_a_row(log):
     rows = log.assign(user=log["user"] + "@example.com", phone="555-0101")
     ids = {"column": "user", "value_set": ["u3@example.com", "absent@example.com"]}

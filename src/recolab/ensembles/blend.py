@@ -3,8 +3,8 @@
     rating    a + Σ w_m ŷ_m
     ranking   Σ w_m z_m,  where z is a member's scores for one user, standardised over the items
 
-Each member trains twice: without a hold-out, which chooses its epoch and its weight, and then on
-all rows. A member that cannot score a user or an item leaves its weight to the others.
+Each member trains twice: without a hold-out, which chooses its epoch, half-life and weight, and then
+on all rows. A member that cannot score a user or an item leaves its weight to the others.
 """
 
 import json
@@ -122,6 +122,13 @@ class Blend(Model[BlendConfig]):
         if not (windows := training.hold_outs(rows)):
             self.fit()
             return
+        settings = dict(self.config.member_settings)
+        for name, member in self.members.items():
+            alone = replace(training, name=name, config=member.model.config)
+            if chosen := alone.settings_for(windows):
+                settings[name] = settings.get(name, {}) | chosen
+                self.members[name] = Member(name, alone.config.having(chosen), self)
+        training = training.having({"member_settings": settings})
         epochs, weights, offset = stack(training, windows[-1])
         self.weigh(weights, offset)
         for name, member in self.members.items():

@@ -63,6 +63,7 @@ def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any
     if "rating" in rows:
         pairs = users * len(item_ids) + items
         flags["is_rated_again"] = repeats = shared(pairs)  # quick, and leaves few rows to hash
+        repeats &= rows["rating"].notna().to_numpy()
         repeats[repeats.copy()] = pd.Index(pairs[repeats]).duplicated()
     if "time" in rows:
         times = columns.pop("time")
