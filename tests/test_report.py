@@ -36,10 +36,12 @@ SPLIT = {
     "repeat_share": 0.34,
     "dated": True,
     "literature": False,
+    "anonymous": False,
     "target_events": [],
     "backtest": None,
 }
 BACKTEST = {
+    "old_test_share": 0,
     "timeline": [
         {"part": "validation", "start": "2011-11-12", "end": "2011-11-26"},
         {"part": "test", "start": "2011-11-26", "end": "2011-12-10"},
@@ -222,6 +224,11 @@ def test_a_thin_or_short_backtest_names_the_split_to_use():
         (warning,) = cautions(results)
         assert f"too {word} for a sure backtest" in warning
         assert "`--split last` (or `last-basket`" in warning
+
+
+def test_baskets_that_bring_old_rows_into_the_test_are_warned_of():
+    (warning,) = cautions(split_by(backtest=BACKTEST | {"old_test_share": 0.4}))
+    assert warning.startswith("40% of the ranking test is of rows from long before its window")
 
 
 def test_validation_names_the_best_model_for_new_items():

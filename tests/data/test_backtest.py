@@ -66,6 +66,11 @@ def test_rows_after_a_given_cutoff_have_no_say_in_the_windows():
     assert planned(pd.concat([rows, crowd]), cutoff=cutoff) == planned(rows, cutoff=cutoff)
 
 
+def test_a_mistyped_year_moves_no_window():
+    rows = evenly(140)
+    assert planned(pd.concat([rows, log_over([500 * DAY, 900 * DAY])])) == planned(rows)
+
+
 def test_overlapping_sessions_do_not_swell_the_test():
     rng = np.random.default_rng(0)
     starts = np.concatenate([np.arange(80) * 40.0, 3200 + np.sort(rng.random(220)) * 150])

@@ -34,6 +34,8 @@ def test_a_log_with_users_and_times_takes_its_sessions_unless_they_last_for_days
     text = "user,item,session_id,time\n1,a,7,2024-05-01 10:00\n1,b,7,2024-05-0{} 10:05\n"
     assert read_text(text.format(1)).has_sessions
     assert "basket" not in read_text(text.format(9)).interactions
+    assert read_text(text.format(1), user_col="none").is_anonymous
+    assert list(read_text(text.format(9), user_col="none").interactions) == ["user", "item", "time"]
 
 
 def test_an_order_column_is_preferred_to_a_session_column():

@@ -116,3 +116,12 @@ def test_a_member_of_a_blend_gets_the_half_life_that_it_would_alone():
     recolab.fit("blend", SHOP, members=["ease", "trending"], split="time").save("model")
     member = recolab.load("model").model.members["trending"].model
     assert member.half_life == recolab.fit("trending", SHOP).settings["half_life"] < 10
+
+
+def test_one_mistyped_year_does_not_make_every_other_row_old():
+    stray = pd.concat([SHOP, SHOP[:1].assign(time=pd.Timestamp("2025-04-01"), order_id=999_999)])
+    for name in ("trending", "repeat", "ease"):
+        clean, spoiled = (
+            recolab.fit(name, rows).recommend(["new", 7], 2) for rows in (SHOP, stray)
+        )
+        assert list(spoiled["item"]) == list(clean["item"])

@@ -191,6 +191,11 @@ def test_a_shop_is_backtested_with_its_repeats_and_recent_baselines():
     assert list(scores_of(discovery)) == ["popular", "trending", "ease"]
 
 
+def test_a_window_that_outlasts_the_log_is_said_to_end_with_it():
+    facts = facts_of(steps_of(SHOP, ["popular"], cutoff="2024-04-05", horizon="14d"))
+    assert facts["backtest"]["timeline"][-1]["end"] == "2024-04-10T00:00:00"
+
+
 def test_anonymous_sessions_are_asked_for_their_next_item():
     visits = planted_visits()
     for rows, options, split in (

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -9,7 +10,7 @@ import pandas as pd
 from fastapi.testclient import TestClient
 
 import recolab
-from planted import planted_funnel, planted_shop
+from planted import planted_funnel, planted_shop, planted_visits
 from recolab.production.registration import Recipe
 from recolab.serving.app import create_app
 from recolab.serving.current import Current
@@ -69,3 +70,30 @@ def test_a_served_history_may_say_what_each_event_was_and_when():
     recolab.fit("repeat", planted_shop(), half_life=7).save("shop")
     old = {"item": "case1", "time": "2023-01-01"}
     assert listed("shop", history=[old, old, "case2"], k=2)[0] == ["case2", "case1"]
+
+
+def test_a_cart_is_never_listed_however_little_its_events_say():
+    model = recolab.fit("covisit", planted_funnel(), allow_seen=True)
+    replace(model, rule=replace(model.rule, scenario="cart")).save("cart")
+    history = [{"item": 1, "basket": 7}, {"item": 2, "event": "chat"}]
+    assert set(range(120)) - set(listed("cart", history=history, k=1000)[0]) == {1, 2}
+    frame = pd.DataFrame({"item": [1, 2], "time": ["2024-05-01", None], "step": "view"})
+    lists = recolab.load("cart").recommend(history=frame, k=1000)
+    assert set(range(120)) - set(lists["item"]) == {1, 2}
+
+
+def test_each_anonymous_session_of_a_history_gets_its_own_list():
+    model = recolab.fit("covisit", planted_visits())
+    history = pd.DataFrame({"visit_id": list("aab"), "item": [2, 1, 20], "position": [2, 1, 1]})
+    lists = model.recommend(history=history, k=1)
+    assert lists[["user", "item"]].to_numpy().tolist() == [["a", 3], ["b", 21]]
+
+
+def test_a_test_file_without_the_logs_sessions_is_scored_and_then_learned_from(cli):
+    visits = planted_visits()
+    visits["user"] = visits["session_id"].str[1:].astype(int) % 50
+    later = visits["time"] >= "2024-01-22"
+    visits[~later].to_csv("log.csv", index=False)
+    visits[later].drop(columns="session_id").to_csv("test.csv", index=False)
+    recolab.compare("log.csv", ["covisit"], test="test.csv", scenario="next-item", windows=1)
+    assert f"on {len(visits):,} rows" in cli("promote")[1]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from recolab.data.dataset import Dataset
 from recolab.data.durations import DAY, UNITS, parse_duration, spelled, unit_of
+from recolab.data.present import real_end
 from recolab.data.splits import HELD_OUT_FRACTION, basket_ends
 from recolab.types import Bools, Task
 
@@ -46,12 +47,13 @@ class Backtest:
 
     def last_window(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the rows before the latest window that has any, and the rows in that window."""
-        held = basket_ends(rows) >= self.start_of(rows["time"].max())
+        held = basket_ends(rows) >= self.last_start(rows["time"])
         return rows[~held], rows[held]
 
-    def start_of(self, time: pd.Timestamp) -> pd.Timestamp:
-        """Return the first instant of the window that holds this time."""
-        return self.cutoff + (time - self.cutoff) // self.horizon * self.horizon
+    def last_start(self, times: pd.Series) -> pd.Timestamp:
+        """Return the first instant of the latest validation window that has one of these times."""
+        last: pd.Timestamp = times[times < self.cutoff].max()
+        return self.cutoff + (last - self.cutoff) // self.horizon * self.horizon
 
     def cut(self, dataset: Dataset, task: Task, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return a task's rows before the cutoff, and those in the test window.
@@ -91,8 +93,8 @@ def planned(
     windows: int | None = None,
 ) -> Backtest:
     """Complete a backtest from the log. With a `cutoff`, only the rows before it have a say."""
-    if cutoff is not None:
-        rows = rows[rows["time"] < cutoff]
+    times = rows["time"]
+    rows = rows[times <= real_end(times.to_numpy()) if cutoff is None else times < cutoff]
     ends = pd.DataFrame({"user": rows["user"], "time": basket_ends(rows)})
     horizon = horizon or _horizon(ends, fraction, cutoff, windows or 1)
     if cutoff is None:
@@ -107,8 +109,8 @@ def after(
     windows: int | None = None,
 ) -> Backtest:
     """Return a backtest with no test window, whose last validation window ends with these rows."""
-    horizon = horizon or planned(rows, fraction, windows=windows or 1).horizon
-    return planned(rows, fraction, _end_of(rows, UNITS[unit_of(horizon)]), horizon, windows)
+    tested = planned(rows, fraction, None, horizon, windows or 1)
+    return planned(rows, fraction, tested.end, tested.horizon, windows)
 
 
 def _end_of(rows: pd.DataFrame, unit: pd.Timedelta) -> pd.Timestamp:

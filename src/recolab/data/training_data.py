@@ -9,6 +9,7 @@ import numpy as np
 from recolab.data.catalogue import Features
 from recolab.data.event_types import EventTypes
 from recolab.data.histories import Histories
+from recolab.data.present import real_end
 from recolab.types import Bools, Floats, Weighting
 
 
@@ -65,9 +66,9 @@ class TrainingData(Histories):
 
     @cached_property
     def last_time(self) -> np.datetime64:
+        """Return the present, from which the rows' ages are measured."""
         assert self.times is not None
-        last: np.datetime64 = self.times.max()
-        return last
+        return real_end(self.times)
 
     @cached_property
     def scale(self) -> RatingScale:

@@ -3,8 +3,8 @@
     rating    a + Σ w_m ŷ_m
     ranking   Σ w_m z_m,  where z is a member's scores for one user, standardised over the items
 
-Each member trains twice: without a hold-out, which chooses its epoch, half-life and weight, and then
-on all rows. A member that cannot score a user or an item leaves its weight to the others.
+Each member trains twice: without a hold-out, which chooses its epoch, half-life and weight, and
+then on all rows. A member that cannot score a user or an item leaves its weight to the others.
 """
 
 import json

@@ -39,6 +39,7 @@ def requests_of(
         return _of_items(held[splits.are_targets(held)], protocol.seed, most)
     if protocol.scenario == "for-you":
         return _of_users(held[splits.are_targets(held)], known, protocol, most)
+    held = held[held["label"] == 1] if "label" in held else held  # the test has no low ratings
     return _of_moments(held.reset_index(drop=True), known, protocol, most or MOST_WITH_A_HISTORY)
 
 
@@ -69,7 +70,7 @@ def _of_moments(held: pd.DataFrame, known: pd.DataFrame, protocol: Protocol, mos
     by_basket = is_cart or not protocol.has_sessions
     users = pd.factorize(held["user"])[0].astype(np.int64)
     clock = pd.factorize(held["time"], sort=True)[0] if "time" in held else np.arange(len(held))
-    units = splits.baskets(held if by_basket else held.drop(columns="basket"))
+    units = splits.baskets(held if by_basket else held.drop(columns="basket", errors="ignore"))
     # A place orders the rows by user and then by time, so a request's past is a run of them.
     facts = held[["user", "item"]].assign(unit=units, place=users * width + clock)
     order = np.argsort(facts["place"].to_numpy(), kind="stable")

@@ -192,6 +192,7 @@ def interpret(table: Table, options: DataOptions, log: Reading | None = None) ->
         name=table.name,
         file_order=options.order == "file",
         simulated=table.cells.attrs.get("simulated", False),
+        is_research=table.cells.attrs.get("research", False),
         rating_range=options.rating_range,
         weighting=options.weighting,
         notes=(*how, *row_notes),
@@ -208,10 +209,8 @@ def _are_baskets(
 ) -> bool:
     """A column that is only called a session may be a cookie, which lasts for months."""
     baskets, header = columns["basket"], roles["basket"]
-    if options.basket_col or header == roles["user"] or not headers.is_session(header):
+    if options.basket_col or not headers.is_session(header) or "time" not in columns:
         return bool(baskets.notna().any())
-    if "time" not in columns:
-        return False
     times = columns["time"].groupby([columns["user"], baskets])
     lengths = times.transform("max") - times.transform("min")
     return bool(baskets.notna().any() and (lengths > DAY).mean() <= MOST_IN_LONG_SESSIONS)

@@ -28,10 +28,13 @@ ANY_SCALE = (-1e30, 1e30)
 ON_AMOUNTS = re.compile(r"(rating|weight)[<>=!]+[-+\d., ]+")  # such a rule needs parsed numbers
 
 
-def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd.DataFrame]:
+def read_history(
+    history: pd.DataFrame, rule: str | None, types: list[str], is_anonymous: bool
+) -> tuple[pd.Series, pd.DataFrame]:
     """Return the ids of the users in a history, and their rows, oldest first.
 
-    A row's label is 1 if both its own label and the model's `rule` make it a positive.
+    A row's label is 1 if both its own label and the model's `rule` make it a positive. `types` are
+    the model's event types. If its log `is_anonymous`, each session or order is a user here too.
     """
     if not isinstance(history, pd.DataFrame):
         raise InputError('A history is a DataFrame, as in pd.DataFrame({"item": [1, 2]}).')
@@ -44,6 +47,11 @@ def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd
     )
     if not items:
         raise InputError("A history needs a column named item.")
+    if is_anonymous and not users:
+        users = plainest(headers, "session", hint_rank) or plainest(headers, "basket")
+        times = times or plainest(headers, "step", hint_rank)
+    if times:  # a row with no time would be set aside, and its item could be listed
+        history = history.assign(**{times[0]: history[times[0]].ffill().bfill()})
     if not users:
         history, users = history.assign(user=ANONYMOUS), ["user"]
     # Every user gets a list, even one named "guest" or one whose rows are all set aside.
@@ -58,7 +66,6 @@ def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd
         if "label" not in map(role_of, history.columns):
             history = history.assign(label=labels)
     # The model has its own weights and targets for the types of event, so they are only carried.
-    named = plainest(list(map(str, history.columns)), "event")
     options = DataOptions(
         time_col=None if times else NO_COLUMN,
         event_col=NO_COLUMN,
@@ -68,8 +75,13 @@ def read_history(history: pd.DataFrame, rule: str | None) -> tuple[pd.Series, pd
     )
     reading = interpret(Table.of_frame(history, "the DataFrame"), options)
     dataset = reading.checked()
+    cells, taken = reading.table.cells, reading.roles.values()
+    free = [column for column in cells.columns if column not in taken] if types else []
+    named = plainest(free, "event") or [
+        c for c in free if event_names(cells[c].astype("str")).isin(types).any()
+    ]
     if named:
-        names = event_names(reading.table.cells[named[0]])[reading.dataset.interactions.index]
+        names = event_names(cells[named[0]])[reading.dataset.interactions.index]
         dataset = replace(dataset, interactions=dataset.interactions.assign(event=names.array))
     rows = without_returned(dataset.in_order(0))
     positive = positives.is_positive(rule if is_on_amounts else None, rows)

@@ -41,7 +41,7 @@ CAP_QUANTILE = 0.9
 
 def decayed(ages: Array, half_life: float) -> Floats:
     """Return what is left of an event after each of these timedelta64 ages."""
-    return np.asarray(np.exp2(-(ages / DAY.to_timedelta64()) / half_life))
+    return np.asarray(np.exp2(-np.maximum(ages / DAY.to_timedelta64(), 0) / half_life))
 
 
 def user_counts(data: TrainingData, half_life: float = math.inf) -> Array:

@@ -8,8 +8,10 @@ import pandas as pd
 from recolab.data import positives, splits
 from recolab.data.backtest import Backtest
 from recolab.data.dataset import Dataset
+from recolab.data.durations import UNITS, unit_of
 from recolab.data.ids import id_keys
 from recolab.data.options import EVERY_RATING
+from recolab.data.present import real_end
 from recolab.evaluation.protocol import Protocol
 from recolab.training.answers import Evaluation
 from recolab.training.hold_outs import HoldOut
@@ -56,18 +58,26 @@ def described(
         by_rating = is_implied and positives.rule_for(dataset, task, train)
         facts["threshold"] = positives.middle(dataset, task, train) if by_rating else None
     if backtest := protocol.backtest:
-        times = dataset.interactions["time"]
-        timeline = [_window("validation", held.validation, backtest) for held in windows]
-        if not is_given:
-            timeline.append(_window("test", test, backtest))
+        times, horizon = dataset.interactions["time"], backtest.horizon
+        n_later = 0 if is_given else int((times >= backtest.end).sum())
+        times = times[times <= max(backtest.end, pd.Timestamp(real_end(times.to_numpy())))]
+        timeline = []
+        for held in windows:
+            start = backtest.last_start(held.validation["time"])
+            timeline.append(_window("validation", held.validation, start, start + horizon))
+        if not is_given:  # the log may end before the window does
+            unit = UNITS[unit_of(horizon)]
+            end = min(backtest.end, dataset.interactions["time"].max().floor(unit) + unit)
+            timeline.append(_window("test", test, backtest.cutoff, end))
         elif "time" in test:
-            start, end = (time.isoformat() for time in test["time"].agg(["min", "max"]))
-            timeline.append(_window("test", test, backtest) | {"start": start, "end": end})
+            timeline.append(_window("test", test, test["time"].min(), test["time"].max()))
             times = pd.concat([times, test["time"]])
+        is_old = test["time"] < backtest.cutoff - horizon if not is_given else pd.Series([False])
         facts["backtest"] |= {
             "timeline": timeline,
             "volume": _volume(times, backtest),
-            "later_rows": 0 if is_given else int((times >= backtest.end).sum()),
+            "later_rows": n_later,
+            "old_test_share": float(is_old.mean()),  # of baskets that were open long before
         }
     return facts
 
@@ -79,9 +89,10 @@ def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd
     return items.isin(known["item"].unique()) | id_keys(items).isin(listed)
 
 
-def _window(part: str, rows: pd.DataFrame, backtest: Backtest) -> dict[str, Any]:
-    start = backtest.start_of(rows["time"].max())
-    ends = {"start": start.isoformat(), "end": (start + backtest.horizon).isoformat()}
+def _window(
+    part: str, rows: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp
+) -> dict[str, Any]:
+    ends = {"start": start.isoformat(), "end": end.isoformat()}
     return {"part": part, **ends, "rows": len(rows), "users": rows["user"].nunique()}
 
 

@@ -118,7 +118,7 @@ def source_options(source: DataSource) -> dict[str, Any]:
     )
     if "time" in rows and rows.duplicated().any():  # they differed in a column that was not read
         rows["line"] = range(len(rows))
-    rows.attrs = {"simulated": source.simulated}  # Parquet keeps it
+    rows.attrs = {"simulated": source.simulated, "research": source.is_research}  # Parquet keeps it
     return {"dataset": as_file(rows, Path(source.name).stem), "data": options | again}
 
 

@@ -25,6 +25,9 @@ def full_dataset(validated: Path, task: Task) -> Dataset:
     rows, more = dataset.interactions, test.interactions
     if "label" in rows and "label" not in more:  # the test file holds only positives
         more = more.assign(label=1)
+    if "basket" in rows and "basket" not in more:  # its rows then belong to none
+        rows = rows.assign(basket=rows["basket"].convert_dtypes())
+        more = more.assign(basket=pd.Series(None, more.index, rows["basket"].dtype))
     if not set(rows) <= set(more):  # with a column missing, they cannot be trained on
         return dataset
     event = [name for name in ("user", "item", "time") if name in rows]

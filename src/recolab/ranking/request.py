@@ -56,11 +56,11 @@ class Events:
 
     @property
     def in_cart(self) -> Bools:
-        """Mark the events of each user's last basket. With no baskets, that is all of them."""
+        """Mark the events of each user's last basket, and any later ones that name none."""
         if self.baskets is None:
             return np.ones(len(self.askers), bool)
-        last = pd.Series(self.baskets).groupby(self.askers).transform("last")
-        return np.asarray(last == self.baskets)
+        named = pd.Series(self.baskets).where(self.baskets >= 0).groupby(self.askers)
+        return np.asarray((named.transform("last") == self.baskets) | named.bfill().isna())
 
     @classmethod
     def chosen(cls, items: list[Any]) -> "Events":
@@ -94,6 +94,9 @@ class Request:
         if (events := self.history) is not None:
             items = model.items.find(events.items)
             notes += _unknown(events.items, (items < 0) & events.positive, "history")
+            if model.rule.scenario == "cart":
+                carted = events.in_cart & (items >= 0)
+                queries = queries.excluding(events.askers[carted], items[carted])
             kinds = None
             if types := model.model.data.event_types:
                 kinds = types.numbers(events.names or [None] * len(items))
@@ -104,9 +107,6 @@ class Request:
                         f"none of these: {some_of(types.weights)}."
                     )
             queries = _with_events(model.scorer, queries, events, items, kinds)
-            if model.rule.scenario == "cart":
-                carted = events.in_cart & (items >= 0)
-                queries = queries.excluding(events.askers[carted], items[carted])
         if self.candidates is not None:
             rows, ids = self._item_sets(self.candidates, "candidates")
             known = (items := model.items.find(ids)) >= 0

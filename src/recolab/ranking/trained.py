@@ -30,6 +30,7 @@ class Provenance:
     epochs: int | None = None
     simulated: bool = False  # it learned from simulated data
     held_out: bool = False  # a comparison kept test rows from it
+    anonymous: bool = False  # its users were sessions or orders
     fallback_half_life: float | None = None  # in days; with none, the fallback is `popular`
 
     @property

@@ -68,6 +68,16 @@ def _too_little_data(section: TaskSection) -> Iterator[str]:
         "`--split last` (or `last-basket`, if it has baskets) tests the latest events of every "
         "user instead, though training then sees other users' futures."
     )
+    if section.split["anonymous"]:
+        instead = (
+            "`--split new-users` tests sessions from the whole log instead, in no order of time."
+        )
+    if (old := section.split["backtest"]["old_test_share"]) > NOTABLE_SHARE:
+        yield (
+            f"{old:.0%} of the {section.task} test is of rows from long before its window, since a "
+            "basket is never parted and these last long. The models have seen what came after "
+            "them. If that column is not an order or a visit, pass `--basket-col none`."
+        )
     if section.span is not None and section.span < SHORTEST_LOG:
         yield f"The log covers under two days, which is too short for a sure backtest. {instead}"
     elif is_thin(section):

@@ -145,7 +145,10 @@ class Training:
         trained = self.untrained(rows)
         self._train(trained, rows, self.until(epochs))
         provenance = Provenance(
-            epochs, self.dataset.simulated, False, self.protocol.fallback_half_life
+            epochs,
+            self.dataset.simulated,
+            anonymous=self.dataset.is_anonymous,
+            fallback_half_life=self.protocol.fallback_half_life,
         )
         return replace(trained, titles=self.dataset.item_text("title"), provenance=provenance)
 

@@ -83,7 +83,7 @@ def split(
     parts, repeats = Parts(train, validation, test), repeat_share(validation, train)
     if options.allow_seen is None:
         protocol = replace(protocol, allow_seen=repeats > NOTABLE_REPEATS)
-    if options.scenario is None and not given and (name == "time" or dataset.is_anonymous):
+    if options.scenario is None and ((name == "time" and not given) or dataset.is_anonymous):
         protocol = _in_suitable_scenario(protocol, parts, dataset)
 
     evaluation, windows = parts.evaluation(protocol), hold_outs.windows(train, validation, protocol)
@@ -91,6 +91,10 @@ def split(
         raise InputError(
             f"Every row of the test file repeats an item that its user has in {dataset.name}, and "
             "a seen item is never listed. To score repeats, pass --allow-seen."
+        )
+    if protocol.scenario != "for-you" and len(test) and evaluation.requests.empty:
+        raise InputError(
+            f"{NEEDS[protocol.scenario]}, and the test rows of {dataset.name} have none."
         )
     fewest = FEWEST_IN_A_WINDOW if protocol.backtest and not options.name else 1
     if (n_users := len(evaluation.user_ids)) < (1 if given else fewest):
