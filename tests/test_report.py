@@ -151,9 +151,11 @@ def test_the_advice_agrees_with_promote_in_every_order_of_validation_and_test(in
                 assert f"To try {promoted} all the same" in advised.next_step
 
 
-def test_a_chosen_baseline_is_set_against_a_trained_model_and_not_a_weaker_baseline():
+def test_a_chosen_baseline_is_set_against_the_best_alternative():
     verdict = decision(section(repeat=0.3, popular=0.25, ease=0.2))
     assert "No trained model beat it" in verdict["Recommendation"]
+    assert verdict["In plain figures"].endswith("against 50 with popular (the next best baseline).")
+    verdict = decision(section(repeat=0.3, ease=0.2, popular=0.1))
     assert verdict["In plain figures"].endswith("against 40 with ease (the best trained model).")
     assert "ease clearly did in the test" in advice(section(repeat=0.3, ease=0.4)).reason
 

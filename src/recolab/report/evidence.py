@@ -25,15 +25,16 @@ def alternatives(section: TaskSection) -> dict[str, str]:
     """Return the entries that the candidate is set against, each with its role.
 
     They are the incumbent and the strongest baseline. If the candidate is that baseline, the
-    trained model with the best test score stands in, since a weaker baseline would flatter it.
+    best of the other entries on the test stands in, since a weaker one would flatter it.
     """
     candidate, roles = section.candidate["model"], {}
     if section.incumbent:
         roles[section.incumbent["model"]] = "your system"
     if (baseline := section.baseline) and baseline["model"] != candidate:
         roles.setdefault(baseline["model"], "the strongest baseline")
-    elif best := section.best(name for name in section.rows if name not in section.baselines):
+    elif best := section.best(name for name in section.rows if name != candidate):
         role = "your own entry" if best["model"] in section.own else "the best trained model"
+        role = "the next best baseline" if best["model"] in section.baselines else role
         roles.setdefault(best["model"], role)
     roles.pop(candidate, None)
     return roles

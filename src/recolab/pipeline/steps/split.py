@@ -81,7 +81,7 @@ def split(
         left_out += 0 if given else int((test["label"] == 0).sum())
         test = test[test["label"] == 1]
     parts, repeats = Parts(train, validation, test), repeat_share(validation, train)
-    if options.allow_seen is None:
+    if options.allow_seen is None and name != "new-items":  # nobody has had a new item before
         protocol = replace(protocol, allow_seen=repeats > NOTABLE_REPEATS)
     if options.scenario is None and ((name == "time" and not given) or dataset.is_anonymous):
         protocol = _in_suitable_scenario(protocol, parts, dataset)
