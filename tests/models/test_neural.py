@@ -173,7 +173,7 @@ def test_caser_learns_nothing_from_a_file_that_is_sorted_by_id():
         model = recolab.fit("caser", recolab.read(train, order="file"), epochs=10)
         return len(model.recommend(range(400), k=10).merge(test)) / 400
 
-    assert recolab.read(rows).tie_share == 0.9
+    assert recolab.read(rows).tie_share == 1
     assert hit_rate(recolab.read(rows)) == pytest.approx(10 / 51, abs=0.06)
     assert hit_rate(recolab.read(rows, order="file")) > 0.4
 

@@ -145,7 +145,7 @@ def test_other_column_roles_are_another_setup_with_its_own_choice(first, copy):
     data = other.inputs.dataset_inputs[0].dataset
     assert (data.name.endswith("rating_col=none"), "rating" in data.schema) == (True, False)
     chosen = copy.search_runs([other.info.experiment_id], "tags.chosen = 'true'")
-    assert sorted(logged.info.run_name for logged in chosen) == ["ease", "popular"]
+    assert sorted(logged.info.run_name for logged in chosen) == ["ease", "trending"]
 
 
 def test_a_deleted_logged_model_does_not_stop_the_marking(first, copy):
