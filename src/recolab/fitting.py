@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 
 from recolab.data import backtest, splits
 from recolab.data.options import DataOptions
@@ -57,23 +58,29 @@ def fit(
     if split:
         splits.check_split(split, dataset)
     config, rows = registry.configure(name, task, settings), dataset.rows_for(task, seed)
-    protocol = timed = replace(Protocol.on(dataset, task, split, seed), allow_seen=allow_seen)
-    chosen: dict[str, Any] = {}
+    protocol = replace(Protocol.on(dataset, task, split, seed), allow_seen=allow_seen)
+    training = Training(name, config, dataset, protocol, seed)
     if dataset.has_dates:
-        if split in (None, "time"):
-            timed = replace(protocol, split="time", backtest=backtest.after(rows))
-        if task != "click":
-            parts = hold_outs.labelled_cut(rows, dataset, timed, seed)
-            timed = with_fallback(timed, dataset, *parts)
-            if isinstance(config, DecayConfig):
-                windows = hold_outs.windows(*parts, timed)
-                chosen = Training(name, config, dataset, timed, seed).settings_for(windows)
-        protocol = timed if split else replace(timed, split=None, backtest=None)
+        training = _with_half_lives(training, rows)
     with progress_bar(name) as progress:
-        training = Training(name, config.having(chosen), dataset, protocol, seed, progress)
-        epochs = None
+        training, epochs = replace(training, progress=progress), None
         if isinstance(config, EpochConfig):
             windows = [] if config.epochs else training.hold_outs(rows)
             epochs = training.select(windows[-1]).epochs if windows else config.planned_epochs
         (rows,) = splits.labelled([rows], dataset, task, None, seed)
         return Recommender.of(training.fit(rows, epochs))
+
+
+def _with_half_lives(training: Training, rows: pd.DataFrame) -> Training:
+    """Choose the model's half-life and the fallback's, on a cut in time unless a split is named."""
+    dataset, asked = training.dataset, training.protocol
+    timed = asked
+    if asked.split in (None, "time"):
+        timed = replace(asked, split="time", backtest=backtest.after(rows))
+    if asked.task != "click":
+        parts = hold_outs.labelled_cut(rows, dataset, timed, training.seed)
+        timed = with_fallback(timed, dataset, *parts)
+        if isinstance(training.config, DecayConfig):
+            training = training.having(training.settings_for(hold_outs.windows(*parts, timed)))
+    protocol = timed if asked.split else replace(asked, fallback_half_life=timed.fallback_half_life)
+    return replace(training, protocol=protocol)

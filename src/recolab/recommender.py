@@ -130,10 +130,8 @@ class Recommender(TrainedModel):
     def _read_history(self, history: pd.DataFrame) -> tuple[pd.Series, Events]:
         from recolab.ingest.requests import read_history
 
-        rule, types = (
-            None if self.task == "rating" else self.rule.positive,
-            self.model.data.event_types,
-        )
+        rule = None if self.task == "rating" else self.rule.positive
+        types = self.model.data.event_types
         asking, rows = read_history(history, rule, list(types.weights), self.provenance.anonymous)
         return asking, Events.of(IdMap(asking).find(rows["user"]), rows)
 

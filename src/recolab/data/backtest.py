@@ -98,7 +98,7 @@ def planned(
     ends = pd.DataFrame({"user": rows["user"], "time": basket_ends(rows)})
     horizon = horizon or _horizon(ends, fraction, cutoff, windows or 1)
     if cutoff is None:
-        cutoff = _end_of(ends, UNITS[unit_of(horizon)]) - horizon
+        cutoff = end_of(ends["time"], UNITS[unit_of(horizon)]) - horizon
     return Backtest(cutoff, horizon, windows or _windows(ends, cutoff, horizon))
 
 
@@ -113,9 +113,9 @@ def after(
     return planned(rows, fraction, tested.end, tested.horizon, windows)
 
 
-def _end_of(rows: pd.DataFrame, unit: pd.Timedelta) -> pd.Timestamp:
-    """Return the end of the day, hour, minute or second in which the rows end."""
-    last: pd.Timestamp = rows["time"].max()
+def end_of(times: pd.Series, unit: pd.Timedelta) -> pd.Timestamp:
+    """Return the end of the day, hour, minute or second that holds the last of these times."""
+    last: pd.Timestamp = times.max()
     return last.floor(unit) + unit
 
 
@@ -125,7 +125,7 @@ def _horizon(
     times = ends["time"]
     first, last, cut = times.min(), times.max(), times.quantile(1 - fraction, "higher")
     for step in (7 * DAY, *UNITS.values()):
-        end = cutoff or _end_of(ends, min(step, DAY))
+        end = cutoff or end_of(times, min(step, DAY))
         longest = (end - first) / (TRAINING_HORIZONS + windows + 1)
         n_steps = min(round((end - cut) / step), longest // step)
         horizon: pd.Timedelta = max(n_steps, 1) * step

@@ -16,8 +16,11 @@ TIME_PARTS = {
     "month": lambda times: times.dt.month,
 }
 # recolab's own tables have these columns.
-RESERVED = {*COLUMN_ROLES, "position", "prediction", "rank", "score", "fallback", "low", "high"}
-RESERVED |= {"request", "target", "repeat", "in_cart"}
+RESERVED = {
+    *COLUMN_ROLES,
+    *("position", "request", "target", "repeat", "in_cart"),
+    *("prediction", "rank", "score", "fallback", "low", "high"),
+}
 
 
 def stored_as(name: str) -> str:

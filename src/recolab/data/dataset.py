@@ -299,3 +299,8 @@ def _stable_order(keys: Array) -> Ints:
         ranks = np.cumsum(np.diff(keys[order], prepend=keys[:1]) != 0)
     packed: Ints = ranks << 32 | order
     return np.sort(packed) & 0xFFFFFFFF
+
+
+def spend(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's unit value times its quantity."""
+    return rows["value"] * rows.get("weight", 1)

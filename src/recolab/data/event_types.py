@@ -21,9 +21,10 @@ class EventTypes:
 
     def numbers(self, names: Iterable[str | None]) -> Ints:
         """Number these events. One with no name is the strongest target, and an unknown one -1."""
-        given = pd.Series(names, dtype="str").str.strip().str.lower()
-        given = given.fillna(max(self.targets, key=self.weights.__getitem__))
-        return pd.Index(list(self.weights)).get_indexer(pd.Index(given)).astype(np.int16)
+        codes, distinct = pd.factorize(pd.Series(names))
+        strongest = max(self.targets, key=self.weights.__getitem__)  # last, for the code -1
+        given = pd.Index([*(name.strip().lower() for name in distinct), strongest])
+        return pd.Index(list(self.weights)).get_indexer(given).astype(np.int16)[codes]
 
     def weigh(self, numbers: Ints) -> Floats:
         return np.array(list(self.weights.values()), np.float32)[numbers]

@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from recolab.data.dataset import spend
 from recolab.data.ids import IdMap
 from recolab.data.positives import liked
 from recolab.evaluation import segments
 from recolab.evaluation.per_user import own_estimates
 from recolab.evaluation.protocol import EvaluationResult, Protocol
-from recolab.evaluation.requests import Requests, spend
+from recolab.evaluation.requests import Requests
 from recolab.evaluation.segments import closed_up, item_groups, with_item_effects
 from recolab.metrics import ranking
 from recolab.metrics.estimate import Estimate

@@ -13,8 +13,15 @@ from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import DEFAULT_K, Metric, deciding_metric
 from recolab.types import Scenario, SplitName, Task
 
-_SAVED = ["allow_seen", "fraction", "context", "seed", "scenario", "has_sessions"]
-_SAVED += ["fallback_half_life"]
+_SAVED = (
+    "allow_seen",
+    "fraction",
+    "context",
+    "seed",
+    "scenario",
+    "has_sessions",
+    "fallback_half_life",
+)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import splits
+from recolab.data.dataset import spend
 from recolab.evaluation.protocol import Protocol
-from recolab.types import Bools, Ints, Scenario
+from recolab.types import Bools, Ints
 
 # Each request has its own copy of a history, so these bound the memory. Past them, a seeded sample
 # is scored.
@@ -134,11 +135,6 @@ def _of_items(rows: pd.DataFrame, seed: int, most: int | None) -> Requests:
     return Requests(pd.DataFrame({"user": ids[shown]}), targets)
 
 
-def spend(rows: pd.DataFrame) -> pd.Series:
-    """Return each row's unit value times its quantity."""
-    return rows["value"] * rows.get("weight", 1)
-
-
 def repeat_share(validation: pd.DataFrame, train: pd.DataFrame) -> float:
     """Return the share of the validation events that repeat an earlier item of their user."""
     rows = validation[splits.are_targets(validation)]
@@ -147,9 +143,7 @@ def repeat_share(validation: pd.DataFrame, train: pd.DataFrame) -> float:
     return float(repeats.mean()) if len(rows) else 0
 
 
-def suitable_scenarios(validation: pd.DataFrame, train: pd.DataFrame) -> list[Scenario]:
-    """Return the default scenario, and then those to take if it has no request."""
+def has_returning_users(validation: pd.DataFrame, train: pd.DataFrame) -> bool:
+    """Whether most of the validation events come from users who have a past."""
     users = validation["user"][splits.are_targets(validation)]
-    if users.isin(train["user"].unique()).mean() > splits.MOSTLY:
-        return ["for-you"]
-    return ["next-item", "cart", "for-you"]
+    return bool(users.isin(train["user"].unique()).mean() > splits.MOSTLY)

@@ -329,7 +329,6 @@ def _titles(items: pd.Series, titles: pd.Series) -> pd.DataFrame | None:
     """Return each item's commonest title, or None if titles vary by row, as reviews' titles do."""
     counts = pd.DataFrame({"item": items, "title": titles.astype("str")}).value_counts()
     best = counts[~counts.index.get_level_values("item").duplicated()]
-    titled = best.sort_index().index.to_frame(
-        index=False
-    )  # in an order that later rows leave alone
+    # They are sorted by id, an order that later rows leave alone.
+    titled = best.sort_index().index.to_frame(index=False)
     return titled if 2 * best.sum() > counts.sum() else None

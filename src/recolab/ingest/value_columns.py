@@ -115,11 +115,8 @@ class ValueColumns:
         named = dict.fromkeys([*options.weights_by_event, *options.target_events])
         if not of_log and (absent := [repr(name) for name in named if name not in types]):
             self.notes.append(f"These event types were named but are in no row: {some_of(absent)}.")
-        self.event_types, self.columns["event"], self.missing["event"] = (
-            settled,
-            names,
-            names.isna(),
-        )
+        self.event_types = settled
+        self.columns["event"], self.missing["event"] = names, names.isna()
         left_out = names.isin([name for name, weight in settled.weights.items() if not weight])
         if "weight" in self.columns:
             self.columns["weight"], self._is_return = settled.quantities(

@@ -45,15 +45,14 @@ class Lineup:
         experiment = self.experiment
         if (experiment.metric or "").lower().startswith(REVENUE) and not self.summary["has_values"]:
             raise InputError("The metric revenue needs prices. Name their column with --value-col.")
-        hoped = experiment.scenario or "for-you", experiment.allow_seen is not False
-        reasons = {entry: self._skip_reason(entry, hoped) for entry in self._wanted}
+        reasons = {entry: self._skip_reason(entry, self._asked_rules) for entry in self._wanted}
         if all(reasons.values()):
             lines = "".join(f"\n  {entry}: {why}" for entry, why in reasons.items())
             raise InputError(f"None of these models can run on {self.dataset_name}:{lines}")
         able = {entry.task for entry, reason in reasons.items() if not reason}
         tasks = [task for task in TASKS if task in able]
         if name := experiment.incumbent_name:
-            whys = [self._skip_reason(Entry(task, name), hoped) for task in tasks]
+            whys = [self._skip_reason(Entry(task, name), self._asked_rules) for task in tasks]
             if all(whys):
                 raise InputError(f"The incumbent {name} cannot do {tasks[-1]} here: {whys[-1]}.")
         return tasks
@@ -72,10 +71,14 @@ class Lineup:
     @property
     def skipped(self) -> dict[str, str]:
         """Why each of the other models that were asked for does not run."""
-        asked = self.experiment.scenario or "for-you", self.experiment.allow_seen is not False
-        rules = {task: self.rules(task) for task in self.tasks}
-        reasons = {str(e): self._skip_reason(e, rules.get(e.task, asked)) for e in self._wanted}
+        rules = dict.fromkeys(TASKS, self._asked_rules) | {t: self.rules(t) for t in self.tasks}
+        reasons = {str(e): self._skip_reason(e, rules[e.task]) for e in self._wanted}
         return {entry: reason for entry, reason in reasons.items() if reason}
+
+    @property
+    def _asked_rules(self) -> tuple[Scenario, bool]:
+        """The scenario and allow_seen before a split settles them. Repeats may yet be scored."""
+        return self.experiment.scenario or "for-you", self.experiment.allow_seen is not False
 
     @cached_property
     def _asked_tasks(self) -> Sequence[Task]:

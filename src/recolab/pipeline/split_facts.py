@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import positives, splits
-from recolab.data.backtest import Backtest
+from recolab.data.backtest import Backtest, end_of
 from recolab.data.dataset import Dataset
 from recolab.data.durations import UNITS, unit_of
 from recolab.data.ids import id_keys
@@ -33,6 +33,7 @@ def described(
     learned = positives.liked(known) if task == "ranking" else known
     wanted = test[splits.are_targets(test)] if task == "ranking" else test
     scored = wanted if protocol.scenario == "related" else evaluation.rows
+    new_items = scored["item"][~scored["item"].isin(learned["item"].unique())]
     n_users = pd.concat([known["user"], test["user"]]).nunique()
     facts: dict[str, Any] = protocol.facts | {
         "given_test": is_given,
@@ -46,8 +47,8 @@ def described(
         "users_evaluated": len(evaluation.user_ids),
         "users_not_evaluated": n_users - scored["user"].nunique(),
         "repeat_targets": int(splits.also_in(wanted, splits.seen(known)).sum() * (task != "click")),
-        "new_item_targets": int((~scored["item"].isin(learned["item"].unique())).sum()),
-        "unlisted_targets": int((~_in_catalogue(scored["item"], learned, dataset)).sum()),
+        "new_item_targets": len(new_items),
+        "unlisted_targets": int((~_in_table(new_items, dataset)).sum()),
         "new_user_targets": int((~scored["user"].isin(learned["user"].unique())).sum()),
     }
     if task == "click":
@@ -58,35 +59,41 @@ def described(
         by_rating = is_implied and positives.rule_for(dataset, task, train)
         facts["threshold"] = positives.middle(dataset, task, train) if by_rating else None
     if backtest := protocol.backtest:
-        times, horizon = dataset.interactions["time"], backtest.horizon
-        n_later = 0 if is_given else int((times >= backtest.end).sum())
-        times = times[times <= max(backtest.end, pd.Timestamp(real_end(times.to_numpy())))]
-        timeline = []
-        for held in windows:
-            start = backtest.last_start(held.validation["time"])
-            timeline.append(_window("validation", held.validation, start, start + horizon))
-        if not is_given:  # the log may end before the window does
-            unit = UNITS[unit_of(horizon)]
-            end = min(backtest.end, dataset.interactions["time"].max().floor(unit) + unit)
-            timeline.append(_window("test", test, backtest.cutoff, end))
-        elif "time" in test:
-            timeline.append(_window("test", test, test["time"].min(), test["time"].max()))
-            times = pd.concat([times, test["time"]])
-        is_old = test["time"] < backtest.cutoff - horizon if not is_given else pd.Series([False])
-        facts["backtest"] |= {
-            "timeline": timeline,
-            "volume": _volume(times, backtest),
-            "later_rows": n_later,
-            "old_test_share": float(is_old.mean()),  # of baskets that were open long before
-        }
+        facts["backtest"] |= _history(
+            backtest, dataset.interactions["time"], windows, test, is_given
+        )
     return facts
 
 
-def _in_catalogue(items: pd.Series, known: pd.DataFrame, dataset: Dataset) -> pd.Series:
+def _history(
+    backtest: Backtest, times: pd.Series, windows: list[HoldOut], test: pd.DataFrame, is_given: bool
+) -> dict[str, Any]:
+    """Describe the windows, and the rows before and after them."""
+    horizon, timeline, n_later, old_share = backtest.horizon, [], 0, 0.0
+    shown = times[times <= max(backtest.end, pd.Timestamp(real_end(times.to_numpy())))]
+    for held in windows:
+        start = backtest.last_start(held.validation["time"])
+        timeline.append(_window("validation", held.validation, start, start + horizon))
+    if not is_given:
+        end = min(backtest.end, end_of(times, UNITS[unit_of(horizon)]))  # the log may end first
+        timeline.append(_window("test", test, backtest.cutoff, end))
+        n_later = int((times >= backtest.end).sum())
+        old_share = float((test["time"] < backtest.cutoff - horizon).mean())
+    elif "time" in test:
+        timeline.append(_window("test", test, test["time"].min(), test["time"].max()))
+        shown = pd.concat([shown, test["time"]])
+    return {
+        "timeline": timeline,
+        "volume": _volume(shown, backtest),
+        "later_rows": n_later,
+        "old_test_share": old_share,  # of baskets that were open long before
+    }
+
+
+def _in_table(items: pd.Series, dataset: Dataset) -> pd.Series:
     if dataset.item_features is None:
-        return items.isin(known["item"].unique())
-    listed = id_keys(dataset.item_features.index.to_series())
-    return items.isin(known["item"].unique()) | id_keys(items).isin(listed)
+        return pd.Series(False, items.index)
+    return id_keys(items).isin(id_keys(dataset.item_features.index.to_series()))
 
 
 def _window(

@@ -17,6 +17,7 @@ from recolab.metrics.registry import CHOICES
 from recolab.models.registry import BASELINE_NAMES
 from recolab.pipeline.config import Experiment, read_params
 from recolab.pipeline.plan import Plan
+from recolab.pipeline.result import leading_first
 from recolab.pipeline.run_folder import LEADERBOARD, TUNED, manifest_of
 from recolab.pipeline.steps.download import download
 from recolab.pipeline.steps.validate import gate
@@ -121,10 +122,10 @@ def _finished(run: Path | None) -> Path:
 
 
 def _leaderboard(run: Path, task: Task | None) -> pd.DataFrame:
-    """Return one task's leaderboard. The default is ranking, since lists are what is served."""
+    """Return one task's leaderboard, which by default is the task that leads the report."""
     board = pd.read_csv(run / LEADERBOARD)
     tasks = list(board["task"].unique())
-    if (task := task or ("ranking" if "ranking" in tasks else tasks[0])) not in tasks:
+    if (task := task or leading_first(tasks)[0]) not in tasks:
         raise InputError(f"{run} has no {task} task, only {' and '.join(tasks)}.")
     return board[board["task"] == task]
 

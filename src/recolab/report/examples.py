@@ -60,9 +60,8 @@ def _past(
         return {"In the cart": history[in_cart], "Earlier, latest first": earlier.iloc[::-1]}
     past = trained.iloc[::-1]
     amounts = past.get("weight", pd.Series(1, past.index))
-    past = past.assign(amount=amounts.groupby(past["item"]).transform("sum")).drop_duplicates(
-        "item"
-    )
+    past = past.assign(amount=amounts.groupby(past["item"]).transform("sum"))
+    past = past.drop_duplicates("item")
     liking = "rating" if dataset.has_ratings else "amount"
     columns = {"Favourites": past.sort_values(liking, ascending=False, kind="stable")}
     return columns | {"Latest first": past} if dataset.has_order else columns

@@ -65,6 +65,7 @@ def untrained(
         disliked = Histories.of_pairs(rated, catalogue.ids["user"], catalogue.ids["item"])
     if cold_items is not None:
         catalogue = catalogue.with_ids("item", cold_items)
+    baskets = pd.factorize(rows["basket"])[0].astype(np.int32) if "basket" in rows else None
     data = TrainingData(
         offsets,
         item_rows[order],
@@ -74,9 +75,7 @@ def untrained(
         features=catalogue.features,
         weighting=dataset.weighting,
         times=rows["time"].to_numpy()[order] if "time" in rows else None,
-        baskets=pd.factorize(rows["basket"])[0].astype(np.int32)[order]
-        if "basket" in rows
-        else None,
+        baskets=None if baskets is None else baskets[order],
         events=None if events is None else events[order],
         event_types=EventTypes() if events is None else types,
         skipped=None if skipped is None else Histories.of_pairs(skipped, users, items),

@@ -50,11 +50,12 @@ def answer(out: Path, parts: Parts, protocol: Protocol) -> None:
     if isinstance(evaluation, ListEvaluation):
         _write_examples(out, table, evaluation, parts)
     else:
-        users = _example_requests(
-            evaluation.rows[are_targets(evaluation.rows)], parts, protocol.seed
-        )["user"]
+        wanted = evaluation.rows[are_targets(evaluation.rows)]
+        users = _example_requests(wanted, parts, protocol.seed)["user"]
         rows = parts.test[parts.test["user"].isin(users)]
-        listing = replace(protocol, task="ranking", k=EXAMPLE_LENGTH, allow_seen=True)
+        listing = replace(
+            protocol, task="ranking", k=EXAMPLE_LENGTH, allow_seen=True, wanted_metric=None
+        )
         examples = ListEvaluation(requests_of(rows, rows[:0], listing), listing)
         _write_examples(out, answers(trained, examples), examples, parts)
     if (points := item_map(trained)) is not None:

@@ -21,7 +21,7 @@ from recolab.models import registry
 from recolab.pipeline.steps.answer import write_answers
 from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.steps.split import Parts, given_test
-from recolab.pipeline.steps.train import TRAINING, dataset_at_cutoff, protocol_of
+from recolab.pipeline.steps.train import TRAINING, at_cutoff, protocol_of
 from recolab.ranking.trained import TrainedModel
 from recolab.training import hold_outs
 from recolab.training.answers import Evaluation
@@ -43,11 +43,12 @@ def own(
     seed: int,
 ) -> None:
     protocol, name = protocol_of(validated, split, task, metric, k), registry.BASELINES[task]
-    parts, dataset = Parts.load(split), dataset_at_cutoff(validated, protocol)
+    parts, whole = Parts.load(split), Dataset.load(validated / "dataset")
+    dataset = at_cutoff(whole, protocol)
     name = "trending" if protocol.fallback_half_life and task == "ranking" else name
     decay = {"half_life": protocol.fallback_half_life} if name == "trending" else {}
     training = Training(name, registry.configure(name, task, decay), dataset, protocol, seed)
-    items, seconds = _every_item(validated, task), 0.0
+    items, seconds = _every_item(whole, given_test(validated, whole, task, None)), 0.0
     tables, of_items = tables_of(dataset), protocol.scenario == "related"
 
     def call(function: Function, rows: pd.DataFrame, *request: object) -> object:
@@ -99,9 +100,7 @@ def own(
     write_json(out / TRAINING, asdict(selection) | {"fit_seconds": round(seconds, 2)})
 
 
-def _every_item(validated: Path, task: Task) -> IdMap:
-    dataset = Dataset.load(validated / "dataset")
-    test = given_test(validated, dataset, task, None)
+def _every_item(dataset: Dataset, test: Dataset | None) -> IdMap:
     items = IdMap.of(dataset.interactions["item"])[0]
     for table in (dataset.items, test.interactions if test else None):
         items = items if table is None else items.extended(table["item"])

@@ -11,8 +11,9 @@ from recolab.data import backtest, splits
 from recolab.data.dataset import Dataset
 from recolab.data.durations import spelled
 from recolab.errors import InputError
+from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.protocol import Protocol
-from recolab.evaluation.requests import NOTABLE_REPEATS, repeat_share, suitable_scenarios
+from recolab.evaluation.requests import NOTABLE_REPEATS, has_returning_users, repeat_share
 from recolab.files import write_json
 from recolab.pipeline.split_facts import described
 from recolab.pipeline.split_options import SplitOptions
@@ -23,6 +24,7 @@ from recolab.types import Scenario, SplitName, Task
 
 PARTS = ("train", "validation", "test")
 FEWEST_IN_A_WINDOW = 5  # users, for a backtest that nobody asked for
+FOR_NEW_USERS: tuple[Scenario, ...] = ("next-item", "cart")
 NEEDS: dict[Scenario, str] = {
     "for-you": "It needs users with three or more different items, and times that differ",
     "next-item": "The next-item scenario needs users or sessions with events at different times",
@@ -110,7 +112,8 @@ def split(
     protocol = with_fallback(protocol, dataset, train, validation)
 
     parts.save(out)
-    if (history := getattr(evaluation, "history", None)) is not None and history["in_cart"].any():
+    history = evaluation.history if isinstance(evaluation, ListEvaluation) else None
+    if history is not None and history["in_cart"].any():
         carts = history.loc[history["in_cart"], ["request", "user", "item"]]
         carts.to_parquet(out / "carts.parquet", index=False)
     facts = described(dataset, protocol, parts.known, test, evaluation, windows, bool(given))
@@ -188,7 +191,10 @@ def _beside(
 
 
 def _in_suitable_scenario(protocol: Protocol, parts: Parts, dataset: Dataset) -> Protocol:
-    for scenario in suitable_scenarios(parts.validation, parts.train):
+    """Where most events come from new users, take the first scenario that can serve them."""
+    if has_returning_users(parts.validation, parts.train):
+        return protocol
+    for scenario in FOR_NEW_USERS:
         own = replace(protocol, scenario=scenario)
         is_possible = not splits.scenario_problem(scenario, protocol.split, dataset)
         if is_possible and len(evaluation_of(parts.validation, parts.train, own, 1).requests):

@@ -36,9 +36,8 @@ def protocol_of(validated: Path, split: Path, task: Task, metric: Metric, k: int
     return Protocol.of(read_json(split / "split.json"), task, k, with_tables(metric, validated))
 
 
-def dataset_at_cutoff(validated: Path, protocol: Protocol) -> Dataset:
-    """Load the data. In a backtest, nothing that only later rows tell is in it, such as a title."""
-    dataset = Dataset.load(validated / "dataset")
+def at_cutoff(dataset: Dataset, protocol: Protocol) -> Dataset:
+    """In a backtest, drop what only later rows tell, such as a title."""
     return dataset.before(protocol.backtest.cutoff) if protocol.backtest else dataset
 
 
@@ -66,7 +65,7 @@ def _prepared(
     """Load the data and set up the training, from the arguments that the three steps share."""
     registry.load_libraries(model)
     protocol = protocol_of(validated, split, task, metric, k)
-    dataset = dataset_at_cutoff(validated, protocol)
+    dataset = at_cutoff(Dataset.load(validated / "dataset"), protocol)
     return Training(model, config, dataset, protocol, seed), Parts.load(split)
 
 
@@ -91,7 +90,7 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
     (training, parts), tried, done = _prepared(**shared), load_trials(trials), None
     if (best := best_of(tried, training.protocol.metric)) is not None:
         write_json(out / TUNING, {"best": best, "trials": list(map(asdict, tried))})
-        training = _changed(training, tried[best].settings)
+        training = training.having(tried[best].settings)
         done = None if is_repeat else tried[best]  # a trial has the first seed
 
     def save(training: Training, folder: Path, done: Trial | None = None) -> TrainedModel:
@@ -102,7 +101,7 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
 
     config = training.config
     if save(training, out, done).features and isinstance(config, HybridConfig) and config.ablation:
-        save(_changed(training, {"inputs": "ids"}), out / ABLATION)
+        save(training.having({"inputs": "ids"}), out / ABLATION)
     if answers:
         answer(out, parts, training.protocol)
 
@@ -112,7 +111,7 @@ def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
     (training, parts), tried = _prepared(**shared), load_trials(trials)
     protocol = training.protocol
     if (best := best_of(tried, protocol.metric)) is not None:
-        training = _changed(training, tried[best].settings)
+        training = training.having(tried[best].settings)
     try:
         trained, _ = _trained(training, parts)
     except TrainingError:  # the seed has no score, and the first seed's model still stands
@@ -120,10 +119,6 @@ def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
     test = parts.evaluation(protocol)
     score = {(name := protocol.metric.name): estimates(trained, test)[name]}
     per_user_table(score, test.user_ids, training.seed).to_parquet(out / PER_USER, index=False)
-
-
-def _changed(training: Training, settings: dict[str, Any]) -> Training:
-    return replace(training, config=training.config.model_copy(update=settings))
 
 
 def _trained(

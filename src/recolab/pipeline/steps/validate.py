@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from recolab.data.dataset import Dataset
+from recolab.data.dataset import Dataset, spend
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
 from recolab.data.returns import are_purchases
@@ -170,8 +170,9 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
     if "event" in rows:
         summary["events"] = {name: int(n) for name, n in rows["event"].value_counts().items()}
     if "value" in rows:
-        spent = rows["value"] * rows.get("weight", 1)
-        summary["total_value"] = float(spent[are_purchases(rows, dataset.target_events)].sum())
+        summary["total_value"] = float(
+            spend(rows)[are_purchases(rows, dataset.target_events)].sum()
+        )
     if "time" in rows:
         summary["period"] = [f"{time:%Y-%m-%d}" for time in rows["time"].agg(["min", "max"])]
         summary["tie_share"] = dataset.tie_share
