@@ -24,6 +24,8 @@ BEHAVIOUR = {
     "GOMP_SPINCOUNT": "1000",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "0",  # every network runs through XLA; this only silences a notice
+    # On Python 3.11, the profiler of a Dask worker can deadlock it (python/cpython#106883).
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     # A flow that is called directly has Prefect start its own server, which can take over 20 s.
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     # Otherwise MLflow copies the working directory's lock file into every model.

@@ -61,6 +61,13 @@ def figures(result):
     return result.leaderboard.drop(columns=["fit_seconds", "run_id"])
 
 
+def test_workers_that_inherit_our_defaults_run_no_profiler(cluster):
+    profiles = cluster["client"].run(
+        lambda dask_worker: "profile" in dask_worker.periodic_callbacks
+    )
+    assert set(profiles.values()) == {False}
+
+
 def test_a_cluster_gives_the_local_numbers(cluster, log, monkeypatch, tmp_path):
     (tmp_path / "here").mkdir()
     with chdir("here"):
