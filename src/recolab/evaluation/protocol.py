@@ -66,6 +66,10 @@ class Protocol:
             return None
         return replace(self, allow_seen=False, wanted_metric=None)
 
+    def for_lists(self, k: int) -> Self:
+        """Return the protocol that scores lists of `k` items on the same rows, in any task."""
+        return replace(self, task="ranking", k=k, wanted_metric=None)
+
     @property
     def metric(self) -> Metric:
         """The metric for early stopping and for choosing a model."""

@@ -62,7 +62,6 @@ def with_fallback(
         return protocol
     if protocol.task == "rating":
         dataset = replace(dataset, positive=EVERY_RATING)
-    listing = replace(protocol, task="ranking", k=DEFAULT_K, wanted_metric=None)
-    windows = hold_outs.windows(train, validation, listing)
+    windows = hold_outs.windows(train, validation, protocol.for_lists(DEFAULT_K))
     days = best_half_life("trending", DecayConfig(), dataset, windows)
     return replace(protocol, fallback_half_life=days if days < math.inf else None)

@@ -53,9 +53,7 @@ def answer(out: Path, parts: Parts, protocol: Protocol) -> None:
         wanted = evaluation.rows[are_targets(evaluation.rows)]
         users = _example_requests(wanted, parts, protocol.seed)["user"]
         rows = parts.test[parts.test["user"].isin(users)]
-        listing = replace(
-            protocol, task="ranking", k=EXAMPLE_LENGTH, allow_seen=True, wanted_metric=None
-        )
+        listing = replace(protocol.for_lists(EXAMPLE_LENGTH), allow_seen=True)
         examples = ListEvaluation(requests_of(rows, rows[:0], listing), listing)
         _write_examples(out, answers(trained, examples), examples, parts)
     if (points := item_map(trained)) is not None:

@@ -43,13 +43,14 @@ def own(
     seed: int,
 ) -> None:
     protocol, name = protocol_of(validated, split, task, metric, k), registry.BASELINES[task]
-    parts, whole = Parts.load(split), Dataset.load(validated / "dataset")
-    dataset = at_cutoff(whole, protocol)
+    parts, dataset = Parts.load(split), Dataset.load(validated / "dataset")
+    items = _every_item(dataset, given_test(validated, dataset, task, None))
+    dataset = at_cutoff(dataset, protocol)
     name = "trending" if protocol.fallback_half_life and task == "ranking" else name
     decay = {"half_life": protocol.fallback_half_life} if name == "trending" else {}
     training = Training(name, registry.configure(name, task, decay), dataset, protocol, seed)
-    items, seconds = _every_item(whole, given_test(validated, whole, task, None)), 0.0
     tables, of_items = tables_of(dataset), protocol.scenario == "related"
+    seconds = 0.0
 
     def call(function: Function, rows: pd.DataFrame, *request: object) -> object:
         nonlocal seconds

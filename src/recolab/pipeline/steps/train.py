@@ -90,7 +90,7 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
     (training, parts), tried, done = _prepared(**shared), load_trials(trials), None
     if (best := best_of(tried, training.protocol.metric)) is not None:
         write_json(out / TUNING, {"best": best, "trials": list(map(asdict, tried))})
-        training = training.having(tried[best].settings)
+        training = _changed(training, tried[best].settings)
         done = None if is_repeat else tried[best]  # a trial has the first seed
 
     def save(training: Training, folder: Path, done: Trial | None = None) -> TrainedModel:
@@ -101,7 +101,7 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
 
     config = training.config
     if save(training, out, done).features and isinstance(config, HybridConfig) and config.ablation:
-        save(training.having({"inputs": "ids"}), out / ABLATION)
+        save(_changed(training, {"inputs": "ids"}), out / ABLATION)
     if answers:
         answer(out, parts, training.protocol)
 
@@ -111,7 +111,7 @@ def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
     (training, parts), tried = _prepared(**shared), load_trials(trials)
     protocol = training.protocol
     if (best := best_of(tried, protocol.metric)) is not None:
-        training = training.having(tried[best].settings)
+        training = _changed(training, tried[best].settings)
     try:
         trained, _ = _trained(training, parts)
     except TrainingError:  # the seed has no score, and the first seed's model still stands
@@ -119,6 +119,11 @@ def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
     test = parts.evaluation(protocol)
     score = {(name := protocol.metric.name): estimates(trained, test)[name]}
     per_user_table(score, test.user_ids, training.seed).to_parquet(out / PER_USER, index=False)
+
+
+def _changed(training: Training, settings: dict[str, Any]) -> Training:
+    """Apply settings unvalidated, as a trial does, so that whatever won can be trained again."""
+    return replace(training, config=training.config.model_copy(update=settings))
 
 
 def _trained(
