@@ -1,0 +1,77 @@
+"""Accuracy and cost with defaults, on logs of shops, sessions and places.
+
+    python benchmarks/beyond_movielens.py FOLDER [--cases beauty,retail] [--models ranker,ease]
+
+Each model is `recolab.fit(name, train)` with nothing set but the task and `allow_seen`, in a
+process of its own. Its lists are scored by `domain_logs.py`, whose code is not recolab's.
+"""
+
+import argparse
+import json
+import resource
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from domain_logs import CASES, Case
+
+import recolab
+
+# The models of each case, with the score that each should reach, if one is set.
+TARGETS: dict[str, dict[str, float | None]] = {
+    "beauty": {"popular": None, "covisit": 0.054, "sasrec": 0.053, "ranker": 0.070},
+    "diginetica": {"item-knn": None, "covisit": 0.525, "ranker": 0.56},
+    "gowalla": {"popular": None, "item-knn": 0.155, "ials": 0.165, "graph": 0.188},
+    "tafeng-baskets": {"repeat": None, "ranker": 0.153},
+    "retail": {"trending": None, "repeat": 0.335, "ease": None, "ranker": 0.376},
+    "retail-new": {"trending": None, "ease": 0.090, "ranker": 0.108},
+    "tafeng": {"trending": None, "repeat": None, "ranker": 0.156},
+    "beauty-cold": {"content": 0.108},
+}
+
+
+def our_lists(name: str, case: Case, settings: dict[str, Any]) -> pd.DataFrame:
+    warnings.simplefilter("ignore", recolab.FallbackWarning)
+    data = recolab.read(case.train, items=case.items)
+    model = recolab.fit(name, data, "ranking", allow_seen=case.allow_seen, **settings)
+    users = case.test["user"].unique() if case.history is None else None
+    return model.recommend(users, case.k, case.candidates, history=case.history)
+
+
+def measure(name: str, case: Case, settings: dict[str, Any]) -> tuple[pd.DataFrame, str]:
+    """Return a model's lists, and what it cost to fit it and to make them."""
+    started = time.perf_counter()
+    lists = our_lists(name, case, settings)
+    seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF)
+    return lists, f"{seconds:9.0f}{usage.ru_utime:9.0f}{usage.ru_maxrss / 2**20:9.1f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--cases", default=",".join(TARGETS), help=", ".join(CASES))
+    parser.add_argument("--models", help="by default, each case's own")
+    parser.add_argument("--settings", type=json.loads, default={}, help="hyperparameters, as JSON")
+    parser.add_argument("--validation", action="store_true", help="leave the test rows unseen")
+    arguments = parser.parse_args()
+    print(f"{'case':16}{'model':20}{'score':>26}{'seconds':>9}{'CPU s':>9}{'peak GB':>9}  target")
+    for work in arguments.cases.split(","):
+        case, targets = CASES[work](arguments.folder, arguments.validation), TARGETS.get(work, {})
+        for name in arguments.models.split(",") if arguments.models else targets:
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                lists, cost = process.submit(measure, name, case, arguments.settings).result()
+            scores, target = case.scores(lists), targets.get(name)
+            margin = 1.96 * scores.std() / len(scores) ** 0.5
+            score = f"{case.metric}@{case.k} {scores.mean():.4f} ± {margin:.4f}"
+            verdict = ""
+            if target and not arguments.validation:
+                verdict = f"{target} {'met' if scores.mean() >= target else 'MISSED'}"
+            print(f"{work:16}{name:20}{score:>26}{cost}  {verdict}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
