@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.data import backtest, splits
+from recolab.data.dataset import Dataset
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
 from recolab.evaluation.protocol import Protocol
@@ -59,16 +60,31 @@ def fit(
         splits.check_split(split, dataset)
     config, rows = registry.configure(name, task, settings), dataset.rows_for(task, seed)
     protocol = replace(Protocol.on(dataset, task, split, seed), allow_seen=allow_seen)
+    if model.traits.learns_from_hold_outs:
+        protocol = _as_compared(protocol, dataset, rows)
     training = Training(name, config, dataset, protocol, seed)
     if dataset.has_dates:
         training = _with_half_lives(training, rows)
     with progress_bar(name) as progress:
         training, epochs = replace(training, progress=progress), None
+        if training.has_variants:
+            training = training.having(training.variant_for(training.hold_outs(rows)))
         if isinstance(config, EpochConfig):
             windows = [] if config.epochs else training.hold_outs(rows)
             epochs = training.select(windows[-1]).epochs if windows else config.planned_epochs
         (rows,) = splits.labelled([rows], dataset, task, None, seed)
         return Recommender.of(training.fit(rows, epochs))
+
+
+def _as_compared(protocol: Protocol, dataset: Dataset, rows: pd.DataFrame) -> Protocol:
+    """Take the split and the scenario that a comparison would, unless a split is named."""
+    is_timed = protocol.split == "time" if protocol.split else not dataset.is_research
+    if dataset.has_dates and is_timed:
+        protocol = replace(protocol, split="time", backtest=backtest.after(rows))
+    if protocol.split != "time" and not dataset.is_anonymous:
+        return protocol
+    parts = hold_outs.labelled_cut(rows, dataset, protocol, protocol.seed)
+    return hold_outs.in_suitable_scenario(protocol, dataset, *parts)
 
 
 def _with_half_lives(training: Training, rows: pd.DataFrame) -> Training:
@@ -81,6 +97,6 @@ def _with_half_lives(training: Training, rows: pd.DataFrame) -> Training:
         parts = hold_outs.labelled_cut(rows, dataset, timed, training.seed)
         timed = with_fallback(timed, dataset, *parts)
         if isinstance(training.config, DecayConfig):
-            training = training.having(training.settings_for(hold_outs.windows(*parts, timed)))
+            training = training.having(training.half_life_for(hold_outs.windows(*parts, timed)))
     protocol = timed if asked.split else replace(asked, fallback_half_life=timed.fallback_half_life)
     return replace(training, protocol=protocol)

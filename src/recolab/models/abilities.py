@@ -3,7 +3,7 @@
 The functions here call such a method if the model has it, and otherwise use a default.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -91,6 +91,15 @@ class HasPenalty(Protocol):
     @property
     def penalty(self) -> float:
         """Return the regularization in use, on which an `Around` search range is centred."""
+
+
+@runtime_checkable
+class HasVariants(Protocol):
+    def variants(self) -> Sequence[dict[str, Any]]:
+        """Return the sets of hyperparameters among which validation chooses, on this data.
+
+        The first wins a tie, and is what the model does where there is nothing to validate on.
+        """
 
 
 @runtime_checkable

@@ -29,6 +29,7 @@ class Traits:
     learns_from: tuple[Role, ...] = ()  # whose features it uses, and so can score when cold
     serves_histories: tuple[Task, ...] = ()  # the tasks in which it serves an unknown user
     stochastic: bool = True  # another seed gives another model
+    learns_from_hold_outs: bool = False  # so `fit` cuts them as a comparison would
     members: tuple[str, ...] = ()  # the models that an ensemble trains
 
 

@@ -1,6 +1,6 @@
 """Cut validation rows as the test rows are cut. They choose every epoch and setting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,12 @@ from recolab.data import splits
 from recolab.data.dataset import Dataset
 from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.protocol import Protocol
+from recolab.evaluation.requests import has_returning_users
 from recolab.models.config import MOST_VALIDATION_USERS
 from recolab.training.answers import Evaluation, discovery_of, evaluation_of
+from recolab.types import Scenario
+
+FOR_NEW_USERS: tuple[Scenario, ...] = ("next-item", "cart")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,20 @@ def labelled_cut(
     if len(train):
         train, validation = splits.labelled([*parts], dataset, protocol.task, protocol.split, seed)
     return train, validation
+
+
+def in_suitable_scenario(
+    protocol: Protocol, dataset: Dataset, train: pd.DataFrame, validation: pd.DataFrame
+) -> Protocol:
+    """Where most events come from new users, take the first scenario that can serve them."""
+    if has_returning_users(validation, train):
+        return protocol
+    for scenario in FOR_NEW_USERS:
+        own = replace(protocol, scenario=scenario)
+        is_possible = not splits.scenario_problem(scenario, protocol.split, dataset)
+        if is_possible and len(evaluation_of(validation, train, own, 1).requests):
+            return own
+    return protocol
 
 
 def windows(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,8 @@ from recolab.errors import InputError, TrainingError
 from recolab.evaluation.protocol import Protocol
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import Metric
-from recolab.models.abilities import Ensemble
+from recolab.models import registry
+from recolab.models.abilities import Ensemble, HasVariants
 from recolab.models.config import Config, DecayConfig, EpochConfig
 from recolab.models.iterative import IterativeModel, OnEpoch, fit_with
 from recolab.ranking.lists import top_lists
@@ -71,6 +72,26 @@ class Training:
         return replace(self, config=self.config.having(settings))
 
     def settings_for(self, windows: Sequence[HoldOut]) -> dict[str, Any]:
+        """Choose the model's variant, and then its half-life."""
+        variant = self.variant_for(windows)
+        return variant | self.having(variant).half_life_for(windows)
+
+    def variant_for(self, windows: Sequence[HoldOut]) -> dict[str, Any]:
+        """Return the variant that scores best in the last window, if the model has variants."""
+        if not (windows and self.has_variants):
+            return {}
+        held, metric = replace(windows[-1], discovery=None), self.protocol.metric
+        variants = cast("HasVariants", self.untrained(held.train, held).model).variants()
+        if len(variants) < 2:
+            return {}
+        scores = [self.having(each).select(held).validation[metric.name] for each in variants]
+        return variants[int(np.argmax(metric.sign * np.array(scores)))]
+
+    @property
+    def has_variants(self) -> bool:
+        return issubclass(registry.model_class(self.name), HasVariants)
+
+    def half_life_for(self, windows: Sequence[HoldOut]) -> dict[str, Any]:
         """Choose the half-life, if the model has one and the user has not set it."""
         config = self.config
         if not (isinstance(config, DecayConfig) and self.dataset.has_dates) or config.half_life:

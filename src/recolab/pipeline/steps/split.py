@@ -13,7 +13,7 @@ from recolab.data.durations import spelled
 from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.protocol import Protocol
-from recolab.evaluation.requests import NOTABLE_REPEATS, has_returning_users, repeat_share
+from recolab.evaluation.requests import NOTABLE_REPEATS, repeat_share
 from recolab.files import write_json
 from recolab.pipeline.split_facts import described
 from recolab.pipeline.split_options import SplitOptions
@@ -24,7 +24,6 @@ from recolab.types import Scenario, SplitName, Task
 
 PARTS = ("train", "validation", "test")
 FEWEST_IN_A_WINDOW = 5  # users, for a backtest that nobody asked for
-FOR_NEW_USERS: tuple[Scenario, ...] = ("next-item", "cart")
 NEEDS: dict[Scenario, str] = {
     "for-you": "It needs users with three or more different items, and times that differ",
     "next-item": "The next-item scenario needs users or sessions with events at different times",
@@ -86,7 +85,7 @@ def split(
     if options.allow_seen is None and name != "new-items":  # nobody has had a new item before
         protocol = replace(protocol, allow_seen=repeats > NOTABLE_REPEATS)
     if options.scenario is None and ((name == "time" and not given) or dataset.is_anonymous):
-        protocol = _in_suitable_scenario(protocol, parts, dataset)
+        protocol = hold_outs.in_suitable_scenario(protocol, dataset, train, validation)
 
     evaluation, windows = parts.evaluation(protocol), hold_outs.windows(train, validation, protocol)
     if given and len(test) and evaluation.requests.empty and protocol.scenario == "for-you":
@@ -188,18 +187,6 @@ def _beside(
     if known.empty:
         raise InputError(f"The test file holds every row of {dataset.name}, so none can train.")
     return known, test, len(rows) - len(known)
-
-
-def _in_suitable_scenario(protocol: Protocol, parts: Parts, dataset: Dataset) -> Protocol:
-    """Where most events come from new users, take the first scenario that can serve them."""
-    if has_returning_users(parts.validation, parts.train):
-        return protocol
-    for scenario in FOR_NEW_USERS:
-        own = replace(protocol, scenario=scenario)
-        is_possible = not splits.scenario_problem(scenario, protocol.split, dataset)
-        if is_possible and len(evaluation_of(parts.validation, parts.train, own, 1).requests):
-            return own
-    return protocol
 
 
 def _refusal(
