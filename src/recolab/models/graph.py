@@ -1,0 +1,141 @@
+"""A filter on the normalised graph of users and items, which needs no training.
+
+    graph    R = U^-a X I^-1/2,  where U and I hold the users' and the items' numbers of cells
+             A = RᵀR / its largest eigenvalue
+    score    x I^-q A (A + λ)⁻¹ I^b,  for a user's row x, of 0s and 1s or of weights
+
+A (A + λ)⁻¹ is the ridge regression of each item on all items, as in EASE without its zero diagonal.
+It is never formed. The inverse is replaced by the polynomial that equals it at K Chebyshev nodes
+t, which K steps of Richardson's iteration apply:  y ← (x + t y - A y) / (t + λ).
+
+A query costs 2 K passes over the cells, which sixteen queries share, and the memory is that of the
+cells. Any history is just a row. See GF-CF (Shen et al. 2021) and ChebyCF (Kim et al. 2025).
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field
+
+from recolab.data.histories import Histories
+from recolab.kernels.products import Sparse
+from recolab.kernels.propagation import propagate
+from recolab.kernels.simd import LANES, padded
+from recolab.models.abilities import Cost, Shape
+from recolab.models.base import Model, Traits
+from recolab.models.config import Around, Config, Span
+from recolab.models.queries import Queries
+from recolab.models.scaling import noise_penalty
+from recolab.types import Floats, Ints, Task
+
+NOISE_MULTIPLE = 2.5
+STEPS_MULTIPLE, MOST_STEPS = 1.2, 8
+POWER_STEPS = 20
+CELLS_A_SECOND = 1e9  # in one pass on two cores, roughly
+
+
+class GraphConfig(Config):
+    regularization: float | None = Field(None, gt=0)  # λ; None follows the data's density
+    n_steps: int | None = Field(None, ge=1, le=12)  # K; None follows λ. Rounding spoils any more
+    user_scaling: float = Field(0.25, ge=0, le=1)  # a
+    source_scaling: float = Field(0.15, ge=0, le=1)  # q
+    popularity_boost: float = Field(0.4, ge=0, le=1)  # b
+
+    search = {
+        "regularization": Around(10),
+        "user_scaling": Span(0, 0.5),
+        "source_scaling": Span(0, 0.5),
+        "popularity_boost": Span(0.2, 0.7),
+    }
+
+
+class Graph(Model[GraphConfig]):
+    """A filter on the graph of users and items: EASE's accuracy without its dense matrix."""
+
+    configs = {"ranking": GraphConfig}
+    learned = ("largest", "ridge", "nodes")
+    traits = Traits(uses_weights=True, serves_histories=("ranking",), stochastic=False)
+
+    @property
+    def penalty(self) -> float:
+        """Return λ. Sparser data has more noise in its small eigenvalues, and gets a larger one."""
+        return self.config.regularization or NOISE_MULTIPLE * noise_penalty(self.data) ** 3
+
+    def fit(self) -> None:
+        # A smaller λ bends the filter more sharply, which takes more steps to follow.
+        needed = min(math.ceil(STEPS_MULTIPLE / math.sqrt(self.penalty)), MOST_STEPS)
+        self.nodes = (1 - np.polynomial.chebyshev.chebpts1(self.config.n_steps or needed)) / 2
+        self.ridge = np.array(self.penalty)
+        items, users = _panel(self.data.n_items), _panel(self.data.n_users)
+        items += 1
+        for _ in range(POWER_STEPS):
+            items /= np.linalg.norm(items[:, 0])
+            self._spread(items, users, items)
+        self.largest = np.array(np.linalg.norm(items[:, 0]))
+
+    def score(self, queries: Queries) -> Floats:
+        cells = queries.histories.distinct
+        return self._filtered(cells, self.data.strengths(cells))
+
+    def similarities(self, items: Ints) -> Floats:
+        ones = np.ones(len(items), np.float32)
+        alone = Histories(np.arange(len(items) + 1), items, ones, self.data.n_items)
+        return self._filtered(alone, ones)
+
+    def _filtered(self, cells: Histories, strengths: Floats) -> Floats:
+        config, n_items = self.config, self.data.n_items
+        values = strengths * self._popularity[cells.items] ** -config.source_scaling
+        # RᵀR stands for A, so the nodes and λ are scaled up to it.
+        nodes, ridge = (self.nodes * self.largest).tolist(), float(self.ridge * self.largest)
+        solution, spread, users = _panel(n_items), _panel(n_items), _panel(self.data.n_users)
+        scores = np.empty((cells.n_users, n_items), np.float32)
+        for first in range(0, cells.n_users, LANES):
+            block = scores[first : first + LANES]
+            own = slice(cells.offsets[first], cells.offsets[first + len(block)])
+            solution[:] = spread[:] = 0
+            for node in nodes:
+                solution *= node
+                solution -= spread
+                solution[cells.items[own], cells.users[own] - first] += values[own]
+                solution /= node + ridge
+                self._spread(solution, users, spread)
+            np.multiply(spread.T[: len(block)], self._boosts, out=block)
+        return scores
+
+    def _spread(self, source: Floats, users: Floats, target: Floats) -> None:
+        """Set `target` to RᵀR `source`, by way of `users`."""
+        by_user, by_item = self._graph
+        propagate(by_user, source, users)
+        propagate(by_item, users, target)
+
+    @cached_property
+    def _graph(self) -> tuple[Sparse, Sparse]:
+        """Return R and its transpose."""
+        cells = self.data.distinct
+        values = self.data.strengths(cells) / np.sqrt(self._popularity)[cells.items]
+        values *= cells.lengths[cells.users] ** -self.config.user_scaling
+        by_user = Histories(cells.offsets, cells.items, values, cells.n_items)
+        return by_user.sparse, by_user.transposed().sparse
+
+    @cached_property
+    def _popularity(self) -> Floats:
+        return np.maximum(self.data.by_item.lengths, 1).astype(np.float32)
+
+    @cached_property
+    def _boosts(self) -> Floats:
+        """Return I^b, times a constant that keeps the scores from vanishing under a large λ."""
+        constant = float(self.largest * (1 + self.ridge))
+        return constant * self._popularity**self.config.popularity_boost
+
+    @classmethod
+    def cost(cls, config: GraphConfig, task: Task, shape: Shape) -> Cost:
+        """Count a list for every user, as the fit is next to nothing."""
+        passes = 2 * (config.n_steps or 3) * math.ceil(shape.n_users / LANES) + 2 * POWER_STEPS
+        panels = 4 * LANES * (shape.n_users + 2 * shape.n_items)
+        return Cost(passes * shape.n_rows / CELLS_A_SECOND, 16 * shape.n_rows + panels)
+
+
+def _panel(n_rows: int) -> Floats:
+    """Return a table of zeros with a column for each of the queries that are scored together."""
+    return padded(np.empty((n_rows, 0), np.float32), LANES)
