@@ -93,7 +93,7 @@ def test_a_network_learns_the_same_from_a_whole_table_as_from_its_rows(data, mon
 
 
 def test_content_is_ridge_regression(data):
-    recommender = recolab.fit("content", data, regularization=2)
+    recommender = recolab.fit("content", data, method="ridge", regularization=2)
     model, features = recommender.model, recommender.model.data.features
     users, items = (
         dense(features.tables[role], features.encoders[role].n_codes) for role in ("user", "item")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from recolab.data.context import stored_as
 from recolab.data.dataset import Dataset
+from recolab.data.descriptions import Descriptions
 from recolab.data.encoding import Encoded, Encoder, Field
 from recolab.data.ids import IdMap
 from recolab.types import ROLES, Array, Ints, Role
@@ -24,6 +25,7 @@ class Features:
 
     tables: dict[Role, Encoded]
     encoders: dict[Role, Encoder] = field(default_factory=lambda: dict.fromkeys(ROLES, Encoder()))
+    descriptions: Descriptions = field(default_factory=Descriptions)  # of the items, in full
 
     @property
     def roles(self) -> list[Role]:
@@ -34,11 +36,13 @@ class Features:
         """Keep the features of only these roles."""
         others = [role for role in ROLES if role not in roles]
         tables = {role: Encoded.blank(len(self.tables[role])) for role in others}
-        return Features(self.tables | tables, self.encoders | dict.fromkeys(others, Encoder()))
+        encoders = self.encoders | dict.fromkeys(others, Encoder())
+        descriptions = self.descriptions if "item" in roles else Descriptions()
+        return Features(self.tables | tables, encoders, descriptions)
 
     def having(self, role: Role, table: Encoded, encoder: Encoder | None = None) -> "Features":
         encoders = self.encoders | {role: encoder or self.encoders[role]}
-        return Features(self.tables | {role: table}, encoders)
+        return replace(self, tables=self.tables | {role: table}, encoders=encoders)
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,11 @@ class Catalogue:
         tables = dict(zip(ROLES, map(Encoded.blank, (len(users), len(items), 0)), strict=True))
         return cls({"user": users, "item": items}, Features(tables))
 
-    def described(self, dataset: Dataset, learns: bool) -> "Catalogue":
-        """Add the dataset's attribute tables, and encode them if the model `learns` from them."""
+    def described(self, dataset: Dataset, learns: bool, in_full: bool = True) -> "Catalogue":
+        """Add the dataset's attribute tables, and encode them if the model `learns` from them.
+
+        With `in_full`, the items' whole descriptions are kept too.
+        """
         catalogue = self
         for role, table in dataset.feature_tables.items():
             if learns:
@@ -62,6 +69,8 @@ class Catalogue:
                 encoder = Encoder.fit(trained, dataset.kinds[role])
                 blank = Encoded.blank(len(self.ids[role]), encoder.n_slots)
                 features = catalogue.features.having(role, blank, encoder)
+                if role == "item" and in_full:
+                    features = replace(features, descriptions=Descriptions.blank(encoder))
                 catalogue = replace(catalogue, features=features)
             catalogue = catalogue.extended(role, table)
         headers = {role: str(t.index.name or role) for role, t in dataset.feature_tables.items()}
@@ -79,10 +88,13 @@ class Catalogue:
         """Add the rows of a table that is indexed by id. A known id takes the table's values."""
         ids = self.ids[role].extended(table.index.to_series())
         rows = ids.find(table.index.to_series())
-        encoded = self.features.tables[role].padded(len(ids))
-        new = self.features.encoders[role].encode(table, encoded.take(rows))
+        encoder, encoded = self.features.encoders[role], self.features.tables[role].padded(len(ids))
+        new = encoder.encode(table, encoded.take(rows))
         encoded.codes[rows], encoded.values[rows] = new.codes, new.values
         features = self.features.having(role, encoded)
+        if role == "item":
+            descriptions = features.descriptions.extended(encoder, table, rows, len(ids))
+            features = replace(features, descriptions=descriptions)
         return replace(self, ids=self.ids | {role: ids}, features=features)
 
     def with_ids(self, role: Role, ids: pd.Series) -> "Catalogue":
@@ -91,7 +103,7 @@ class Catalogue:
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Return the catalogue as JSON values and arrays."""
-        encoders, arrays = dict[Role, Any](), dict[str, Array]()
+        encoders, arrays = dict[Role, Any](), self.features.descriptions.arrays()
         for role in self.features.roles:
             encoders[role] = list(map(_saved, self.features.encoders[role].fields))
             if role in self.ids:
@@ -109,6 +121,8 @@ class Catalogue:
             if role in bare.ids:
                 table = Encoded(arrays[f"{role}_codes"], arrays[f"{role}_values"])
             features = features.having(role, table, Encoder(tuple(Field(**f) for f in fields)))
+        descriptions = Descriptions.of_arrays(arrays, features.encoders["item"])
+        features = replace(features, descriptions=descriptions)
         return replace(bare, features=features, id_headers=facts["id_headers"])
 
 

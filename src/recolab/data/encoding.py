@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recolab.data.parsing.vectors import principal_axes, projected
+from recolab.data.parsing.vectors import centred, principal_axes
 from recolab.types import Bools, Floats, Ints, Kind
 
 FEWEST_BINS, MOST_BINS = 4, 32
@@ -109,7 +109,8 @@ class Field:
     def encode(self, column: pd.Series) -> Encoded:
         """Encode a column. A cell's norm is capped, so that it cannot outweigh other columns."""
         if self.axes:
-            values = projected(column, *(np.array(a, np.float32) for a in (self.usual, self.axes)))
+            centre, axes = (np.array(a, np.float32) for a in (self.usual, self.axes))
+            values = centred(column, centre) @ axes.T
             codes = np.tile(np.arange(self.n_slots, dtype=np.int32), (len(values), 1))
             return self._shortened(Encoded(codes, values))
         if not self.weights:
@@ -209,13 +210,18 @@ def members_of(cells: pd.Series, spaced: bool = False) -> pd.Series:
     return cells.str.split(separators, regex=True).explode().str.strip(" []'\"")
 
 
-def _tokens(cells: pd.Series, kind: Kind, spaced: bool) -> pd.Series:
-    """Return each cell's distinct values, members or words, indexed by the cell's number."""
+def tokens_of(cells: pd.Series, kind: Kind, spaced: bool, word: str = WORD) -> pd.Series:
+    """Return each cell's values, members or words, indexed by the cell's number."""
     text = cells.str.normalize("NFKC").str.casefold()
     if kind == "set":
         text = members_of(text, spaced)
     elif kind == "text":
-        text = text.str.findall(WORD).explode()
+        text = text.str.findall(word).explode()
     tokens = text.dropna().astype("str").str.strip().rename("token")
-    tokens = tokens[tokens != ""]
+    return tokens[tokens != ""]
+
+
+def _tokens(cells: pd.Series, kind: Kind, spaced: bool) -> pd.Series:
+    """Return each cell's distinct tokens."""
+    tokens = tokens_of(cells, kind, spaced)
     return tokens[~tokens.reset_index().duplicated().to_numpy()]

@@ -1,17 +1,28 @@
-"""Ridge regression on attributes alone: the baseline for new users and new items.
+"""Recommendations from attributes alone: the baseline for new users and new items.
 
-    a user with a history   the user's 0/1 row is regressed on the items' features, and an item's
-                            score is the fitted value
-    a user with none        each item's 0/1 column is regressed on the users' features. An item
-                            that nobody has touched is scored from that predicted row, as above
+For a user with a history, validation chooses the `method`:
 
-The intercept has no penalty. It costs features³ once, and features² for each list. Where items have
-no features, every user is taken to have no history.
+    tf-idf    item j scores Σ_{i in the history} cos_ij / √(Σ_i cos_ij²). The second sum is over j
+              and all trained items, so that an item that is like everything does not head every
+              list. A term that an item has n times, and d of N trained items have, weighs
+              (1 + log n) log((1 + N) / (1 + d))
+    vectors   the same, with the cosines of the supplied vectors, after centring
+    both      the mean of those scores
+    ridge     the user's 0/1 row is regressed on the items' features, and an item's score is the
+              fitted value. The intercept has no penalty
+
+For a user with none, each item's 0/1 column is regressed on the users' features. An item that
+nobody has touched is scored from that predicted row, by ridge. Where items have no features, every
+user is taken to have no history.
+
+A list by cosines costs at most one pass over the descriptions. Ridge costs features³ once, and
+features² for each list.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -19,15 +30,19 @@ from scipy.sparse import csr_array
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
+from recolab.errors import InputError
 from recolab.models.base import Model, Traits
 from recolab.models.config import Config, Span
+from recolab.models.likeness import Likeness, TermSpace, VectorSpace
 from recolab.models.queries import Queries
 from recolab.types import SIDES, Array, Floats, Ints, Role
 
 MOST_FEATURES = 3000  # for each side; the most common are kept
+Method = Literal["tf-idf", "vectors", "both", "ridge"]
 
 
 class ContentConfig(Config):
+    method: Method | None = None  # None is chosen on validation
     regularization: float | None = Field(None, gt=0)  # None is √users or √items
 
     search = {"regularization": Span(1.0, 10_000)}
@@ -54,16 +69,39 @@ class Ridge:
 
 
 class Content(Model[ContentConfig]):
-    """Ridge regression on the attributes of items and users."""
+    """Nearest neighbours or ridge regression, on the attributes of items and users."""
 
     configs = {"ranking": ContentConfig}
     traits = Traits(
         needs_attributes=True, learns_from=SIDES, serves_histories=("ranking",), stochastic=False
     )
 
+    def variants(self) -> list[dict[str, Any]]:
+        return [{"method": m} for m in ([self.method] if self.config.method else self._methods)]
+
+    @property
+    def method(self) -> Method:
+        return self.config.method or self._methods[0]
+
+    @property
+    def _methods(self) -> list[Method]:
+        """Return the methods that these attributes allow, the likeliest to win first."""
+        features = self.data.features
+        terms, vectors = features.descriptions.terms, features.descriptions.vectors
+        able: dict[Method, Any] = {"both": terms and vectors, "vectors": vectors, "tf-idf": terms}
+        cosines = [method for method, has_columns in able.items() if has_columns]
+        is_rich = {"text", "vector"} & set(features.encoders["item"].kinds.values())
+        return [*cosines, "ridge"] if is_rich else ["ridge", *cosines]
+
     def fit(self) -> None:
+        if self.method not in self._methods:
+            raise InputError(
+                f"The items' attributes do not allow the method {self.method} of content. "
+                f"They allow {', '.join(self._methods)}."
+            )
         encoders, penalty = self.data.features.encoders, self.config.regularization
-        self.ridges = {r: Ridge.fit(self._trained(r), encoders[r].n_codes, penalty) for r in SIDES}
+        roles = SIDES if self.method == "ridge" or encoders["user"] else ()
+        self.ridges = {r: Ridge.fit(self._trained(r), encoders[r].n_codes, penalty) for r in roles}
 
     def uses_ids(self, role: Role) -> bool:
         return role == ("user" if self.data.features.encoders["item"] else "item")
@@ -71,8 +109,9 @@ class Content(Model[ContentConfig]):
     def score(self, queries: Queries) -> Floats:
         if not self.data.features.encoders["item"]:
             return self._predicted_rows(queries.attributes)
-        scores = self._fitted(_ones(queries.histories.distinct))
-        if len(new := np.flatnonzero(queries.histories.lengths == 0)):
+        score = self._fitted if self.method == "ridge" else self._likeness.scores
+        scores = score(_ones(queries.histories.distinct))
+        if self.ridges and len(new := np.flatnonzero(queries.histories.lengths == 0)):
             rows = self._predicted_rows(queries.attributes.take(new))
             n_cold = self.data.n_scored_items - self.data.n_items
             scores[new] = self._fitted(np.pad(rows, ((0, 0), (0, n_cold))))
@@ -83,6 +122,8 @@ class Content(Model[ContentConfig]):
         """Return the cosine similarity of the items' features."""
         if not self.data.features.encoders["item"]:
             return None
+        if self.method != "ridge":
+            return self._likeness.cosines(items)
         lengths = np.sqrt(np.maximum(self._catalogue.power(2).sum(axis=1), 1e-9))
         products = (self._catalogue[items] @ self._catalogue.T).toarray()
         return np.asarray(products / lengths / lengths[items, None], np.float32)
@@ -100,6 +141,16 @@ class Content(Model[ContentConfig]):
         sums, shares = self._audiences
         rows = weights @ sums + shares * (1 - self.data.n_users * weights @ ridge.means)[:, None]
         return np.asarray(rows, np.float32)
+
+    @cached_property
+    def _likeness(self) -> Likeness:
+        described, n_trained = self.data.features.descriptions, self.data.n_items
+        spaces: list[TermSpace | VectorSpace] = []
+        if self.method != "vectors":
+            spaces.append(TermSpace.of(list(described.terms.values()), n_trained))
+        if self.method != "tf-idf":
+            spaces += [VectorSpace.of(own, n_trained) for own in described.vectors.values()]
+        return Likeness(spaces)
 
     @cached_property
     def _catalogue(self) -> csr_array:
@@ -123,6 +174,7 @@ class Content(Model[ContentConfig]):
         self.ridges = {
             role: Ridge(*(arrays[f"{role}_{name}"] for name in Ridge.__annotations__))
             for role in SIDES
+            if f"{role}_means" in arrays
         }
 
 

@@ -69,12 +69,12 @@ def principal_axes(vectors: pd.Series) -> tuple[Floats, Floats]:
     return centre, axes / spreads * np.sqrt(len(matrix)) / np.linalg.norm(sizes)
 
 
-def projected(vectors: pd.Series, centre: Floats, axes: Floats) -> Floats:
-    """Project each vector on the axes. A missing one, or one of another length, gives zeros."""
+def centred(vectors: pd.Series, centre: Floats) -> Floats:
+    """Subtract the centre from each vector. A missing one, or one of another length, gives zeros."""
     fits = np.array([np.shape(vector) == centre.shape for vector in vectors], bool)
-    rows = np.zeros((len(vectors), len(axes)), np.float32)
+    rows = np.zeros((len(vectors), len(centre)), np.float32)
     if fits.any():
-        rows[fits] = (np.stack(list(vectors[fits])) - centre) @ axes.T
+        rows[fits] = np.stack(list(vectors[fits])) - centre
     return rows
 
 
