@@ -7,69 +7,40 @@ Each member trains twice: without a hold-out, which chooses its epoch, half-life
 then on all rows. A member that cannot score a user or an item leaves its weight to the others.
 """
 
-import json
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
 
+from recolab.ensembles.base import EnsembleConfig, EnsembleModel, Names
 from recolab.ensembles.member import Member
-from recolab.errors import InputError
-from recolab.models import abilities, registry
+from recolab.models import abilities
 from recolab.models.abilities import Cost, Shape
-from recolab.models.base import Model, Traits
-from recolab.models.config import Config
+from recolab.models.base import Traits
 from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
-from recolab.schema import ONE_OR_MANY
-from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role, Task
+from recolab.types import SIDES, Floats, Ints, Task
 
 if TYPE_CHECKING:
     from recolab.training.trainer import Training
 
 LEAST_WEIGHT = 1e-4  # so that a member still answers where no other can
-USUAL_MEMBERS: dict[Task, tuple[str, ...]] = {
-    "rating": ("bfm", "autorec", "item-knn"),
-    "ranking": ("ease", "ials", "sasrec"),
-}
-
-Names = Annotated[tuple[str, ...], ONE_OR_MANY, Field(min_length=1)]
 
 
-class BlendConfig(Config):
-    members: Names = USUAL_MEMBERS["rating"]
-    member_settings: dict[str, dict[str, Any]] = {}  # changes to their defaults, by name
+class BlendConfig(EnsembleConfig):
+    members: Names = ("bfm", "autorec", "item-knn")
 
+    name = "blend"
     task: ClassVar[Task] = "rating"
-
-    @cached_property
-    def member_configs(self) -> dict[str, Config]:
-        """The config of each member that does the task."""
-        able = (name for name in self.members if self.task in registry.model_class(name).configs)
-        return {n: registry.configure(n, self.task, self.member_settings.get(n, {})) for n in able}
-
-    @model_validator(mode="after")
-    def _members_can_be_blended(self) -> Self:
-        if "blend" in self.members or "blend" in self.member_settings:
-            raise ValueError("blend cannot be a member of itself.")
-        if unknown := sorted(set(self.member_settings) - {*self.member_configs, *self.members}):
-            raise ValueError(f"member_settings has {unknown[0]}, which is not in members.")
-        if any(own.get("propensity_weights") for own in self.member_settings.values()):
-            raise ValueError("A member of a blend cannot take propensity_weights.")
-        return self
 
 
 class BlendRankingConfig(BlendConfig):
-    members: Names = USUAL_MEMBERS["ranking"]
+    members: Names = ("ease", "ials", "sasrec")
 
     task = "ranking"
 
 
-class Blend(Model[BlendConfig]):
+class Blend(EnsembleModel[BlendConfig]):
     """An ensemble: a weighted sum of other models."""
 
     configs = {"rating": BlendConfig, "ranking": BlendRankingConfig}
@@ -78,37 +49,10 @@ class Blend(Model[BlendConfig]):
     )
     learned = ("weights", "offset")
 
-    @classmethod
-    def traits_with(cls, config: BlendConfig) -> Traits:
-        configs = config.member_configs.items()
-        own = [abilities.traits_of(registry.model_class(name), each) for name, each in configs]
-        return replace(
-            cls.traits,
-            learns_from=tuple(role for role in ROLES if any(role in t.learns_from for t in own)),
-            serves_histories=tuple(task for t in own for task in t.serves_histories),
-            uses_times=any(t.uses_times for t in own),
-            members=config.members,
-        )
-
-    @cached_property
-    def members(self) -> dict[str, Member]:
-        configs = self.config.member_configs.items()
-        return {name: Member(name, own, self) for name, own in configs if self._suits(name)}
-
-    def _suits(self, name: str) -> bool:
-        """A default member that does not suit the data is left out, and a named one is refused."""
-        data = self.data
-        has_ratings, has_attributes = not np.isnan(data.ratings).all(), bool(data.features.roles)
-        # Dates and the rule on seen items are not a model's to know. Without them, `trending` and
-        # `repeat` are `popular`.
-        situation = registry.Situation(has_ratings, data.has_order, True, has_attributes, True)
-        reason = registry.skip_reason(name, self.task, situation)
-        if reason and self.config.members != USUAL_MEMBERS[self.task]:
-            raise InputError(f"{name} cannot be a member of this blend: {reason}.")
-        return not reason
-
-    def uses_ids(self, role: Role) -> bool:
-        return any(abilities.uses_ids(member.model, role) for member in self.members.values())
+    @property
+    def best_first(self) -> list[Member]:
+        members = list(self.members.values())
+        return [members[at] for at in np.argsort(self.weights)[::-1]]
 
     def fit(self) -> None:
         """With nothing to hold out, the members run all their epochs and weigh the same."""
@@ -122,13 +66,7 @@ class Blend(Model[BlendConfig]):
         if not (windows := training.hold_outs(rows)):
             self.fit()
             return
-        settings = dict(self.config.member_settings)
-        for name, member in self.members.items():
-            alone = replace(training, name=name, config=member.model.config)
-            if chosen := alone.settings_for(windows):
-                settings[name] = settings.get(name, {}) | chosen
-                self.members[name] = Member(name, alone.config.having(chosen), self)
-        training = training.having({"member_settings": settings})
+        training = self.settle_members(training, windows)
         epochs, weights, offset = stack(training, windows[-1])
         self.weigh(weights, offset)
         for name, member in self.members.items():
@@ -160,43 +98,6 @@ class Blend(Model[BlendConfig]):
             return np.asarray(total)
         return np.where(present > 0, total + float(self.offset), np.float32(self.data.scale.mean))
 
-    def similarities(self, items: Ints) -> Floats | None:
-        """Each item takes the similarities of the heaviest member that has any for it."""
-        members, scores = list(self.members.values()), None
-        for member in (members[at] for at in np.argsort(self.weights)):
-            rows = np.flatnonzero(member.scorer.can_score("item", items))
-            if (alike := abilities.similarities(member.model, items[rows])) is not None:
-                if scores is None:
-                    scores = np.full((len(items), self.data.n_scored_items), -np.inf)
-                scores[rows] = -np.inf
-                scores[rows, : alike.shape[1]] = alike
-        return scores
-
-    def arrays(self) -> dict[str, Array]:
-        """The members' whole settings are saved too, so that a later default cannot change them."""
-        models = {name: member.model for name, member in self.members.items()}
-        settings = {name: model.config.model_dump(mode="json") for name, model in models.items()}
-        learned = {
-            f"{n}/{key}": a for n, model in models.items() for key, a in model.arrays().items()
-        }
-        return super().arrays() | learned | {"members": np.array(json.dumps(settings))}
-
-    def restore(self, arrays: Mapping[str, Array]) -> None:
-        super().restore(arrays)
-        self.members = {}
-        for name, settings in json.loads(str(arrays["members"])).items():
-            self.members[name] = Member(name, registry.configure(name, self.task, settings), self)
-            own = {k.partition("/")[2]: a for k, a in arrays.items() if k.startswith(f"{name}/")}
-            self.members[name].model.restore(own)
-
     @classmethod
     def cost(cls, config: BlendConfig, task: Task, shape: Shape) -> Cost:
-        if unable := [name for name in config.members if name not in config.member_configs]:
-            return Cost(skip_reason=f"its member {unable[0]} does not do {task}")
-        seconds = 0.0
-        for name, own in config.member_configs.items():
-            cost = abilities.cost_of(registry.model_class(name), own, task, shape)
-            if cost.skip_reason:
-                return Cost(skip_reason=f"of its member {name}, {cost.skip_reason}")
-            seconds += 2 * cost.seconds
-        return Cost(seconds)
+        return config.cost(config.names, shape, n_fits=2)

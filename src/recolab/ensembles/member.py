@@ -32,6 +32,16 @@ class Member:
             scores[able] = pair_scores(self.model, own, rows[able], items[able])
         return scores
 
+    def scores(self, queries: Queries) -> Floats:
+        """Return the model's own scores, or 0, which is no evidence, for a query it cannot use."""
+        queries = self._own(queries)
+        if (able := self.scorer.is_personal(queries) | self.scorer.is_own_fallback).all():
+            return self.scorer.block(queries)
+        scores = np.zeros((len(queries), self.scorer.n_items), np.float32)
+        if able.any():
+            scores[able] = self.scorer.block(queries.take(np.flatnonzero(able)))
+        return scores
+
     def block(self, queries: Queries) -> Floats:
         """Return ratings or, in ranking, each query's standardised scores."""
         queries = self._own(queries)

@@ -46,7 +46,7 @@ class _ThreadPool:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.is_lost = False
+        self.is_forked = self.is_lost = False
 
     def turn(self) -> AbstractContextManager[Any]:
         """Take a lock under the workqueue layer, which aborts if two threads use it at once."""
@@ -55,6 +55,7 @@ class _ThreadPool:
     def after_fork(self) -> None:
         """Note if the pool is lost: GNU OpenMP's threads do not survive a fork, or restart."""
         self.lock = threading.Lock()  # a thread of the parent may have held the old one
+        self.is_forked = True
         with suppress(ValueError):  # the parent had not started its threads
             self.is_lost = threading_layer() == "omp"
 
@@ -62,6 +63,11 @@ class _ThreadPool:
 _pool = _ThreadPool()
 if hasattr(os, "register_at_fork"):  # Windows cannot fork
     os.register_at_fork(after_in_child=_pool.after_fork)
+
+
+def openmp_threads() -> int:
+    """Return how many threads another library may ask of OpenMP. After a fork, more would hang."""
+    return 1 if _pool.is_forked else int(numba.get_num_threads())
 
 
 @cache

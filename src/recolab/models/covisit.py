@@ -99,14 +99,14 @@ class Covisit(Model[CovisitConfig]):
         rows = queries.histories
         shares = self._shares(queries)
         scores = sparse_product(
-            (rows.offsets, rows.items, shares), self._graph.sparse, rows.n_items
+            (rows.offsets, rows.items, shares), self.graph.sparse, rows.n_items
         )
         np.add.at(scores, (rows.users, rows.items), shares * self._own_weights[rows.items])
         scores += self._tie_breaks
         return scores
 
     def similarities(self, items: Ints) -> Floats:
-        neighbours = self._graph.take(items)
+        neighbours = self.graph.take(items)
         return neighbours.dense(neighbours.ratings / self._discounts[neighbours.items], -np.inf)
 
     @classmethod
@@ -117,8 +117,8 @@ class Covisit(Model[CovisitConfig]):
         n_kept = min(shape.n_items * min(config.n_neighbors, shape.n_items), n_pairs)
         return Cost((n_pairs + 20 * shape.n_rows) / PAIRS_A_SECOND, 16 * n_kept + 64 * shape.n_rows)
 
-    def _shares(self, queries: Queries) -> Floats:
-        """Return how much each row of the histories counts."""
+    def steps(self, queries: Queries) -> tuple[Ints, Ints]:
+        """Return the age and the size of each history row's step. The latest step has age 0."""
         rows = queries.histories
         if not self.has_order:
             # All that is known of the order is that a request's rows follow the training rows.
@@ -132,12 +132,15 @@ class Covisit(Model[CovisitConfig]):
         sizes = np.diff(starts)
         latest = np.searchsorted(starts, rows.offsets[1:]) - 1
         ages = latest[rows.users[starts[:-1]]] - np.arange(len(sizes))
-        shares = np.empty(len(rows), np.float32)
-        shares[order] = np.repeat(
-            self._setting("recency") ** ages / sizes**self.config.size_scaling, sizes
-        )
-        shares *= self.data.importance(rows)
-        return shares
+        steps = np.empty(len(rows), np.int64)
+        steps[order] = np.repeat(np.arange(len(sizes)), sizes)
+        return ages[steps], sizes[steps]
+
+    def _shares(self, queries: Queries) -> Floats:
+        """Return how much each row of the histories counts."""
+        ages, sizes = self.steps(queries)
+        shares = self._setting("recency") ** ages / sizes**self.config.size_scaling
+        return shares.astype(np.float32) * self.data.importance(queries.histories)
 
     def _setting(self, name: str) -> float:
         given: float | None = getattr(self.config, name)
@@ -150,12 +153,13 @@ class Covisit(Model[CovisitConfig]):
         return ((n_users + 1.0) ** -self._setting("popularity_scaling")).astype(np.float32)
 
     @cached_property
-    def _graph(self) -> Histories:
+    def graph(self) -> Histories:
+        """Return W, without its diagonal: each item's neighbours, the best first."""
         return Histories(self.offsets, self.others, self.weights, self.data.n_items)
 
     @cached_property
     def _own_weights(self) -> Floats:
-        weights, has_any = np.zeros(self.data.n_items, np.float32), self._graph.lengths > 0
+        weights, has_any = np.zeros(self.data.n_items, np.float32), self.graph.lengths > 0
         weights[has_any] = self.weights[self.offsets[:-1][has_any]]  # the best comes first
         return weights
 

@@ -32,6 +32,7 @@ MODELS = {
     "bpr": "recolab.models.bpr:BPR",
     "ials": "recolab.models.ials:IALS",
     "ease": "recolab.models.ease:EASE",
+    "graph": "recolab.models.graph:Graph",
     "fm": "recolab.models.fm:FactorisationMachine",
     "bfm": "recolab.models.bfm:BayesianFM",
     "content": "recolab.models.content:Content",
@@ -41,6 +42,7 @@ MODELS = {
     "caser": "recolab.models.neural.caser:Caser",
     "sasrec": "recolab.models.neural.sasrec:SASRec",
     "blend": "recolab.ensembles.blend:Blend",
+    "ranker": "recolab.ensembles.ranker.model:Ranker",
 }
 BASELINES: dict[Task, str] = {"rating": "bias", "ranking": "popular", "click": "popular"}
 BASELINE_NAMES = ("bias", "popular", "trending", "repeat", "covisit")

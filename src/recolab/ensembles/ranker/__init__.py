@@ -1,0 +1,1 @@
+"""The two-stage `ranker`: candidate generation, features, and gradient-boosted trees."""

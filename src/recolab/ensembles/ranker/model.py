@@ -1,0 +1,247 @@
+"""A two-stage recommender: cheap models propose candidates, and gradient-boosted trees order them.
+
+    sources     the baselines and the other members; `content` on the last step alone; the
+                neighbours of `covisit`'s best items; and the items of similar users
+    pool        the `n_candidates` new items that the sources favour, and as many of the user's own
+    features    each source's score, also beside the request's best; co-visits at three recencies;
+                and the habits of the user, the item and the pair
+    score       1 + the trees' output for a candidate. Other items follow, in the best member's order
+
+`learning.py` says where the labels come from. Unless validation favours the trees, there are none,
+and the scores are the best member's. The pool does not depend on a request's filters, so leaving
+an item out never reorders the others.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from recolab.data.histories import Histories
+from recolab.ensembles.base import EnsembleConfig, EnsembleModel, Names, prefixed, under
+from recolab.ensembles.member import Member
+from recolab.ensembles.ranker import habits
+from recolab.ensembles.ranker.candidates import Source, depth_of, new_pools, own_pools
+from recolab.ensembles.ranker.habits import Features, Past
+from recolab.ensembles.ranker.paths import Paths
+from recolab.ensembles.ranker.trees import Trees, lightgbm
+from recolab.models import abilities, registry
+from recolab.models.abilities import Cost, Shape
+from recolab.models.base import Traits
+from recolab.models.config import Span
+from recolab.models.covisit import Covisit
+from recolab.models.queries import Queries
+from recolab.ranking.lists import item_queries
+from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE
+from recolab.types import SIDES, Array, Floats, Ints, Scenario, Task
+
+if TYPE_CHECKING:
+    from recolab.training.trainer import Training
+
+QUICK_EASE_SECONDS = 3  # past this, `graph` takes its place
+# A request's seconds on two cores, roughly: its trees, and the sources' passes over each item.
+REQUEST_SECONDS, ITEM_SECONDS = 5e-4, 1e-8
+USUAL_FITS, USUAL_REQUESTS = 5, 50_000
+
+
+class RankerConfig(EnsembleConfig):
+    members: Names = ("ease", "graph", "content")
+    n_candidates: int = Field(100, ge=1, le=1000)
+    n_trees: int = Field(200, ge=1)
+    n_leaves: int | None = Field(None, ge=2, le=1024)  # None follows the number of labels
+    learning_rate: float = Field(0.06, gt=0, le=1)
+
+    name = "ranker"
+    baselines = ("popular", "trending", "repeat", "covisit")
+    search = {"n_trees": Span(50, 600), "n_leaves": Span(4, 128), "learning_rate": Span(0.02, 0.2)}
+
+    def names_for(self, shape: Shape) -> list[str]:
+        """Return the members for data of this size. By default, `ease` or `graph` is left out."""
+        if not self.has_usual_members:
+            return list(self.names)
+        ease = self.cost(["ease"], shape, n_fits=1)
+        unwanted = "ease" if ease.skip_reason or ease.seconds > QUICK_EASE_SECONDS else "graph"
+        return [name for name in self.names if name != unwanted]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the ranker was asked to serve, and what validation found of its members and sources."""
+
+    members: list[str]  # the best first
+    weights: dict[str, float]  # of the sources; they are equal until validation has measured them
+    allow_seen: bool = False
+    scenario: Scenario = "for-you"
+    horizon: float | None = None  # in days, if the log has dates
+
+
+class Ranker(EnsembleModel[RankerConfig]):
+    """Two stages: cheap models propose candidates, and boosted trees order them."""
+
+    configs = {"ranking": RankerConfig}
+    traits = Traits(
+        uses_weights=True,
+        learns_from=SIDES,
+        serves_histories=("ranking",),
+        learns_from_hold_outs=True,
+    )
+
+    setup: Setup
+    trees: Trees | None = None
+    findings: dict[str, Any] = {}
+
+    @classmethod
+    def load_libraries(cls) -> None:
+        lightgbm()
+
+    def fit(self) -> None:
+        """With nothing to hold out there are no trees, and the last of the members answers."""
+        self.set_up(Setup(self.suited_members[::-1], {}))
+        for member in self.members.values():
+            member.model.fit()
+
+    def fit_members(self, training: "Training", rows: pd.DataFrame) -> None:
+        from recolab.ensembles.ranker.learning import learn  # which a served ranker does not need
+
+        learn(self, training, rows)
+
+    @property
+    def suited_members(self) -> list[str]:
+        shape = Shape(self.data.n_users, self.data.n_items, len(self.data))
+        return [name for name in self.config.names_for(shape) if name in self.members]
+
+    def set_up(self, setup: Setup) -> None:
+        self.setup = setup
+        self.members = {name: own for name, own in self.members.items() if name in setup.members}
+
+    def describe_items(self) -> None:
+        """Compute what the features need of the training rows, once the members are trained."""
+        self.paths = Paths.fit(self._covisit)
+        every_user = self.members["covisit"].scorer.queries(np.arange(self.data.n_users))
+        self.item_features = habits.item_features(self.past(every_user))
+
+    def order_by(self, trees: Trees | None, findings: dict[str, Any]) -> None:
+        self.trees, self.findings = trees, findings
+
+    @property
+    def best_first(self) -> list[Member]:
+        return [self.members[name] for name in self.setup.members]
+
+    def score(self, queries: Queries) -> Floats:
+        if self.trees is None:
+            return self._with_cold_items(self._scores(self.setup.members[0], queries), queries)
+        pools, features, fallback = self.candidates(queries)
+        scores, real = _scaled(self._with_cold_items(fallback, queries)), pools >= 0
+        scores[np.nonzero(real)[0], pools[real]] = 1 + self.trees.probabilities(features, real)
+        return scores
+
+    def similarities(self, items: Ints) -> Floats | None:
+        """If it was trained for related items, the trees order those of a one-item history."""
+        if self.setup.scenario != "related":
+            return super().similarities(items)
+        best = self.best_first[0]
+        if self.trees is None and abilities.similarities(best.model, items[:0]) is not None:
+            return super().similarities(items)
+        if not len(items):
+            return np.empty((0, self.data.n_scored_items), np.float32)
+        return self.score(item_queries(best.scorer, items))
+
+    def past(self, queries: Queries) -> Past:
+        steps, sizes = self._covisit.steps(queries)
+        return Past(self.data, queries.histories, steps, sizes, self.setup.horizon)
+
+    def sources(self, queries: Queries, past: Past) -> dict[str, Source]:
+        rows, found = queries.histories, dict[str, Source]()
+
+        def add(name: str, scores: Floats) -> None:
+            depth = depth_of(self.setup.weights.get(name, 1), self.config.n_candidates)
+            found[name] = Source.of(scores, rows, depth)
+
+        for name in self.members:
+            if name != "repeat":  # its new items are those of `trending`
+                add(name, self._scores(name, queries))
+        if "content" in self.members:
+            last_step = replace(queries, histories=rows.where(past.steps == 0))
+            add("content: last step", self._scores("content", last_step))
+        near = found["covisit"]
+        add("second hop", self.paths.second_hop(near.best, near.at(near.best), rows.n_items))
+        add("similar users", self.paths.of_similar_users(past, queries.users, rows.n_items))
+        return found
+
+    def candidates(self, queries: Queries) -> tuple[Ints, Features, Floats]:
+        """Return the pools, their features, and the best member's scores of every item."""
+        past, rows, size = self.past(queries), queries.histories, self.config.n_candidates
+        sources = self.sources(queries, past)
+        pools, votes = new_pools(sources, self.setup.weights, size)
+        features, scores = Features(), {name: source.scores for name, source in sources.items()}
+        if "repeat" in self.members:
+            scores["repeat"] = self._scores("repeat", queries)
+            barred = self.members["repeat"].scorer.seen(queries)
+            if self.setup.allow_seen:
+                barred = Histories.empty(len(queries), rows.n_items)
+            pools = np.hstack([pools, own_pools(scores["repeat"], rows, barred, size)])
+            votes = np.pad(votes, ((0, 0), (0, size)))
+            features |= habits.pair_features(past, pools)
+        for name in sorted(scores.keys() - {"popular", "trending"}):  # the item's habits have those
+            own = np.take_along_axis(scores[name], pools, axis=1)
+            features[name] = own = np.where((pools < 0) | (own == LAST_PLACE), np.nan, own)
+            # The user's own items score far higher, so new items are compared among themselves.
+            best = np.fmax.reduce(own if name == "repeat" else own[:, :size], axis=1, keepdims=True)
+            features[f"{name}, beside the best"] = own / np.maximum(np.abs(best), NO_EVIDENCE)
+        features |= {"votes": votes} | self.paths.features(past, pools) | habits.user_features(past)
+        known = np.where(pools < self.data.n_items, pools, -1)
+        features |= {name: np.append(own, np.nan)[known] for name, own in self.item_features.items()}
+        return pools, features, scores[self.setup.members[0]]
+
+    def _scores(self, name: str, queries: Queries) -> Floats:
+        scores = self.members[name].scores(queries)[:, : self.data.n_scored_items]
+        return np.ascontiguousarray(scores)
+
+    def _with_cold_items(self, scores: Floats, queries: Queries) -> Floats:
+        """Put the items that the best member cannot score last, in the order of one that can."""
+        n_trained, members = self.data.n_items, self.setup.members
+        able = (n for n in members if self.members[n].model.data.n_scored_items > n_trained)
+        if (name := next(able, members[0])) != members[0]:
+            lowest = scores[:, :n_trained].min(axis=1, keepdims=True)
+            cold = _scaled(self._scores(name, queries)[:, n_trained:])
+            scores[:, n_trained:] = lowest + (cold - 2) * np.maximum(np.abs(lowest), 1) * (cold > -2)
+            scores[:, n_trained:][cold == LAST_PLACE] = LAST_PLACE
+        return scores
+
+    @property
+    def _covisit(self) -> Covisit:
+        return cast("Covisit", self.members["covisit"].model)
+
+    def arrays(self) -> dict[str, Array]:
+        facts = {"setup": asdict(self.setup), "findings": self.findings}
+        arrays = super().arrays() | {"ranker": np.array(json.dumps(facts))}
+        if self.trees is not None:
+            arrays |= prefixed("trees", self.trees.arrays()) | prefixed("paths", self.paths.arrays())
+            arrays |= prefixed("items", self.item_features)
+        return arrays
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        super().restore(arrays)
+        facts = json.loads(str(arrays["ranker"]))
+        self.setup, self.findings = Setup(**facts["setup"]), facts["findings"]
+        if trees := under("trees", arrays):
+            self.trees, self.item_features = Trees.restored(trees), under("items", arrays)
+            self.paths = Paths.restored(self._covisit, under("paths", arrays))
+
+    @classmethod
+    def cost(cls, config: RankerConfig, task: Task, shape: Shape) -> Cost:
+        members = config.cost(config.names_for(shape), shape, USUAL_FITS)
+        n_requests = min(USUAL_FITS * shape.n_users, USUAL_REQUESTS + shape.n_users)
+        seconds = n_requests * (REQUEST_SECONDS + ITEM_SECONDS * shape.n_items)
+        return replace(members, seconds=members.seconds + seconds)
+
+
+def _scaled(scores: Floats) -> Floats:
+    """Scale each row into -1 to 1, in place. An item that has no score keeps `LAST_PLACE`."""
+    scored = scores != LAST_PLACE
+    largest = np.max(np.abs(scores), axis=1, keepdims=True, where=scored, initial=NO_EVIDENCE)
+    return np.divide(scores, largest, out=scores, where=scored)
