@@ -1,6 +1,6 @@
 """EASE (Steck 2019): each item is a ridge regression on all the others.
 
-    score      x B,  for a user's row x, of 0s and 1s or of weights
+    score      x B,  for a user's row x, of 0s and 1s or of strengths
     loss       ‖X - X B‖² + λ ‖B‖²,  with a zero diagonal
     solution   P = (XᵀX + λI)⁻¹;  B_ij = -P_ij / P_jj
 
@@ -15,24 +15,25 @@ from recolab.kernels.item_pairs import co_occurrences, inverse_to_weights
 from recolab.kernels.products import sum_rows
 from recolab.memory import free_bytes
 from recolab.models.abilities import Cost, Shape
-from recolab.models.base import Model, Traits
-from recolab.models.config import Around, Config
+from recolab.models.base import Traits
+from recolab.models.config import Around, DecayConfig
 from recolab.models.queries import Queries
 from recolab.models.scaling import noise_level
+from recolab.models.strengths import StrengthModel
 from recolab.types import Floats, Ints, Task
 
 NOISE_MULTIPLE = 0.7
 FLOPS = 1e11  # of two cores, roughly
 
 
-class EASEConfig(Config):
+class EASEConfig(DecayConfig):
     regularization: float | None = Field(None, gt=0)  # None follows the data's size
     max_gigabytes: float | None = Field(None, gt=0)  # None allows all the memory that is free
 
     search = {"regularization": Around(20)}
 
 
-class EASE(Model[EASEConfig]):
+class EASE(StrengthModel[EASEConfig]):
     """Closed-form regression of each item on the others."""
 
     configs = {"ranking": EASEConfig}
@@ -47,10 +48,7 @@ class EASE(Model[EASEConfig]):
     def fit(self) -> None:
         from scipy.linalg.lapack import spotrf, spotri
 
-        cells, by_item = self.data.distinct, self.data.by_item
-        gram = co_occurrences(
-            *((c.offsets, c.items, self.data.strengths(c)) for c in (by_item, cells))
-        )
+        gram = co_occurrences(self.by_item.sparse, self.by_user.sparse)
         gram.flat[:: len(gram) + 1] += self.penalty
         # LAPACK works in place on the transpose, so only one items x items matrix is held.
         factor, failed = spotrf(gram.T, overwrite_a=True, clean=False)
@@ -60,8 +58,7 @@ class EASE(Model[EASEConfig]):
         inverse_to_weights(self.weights)
 
     def score(self, queries: Queries) -> Floats:
-        cells = queries.histories.distinct
-        return sum_rows((cells.offsets, cells.items, self.data.strengths(cells)), self.weights)
+        return sum_rows(self.cells_of(queries.histories).sparse, self.weights)
 
     def similarities(self, items: Ints) -> Floats:
         return np.array(self.weights[items])

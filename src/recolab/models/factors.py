@@ -116,9 +116,13 @@ class FactorModel(Model[C]):
     def asking(self, queries: Queries) -> Factors:
         users = self.users.take(queries.users)
         if len(rows := self.with_new_history(queries)):
-            cells = queries.histories.take(rows).distinct
+            cells = self.cells_of(queries.histories.take(rows))
             users.factors[rows], users.bias[rows] = self.fold_in(cells)
         return users
+
+    def cells_of(self, histories: Histories) -> Histories:
+        """Return the queries' histories as `fold_in` takes them."""
+        return histories.distinct
 
     def with_new_history(self, queries: Queries) -> Ints:
         """Return the queries whose history differs from the one in training."""

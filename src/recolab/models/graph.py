@@ -2,7 +2,7 @@
 
     graph    R = U^-a X I^-1/2,  where U and I hold the users' and the items' numbers of cells
              A = RᵀR / its largest eigenvalue
-    score    x I^-q A (A + λ)⁻¹ I^b,  for a user's row x, of 0s and 1s or of weights
+    score    x I^-q A (A + λ)⁻¹ I^b,  for a user's row x, of 0s and 1s or of strengths
 
 A (A + λ)⁻¹ is the ridge regression of each item on all items, as in EASE without its zero diagonal.
 It is never formed. The inverse is replaced by the polynomial that equals it at K Chebyshev nodes
@@ -23,10 +23,11 @@ from recolab.kernels.products import Sparse
 from recolab.kernels.propagation import propagate
 from recolab.kernels.simd import LANES, padded
 from recolab.models.abilities import Cost, Shape
-from recolab.models.base import Model, Traits
-from recolab.models.config import Around, Config, Span
+from recolab.models.base import Traits
+from recolab.models.config import Around, DecayConfig, Span
 from recolab.models.queries import Queries
 from recolab.models.scaling import noise_penalty
+from recolab.models.strengths import StrengthModel
 from recolab.types import Floats, Ints, Task
 
 NOISE_MULTIPLE = 2.5
@@ -35,7 +36,7 @@ POWER_STEPS = 20
 CELLS_A_SECOND = 1e9  # in one pass on two cores, roughly
 
 
-class GraphConfig(Config):
+class GraphConfig(DecayConfig):
     regularization: float | None = Field(None, gt=0)  # λ; None follows the data's density
     n_steps: int | None = Field(None, ge=1, le=12)  # K; None follows λ. Rounding spoils any more
     user_scaling: float = Field(0.25, ge=0, le=1)  # a
@@ -50,7 +51,7 @@ class GraphConfig(Config):
     }
 
 
-class Graph(Model[GraphConfig]):
+class Graph(StrengthModel[GraphConfig]):
     """A filter on the graph of users and items: EASE's accuracy without its dense matrix."""
 
     configs = {"ranking": GraphConfig}
@@ -75,17 +76,15 @@ class Graph(Model[GraphConfig]):
         self.largest = np.array(np.linalg.norm(items[:, 0]))
 
     def score(self, queries: Queries) -> Floats:
-        cells = queries.histories.distinct
-        return self._filtered(cells, self.data.strengths(cells))
+        return self._filtered(self.cells_of(queries.histories))
 
     def similarities(self, items: Ints) -> Floats:
         ones = np.ones(len(items), np.float32)
-        alone = Histories(np.arange(len(items) + 1), items, ones, self.data.n_items)
-        return self._filtered(alone, ones)
+        return self._filtered(Histories(np.arange(len(items) + 1), items, ones, self.data.n_items))
 
-    def _filtered(self, cells: Histories, strengths: Floats) -> Floats:
+    def _filtered(self, cells: Histories) -> Floats:
         config, n_items = self.config, self.data.n_items
-        values = strengths * self._popularity[cells.items] ** -config.source_scaling
+        values = cells.ratings * self._popularity[cells.items] ** -config.source_scaling
         # RᵀR stands for A, so the nodes and λ are scaled up to it.
         nodes, ridge = (self.nodes * self.largest).tolist(), float(self.ridge * self.largest)
         solution, spread, users = _panel(n_items), _panel(n_items), _panel(self.data.n_users)
@@ -112,8 +111,8 @@ class Graph(Model[GraphConfig]):
     @cached_property
     def _graph(self) -> tuple[Sparse, Sparse]:
         """Return R and its transpose."""
-        cells = self.data.distinct
-        values = self.data.strengths(cells) / np.sqrt(self._popularity)[cells.items]
+        cells = self.by_user
+        values = cells.ratings / np.sqrt(self._popularity)[cells.items]
         values *= cells.lengths[cells.users] ** -self.config.user_scaling
         by_user = Histories(cells.offsets, cells.items, values, cells.n_items)
         return by_user.sparse, by_user.transposed().sparse

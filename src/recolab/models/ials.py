@@ -2,7 +2,7 @@
 
     score   p_uᵀq_i
     loss    Σ observed w (1 - score)² + α Σ all cells score² + Σ_u λ_u ‖p_u‖² + Σ_i λ_i ‖q_i‖²
-            λ_u = λ (the user's items + α x all items)^ν,  and likewise λ_i;  w is 1, or the weight
+            λ_u = λ (the user's items + α x all items)^ν,  and likewise λ_i;  w is the strength
 
 The sum over all cells is a factors x factors Gram matrix, so an epoch costs rows x factors plus
 (users + items) x factors². A new user's part of the loss is solved exactly.
@@ -18,17 +18,19 @@ from recolab.data.histories import Histories
 from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.least_squares import gram_of
 from recolab.models.base import Traits
-from recolab.models.config import Around, EpochConfig, Span
+from recolab.models.config import Around, DecayConfig, EpochConfig, Span
 from recolab.models.factors import FactorModel, Factors, regress
 from recolab.models.iterative import IterativeModel
+from recolab.models.queries import Queries
 from recolab.models.scaling import noise_level
-from recolab.types import Floats
+from recolab.models.strengths import StrengthModel
+from recolab.types import Floats, Ints
 
 NOISE_MULTIPLE = 0.45
 INITIAL_SPREAD = 0.1
 
 
-class IALSConfig(EpochConfig):
+class IALSConfig(EpochConfig, DecayConfig):
     n_factors: int = Field(256, ge=1)
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
     unobserved_weight: float = Field(0.7, gt=0)  # α
@@ -44,19 +46,19 @@ class IALSConfig(EpochConfig):
     }
 
 
-class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
+class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IALSConfig]):
     """Weighted least squares over all cells, for implicit feedback."""
 
     configs = {"ranking": IALSConfig}
     traits = Traits(uses_weights=True, serves_histories=("ranking",))
 
     def train(self) -> Iterator[float]:
-        config, cells, rng = self.config, self.data.distinct, np.random.default_rng(self.seed)
+        config, cells, rng = self.config, self.by_user, np.random.default_rng(self.seed)
         spread = INITIAL_SPREAD / config.n_factors**0.5
         self.users = Factors.random(cells.n_users, config.n_factors, spread, rng)
         self.items = Factors.random(cells.n_items, config.n_factors, spread, rng)
         for _ in range(config.planned_epochs):
-            self._improve(self.data.by_item, self.items, self.users)
+            self._improve(self.by_item, self.items, self.users)
             yield 1 + self._improve(cells, self.users, self.items) / len(cells)
 
     def fold_in(self, cells: Histories) -> Factors:
@@ -67,17 +69,23 @@ class IALS(FactorModel[IALSConfig], IterativeModel[IALSConfig]):
             np.ones(len(cells), np.float32),
             self.items,
             width,
-            weights=self.data.strengths(cells),
+            weights=cells.ratings,
             ridges=self._ridges(cells),
             prior=(np.zeros(width + 1), precision),
             biases=False,
         )
 
+    def with_new_history(self, queries: Queries) -> Ints:
+        """A query fades from its own last event, so under a half-life none is as in training."""
+        if self.half_life < math.inf:
+            return np.arange(len(queries))
+        return super().with_new_history(queries)
+
     def _improve(self, cells: Histories, own: Factors, others: Factors) -> float:
         losses = improve_rows(
             cells.offsets,
             cells.items,
-            self.data.strengths(cells),
+            cells.ratings,
             others.factors,
             self._gram(others),
             self._ridges(cells),

@@ -4,7 +4,7 @@
                  rated the item (or items that the user rated); r is a residual from `bias`
     ranking      Σ s,  over those of the user's n_neighbors who have the item (or those of the
                  item's that the user has)
-    similarity   cosine or Pearson, of residuals or of weights, shrunk towards 0 by the overlap
+    similarity   cosine or Pearson, of residuals or of strengths, shrunk towards 0 by the overlap
 
 Finding all neighbours costs Σ_u (the user's items)² for items, and the converse for users. Only the
 best n_candidates of each are kept. With no neighbour, a rating is the baseline's. A user's
@@ -23,10 +23,11 @@ from recolab.kernels.grouping import by_group
 from recolab.kernels.neighbours import nearest, weighted_averages
 from recolab.kernels.products import sparse_product
 from recolab.models.abilities import block_from_pairs, pairs_from_blocks
-from recolab.models.base import Model, Traits
+from recolab.models.base import Traits
 from recolab.models.bias import Bias, BiasConfig
-from recolab.models.config import Choice, Config, Search, Span
+from recolab.models.config import Choice, Config, DecayConfig, Search, Span
 from recolab.models.queries import Queries
+from recolab.models.strengths import StrengthModel
 from recolab.types import Floats, Ints
 
 NEIGHBOURS_AT_ONCE = 2**22
@@ -40,7 +41,11 @@ class KNNConfig(Config):
     search: ClassVar[Search] = {"n_neighbors": Span(5, 400), "shrinkage": Span(1.0, 500)}
 
 
-class ItemRankingConfig(KNNConfig):
+class KNNRankingConfig(KNNConfig, DecayConfig):
+    pass
+
+
+class ItemRankingConfig(KNNRankingConfig):
     n_neighbors: int = Field(20, ge=1)
 
 
@@ -58,8 +63,8 @@ class KNNRatingConfig(KNNConfig):
     }
 
 
-class Neighbourhood(Model[KNNConfig]):
-    configs = {"rating": KNNRatingConfig, "ranking": KNNConfig}
+class Neighbourhood(StrengthModel[KNNConfig]):
+    configs = {"rating": KNNRatingConfig, "ranking": KNNRankingConfig}
     traits = Traits(uses_weights=True, serves_histories=("rating", "ranking"), stochastic=False)
 
     @cached_property
@@ -68,20 +73,17 @@ class Neighbourhood(Model[KNNConfig]):
         model.fit()
         return model
 
-    def values(self, cells: Histories) -> Histories:
-        """Replace the ratings by their residuals from the baseline or, in ranking, by weights."""
+    def cells_of(self, histories: Histories) -> Histories:
+        """Return the distinct cells with their strengths or, in rating, their residuals."""
         if self.task == "ranking":
-            return replace(cells, ratings=self.data.strengths(cells))
+            return super().cells_of(histories)
+        cells = histories.distinct
         expected = self.baseline.expected(self.baseline.fold_in(cells)[cells.users], cells.items)
         return replace(cells, ratings=cells.ratings - expected)
 
     @cached_property
     def by_user(self) -> Histories:
-        return self.values(self.data.distinct)
-
-    @cached_property
-    def by_item(self) -> Histories:
-        return self.by_user.transposed()
+        return super().by_user if self.task == "ranking" else self.cells_of(self.data)
 
     def neighbours(
         self, queries: Histories, selves: Ints, columns: Histories, norms: Floats
@@ -148,7 +150,7 @@ class UserKNN(Neighbourhood):
         return _norms(self.by_user)
 
     def _neighbours(self, queries: Queries) -> Histories:
-        own = self.values(queries.histories.distinct)
+        own = self.cells_of(queries.histories)
         return self.neighbours(own, queries.users, self.by_item, self._norms)
 
     def score(self, queries: Queries) -> Floats:
@@ -181,13 +183,13 @@ class ItemKNN(Neighbourhood):
     def score(self, queries: Queries) -> Floats:
         if self.task == "rating":
             return block_from_pairs(self, queries)
-        own = self.values(queries.histories.distinct)
+        own = self.cells_of(queries.histories)
         return self.sums(own, self.graph.by_item)
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task == "ranking":
             return pairs_from_blocks(self, queries, rows, items)
-        residuals = self.averages(self.graph, items, self.values(queries.histories.distinct), rows)
+        residuals = self.averages(self.graph, items, self.cells_of(queries.histories), rows)
         return self.baseline.score_pairs(queries, rows, items) + residuals
 
     def similarities(self, items: Ints) -> Floats:
