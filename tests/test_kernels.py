@@ -300,10 +300,10 @@ def test_a_machines_batches_against_the_sum_over_all_pairs(loss, rng):
         0.01 * rng.random(300, F32),
     )
     values[::5, 0], penalties = 0, 0.2 * rng.random(300, F32)
-    w, v = weights.astype(float), factors.astype(float)
+    w, v, offsets = weights.astype(float), factors.astype(float), normal(rng, n_rows)
 
     summed = fm.machine_epoch(
-        features, values, targets, loss, weights, factors, rates, penalties, 0.4
+        features, values, targets, offsets, loss, weights, factors, rates, penalties
     )
 
     costs = []
@@ -311,7 +311,7 @@ def test_a_machines_batches_against_the_sum_over_all_pairs(loss, rng):
         x, y = values[rows], targets[rows]
         terms = v[features[rows]] * x[..., None]
         scores = np.vecdot(w[features[rows]], x) + np.triu(terms @ terms.mT, 1).sum(axis=(1, 2))
-        scores += 0.4
+        scores += offsets[rows]
         lead = y * (scores - (scores[np.arange(len(rows)) ^ 1] if loss == fm.PAIRWISE else 0))
         slopes = y - scores if loss == fm.SQUARED else y * expit(-lead)
         costs += list(slopes**2 if loss == fm.SQUARED else np.logaddexp(0, -lead))

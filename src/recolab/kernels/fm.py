@@ -25,16 +25,17 @@ def machine_epoch(
     features: Ints,
     values: Floats,
     targets: Floats,
+    offsets: Floats,
     loss: int,
     weights: Floats,
     factors: Floats,
     rates: Floats,
     penalties: Floats,
-    intercept: float,
 ) -> float:
     """Step once for each row, each feature at its own rate and penalty; return the summed loss.
 
     The pairwise loss takes rows in twos, a positive and then its negative. A value of 0 pads.
+    A row's offset is added to its score.
     """
     width = factors.shape[1] // LANES
     sums = np.empty((BATCH, factors.shape[1]), np.float32)
@@ -45,9 +46,8 @@ def machine_epoch(
         for owner in prange(OWNERS):
             part = range(BATCH // OWNERS * owner, min(BATCH // OWNERS * (owner + 1), count))
             for n in part:
-                scores[n] = intercept + _score(
-                    features, values, first + n, weights, factors, sums, n
-                )
+                own = _score(features, values, first + n, weights, factors, sums, n)
+                scores[n] = offsets[first + n] + own
             losses[owner] = 0
             for n in part:
                 pushes[n], cost = _slope(scores, n, targets[first + n], loss)

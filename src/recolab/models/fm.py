@@ -102,7 +102,6 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
                     everything.factors,
                     (rate * rates).astype(np.float32),
                     penalties,
-                    float(intercept(self)),
                 )
             yield loss / len(rows)
 
@@ -126,18 +125,22 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         penalties[: len(id_uses)] = self.penalty
         return rates, penalties.astype(np.float32)
 
-    def _examples(self, numbers: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Floats]:
-        """Return rows' features, values and targets. In ranking, a negative follows each row."""
+    def _examples(
+        self, numbers: Ints, rng: np.random.Generator
+    ) -> tuple[Ints, Floats, Floats, Floats]:
+        """Return features, values, targets and offsets. In ranking, a negative follows each row."""
         rows = self.rows
         users, items = rows.users[numbers], rows.items[numbers]
+        offsets = np.full(len(numbers), intercept(self), np.float32)
         if self.task == "rating":
             targets = self.data.scale.standardise(rows.ratings[numbers])
         elif self.task == "click":
             targets = 2 * rows.ratings[numbers] - 1
         else:
-            pairs = np.column_stack([items, self.negatives(numbers, 1, rng)])
-            drawn = pairs[:, 1] >= 0
-            numbers, users = numbers[drawn].repeat(2), users[drawn].repeat(2)
+            negatives, handicaps = self.handicapped_negatives(numbers, 1, rng)
+            pairs, drawn = np.column_stack([items, negatives]), negatives[:, 0] >= 0
+            offsets = np.column_stack([offsets, handicaps])[drawn].ravel()
+            numbers, users = numbers[drawn], users[drawn].repeat(2)
             items = pairs[drawn].ravel()
             targets = np.tile(np.array([1, -1], np.float32), len(users) // 2)
         shown = np.ones((len(users), 2), np.float32)
@@ -147,12 +150,16 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
                 together = 2 if role == "user" and self.task == "ranking" else 1
                 shown[:, column] = (rng.random(len(users) // together) >= share).repeat(together)
         codes, values = [np.column_stack([users, rows.n_users + items])], [shown]
-        places = {"user": users, "item": items, "context": numbers}
+        places = {"user": users, "item": items}
         for role, first in zip(self.data.features.roles, self._ends[1:], strict=False):
-            table = self.data.features.tables[role]
+            if role == "context":  # a positive and its negative share one
+                table = self.contexts(numbers, rng)
+                places[role] = np.arange(len(numbers)).repeat(2 if self.task == "ranking" else 1)
+            else:
+                table = self.data.features.tables[role]
             codes.append(first + table.codes.take(places[role], axis=0))
             values.append(table.values.take(places[role], axis=0))
-        return np.hstack(codes), np.hstack(values), targets
+        return np.hstack(codes), np.hstack(values), targets, offsets
 
     @cached_property
     def catalogue(self) -> Factors:

@@ -7,22 +7,25 @@ from typing import Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
+from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.models.base import Traits
 from recolab.models.config import EpochConfig
 from recolab.models.iterative import IterativeModel
 from recolab.models.scaling import noise_penalty
-from recolab.types import ROLES, Floats, Ints, Role
+from recolab.types import ROLES, SIDES, Floats, Ints, Role
 
 HEAVIEST_PRIOR = 30
-OWN_NEGATIVES = 0.8  # the share of negatives from the user's own items, if every row is a repeat
+OWN_NEGATIVES = 0.5  # the share of negatives from the user's own items, if every row is a repeat
 
 
 class HybridConfig(EpochConfig):
-    inputs: Literal["both", "ids", "features"] = "both"  # a side with no features keeps its ids
+    # None is both, unless validation favours less. A side with no features keeps its ids.
+    inputs: Literal["both", "no-context", "ids", "features"] | None = None
     id_dropout: float = Field(0.1, ge=0, lt=1)  # how often training hides an id that has features
+    context_dropout: float = Field(0.5, ge=0, lt=1)  # how often it hides the context, in ranking
     feature_prior: float | None = Field(None, ge=0)  # in units of a typical id's penalty
-    ablation: bool = True  # a comparison also trains it on ids alone, to show the features' gain
+    ablation: bool = True  # it is also trained with fewer inputs, to see what the rest gain
 
 
 H = TypeVar("H", bound=HybridConfig)
@@ -33,7 +36,8 @@ class HybridModel(IterativeModel[H]):
 
     @classmethod
     def traits_with(cls, config: H) -> Traits:
-        return replace(cls.traits, learns_from=()) if config.inputs == "ids" else cls.traits
+        fewer: dict[str | None, tuple[Role, ...]] = {"ids": (), "no-context": SIDES}
+        return replace(cls.traits, learns_from=fewer.get(config.inputs, cls.traits.learns_from))
 
     @property
     def rows(self) -> Histories:
@@ -57,20 +61,41 @@ class HybridModel(IterativeModel[H]):
         return {"user": self.data.n_users, "item": self.data.n_items}.get(role, len(self.rows))
 
     def negatives(self, numbers: Ints, count: int, rng: np.random.Generator) -> Ints:
-        """Sample `count` negatives for each of these rows.
+        """Sample negatives without their handicaps, which slow a network's training too much."""
+        return self.handicapped_negatives(numbers, count, rng)[0]
+
+    def handicapped_negatives(
+        self, numbers: Ints, count: int, rng: np.random.Generator
+    ) -> tuple[Ints, Floats]:
+        """Sample `count` negatives for each of these rows, and what training adds to their scores.
 
         Where users repeat items, the context tells which of them is wanted now. To teach that, some
-        negatives are the user's own other items.
+        negatives are the user's own other items. Each of those is then drawn far more often than
+        any unseen item, which would sink it by the log of that ratio. So an unseen item must lose
+        by as much (the logQ correction).
         """
         rows, cells = self.rows, self.data.distinct
         users = rows.users[numbers]
         unseen = self.data.sample_unseen(users, count, rng)
         if not (share := OWN_NEGATIVES * (1 - len(cells) / len(rows))):
-            return unseen
+            return unseen, np.zeros(unseen.shape, np.float32)
         places = rng.integers(cells.offsets[users], cells.offsets[users + 1], (count, len(users)))
         own = cells.items[places.T]
         taken = (rng.random(own.shape) < share) & (own != rows.items[numbers, None])
-        return np.where(taken, own, unseen)
+        n_own = cells.lengths[users, None]
+        odds = share / (1 - share) * (cells.n_items - n_own) / n_own
+        handicaps = np.log(np.maximum(odds, 1), dtype=np.float32)
+        return np.where(taken, own, unseen), handicaps * ~taken
+
+    def contexts(self, numbers: Ints, rng: np.random.Generator) -> Encoded:
+        """Return the context of these rows. In ranking, some of them are shown none.
+
+        A context that is always there takes over from the biases, and what all rows share then
+        varies with it. Hiding it makes the ids stand alone, and leaves it only what it adds.
+        """
+        if self.task == "ranking":
+            numbers = np.where(rng.random(numbers.shape) < self.config.context_dropout, -1, numbers)
+        return self.data.features.tables["context"].take(numbers)
 
     def hidden_share(self, role: Role) -> float:
         """Return the share of this side's ids that training hides. At 1, scoring uses no id."""
