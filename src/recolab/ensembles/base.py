@@ -140,10 +140,10 @@ class EnsembleModel(Model[E]):
         """The members' whole settings are saved too, so that a later default cannot change them."""
         models = {name: member.model for name, member in self.members.items()}
         settings = {name: model.config.model_dump(mode="json") for name, model in models.items()}
-        learned = {
-            f"{n}/{key}": a for n, model in models.items() for key, a in model.arrays().items()
-        }
-        return super().arrays() | learned | {"members": np.array(json.dumps(settings))}
+        arrays = super().arrays() | {"members": np.array(json.dumps(settings))}
+        for name, model in models.items():
+            arrays |= prefixed(name, model.arrays())
+        return arrays
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         super().restore(arrays)
@@ -151,6 +151,10 @@ class EnsembleModel(Model[E]):
         for name, settings in json.loads(str(arrays["members"])).items():
             self.members[name] = Member(name, registry.configure(name, self.task, settings), self)
             self.members[name].model.restore(under(name, arrays))
+
+
+def prefixed(name: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {f"{name}/{key}": array for key, array in arrays.items()}
 
 
 def under(name: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from recolab.data.backtest import Backtest
 from recolab.data.dataset import Dataset
+from recolab.data.durations import DAY
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import DEFAULT_K, Metric, deciding_metric
@@ -69,6 +70,11 @@ class Protocol:
     def for_lists(self, k: int) -> Self:
         """Return the protocol that scores lists of `k` items on the same rows, in any task."""
         return replace(self, task="ranking", k=k, wanted_metric=None)
+
+    def horizon_in_days(self, times: pd.Series) -> float:
+        """Return the length of a window or, with no backtest, a tenth of these times' span."""
+        horizon = self.backtest.horizon if self.backtest else (times.max() - times.min()) / 10
+        return float(horizon / DAY or 1)
 
     @property
     def metric(self) -> Metric:

@@ -98,9 +98,7 @@ class Covisit(Model[CovisitConfig]):
     def score(self, queries: Queries) -> Floats:
         rows = queries.histories
         shares = self._shares(queries)
-        scores = sparse_product(
-            (rows.offsets, rows.items, shares), self.graph.sparse, rows.n_items
-        )
+        scores = sparse_product((rows.offsets, rows.items, shares), self.graph.sparse, rows.n_items)
         np.add.at(scores, (rows.users, rows.items), shares * self._own_weights[rows.items])
         scores += self._tie_breaks
         return scores

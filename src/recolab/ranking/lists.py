@@ -47,7 +47,7 @@ def every_score(scorer: Scorer, queries: Queries) -> tuple[Floats, Bools]:
 
     fallback = ~scorer.is_personal(queries)
     fill(~fallback, scorer.block)
-    fallback[~fallback] = _is_blank(scores[~fallback].max(axis=1))
+    fallback[~fallback] = is_blank(scores[~fallback].max(axis=1))
     fill(fallback, scorer.popular.score)
     return scores, fallback
 
@@ -114,7 +114,7 @@ def best_items(
             scores[members[rows]] = np.take_along_axis(block_scores, best, axis=1)
 
     fill(answerable, score)
-    blank = ((items < 0) | _is_blank(scores)).all(axis=1)
+    blank = ((items < 0) | is_blank(scores)).all(axis=1)
     fallback = ~answerable | (blank & (items[:, 0] >= 0))
     if fallback.any():
         fill(fallback, None)
@@ -158,6 +158,6 @@ def _shared_audience(positives: Histories, items: Ints) -> Floats:
     return sparse_product(left, (cells.offsets, cells.items, shares[cells.items]), cells.n_items)
 
 
-def _is_blank(scores: Floats) -> Bools:
+def is_blank(scores: Floats) -> Bools:
     """A history that nothing else connects to scores 0 everywhere, and that order means nothing."""
     return np.asarray((np.abs(scores) < NO_EVIDENCE) | (scores == LAST_PLACE))

@@ -75,8 +75,16 @@ def windows(
             train, validation = backtest.last_window(train)
         if train.empty:
             break
-        given = validation, train, protocol, MOST_VALIDATION_USERS
-        if len((evaluation := evaluation_of(*given)).requests):
-            discovery = discovery_of(*given) if discovers else None
-            found.insert(0, HoldOut(train, validation, evaluation, discovery))
+        if held := window(train, validation, protocol, discovers):
+            found.insert(0, held)
     return found
+
+
+def window(
+    train: pd.DataFrame, validation: pd.DataFrame, protocol: Protocol, discovers: bool = False
+) -> HoldOut | None:
+    """Return the hold-out of these validation rows, or None if none of them is scored."""
+    given = validation, train, protocol, MOST_VALIDATION_USERS
+    if not len((evaluation := evaluation_of(*given)).requests):
+        return None
+    return HoldOut(train, validation, evaluation, discovery_of(*given) if discovers else None)

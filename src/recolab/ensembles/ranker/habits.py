@@ -100,7 +100,7 @@ def pair_features(past: Past, pools: Ints) -> Features:
 
 
 def item_features(past: Past) -> Features:
-    """Describe each item by the training rows. Popularity is a share, which holds as a log grows."""
+    """Describe each item by the training rows. Popularity is a share, as logs grow."""
     data, items = past.data, past.rows.items
     n_users, counts = data.by_item.lengths, np.bincount(items, minlength=data.n_items)
     overall, lately = n_users / n_users.sum(), np.bincount(items, 0.5**past.steps, data.n_items)

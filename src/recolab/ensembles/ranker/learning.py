@@ -1,7 +1,7 @@
 """Train a ranker: cut its labels from the training rows, grow its trees, and validate them.
 
-A window of labels is cut as the test rows are, and the next from the rows that remain. For each, the
-members are trained on those remaining rows alone, so no feature has seen its label.
+A window of labels is cut as the test rows are, and the next from the rows that remain. For each,
+the members are trained on those remaining rows alone, so no feature has seen its label.
 
 The latest window is the validation. It chooses the members' settings and weighs the sources. Trees
 that are grown on the earlier windows must beat the best member there, by the comparison's metric.
@@ -11,13 +11,11 @@ the trees, which can learn from the other users which items that window favoured
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from recolab.data.durations import DAY
 from recolab.data.histories import Histories
 from recolab.ensembles.ranker.candidates import source_weights
 from recolab.ensembles.ranker.model import Ranker, RankerConfig, Setup
@@ -40,7 +38,8 @@ MOST_WINDOWS, ENOUGH_LABELS, FEWEST_LABELS = 5, 12_000, 30
 MOST_REQUESTS = 25_000  # of one window
 WEIGHING_REQUESTS = 2000
 WINDOW_DECAY = 0.8  # an earlier window counts this much of the one after it
-MOST_CANDIDATES = 1_000_000  # of one window's requests. Past this, its negatives are sampled
+# With this many validation requests, a share of the negatives teaches as much as all of them.
+MANY_REQUESTS, SAMPLED_SHARE = 2000, 0.3
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,8 @@ class Labels:
         protocol = held.evaluation.protocol
         evaluation = evaluation_of(held.validation, held.train, protocol, most)
         assert isinstance(evaluation, ListEvaluation)
-        queries, items = list_queries(trial, evaluation), trial.items.find(evaluation.targets["item"])
+        queries = list_queries(trial, evaluation)
+        items = trial.items.find(evaluation.targets["item"])
         targets = queries.item_sets(evaluation.groups[items >= 0], items[items >= 0])
         rows = np.flatnonzero(trial.scorer.is_personal(queries))
         n_targets = np.bincount(evaluation.groups, minlength=len(queries))
@@ -74,7 +74,7 @@ class Labels:
 class Window:
     """What one window's labels gave."""
 
-    examples: Examples
+    examples: list[Examples]
     names: list[str]
     n_labels: int  # requests with a target among their candidates
     reach: float  # the mean share of a request's targets that were among its candidates
@@ -108,15 +108,14 @@ def learn(ranker: Ranker, training: Training, rows: pd.DataFrame) -> None:
 
 
 def _first_setup(ranker: Ranker, training: Training, rows: pd.DataFrame) -> Setup:
-    """Leave out the baselines that do not apply. Until validation says, later members lead."""
+    """Leave out the baselines that do not apply."""
     dataset, protocol = training.dataset, training.protocol
     has = dataset.has_ratings, dataset.has_order, dataset.has_dates, dataset.has_attributes
     lists_own = protocol.allow_seen or bool(ranker.data.event_types)
     situation = registry.Situation(*has, lists_own, protocol.scenario)
     names = [n for n in ranker.suited_members if not registry.skip_reason(n, "ranking", situation)]
-    names.sort(key=lambda name: name != "content")
-    horizon = protocol.horizon(rows["time"]) / DAY if dataset.has_dates else None
-    return Setup(names[::-1], {}, protocol.allow_seen, protocol.scenario, horizon)
+    horizon = protocol.horizon_in_days(rows["time"]) if dataset.has_dates else None
+    return Setup(names, {}, protocol.allow_seen, protocol.scenario, horizon)
 
 
 def _windows(training: Training, rows: pd.DataFrame) -> Iterator[HoldOut]:
@@ -126,7 +125,8 @@ def _windows(training: Training, rows: pd.DataFrame) -> Iterator[HoldOut]:
         rest, held = hold_outs.labelled_cut(rest, dataset, protocol, training.seed + number)
         if rest.empty or (number > 1 and len(rest) < len(rows) / 2):
             return
-        yield from islice(hold_outs.latest_first(rest, held, protocol), 1)
+        if window := hold_outs.window(rest, held, protocol):
+            yield window
 
 
 def _validated_trees(
@@ -141,16 +141,18 @@ def _validated_trees(
     ranker, metric = _ranker(trial), training.protocol.metric
     ranker.describe_items()
     gains, findings["sources"] = _judge_sources(ranker, Labels.of(trial, latest, WEIGHING_REQUESTS))
-    if not gains:
+    if not gains:  # no request is personal
         return None
     ranker.set_up(setup := replace(ranker.setup, weights=source_weights(gains)))
-    windows = [_labelled(training, trial, latest, 0)]
+    # The share is the same in every window, or the trees would learn to tell the windows apart.
+    share = SAMPLED_SHARE if len(latest.evaluation.requests) >= MANY_REQUESTS else 1
+    windows = [_labelled(training, trial, latest, 0, share)]
     for held in earlier:
         training.progress("cutting labels", len(windows), MOST_WINDOWS)
         older = _untrained(training, held, setup)
         _train_members(_ranker(older), training, epochs)
         _ranker(older).describe_items()
-        windows.append(_labelled(training, older, held, len(windows)))
+        windows.append(_labelled(training, older, held, len(windows), share))
         if sum(window.n_labels for window in windows) >= ENOUGH_LABELS:
             break
     findings |= {"reach": windows[0].reach, "n_candidates": windows[0].n_candidates}
@@ -176,12 +178,12 @@ def _judge_sources(ranker: Ranker, labels: Labels) -> tuple[dict[str, float], di
     return gains, reaches
 
 
-def _labelled(training: Training, trial: TrainedModel, held: HoldOut, age: int) -> Window:
+def _labelled(
+    training: Training, trial: TrainedModel, held: HoldOut, age: int, kept_share: float
+) -> Window:
     """Describe a window's candidates. Only a request with a target among them teaches an order."""
     ranker, labels = _ranker(trial), Labels.of(trial, held, MOST_REQUESTS)
     rng, n_requests = np.random.default_rng([training.seed, age]), max(len(labels.queries), 1)
-    # The same in every window, or the trees would learn to tell the windows apart.
-    kept_share = min(MOST_CANDIDATES / len(held.train) / 4, 1) if False else _kept_share(ranker)
     parts, names, n_labels, reach, n_candidates = [], list[str](), 0, 0.0, 0
     for block in labels.blocks():
         pools, features, _ = ranker.candidates(block.queries)
@@ -193,11 +195,11 @@ def _labelled(training: Training, trial: TrainedModel, held: HoldOut, age: int) 
         wanted = listable & teaches[:, None] & (hits | (rng.random(pools.shape) < kept_share))
         # As in the metrics, a request counts once, however many targets it has.
         weights = WINDOW_DECAY**age / np.minimum(block.n_targets, training.protocol.k)
-        parts.append((as_table(features, names, wanted), hits[wanted], weights[wanted.nonzero()[0]]))
+        table = as_table(features, names, wanted)
+        parts.append(Examples(table, hits[wanted], weights[wanted.nonzero()[0]]))
         n_labels, n_candidates = n_labels + teaches.sum(), n_candidates + listable.sum()
         reach += (hits.sum(axis=1) / block.n_targets).sum()
-    examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
-    return Window(examples, names, int(n_labels), reach / n_requests, n_candidates / n_requests)
+    return Window(parts, names, int(n_labels), reach / n_requests, n_candidates / n_requests)
 
 
 def _grown(training: Training, windows: Sequence[Window]) -> Trees:
@@ -210,7 +212,7 @@ def _grown(training: Training, windows: Sequence[Window]) -> Trees:
         "learning_rate": config.learning_rate,
         "seed": training.seed % 2**31,
     }
-    parts = [window.examples for window in windows if window.n_labels]
+    parts = [part for window in windows for part in window.examples if len(part.chosen)]
     return Trees.grow(parts, windows[0].names, parameters)
 
 

@@ -5,7 +5,7 @@
     pool        the `n_candidates` new items that the sources favour, and as many of the user's own
     features    each source's score, also beside the request's best; co-visits at three recencies;
                 and the habits of the user, the item and the pair
-    score       1 + the trees' output for a candidate. Other items follow, in the best member's order
+    score       1 + the trees' output for a candidate. The rest follow in the best member's order
 
 `learning.py` says where the labels come from. Unless validation favours the trees, there are none,
 and the scores are the best member's. The pool does not depend on a request's filters, so leaving
@@ -29,7 +29,7 @@ from recolab.ensembles.ranker.candidates import Source, depth_of, new_pools, own
 from recolab.ensembles.ranker.habits import Features, Past
 from recolab.ensembles.ranker.paths import Paths
 from recolab.ensembles.ranker.trees import Trees, lightgbm
-from recolab.models import abilities, registry
+from recolab.models import abilities
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Span
@@ -42,7 +42,7 @@ from recolab.types import SIDES, Array, Floats, Ints, Scenario, Task
 if TYPE_CHECKING:
     from recolab.training.trainer import Training
 
-QUICK_EASE_SECONDS = 3  # past this, `graph` takes its place
+QUICK_SECONDS = {"ease": 3, "graph": 200}  # the second counts a list for every user
 # A request's seconds on two cores, roughly: its trees, and the sources' passes over each item.
 REQUEST_SECONDS, ITEM_SECONDS = 5e-4, 1e-8
 USUAL_FITS, USUAL_REQUESTS = 5, 50_000
@@ -60,12 +60,15 @@ class RankerConfig(EnsembleConfig):
     search = {"n_trees": Span(50, 600), "n_leaves": Span(4, 128), "learning_rate": Span(0.02, 0.2)}
 
     def names_for(self, shape: Shape) -> list[str]:
-        """Return the members for data of this size. By default, `ease` or `graph` is left out."""
+        """Return the members for data of this size.
+
+        By default, it has the first of `ease` and `graph` that is quick enough, if either is.
+        """
         if not self.has_usual_members:
             return list(self.names)
-        ease = self.cost(["ease"], shape, n_fits=1)
-        unwanted = "ease" if ease.skip_reason or ease.seconds > QUICK_EASE_SECONDS else "graph"
-        return [name for name in self.names if name != unwanted]
+        costs = {name: self.cost([name], shape, n_fits=1) for name in QUICK_SECONDS}
+        quick = [n for n, c in costs.items() if not c.skip_reason and c.seconds <= QUICK_SECONDS[n]]
+        return [name for name in self.names if name not in costs or name in quick[:1]]
 
 
 @dataclass(frozen=True)
@@ -99,8 +102,8 @@ class Ranker(EnsembleModel[RankerConfig]):
         lightgbm()
 
     def fit(self) -> None:
-        """With nothing to hold out there are no trees, and the last of the members answers."""
-        self.set_up(Setup(self.suited_members[::-1], {}))
+        """With nothing to hold out, there are no trees."""
+        self.set_up(Setup(self.suited_members, {}))
         for member in self.members.values():
             member.model.fit()
 
@@ -111,12 +114,19 @@ class Ranker(EnsembleModel[RankerConfig]):
 
     @property
     def suited_members(self) -> list[str]:
+        """Return the members that suit the data, the likeliest to be best first."""
         shape = Shape(self.data.n_users, self.data.n_items, len(self.data))
-        return [name for name in self.config.names_for(shape) if name in self.members]
+        names = [name for name in self.config.names_for(shape) if name in self.members]
+        return sorted(names[::-1], key=lambda name: name == "content")
 
     def set_up(self, setup: Setup) -> None:
-        self.setup = setup
-        self.members = {name: own for name, own in self.members.items() if name in setup.members}
+        """Take exactly these members, so that every window of labels has the same features."""
+        self.setup, configs = setup, self.config.member_configs
+        self.members = {
+            name: self.members.get(name) or Member(name, config, self)
+            for name, config in configs.items()
+            if name in setup.members
+        }
 
     def describe_items(self) -> None:
         """Compute what the features need of the training rows, once the members are trained."""
@@ -194,7 +204,8 @@ class Ranker(EnsembleModel[RankerConfig]):
             features[f"{name}, beside the best"] = own / np.maximum(np.abs(best), NO_EVIDENCE)
         features |= {"votes": votes} | self.paths.features(past, pools) | habits.user_features(past)
         known = np.where(pools < self.data.n_items, pools, -1)
-        features |= {name: np.append(own, np.nan)[known] for name, own in self.item_features.items()}
+        for name, values in self.item_features.items():
+            features[name] = np.append(values, np.nan)[known]
         return pools, features, scores[self.setup.members[0]]
 
     def _scores(self, name: str, queries: Queries) -> Floats:
@@ -208,8 +219,8 @@ class Ranker(EnsembleModel[RankerConfig]):
         if (name := next(able, members[0])) != members[0]:
             lowest = scores[:, :n_trained].min(axis=1, keepdims=True)
             cold = _scaled(self._scores(name, queries)[:, n_trained:])
-            scores[:, n_trained:] = lowest + (cold - 2) * np.maximum(np.abs(lowest), 1) * (cold > -2)
-            scores[:, n_trained:][cold == LAST_PLACE] = LAST_PLACE
+            lowered = lowest - (2 - np.maximum(cold, -1)) * np.maximum(np.abs(lowest), 1)
+            scores[:, n_trained:] = np.where(cold == LAST_PLACE, LAST_PLACE, lowered)
         return scores
 
     @property
@@ -220,7 +231,8 @@ class Ranker(EnsembleModel[RankerConfig]):
         facts = {"setup": asdict(self.setup), "findings": self.findings}
         arrays = super().arrays() | {"ranker": np.array(json.dumps(facts))}
         if self.trees is not None:
-            arrays |= prefixed("trees", self.trees.arrays()) | prefixed("paths", self.paths.arrays())
+            arrays |= prefixed("trees", self.trees.arrays())
+            arrays |= prefixed("paths", self.paths.arrays())
             arrays |= prefixed("items", self.item_features)
         return arrays
 
