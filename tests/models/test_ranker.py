@@ -2,6 +2,7 @@
 
 import multiprocessing
 from dataclasses import replace
+from itertools import pairwise
 
 import lightgbm
 import numpy as np
@@ -219,7 +220,7 @@ def test_labels_are_cut_in_time_one_window_after_another(monkeypatch):
     recolab.fit("ranker", PAST, **QUICK)
     assert len(cuts) > 2
     assert cuts[0][2] == PAST["time"].max()
-    for (trained, first, _), (_, _, last_before) in zip(cuts, cuts[1:], strict=False):
+    for (trained, first, _), (_, _, last_before) in pairwise(cuts):
         assert last_before == trained < first
 
 

@@ -33,11 +33,12 @@ from recolab.training.hold_outs import HoldOut
 from recolab.training.trainer import Training
 from recolab.types import Bools, Ints
 
-# Windows are added until enough requests have a target among their candidates.
-MOST_WINDOWS, ENOUGH_LABELS, FEWEST_LABELS = 5, 12_000, 30
-MOST_REQUESTS = 25_000  # of one window
+MOST_WINDOWS, FEWEST_LABELS = 8, 30
+# A backtest takes every window, with few requests of each, since trees that have met only a few
+# promotions or seasons mistake them for a rule. Any other split takes many requests of few windows.
+MOST_IN_A_PERIOD, MOST_REQUESTS, ENOUGH_LABELS = 5000, 30_000, 20_000
 WEIGHING_REQUESTS = 2000
-WINDOW_DECAY = 0.8  # an earlier window counts this much of the one after it
+WINDOW_DECAY = 0.9  # an earlier window counts this much of the one after it
 # With this many validation requests, a share of the negatives teaches as much as all of them.
 MANY_REQUESTS, SAMPLED_SHARE = 2000, 0.3
 
@@ -119,11 +120,11 @@ def _first_setup(ranker: Ranker, training: Training, rows: pd.DataFrame) -> Setu
 
 
 def _windows(training: Training, rows: pd.DataFrame) -> Iterator[HoldOut]:
-    """Yield hold-outs, the latest first. Past two, half of the rows must be left to train on."""
+    """Yield hold-outs, the latest first. Past two, a fifth of the rows must be left to train on."""
     dataset, protocol, rest = training.dataset, training.protocol, rows
     for number in range(MOST_WINDOWS):
         rest, held = hold_outs.labelled_cut(rest, dataset, protocol, training.seed + number)
-        if rest.empty or (number > 1 and len(rest) < len(rows) / 2):
+        if rest.empty or (number > 1 and len(rest) < len(rows) / 5):
             return
         if window := hold_outs.window(rest, held, protocol):
             yield window
@@ -153,10 +154,10 @@ def _validated_trees(
         _train_members(_ranker(older), training, epochs)
         _ranker(older).describe_items()
         windows.append(_labelled(training, older, held, len(windows), share))
-        if sum(window.n_labels for window in windows) >= ENOUGH_LABELS:
+        if not training.protocol.backtest and _n_labels(windows) >= ENOUGH_LABELS:
             break
     findings |= {"reach": windows[0].reach, "n_candidates": windows[0].n_candidates}
-    if sum(window.n_labels for window in windows[1:]) < FEWEST_LABELS:
+    if _n_labels(windows[1:]) < FEWEST_LABELS:
         return None
     ranker.order_by(trees := _grown(training, windows[1:]), {})
     findings["trees"] = score = estimates(trial, latest.evaluation)[metric.name].value
@@ -182,7 +183,8 @@ def _labelled(
     training: Training, trial: TrainedModel, held: HoldOut, age: int, kept_share: float
 ) -> Window:
     """Describe a window's candidates. Only a request with a target among them teaches an order."""
-    ranker, labels = _ranker(trial), Labels.of(trial, held, MOST_REQUESTS)
+    most = MOST_IN_A_PERIOD if training.protocol.backtest else MOST_REQUESTS
+    ranker, labels = _ranker(trial), Labels.of(trial, held, most)
     rng, n_requests = np.random.default_rng([training.seed, age]), max(len(labels.queries), 1)
     parts, names, n_labels, reach, n_candidates = [], list[str](), 0, 0.0, 0
     for block in labels.blocks():
@@ -204,7 +206,7 @@ def _labelled(
 
 def _grown(training: Training, windows: Sequence[Window]) -> Trees:
     config = cast("RankerConfig", training.config)
-    n_labels = sum(window.n_labels for window in windows)
+    n_labels = _n_labels(windows)
     parameters = {
         "num_iterations": config.n_trees,
         "num_leaves": config.n_leaves or int(np.clip(np.sqrt(n_labels) / 4, 4, 64)),
@@ -214,6 +216,10 @@ def _grown(training: Training, windows: Sequence[Window]) -> Trees:
     }
     parts = [part for window in windows for part in window.examples if len(part.chosen)]
     return Trees.grow(parts, windows[0].names, parameters)
+
+
+def _n_labels(windows: Sequence[Window]) -> int:
+    return sum(window.n_labels for window in windows)
 
 
 def _untrained(training: Training, held: HoldOut, setup: Setup) -> TrainedModel:

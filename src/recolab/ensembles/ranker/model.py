@@ -117,7 +117,8 @@ class Ranker(EnsembleModel[RankerConfig]):
         """Return the members that suit the data, the likeliest to be best first."""
         shape = Shape(self.data.n_users, self.data.n_items, len(self.data))
         names = [name for name in self.config.names_for(shape) if name in self.members]
-        return sorted(names[::-1], key=lambda name: name == "content")
+        names.reverse()  # the baselines come first in the config, from the simplest
+        return sorted(names, key=lambda name: name == "content")
 
     def set_up(self, setup: Setup) -> None:
         """Take exactly these members, so that every window of labels has the same features."""
