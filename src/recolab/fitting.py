@@ -16,10 +16,12 @@ from recolab.models import registry
 from recolab.models.config import LARGEST_SEED, DecayConfig, EpochConfig
 from recolab.recommender import Recommender
 from recolab.schema import suggest
-from recolab.training import hold_outs
+from recolab.training import ablation, hold_outs
 from recolab.training.decay import with_fallback
 from recolab.training.trainer import Training, progress_bar
 from recolab.types import SplitName, Task
+
+COLD_FRACTION = 1 / 3  # of the items; with fewer, a few popular ones decide
 
 
 def fit(
@@ -37,7 +39,8 @@ def fit(
     With no `task`, it is rating where the model and the data allow, and otherwise ranking.
     With `allow_seen`, and always for `repeat`, lists may hold items that the user already has.
     `split` cuts the hold-out that chooses the epoch. By default it has some rows of every user,
-    and a half-life is chosen on a cut in time.
+    a half-life is chosen on a cut in time, and the method of `content` on held-out items.
+    A context is dropped if the hold-out shows that it hurts, unless `inputs` or `epochs` is set.
     """
     model = registry.model_class(name)
     if not isinstance(seed, int | np.integer) or not 0 <= seed <= LARGEST_SEED:
@@ -66,14 +69,34 @@ def fit(
     if dataset.has_dates:
         training = _with_half_lives(training, rows)
     with progress_bar(name) as progress:
-        training, epochs = replace(training, progress=progress), None
-        if training.has_variants:
-            training = training.having(training.variant_for(training.hold_outs(rows)))
-        if isinstance(config, EpochConfig):
-            windows = [] if config.epochs else training.hold_outs(rows)
-            epochs = training.select(windows[-1]).epochs if windows else config.planned_epochs
+        training, epochs = _validated(replace(training, progress=progress), rows)
         (rows,) = splits.labelled([rows], dataset, task, None, seed)
         return Recommender.of(training.fit(rows, epochs))
+
+
+def _validated(training: Training, rows: pd.DataFrame) -> tuple[Training, int | None]:
+    """Choose the variant, the epoch, and whether to keep the context, all on one hold-out."""
+    config, variants = training.config, training.variants(rows)
+    stops_early = isinstance(config, EpochConfig) and not config.epochs
+    judged = _as_judged(training)
+    if not (windows := judged.hold_outs(rows) if variants or stops_early else []):
+        return training, config.planned_epochs if isinstance(config, EpochConfig) else None
+    best = judged.best_variant(variants or [{}], windows[-1])
+    training, roles = training.having(best.chosen), ablation.roles_in_use(training)
+    if stops_early and "context" in roles and ablation.is_open(training):
+        # The attributes stay in any case: nothing here would tell the caller that they had gone.
+        fewer = training.having({"inputs": "no-context" if len(roles) > 1 else "ids"})
+        if ablation.favours_fewer(training, best, without := fewer.select(windows[-1])):
+            return fewer, without.epochs
+    return training, best.epochs
+
+
+def _as_judged(training: Training) -> Training:
+    """A model of attributes alone is for cold items, and warm ones would favour other settings."""
+    protocol = training.protocol
+    if protocol.split or not registry.model_class(training.name).traits.needs_attributes:
+        return training
+    return replace(training, protocol=replace(protocol, split="new-items", fraction=COLD_FRACTION))
 
 
 def _as_compared(protocol: Protocol, dataset: Dataset, rows: pd.DataFrame) -> Protocol:

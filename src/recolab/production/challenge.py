@@ -50,15 +50,24 @@ class Challenge:
     @cached_property
     def current(self) -> Candidate:
         """The champion's own model and settings, as a candidate to refit."""
-        return replace(Candidate.of(self.saved), validation=self.recipe.validation)
+        saved, chosen = Candidate.of(self.saved), self.recipe.chosen
+        if chosen is None:  # an older recolab chose only a half-life
+            asked = self._asked(saved)
+            is_open = isinstance(asked, DecayConfig) and asked.half_life is None
+            chosen = ["half_life"] if is_open else []
+        return replace(saved, validation=self.recipe.validation, chosen=tuple(chosen))
+
+    def _asked(self, candidate: Candidate) -> Config:
+        return self.recipe.experiment.model_settings(candidate.entry.model, candidate.entry.task)
 
     @property
     def _refit_config(self) -> Config:
-        """The champion's settings. Like its epoch, a half-life that was not set is chosen again."""
-        config, entry = self.current.config, self.current.entry
-        asked = self.recipe.experiment.model_settings(entry.model, entry.task)
-        is_open = isinstance(asked, DecayConfig) and asked.half_life is None
-        return config.having({"half_life": None}) if is_open else config
+        """The champion's settings. Like its epoch, what validation chose is chosen again.
+
+        Its inputs stay, since they decide which requests it can answer.
+        """
+        config, reopened = self.current.config, set(self.current.chosen) - {"inputs"}
+        return self._asked(self.current).having({n: v for n, v in config if n not in reopened})
 
     def check_columns(self) -> None:
         if differences := other_columns(self._dataset(), self.champion, self.recipe.columns):
@@ -129,8 +138,13 @@ class Challenge:
     def challengers(self) -> list[Candidate]:
         settings = self.plan.experiment.model_settings
         every = (Candidate(e, settings(e.model, e.task), None) for e in self.plan.entries)
-        own = self.current.entry, dict(self._refit_config)
-        return [other for other in every if (other.entry, dict(other.config)) != own]
+        return [other for other in every if not self._is_the_refit(other)]
+
+    def _is_the_refit(self, other: Candidate) -> bool:
+        own, theirs = dict(self._refit_config), dict(other.config)
+        if isinstance(other.config, HybridConfig) and other.config.inputs is None:
+            theirs["inputs"] = own.get("inputs")
+        return other.entry == self.current.entry and theirs == own
 
     def training(self, candidate: Candidate) -> Step:
         config = self._refit_config if candidate is self.current else candidate.config
@@ -176,8 +190,13 @@ class Challenge:
         decision = pick_winner(scores, self.metric, self.label(best))
         winner = candidates.get(decision.winner, self.current)
         trained = Candidate.of(self.training(winner).folder / "model")
-        config = winner.config.having(self._selection(winner)["chosen"])
-        return decision, replace(trained, config=config, validation=self._validation_score(winner))
+        chosen = self._selection(winner)["chosen"]
+        return decision, replace(
+            trained,
+            config=winner.config.having(chosen),
+            validation=self._validation_score(winner),
+            chosen=tuple(dict.fromkeys([*winner.chosen, *chosen])),
+        )
 
     def _check_decline(self, limits: Limits) -> None:
         """Refuse a large fall in the validation score. Noisy rows pass a test on noisy rows."""

@@ -20,6 +20,7 @@ from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import leading_first
 from recolab.pipeline.run_folder import LEADERBOARD, TUNED, manifest_of
 from recolab.pipeline.steps.download import download
+from recolab.pipeline.steps.train import TRAINING
 from recolab.pipeline.steps.validate import gate
 from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.production.changes import mismatch
@@ -71,7 +72,10 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
         (step := candidate.refit(plan)).run_unless_done()
         row, metric = board[board["model"] == model].iloc[0], plan.metric(task)
         scores = row[[metric.name, f"validation_{metric}"]].astype(float)
-        candidate = replace(candidate, validation=float(scores[f"validation_{metric}"]))
+        chosen = tuple(read_json(saved.parent / TRAINING).get("chosen", ()))
+        candidate = replace(
+            candidate, validation=float(scores[f"validation_{metric}"]), chosen=chosen
+        )
         evidence = {f"comparison_{key}": score for key, score in scores.items()}
         decision = Decision("refit", f"Promoted from {run}.", evidence)
         version = candidate.register(models, name, plan, decision, config=config)

@@ -39,6 +39,7 @@ class Recipe(Schema):
     side_digests: dict[str, str] | None = None  # the hashes of the other data files, by role
     untested_rows: int = 0  # how many rows it has learned since it was last tested
     limits: dict[str, float] = {}  # the drift limits that `retrain --save-limits` saved
+    chosen: list[str] | None = None  # the settings that validation chose; an older one has none
     migrated: bool = False  # it was registered in format 1, when logs were read by other rules
 
     @classmethod
@@ -110,6 +111,7 @@ class Candidate:
     validation: float | None = None  # its score on the recipe's split
     untested_rows: int = 0  # how many of its refit's rows no test has covered
     fallback_half_life: float | None = None
+    chosen: tuple[str, ...] = ()  # the settings that validation chose
 
     @classmethod
     def of(cls, saved: Path) -> Self:
@@ -149,6 +151,7 @@ class Candidate:
             validation=self.validation,
             side_digests=plan.side_digests,
             untested_rows=self.untested_rows,
+            chosen=list(self.chosen),
             **recipe_fields,
         )
         recipe.pin_frames()

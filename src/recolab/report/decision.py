@@ -25,11 +25,23 @@ def decision(section: TaskSection) -> dict[str, str]:
         "Against your system": _against_incumbent(section),
         "Chosen": f"{section.chosen} is the best on validation. Its test {metric_title(metric)} is "
         f"{figure(row[metric])} (95% interval {interval}).",
+        "Features dropped": _dropped(section),
         "Against the baseline": _gain(section),
         "Not clearly worse": _others(section),
         "Cheapest of those": _cheapest(section),
     }
     return {heading: text for heading, text in sentences.items() if text}
+
+
+def _dropped(section: TaskSection) -> str:
+    name = section.metric.name
+    return " ".join(
+        f"{model} is kept on ids alone, which led on validation: its test {metric_title(name)} is "
+        f"{figure(section.rows[model][f'without_features_{name}'])}, against "
+        f"{figure(section.rows[model][f'with_features_{name}'])} with features. It takes no "
+        f"context, and cannot score cold users or items; --set {model}.inputs=both keeps them."
+        for model in section.on_ids_alone
+    )
 
 
 def _against_incumbent(section: TaskSection) -> str:

@@ -117,6 +117,11 @@ class TaskSection:
         return [name for name in names if f"{name}_low" in names and name not in apart]
 
     @property
+    def on_ids_alone(self) -> list[str]:
+        """The models whose features validation dropped."""
+        return [model for model, own in self.selected.items() if own.get("inputs") == "ids"]
+
+    @property
     def cost_pictures(self) -> dict[str, str]:
         kinds = {
             "Cost to train": ("fit_seconds", "seconds"),

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -44,12 +44,24 @@ class Selection:
     curve: list[dict[str, float]] = field(default_factory=list)  # in the last window
     windows: list[float] = field(default_factory=list)  # the deciding metric in each, oldest first
     chosen: dict[str, Any] = field(default_factory=dict)  # settings, as a config's JSON has them
+    # Each user's influence on the deciding metric in the last window, for paired comparisons.
+    influences: list[float] = field(default_factory=list)
 
     @classmethod
     def of_windows(cls, scores: list[dict[str, float]], metric: Metric) -> "Selection":
         table = pd.DataFrame(scores)
         means = {str(name): float(mean) for name, mean in table.mean().items()}
         return cls(validation=means, windows=table[metric.name].tolist())
+
+    def error_against(self, other: "Selection") -> float:
+        """Return the standard error of the gap between two scores on the same hold-out."""
+        gaps = np.subtract(self.influences, other.influences)
+        return float(np.sqrt(gaps.var(ddof=1) / len(gaps))) if len(gaps) > 1 else np.inf
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Return what a run's folder keeps, as JSON values."""
+        return {name: value for name, value in asdict(self).items() if name != "influences"}
 
 
 @dataclass(frozen=True)
@@ -78,18 +90,26 @@ class Training:
 
     def variant_for(self, windows: Sequence[HoldOut]) -> dict[str, Any]:
         """Return the variant that scores best in the last window, if the model has variants."""
-        if not (windows and self.has_variants):
-            return {}
-        held, metric = replace(windows[-1], discovery=None), self.protocol.metric
-        variants = cast("HasVariants", self.untrained(held.train, held).model).variants()
-        if len(variants) < 2:
-            return {}
-        scores = [self.having(each).select(held).validation[metric.name] for each in variants]
-        return variants[int(np.argmax(metric.sign * np.array(scores)))]
+        return self._tried(windows[-1]).chosen if windows else {}
 
-    @property
-    def has_variants(self) -> bool:
-        return issubclass(registry.model_class(self.name), HasVariants)
+    def variants(self, rows: pd.DataFrame) -> Sequence[dict[str, Any]]:
+        """Return the variants on these rows, or none if there is nothing to choose."""
+        if not issubclass(registry.model_class(self.name), HasVariants):
+            return []
+        variants = cast("HasVariants", self.untrained(rows).model).variants()
+        return variants if len(variants) > 1 else []
+
+    def best_variant(self, variants: Sequence[dict[str, Any]], held: HoldOut) -> Selection:
+        """Validate each variant, and return the best one's selection, with it as `chosen`."""
+        metric = self.protocol.metric
+        tried = (replace(self.having(each).select(held), chosen=each) for each in variants)
+        return max(tried, key=lambda one: metric.sign * one.validation[metric.name])
+
+    def _tried(self, held: HoldOut, discovers: bool = False) -> Selection:
+        """Return the best variant's selection, which is empty if there is nothing to choose."""
+        if not (variants := self.variants(held.train)):
+            return Selection()
+        return self.best_variant(variants, held if discovers else replace(held, discovery=None))
 
     def half_life_for(self, windows: Sequence[HoldOut]) -> dict[str, Any]:
         """Choose the half-life, if the model has one and the user has not set it."""
@@ -103,8 +123,13 @@ class Training:
         self, windows: Sequence[HoldOut], watch: Watch = lambda epoch, score: True
     ) -> Selection:
         """Stop early in the last window, and train up to that epoch before each earlier one."""
-        training, scores = self.having(chosen := self.settings_for(windows)), []
-        last = training.select(windows[-1], watch)
+        # Second lists for every variant cost less than the winner's epochs would cost again.
+        is_whole = isinstance(self.config, EpochConfig) or windows[-1].discovery is None
+        last = self._tried(windows[-1], discovers=is_whole)
+        chosen = last.chosen | (decay := self.having(last.chosen).half_life_for(windows))
+        training, scores = self.having(chosen), []
+        if decay or not (is_whole and last.validation):
+            last = training.select(windows[-1], watch)
         for held in windows[:-1]:
             trained = training.untrained(held.train, held)
             training._train(trained, held.train, training.until(last.epochs))
@@ -112,7 +137,7 @@ class Training:
                 values_of(estimates(trained, held.evaluation)) | _discovered(trained, held)
             )
         means = Selection.of_windows([*scores, last.validation], self.protocol.metric)
-        return replace(means, epochs=last.epochs, curve=last.curve, chosen=chosen)
+        return replace(last, validation=means.validation, windows=means.windows, chosen=chosen)
 
     def untrained(self, rows: pd.DataFrame, held: HoldOut | None = None) -> TrainedModel:
         """Set the model up on `rows`, with any cold items that `held` will have it rank."""
@@ -128,17 +153,20 @@ class Training:
         """Train with early stopping. An ensemble passes its own untrained member as `trained`."""
         trained = trained or self.untrained(held.train, held)
         answer, metric = answering(trained, held.evaluation), self.protocol.metric
+        deciding: list[Estimate] = []
 
         def validate() -> dict[str, float]:
-            values = values_of(held.evaluation.estimates(answer()))
-            if np.isnan(values[metric.name]):
+            found = held.evaluation.estimates(answer())
+            if np.isnan(found[metric.name].value):
                 raise InputError("The validation rows have one label, and so no AUC. Use log_loss.")
-            return values
+            deciding.append(found[metric.name])
+            return values_of(found)
 
         config = trained.model.config
         if not (isinstance(trained.model, IterativeModel) and isinstance(config, EpochConfig)):
             self._train(trained, held.train, lambda epoch, loss: True)
-            return Selection(validation=validate() | _discovered(trained, held))
+            values = validate() | _discovered(trained, held)
+            return Selection(validation=values, influences=deciding[0].influences.tolist())
         scores: list[dict[str, float]] = []
         curve = []
 
@@ -159,7 +187,9 @@ class Training:
             return more and watch(epoch, scores[-1][metric.name])
 
         self._train(trained, held.train, on_epoch)
-        return Selection(chosen(), scores[chosen() - 1], curve)
+        best = chosen() - 1
+        influences = deciding[best].influences.tolist()
+        return Selection(best + 1, scores[best], curve, influences=influences)
 
     def fit(self, rows: pd.DataFrame, epochs: int | None) -> TrainedModel:
         """Train on `rows` along the same schedule as `select`, and stop after `epochs`."""

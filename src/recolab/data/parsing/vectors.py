@@ -70,7 +70,7 @@ def principal_axes(vectors: pd.Series) -> tuple[Floats, Floats]:
 
 
 def centred(vectors: pd.Series, centre: Floats) -> Floats:
-    """Subtract the centre from each vector. A missing one, or one of another length, gives zeros."""
+    """Centre each vector. A missing one, or one of another length, gives zeros."""
     fits = np.array([np.shape(vector) == centre.shape for vector in vectors], bool)
     rows = np.zeros((len(vectors), len(centre)), np.float32)
     if fits.any():

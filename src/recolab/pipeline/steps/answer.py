@@ -23,7 +23,9 @@ from recolab.ranking.trained import TrainedModel
 from recolab.training.answers import answers, discovery_of
 from recolab.types import Ints
 
-ANSWERS, ABLATION, DISCOVERY, COST = "answers", "without_features", "discovery", "cost.json"
+ANSWERS, DISCOVERY, COST = "answers", "discovery", "cost.json"
+# The two sides of an ablation. The one that was not kept has a folder of this name.
+SIDES_OF_ABLATION = FEATURED, ABLATION = "with_features", "without_features"
 EXAMPLE_USERS = 3
 EXAMPLE_LENGTH = 5
 TIMED_REQUESTS = 15
@@ -39,9 +41,10 @@ def answer(out: Path, parts: Parts, protocol: Protocol) -> None:
     )
     if discovery := discovery_of(parts.test, parts.known, protocol):
         write_table(answers(trained, discovery), out / f"{DISCOVERY}.parquet")
-    if (out / ABLATION).exists():
-        ablation = TrainedModel.load(out / ABLATION / "model")
-        write_table(answers(ablation, evaluation), out / f"{ABLATION}.parquet")
+    for side in SIDES_OF_ABLATION:
+        if (out / side).exists():
+            other = TrainedModel.load(out / side / "model")
+            write_table(answers(other, evaluation), out / f"{side}.parquet")
     size = sum(file.stat().st_size for file in (out / "model").iterdir())
     cost = {"list_milliseconds": list_milliseconds(trained), "model_megabytes": size / 1e6}
     write_json(out / COST, cost)

@@ -1,5 +1,6 @@
 """Score the lists or predictions for the test requests, and pool folds and seeds."""
 
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from recolab.evaluation.significance import columns, lead
 from recolab.files import read_json, write_json, write_text
 from recolab.metrics.estimate import intervals
 from recolab.metrics.registry import Metric
-from recolab.pipeline.steps.answer import ABLATION, ANSWERS, DISCOVERY, write_table
+from recolab.pipeline.steps.answer import ANSWERS, DISCOVERY, SIDES_OF_ABLATION, write_table
 from recolab.pipeline.steps.split import Parts
 from recolab.pipeline.steps.train import TRAINING, protocol_of
 from recolab.training.answers import discovery_of
@@ -30,9 +31,11 @@ def evaluate(
     known = parts.known
     result = evaluation.result(answers, known, facts["n_items"])
     estimates, figures = result.estimates, result.figures | facts["counts"]
-    if (file := answered / f"{ABLATION}.parquet").exists():
-        ablation = evaluation.result(pd.read_parquet(file), known, facts["n_items"])
-        estimates[f"{ABLATION}_{metric}"] = ablation.estimates[metric.name]
+    for other, kept in permutations(SIDES_OF_ABLATION):
+        if (file := answered / f"{other}.parquet").exists():
+            found = evaluation.result(pd.read_parquet(file), known, facts["n_items"]).estimates
+            estimates[f"{other}_{metric}"] = found[metric.name]
+            estimates[f"{kept}_{metric}"] = estimates[metric.name]
     for name, value in read_json(answered / TRAINING)["validation"].items():
         figures[f"validation_{name}"] = value
     tables = [per_user_table(estimates, evaluation.user_ids, facts["seed"])]
@@ -68,13 +71,15 @@ def _write_metrics(
     table.to_parquet(out / PER_USER, index=False)
     write_json(out / FIGURES, figures)
     estimates = pooled(table)
-    ablation = estimates.pop(f"{ABLATION}_{metric}", None)
+    names = [f"{side}_{metric}" for side in SIDES_OF_ABLATION]
+    sides = {name: estimates.pop(name) for name in names if name in estimates}
     metrics = {name: estimate.value for name, estimate in estimates.items()} | figures
     for name, ends in zip(estimates, intervals(list(estimates.values()), seed), strict=True):
         metrics[f"{name}_low"], metrics[f"{name}_high"] = ends
     if len(by_seed := estimates[metric.name].by_seed) > 1:
         metrics[f"{metric}_seed_sd"] = float(np.std(by_seed, ddof=1))
-    if ablation:
-        metrics[f"{ABLATION}_{metric}"] = ablation.value
-        metrics |= columns("feature_gain", lead(estimates[metric.name], ablation, metric))
+    if sides:
+        featured, bare = sides.values()
+        metrics |= {name: side.value for name, side in sides.items()}
+        metrics |= columns("feature_gain", lead(featured, bare, metric))
     write_json(out / "metrics.json", metrics)

@@ -2,9 +2,10 @@
 
 Training uses early stopping on the validation rows, then refits on train plus validation. A model
 that learned from features also gets an ablation on ids alone, which shows what the features gained.
+Of the two, the one that validation favours is kept as the model.
 """
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +19,17 @@ from recolab.files import read_json, write_json
 from recolab.metrics.registry import Metric
 from recolab.models import registry
 from recolab.models.config import Config
-from recolab.models.hybrid import HybridConfig
-from recolab.pipeline.steps.answer import ABLATION, answer
+from recolab.pipeline.steps.answer import ABLATION, FEATURED, answer
 from recolab.pipeline.steps.split import Parts
 from recolab.ranking.trained import TrainedModel
-from recolab.training import hold_outs
+from recolab.training import ablation, hold_outs
 from recolab.training.answers import estimates
 from recolab.training.trainer import Selection, Training, Watch, progress_bar, stopwatch
 from recolab.training.tuning import Trial, best_of, next_trial
 from recolab.types import Task
 
 TRAINING, TRIAL, TUNING = "training.json", "trial.json", "tuning.json"
+KEPT = "."  # the folder of the variant that validation favours
 
 
 def protocol_of(validated: Path, split: Path, task: Task, metric: Metric, k: int) -> Protocol:
@@ -89,19 +90,14 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
     """Train with the settings of the best trial, if there is one, and answer the test requests."""
     (training, parts), tried, done = _prepared(**shared), load_trials(trials), None
     if (best := best_of(tried, training.protocol.metric)) is not None:
-        write_json(out / TUNING, {"best": best, "trials": list(map(asdict, tried))})
+        brief = [asdict(one) | {"selection": one.selection.summary} for one in tried]
+        write_json(out / TUNING, {"best": best, "trials": brief})
         training = _changed(training, tried[best].settings)
         done = None if is_repeat else tried[best]  # a trial has the first seed
-
-    def save(training: Training, folder: Path, done: Trial | None = None) -> TrainedModel:
-        trained, facts = _trained(training, parts, done)
-        trained.save(folder / "model")
-        write_json(folder / TRAINING, facts)
-        return trained
-
-    config = training.config
-    if save(training, out, done).features and isinstance(config, HybridConfig) and config.ablation:
-        save(_changed(training, {"inputs": "ids"}), out / ABLATION)
+    for folder, variant in _variants(training, parts, done).items():
+        trained, facts = variant.refitted(parts)
+        trained.save(out / folder / "model")
+        write_json(out / folder / TRAINING, facts)
     if answers:
         answer(out, parts, training.protocol)
 
@@ -113,7 +109,7 @@ def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
     if (best := best_of(tried, protocol.metric)) is not None:
         training = _changed(training, tried[best].settings)
     try:
-        trained, _ = _trained(training, parts)
+        trained, _ = _variants(training, parts)[KEPT].refitted(parts)
     except TrainingError:  # the seed has no score, and the first seed's model still stands
         return
     test = parts.evaluation(protocol)
@@ -126,16 +122,49 @@ def _changed(training: Training, settings: dict[str, Any]) -> Training:
     return replace(training, config=training.config.model_copy(update=settings))
 
 
-def _trained(
-    training: Training, parts: Parts, done: Trial | None = None
-) -> tuple[TrainedModel, dict[str, Any]]:
-    """Return the refitted model and its training.json. A `done` trial supplies the epoch."""
-    label = f"{training.protocol.task}/{training.name}"
-    with progress_bar(label) as progress, stopwatch() as elapsed:
-        training = replace(training, progress=progress)
-        given = parts.train, parts.validation, training.protocol
-        selection = done.selection if done else training.choose(hold_outs.windows(*given, True))
-        trained = training.having(selection.chosen).fit(parts.known, selection.epochs)
-        seconds = elapsed() + (done.seconds if done else 0)
-    trained = replace(trained, provenance=replace(trained.provenance, held_out=True))
-    return trained, asdict(selection) | {"fit_seconds": round(seconds, 2)}
+@dataclass(frozen=True)
+class _Validated:
+    """A training, with what validation chose for it and how long that took."""
+
+    training: Training
+    selection: Selection
+    seconds: float
+
+    @classmethod
+    def of(cls, training: Training, parts: Parts) -> "_Validated":
+        with progress_bar(_label(training)) as progress, stopwatch() as elapsed:
+            windows = hold_outs.windows(parts.train, parts.validation, training.protocol, True)
+            return cls(training, replace(training, progress=progress).choose(windows), elapsed())
+
+    def choosing(self, inputs: str) -> "_Validated":
+        chosen = self.selection.chosen | {"inputs": inputs}
+        return replace(self, selection=replace(self.selection, chosen=chosen))
+
+    def refitted(self, parts: Parts) -> tuple[TrainedModel, dict[str, Any]]:
+        """Return the refitted model and its training.json."""
+        with progress_bar(_label(self.training)) as progress, stopwatch() as elapsed:
+            training = replace(self.training, progress=progress).having(self.selection.chosen)
+            trained = training.fit(parts.known, self.selection.epochs)
+            seconds = self.seconds + elapsed()
+        trained = replace(trained, provenance=replace(trained.provenance, held_out=True))
+        return trained, self.selection.summary | {"fit_seconds": round(seconds, 2)}
+
+
+def _variants(training: Training, parts: Parts, done: Trial | None = None) -> dict[str, _Validated]:
+    """Validate the model and any ablation, and return them by folder. A trial may be `done`."""
+    if done:
+        full = _Validated(training, done.selection, done.seconds)
+    else:
+        full = _Validated.of(training, parts)
+    if not ablation.roles_in_use(training):
+        return {KEPT: full}
+    bare = _Validated.of(_changed(training, {"inputs": "ids"}), parts)
+    if not ablation.is_open(training):
+        return {KEPT: full, ABLATION: bare}
+    if ablation.favours_fewer(training, full.selection, bare.selection):
+        return {KEPT: bare.choosing("ids"), FEATURED: full}
+    return {KEPT: full.choosing("both"), ABLATION: bare}
+
+
+def _label(training: Training) -> str:
+    return f"{training.protocol.task}/{training.name}"

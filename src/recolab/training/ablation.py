@@ -1,0 +1,29 @@
+"""Train a feature model with fewer inputs too, and keep the variant that validation favours."""
+
+from recolab.models.hybrid import HybridConfig
+from recolab.training.trainer import Selection, Training
+from recolab.types import Role
+
+
+def roles_in_use(training: Training) -> set[Role]:
+    """Return whose features an ablation could take away. There are none if it is turned off."""
+    config = training.config
+    if not (isinstance(config, HybridConfig) and config.ablation) or config.inputs == "ids":
+        return set()
+    roles = {role for role, kinds in training.dataset.kinds.items() if kinds}
+    return roles - {"context"} if config.inputs == "no-context" else roles
+
+
+def is_open(training: Training) -> bool:
+    """Say whether validation may choose the inputs, because the user has not."""
+    return isinstance(training.config, HybridConfig) and training.config.inputs is None
+
+
+def favours_fewer(training: Training, full: Selection, fewer: Selection) -> bool:
+    """Say whether the model with fewer inputs leads by more than a standard error.
+
+    A tie goes to the features, since they also serve cold users and items.
+    """
+    metric = training.protocol.metric
+    lead = metric.sign * (fewer.validation[metric.name] - full.validation[metric.name])
+    return lead > fewer.error_against(full)
