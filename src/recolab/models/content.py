@@ -6,7 +6,7 @@ For a user with a history, validation chooses the `method`:
               and all trained items, so that an item that is like everything does not head every
               list. A term that an item has n times, and d of N trained items have, weighs
               (1 + log n) log((1 + N) / (1 + d))
-    vectors   the same, with the cosines of the supplied vectors, after centring
+    vectors   the same, with the cosines of the supplied vectors, after centring and whitening
     both      the mean of those scores
     ridge     the user's 0/1 row is regressed on the items' features, and an item's score is the
               fitted value. The intercept has no penalty

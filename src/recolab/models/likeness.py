@@ -10,6 +10,7 @@ from recolab.types import Floats, Ints
 
 FEWEST_PROBES, MOST_PROBES, PROBES_AT_ONCE = 64, 1024, 64
 PROBING_WORK = 2e9  # non-zeros x probes: a few seconds
+WHITENING_FLOOR = 0.5  # of the mean variance, so that directions with only noise stay small
 
 
 @dataclass(frozen=True)
@@ -61,15 +62,21 @@ class TermSpace:
 
 @dataclass(frozen=True)
 class VectorSpace:
-    """Items as supplied vectors, centred and of length 1."""
+    """Items as supplied vectors, centred, whitened and of length 1.
+
+    Whitening does for an embedding what IDF does for words: a few broad directions no longer
+    drown the many that tell alike items apart.
+    """
 
     rows: Floats
     n_trained: int
 
     @classmethod
     def of(cls, vectors: Floats, n_trained: int) -> "VectorSpace":
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return cls(vectors / np.where(lengths > 0, lengths, 1), n_trained)
+        trained = _unit(vectors[:n_trained])
+        variances, axes = np.linalg.eigh(trained.T @ trained)
+        scales = (variances + WHITENING_FLOOR * (variances.mean() or 1)) ** -0.5
+        return cls(_unit(vectors @ (axes * scales)), n_trained)
 
     def sums(self, histories: csr_array) -> Floats:
         """Return each history's summed cosines to every item."""
@@ -115,6 +122,11 @@ class Likeness:
             squares[space.n_trained :] += 1  # a cold item's cosine to itself
             discounts.append(self._shares / np.sqrt(np.maximum(squares, 1)))
         return discounts
+
+
+def _unit(vectors: Floats) -> Floats:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths > 0, lengths, 1))
 
 
 def _compact(counts: csr_array) -> csr_array:
