@@ -58,13 +58,15 @@ def test_the_scores_are_discounted_sums_of_cosines(events, items, data):
     scatter = unit(vectors[:N_TRAINED]).T @ unit(vectors[:N_TRAINED])
     inverse = np.linalg.inv(scatter + 0.5 * np.trace(scatter) / 48 * np.eye(48))
     expected, history = {}, events.query("user == 7")["item"]
-    for method, rows in (("tf-idf", weighted), ("vectors", vectors @ np.linalg.cholesky(inverse))):
+    spaces = {"tf-idf": weighted, "vectors": vectors @ np.linalg.cholesky(inverse), "raw": vectors}
+    for method, rows in spaces.items():
         cosines = unit(rows) @ unit(rows).T
         squares = (cosines[:N_TRAINED] ** 2).sum(axis=0) + (np.arange(N_ITEMS) >= N_TRAINED)
         expected[method] = cosines[history].sum(axis=0) / np.sqrt(squares)
     expected["both"] = (expected["tf-idf"] + expected["vectors"]) / 2
-    for method, scores in expected.items():
-        model = recolab.fit("content", data, method=method)
+    for name, scores in expected.items():
+        method = name.replace("raw", "vectors")
+        model = recolab.fit("content", data, method=method, whitened=name != "raw")
         np.testing.assert_allclose(model.predict(items[["item"]].assign(user=7)), scores, atol=1e-4)
 
 
@@ -124,12 +126,12 @@ def test_fit_chooses_the_method_on_held_out_items(events, items, monkeypatch):
     noise = list(np.random.default_rng(0).normal(size=(N_ITEMS, 8)))
     model = recolab.fit("content", recolab.read(events, items=items.assign(vector=noise)))
     assert model.settings["method"] in ("tf-idf", "ridge")
-    assert held_out == [True] * 4
+    assert held_out == [True] * 6
 
 
 def test_a_fixed_method_needs_no_hold_out(data, monkeypatch):
     monkeypatch.delattr(Training, "hold_outs")
-    assert recolab.fit("content", data, method="vectors").settings["method"] == "vectors"
+    assert recolab.fit("content", data, method="tf-idf").settings["method"] == "tf-idf"
 
 
 def test_a_method_that_the_columns_do_not_allow_is_refused(events, items):

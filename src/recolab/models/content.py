@@ -6,7 +6,7 @@ For a user with a history, validation chooses the `method`:
               and all trained items, so that an item that is like everything does not head every
               list. A term that an item has n times, and d of N trained items have, weighs
               (1 + log n) log((1 + N) / (1 + d))
-    vectors   the same, with the cosines of the supplied vectors, after centring and whitening
+    vectors   the same, with the cosines of the supplied vectors, centred and perhaps `whitened`
     both      the mean of those scores
     ridge     the user's 0/1 row is regressed on the items' features, and an item's score is the
               fitted value. The intercept has no penalty
@@ -43,6 +43,7 @@ Method = Literal["tf-idf", "vectors", "both", "ridge"]
 
 class ContentConfig(Config):
     method: Method | None = None  # None is chosen on validation
+    whitened: bool | None = None  # of supplied vectors; None is chosen on validation
     regularization: float | None = Field(None, gt=0)  # None is √users or √items
 
     search = {"regularization": Span(1.0, 10_000)}
@@ -77,7 +78,14 @@ class Content(Model[ContentConfig]):
     )
 
     def variants(self) -> list[dict[str, Any]]:
-        return [{"method": m} for m in ([self.method] if self.config.method else self._methods)]
+        methods = [self.method] if self.config.method else self._methods
+        variants: list[dict[str, Any]] = []
+        for method in methods:
+            if method in ("vectors", "both") and self.config.whitened is None:
+                variants += [{"method": method, "whitened": each} for each in (False, True)]
+            else:
+                variants.append({"method": method})
+        return variants
 
     @property
     def method(self) -> Method:
@@ -149,7 +157,8 @@ class Content(Model[ContentConfig]):
         if self.method != "vectors":
             spaces.append(TermSpace.of(list(described.terms.values()), n_trained))
         if self.method != "tf-idf":
-            spaces += [VectorSpace.of(own, n_trained) for own in described.vectors.values()]
+            vectors, whitened = described.vectors.values(), bool(self.config.whitened)
+            spaces += [VectorSpace.of(own, n_trained, whitened) for own in vectors]
         return Likeness(spaces)
 
     @cached_property

@@ -62,17 +62,19 @@ class TermSpace:
 
 @dataclass(frozen=True)
 class VectorSpace:
-    """Items as supplied vectors, centred, whitened and of length 1.
+    """Items as supplied vectors, centred and of length 1.
 
     Whitening does for an embedding what IDF does for words: a few broad directions no longer
-    drown the many that tell alike items apart.
+    drown the many that tell alike items apart. Where those hold only noise, it does harm.
     """
 
     rows: Floats
     n_trained: int
 
     @classmethod
-    def of(cls, vectors: Floats, n_trained: int) -> "VectorSpace":
+    def of(cls, vectors: Floats, n_trained: int, whitened: bool) -> "VectorSpace":
+        if not whitened:
+            return cls(_unit(vectors), n_trained)
         trained = _unit(vectors[:n_trained])
         variances, axes = np.linalg.eigh(trained.T @ trained)
         scales = (variances + WHITENING_FLOOR * (variances.mean() or 1)) ** -0.5
