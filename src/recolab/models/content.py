@@ -131,7 +131,7 @@ class Content(Model[ContentConfig]):
         if not self.data.features.encoders["item"]:
             return None
         if self.method != "ridge":
-            return self._likeness.cosines(items)
+            return self._plain_likeness.cosines(items)
         lengths = np.sqrt(np.maximum(self._catalogue.power(2).sum(axis=1), 1e-9))
         products = (self._catalogue[items] @ self._catalogue.T).toarray()
         return np.asarray(products / lengths / lengths[items, None], np.float32)
@@ -152,12 +152,20 @@ class Content(Model[ContentConfig]):
 
     @cached_property
     def _likeness(self) -> Likeness:
+        return self._compared(whitened=True) if self.config.whitened else self._plain_likeness
+
+    @cached_property
+    def _plain_likeness(self) -> Likeness:
+        """Similar items are never whitened: with no history to average over, noise would rule."""
+        return self._compared(whitened=False)
+
+    def _compared(self, whitened: bool) -> Likeness:
         described, n_trained = self.data.features.descriptions, self.data.n_items
         spaces: list[TermSpace | VectorSpace] = []
         if self.method != "vectors":
             spaces.append(TermSpace.of(list(described.terms.values()), n_trained))
         if self.method != "tf-idf":
-            vectors, whitened = described.vectors.values(), bool(self.config.whitened)
+            vectors = described.vectors.values()
             spaces += [VectorSpace.of(own, n_trained, whitened) for own in vectors]
         return Likeness(spaces)
 

@@ -47,7 +47,7 @@ class TermSpace:
         starts = range(0, min(n, count), PROBES_AT_ONCE)
         for start in starts:
             if n <= count:
-                probes = np.eye(n, PROBES_AT_ONCE, -start, np.float32)
+                probes: Floats = np.eye(n, PROBES_AT_ONCE, -start, np.float32)
             else:
                 signs = 2 * rng.integers(2, size=(n, PROBES_AT_ONCE), dtype=np.int8) - 1
                 probes = signs / np.float32((len(starts) * PROBES_AT_ONCE) ** 0.5)
@@ -118,7 +118,7 @@ class Likeness:
 
     @cached_property
     def _discounts(self) -> list[Floats]:
-        discounts = []
+        discounts: list[Floats] = []
         for space in self.spaces:
             squares = space.squares()
             squares[space.n_trained :] += 1  # a cold item's cosine to itself
