@@ -6,7 +6,7 @@ For a user with a history, validation chooses the `method`:
               and all trained items, so that an item that is like everything does not head every
               list. A term that an item has n times, and d of N trained items have, weighs
               (1 + log n) log((1 + N) / (1 + d))
-    vectors   the same, with the cosines of the supplied vectors, after centring
+    vectors   the same, with the cosines of the supplied vectors, centred and perhaps `whitened`
     both      the mean of those scores
     ridge     the user's 0/1 row is regressed on the items' features, and an item's score is the
               fitted value. The intercept has no penalty
@@ -43,6 +43,7 @@ Method = Literal["tf-idf", "vectors", "both", "ridge"]
 
 class ContentConfig(Config):
     method: Method | None = None  # None is chosen on validation
+    whitened: bool | None = None  # of supplied vectors; None is chosen on validation
     regularization: float | None = Field(None, gt=0)  # None is √users or √items
 
     search = {"regularization": Span(1.0, 10_000)}
@@ -77,7 +78,14 @@ class Content(Model[ContentConfig]):
     )
 
     def variants(self) -> list[dict[str, Any]]:
-        return [{"method": m} for m in ([self.method] if self.config.method else self._methods)]
+        methods = [self.method] if self.config.method else self._methods
+        variants: list[dict[str, Any]] = []
+        for method in methods:
+            if method in ("vectors", "both") and self.config.whitened is None:
+                variants += [{"method": method, "whitened": each} for each in (False, True)]
+            else:
+                variants.append({"method": method})
+        return variants
 
     @property
     def method(self) -> Method:
@@ -123,7 +131,7 @@ class Content(Model[ContentConfig]):
         if not self.data.features.encoders["item"]:
             return None
         if self.method != "ridge":
-            return self._likeness.cosines(items)
+            return self._plain_likeness.cosines(items)
         lengths = np.sqrt(np.maximum(self._catalogue.power(2).sum(axis=1), 1e-9))
         products = (self._catalogue[items] @ self._catalogue.T).toarray()
         return np.asarray(products / lengths / lengths[items, None], np.float32)
@@ -144,12 +152,21 @@ class Content(Model[ContentConfig]):
 
     @cached_property
     def _likeness(self) -> Likeness:
+        return self._compared(whitened=True) if self.config.whitened else self._plain_likeness
+
+    @cached_property
+    def _plain_likeness(self) -> Likeness:
+        """Similar items are never whitened: with no history to average over, noise would rule."""
+        return self._compared(whitened=False)
+
+    def _compared(self, whitened: bool) -> Likeness:
         described, n_trained = self.data.features.descriptions, self.data.n_items
         spaces: list[TermSpace | VectorSpace] = []
         if self.method != "vectors":
             spaces.append(TermSpace.of(list(described.terms.values()), n_trained))
         if self.method != "tf-idf":
-            spaces += [VectorSpace.of(own, n_trained) for own in described.vectors.values()]
+            vectors = described.vectors.values()
+            spaces += [VectorSpace.of(own, n_trained, whitened) for own in vectors]
         return Likeness(spaces)
 
     @cached_property
