@@ -96,6 +96,17 @@ def test_new_items_are_alike_by_a_word_that_training_never_met(events, items):
     assert list(model.extend(items=later).similar(900, k=1)["similar"]) == [902]
 
 
+def test_an_item_whose_words_are_all_rare_is_scored(events, items):
+    titles = items["title"].mask(items["item"].isin([37, 250]), "zither")
+    data = recolab.read(events, items=items[["item"]].assign(title=titles))
+    lists = recolab.fit("content", data, method="tf-idf").recommend([7], 1, [250, 251])
+    assert lists[["item", "fallback"]].to_numpy().tolist() == [[250, False]]
+
+
+def test_a_model_that_learns_features_keeps_no_descriptions(data):
+    assert not recolab.fit("fm", data, epochs=1).model.data.features.descriptions
+
+
 def test_a_changed_column_leaves_the_others(data, items):
     model = recolab.fit("content", data, method="both")
     changed = items.assign(title=items["title"].mask(items["item"] == 250, "topic3 w1"))

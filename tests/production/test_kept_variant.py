@@ -37,6 +37,7 @@ def test_features_that_hurt_are_dropped_for_good(days, cli, validated):
     result = recolab.compare("log.csv", ["fm"], "rating", **options)
     row, folder = result.leaderboard.set_index("model").loc["fm"], result.out / "rating/fm"
     assert recolab.load(folder / "model").features == {}
+    assert "context" in recolab.load(folder / "with_features/model").features
     assert read_json(folder / "training.json")["chosen"] == {"inputs": "ids"}
     assert row["rmse"] == row["without_features_rmse"] < row["with_features_rmse"]
     assert row["feature_gain"] == pytest.approx(row["rmse"] - row["with_features_rmse"])

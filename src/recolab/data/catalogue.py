@@ -56,7 +56,7 @@ class Catalogue:
         tables = dict(zip(ROLES, map(Encoded.blank, (len(users), len(items), 0)), strict=True))
         return cls({"user": users, "item": items}, Features(tables))
 
-    def described(self, dataset: Dataset, learns: bool, in_full: bool = True) -> "Catalogue":
+    def described(self, dataset: Dataset, learns: bool, in_full: bool) -> "Catalogue":
         """Add the dataset's attribute tables, and encode them if the model `learns` from them.
 
         With `in_full`, the items' whole descriptions are kept too.

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, vstack
 
 from recolab.data.encoding import WORD, Encoder, Field, tokens_of
 from recolab.data.parsing.vectors import centred
-from recolab.types import Array, Floats, Ints
+from recolab.types import Array, Bools, Floats, Ints
 
 N_TERMS = 2**31 - 1
 TERM = rf"{WORD}|\d\w+"  # a model number or a size tells alike items apart
@@ -41,6 +41,13 @@ class Descriptions:
 
     def __bool__(self) -> bool:
         return bool(self.terms or self.vectors)
+
+    @property
+    def described(self) -> Bools:
+        """Mark the items that have any term or vector."""
+        marks = [np.diff(counts.indptr) > 0 for counts in self.terms.values()]
+        marks += [np.asarray(own.any(axis=1)) for own in self.vectors.values()]
+        return np.asarray(np.any(marks, axis=0))
 
     def extended(
         self, encoder: Encoder, table: pd.DataFrame, rows: Ints, n_items: int

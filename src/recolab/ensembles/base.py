@@ -85,6 +85,7 @@ class EnsembleModel(Model[E]):
             cls.traits,
             learns_from=tuple(role for role in ROLES if any(role in t.learns_from for t in own)),
             serves_histories=tuple(task for t in own for task in t.serves_histories),
+            compares_items=any(t.compares_items for t in own),
             uses_times=any(t.uses_times for t in own),
             members=config.names,
         )

@@ -27,6 +27,7 @@ class Traits:
     uses_times: bool = False  # it reads the times or baskets of the queries' histories
     uses_days: bool = False  # a prediction depends on the day that it is for
     learns_from: tuple[Role, ...] = ()  # whose features it uses, and so can score when cold
+    compares_items: bool = False  # it reads `features.descriptions`, which are costly to keep
     serves_histories: tuple[Task, ...] = ()  # the tasks in which it serves an unknown user
     stochastic: bool = True  # another seed gives another model
     learns_from_hold_outs: bool = False  # so `fit` cuts them as a comparison would

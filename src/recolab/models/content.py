@@ -20,7 +20,7 @@ features² for each list.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -74,8 +74,15 @@ class Content(Model[ContentConfig]):
 
     configs = {"ranking": ContentConfig}
     traits = Traits(
-        needs_attributes=True, learns_from=SIDES, serves_histories=("ranking",), stochastic=False
+        needs_attributes=True,
+        learns_from=SIDES,
+        serves_histories=("ranking",),
+        stochastic=False,
     )
+
+    @classmethod
+    def traits_with(cls, config: ContentConfig) -> Traits:
+        return replace(cls.traits, compares_items=config.method != "ridge")
 
     def variants(self) -> list[dict[str, Any]]:
         methods = [self.method] if self.config.method else self._methods

@@ -18,7 +18,7 @@ from recolab.pipeline.hashing import CHECKSUMS, digest
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import Outcome, tuned_yaml
 from recolab.pipeline.plan import FIRST, Plan
-from recolab.pipeline.steps.answer import ABLATION, COST, DISCOVERY
+from recolab.pipeline.steps.answer import COST, DISCOVERY, SIDES_OF_ABLATION
 from recolab.pipeline.steps.train import TRAINING, TUNING
 from recolab.pipeline.workspace import remove_abandoned_drafts
 from recolab.types import TASKS
@@ -154,7 +154,7 @@ def _folders(plan: Plan, entry: Entry) -> dict[str, list[Path]]:
         if round.repeat == 1:
             paths.append(trained / TUNING)
         if round == FIRST:
-            paths += [trained / name for name in ("model", ABLATION, COST)]
+            paths += [trained / name for name in ("model", *SIDES_OF_ABLATION, COST)]
             paths += evaluated.glob("*.csv")
             evaluated = plan.evaluations(entry)[-1].folder
         folders[f"{entry}/{round.name}"] = [*filter(Path.exists, paths), evaluated / "metrics.json"]

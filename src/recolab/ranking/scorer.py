@@ -243,6 +243,8 @@ class Scorer:
     def _scorable(self) -> dict[Role, Bools]:
         """Mark the users and items that can be scored. An extra last entry is False, for -1."""
         scorable = {role: np.append(self.tables[role].described, False) for role in SIDES}
+        if self.traits.compares_items and (descriptions := self.data.features.descriptions):
+            scorable["item"][:-1] = descriptions.described  # even if all its words are rare
         for role in filter(self._uses_ids.get, SIDES):
             scorable[role][: self.trained[role]] = True
         return scorable

@@ -54,7 +54,9 @@ def untrained(
         check_weighable(dataset.rows_for(task, seed), dataset.name)
         weights = inverse_propensities(rows)
     order, offsets = by_group(user_rows, len(users))
-    catalogue = Catalogue.of(users, items).described(dataset, learns=bool(traits.learns_from))
+    catalogue = Catalogue.of(users, items).described(
+        dataset, bool(traits.learns_from), traits.compares_items
+    )
     if "context" in traits.learns_from and dataset.context_columns:
         catalogue = catalogue.in_context(dataset, rows, order)
     disliked = None

@@ -1,6 +1,5 @@
 """Get the answers of a user's function or table to the requests, in place of `train`."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +97,7 @@ def own(
     test = parts.evaluation(protocol)
     answers, fallback = ask(parts.known, test)
     write_answers(out, answers.table, len(fallback.items), seed, **answers.counts)
-    write_json(out / TRAINING, asdict(selection) | {"fit_seconds": round(seconds, 2)})
+    write_json(out / TRAINING, selection.summary | {"fit_seconds": round(seconds, 2)})
 
 
 def _every_item(dataset: Dataset, test: Dataset | None) -> IdMap:
