@@ -25,7 +25,7 @@ folds: 5  # with split: kfold
 
 models:
   rating: [bias, item-knn, mf, bpmf, autorec, deepfm]
-  ranking: [popular, trending, ials, ease, content, autorec, deepfm, neumf, caser]
+  ranking: [popular, trending, covisit, ials, ease, content, ranker, autorec, deepfm, neumf, caser]
 
 # Changes to a model's defaults, such as `mf: {n_factors: 64}`. `recolab models` lists them.
 # DVC needs a line for each model that it runs.
@@ -45,6 +45,7 @@ settings:
   bpr: {}
   ials: {}
   ease: {}
+  graph: {}
   fm: {}
   bfm: {}
   content: {}
@@ -54,3 +55,4 @@ settings:
   caser: {}
   sasrec: {}
   blend: {}
+  ranker: {}

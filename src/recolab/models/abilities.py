@@ -128,6 +128,11 @@ class Ensemble(Protocol):
         """Replace `fit`, with access to the hold-out and the early stopping of `training`."""
 
 
+@runtime_checkable
+class HasFindings(Protocol):
+    findings: dict[str, Any]  # what its own validation found, as JSON values, for the report
+
+
 def traits_of(kind: type[AnyModel], config: Config) -> Traits:
     return kind.traits_with(config) if issubclass(kind, HasConfigurableTraits) else kind.traits
 

@@ -48,7 +48,10 @@ BASELINES: dict[Task, str] = {"rating": "bias", "ranking": "popular", "click": "
 BASELINE_NAMES = ("bias", "popular", "trending", "repeat", "covisit")
 DEFAULTS: dict[Task, tuple[str, ...]] = {
     "rating": ("bias", "item-knn", "mf", "bpmf", "autorec", "deepfm"),
-    "ranking": ("popular", "ials", "ease", "content", "autorec", "deepfm", "neumf", "caser"),
+    "ranking": (
+        *("popular", "covisit", "ials", "ease", "graph", "content", "ranker"),
+        *("autorec", "deepfm", "neumf", "caser"),
+    ),
     "click": ("popular", "fm", "deepfm", "neumf"),
 }
 

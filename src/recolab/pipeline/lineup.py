@@ -97,8 +97,7 @@ class Lineup:
             named = experiment.named_models(task)
             for name in registry.DEFAULTS[task] if named is None else named:
                 entry = Entry(task, experiment.own_entries.get(name, name))
-                is_bare = named is None and not self.summary["has_attributes"]
-                if is_bare and registry.traits(name).needs_attributes:
+                if named is None and not self._suits_by_default(entry):
                     continue
                 if paired or task in self._tasks_of(entry.model):
                     wanted.append(entry)
@@ -107,6 +106,14 @@ class Lineup:
             for name in self.own.keys() - {experiment.incumbent_name, *(e.model for e in wanted)}:
                 wanted.append(Entry(next(iter(self._tasks_of(name))), name))
         return wanted
+
+    def _suits_by_default(self, entry: Entry) -> bool:
+        """Say whether a default model is for this kind of log. If not, it goes unmentioned."""
+        if entry.model == "covisit":
+            return bool(self.summary["has_order"] or self.summary["is_anonymous"])
+        if entry.model == "graph":
+            return bool(self._skip_reason(Entry(entry.task, "ease"), self._asked_rules))
+        return self.summary["has_attributes"] or not registry.traits(entry.model).needs_attributes
 
     def _situation(self, rules: tuple[Scenario, bool]) -> registry.Situation:
         facts, (scenario, allow_seen) = self.summary, rules

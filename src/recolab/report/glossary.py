@@ -38,6 +38,7 @@ MODELS = {
     "bpr": "a model that learns tastes by setting what people chose against what they did not",
     "ials": "a model that learns tastes from what people chose, and how often",
     "ease": "a model that learns which items go together, and applies that to a person's history",
+    "graph": "a model that follows the links between people and items out from a person's history",
     "fm": "a model that learns tastes from history and from any attributes of people and items",
     "bfm": "a model that averages many estimates of taste, from history and any attributes",
     "content": "a model that matches people to items by their attributes",
@@ -47,6 +48,7 @@ MODELS = {
     "caser": "a neural network that predicts the next item from the latest few",
     "sasrec": "a neural network that predicts the next item from the order of the earlier ones",
     "blend": "a weighted mix of several models",
+    "ranker": "a model that shortlists items by several simple methods, and learns to order them",
 }
 # Each completes "Show it ...".
 PLACES: dict[Scenario, str] = {

@@ -36,6 +36,7 @@ class TaskSection:
     failed_incumbent: str | None = None
     windows: dict[str, list[float]] = field(default_factory=dict)  # validation scores, by model
     selected: dict[str, dict[str, Any]] = field(default_factory=dict)  # settings, by model
+    ranker: dict[str, Any] = field(default_factory=dict)  # its findings, if it ran
     audience: Audience = field(default_factory=Audience)
     span: pd.Timedelta | None = None  # from the log's first event to its last
     promote: str = "recolab promote"  # the command that promotes this task's candidate

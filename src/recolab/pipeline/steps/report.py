@@ -187,4 +187,5 @@ def _section(
         searches={model: found for model, o in by_model.items() if (found := o.tuning())[0]},
         windows={model: o.training["windows"] for model, o in by_model.items()},
         selected={model: o.training["chosen"] for model, o in by_model.items()},
+        ranker=by_model["ranker"].training["findings"] if "ranker" in by_model else {},
     )

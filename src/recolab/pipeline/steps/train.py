@@ -18,6 +18,7 @@ from recolab.evaluation.protocol import Protocol
 from recolab.files import read_json, write_json
 from recolab.metrics.registry import Metric
 from recolab.models import registry
+from recolab.models.abilities import HasFindings
 from recolab.models.config import Config
 from recolab.pipeline.steps.answer import ABLATION, FEATURED, answer
 from recolab.pipeline.steps.split import Parts
@@ -147,7 +148,10 @@ class _Validated:
             trained = training.fit(parts.known, self.selection.epochs)
             seconds = self.seconds + elapsed()
         trained = replace(trained, provenance=replace(trained.provenance, held_out=True))
-        return trained, self.selection.summary | {"fit_seconds": round(seconds, 2)}
+        facts = self.selection.summary | {"fit_seconds": round(seconds, 2)}
+        if isinstance(trained.model, HasFindings):
+            facts["findings"] = trained.model.findings
+        return trained, facts
 
 
 def _variants(training: Training, parts: Parts, done: Trial | None = None) -> dict[str, _Validated]:
