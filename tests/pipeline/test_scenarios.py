@@ -156,8 +156,11 @@ def test_rows_after_the_cutoff_change_no_model_and_no_choice():
     )
 
     def learned(rows):
-        options = {"cutoff": "2024-03-25", "tune": 2, "settings": {"blend": {"members": members}}}
-        plan = steps_of(rows, ["ials", "blend"], **options)
+        trees = {"n_trees": 10, "n_leaves": 8, "learning_rate": 0.3}  # which leaves none to tune
+        settings = {"blend": {"members": members}, "ranker": trees}
+        plan = steps_of(
+            rows, ["ials", "blend", "ranker"], cutoff="2024-03-25", tune=2, settings=settings
+        )
         found = {"split": {key: facts_of(plan)[key] for key in decisions}}
         for entry in plan.entries:
             folder = plan.train(entry).folder
