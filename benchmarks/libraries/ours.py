@@ -18,7 +18,13 @@ from recolab.recommender import Recommender
 from recolab.training.trainer import Training
 
 Settings = dict[str, Any]
-IALS: Settings = {"n_factors": 64, "epochs": 15, "regularization": 10, "unobserved_weight": 0.7}
+IALS: Settings = {
+    "n_factors": 64,
+    "epochs": 15,
+    "regularization": 10,
+    "unobserved_weight": 0.7,
+    "popularity_scaling": 0,
+}
 # A batch holds positives, each with its 4 negatives, so this is 2,050 pairs.
 NEUMF: Settings = {"n_factors": 32, "mlp_factors": 64, "layers": [64, 32], "batch_size": 410}
 CASER: Settings = {"batch_size": 1024, "learning_rate": 0.003, "weight_decay": 0.1}

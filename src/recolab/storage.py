@@ -8,6 +8,8 @@ history.npz    each user's training interactions, the encoded attributes, and wh
 weights.npz    what the model learned, by name
 """
 
+import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +17,11 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from recolab.data.histories import Histories
 from recolab.errors import InputError, RecolabError
 from recolab.files import new_folder, read_json, write_json
 from recolab.models import plugins, registry
+from recolab.models.scaling import noise_level
 from recolab.types import Array
 
 FORMAT = 3
@@ -99,7 +103,27 @@ def _migrated(folder: Path, description: dict[str, Any], version: int) -> Conten
         description = rules | {"events": {}} | description
     if f"{FALLBACK}counts" not in history:
         _count_rows(description, history, weights)
+    if description["name"] == "ials":
+        _pin_ials(description["settings"], history, description["n_trained_items"])
+    if description["name"] == "blend":
+        members = json.loads(str(weights["members"]))
+        if "ials" in members:
+            _pin_ials(members["ials"], history, description["n_trained_items"])
+        weights["members"] = np.array(json.dumps(members))
     return Contents(description, ids, history, weights)
+
+
+def _pin_ials(settings: dict[str, Any], history: dict[str, Array], n_items: int) -> None:
+    """State the loss that an older `ials` was trained on, so that it folds users in by the same."""
+    if "popularity_scaling" in settings:
+        return
+    settings["popularity_scaling"] = 0
+    if settings["regularization"] is None:
+        rows = Histories.of_arrays(history, n_items)
+        root = math.sqrt(rows.n_users * n_items)
+        typical_weight = len(rows.distinct) / root + settings["unobserved_weight"] * root
+        scaling = typical_weight ** settings["frequency_scaling"]
+        settings["regularization"] = 0.45 * noise_level(rows) / scaling
 
 
 def _count_rows(

@@ -1,6 +1,8 @@
 """Each classic model's formula, in plain NumPy."""
 
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,10 @@ from scipy.special import expit
 
 import recolab
 from planted import REPOSITORY, evaluated, frame
+from recolab import storage
 from recolab.evaluation.protocol import Protocol
 from recolab.models.bpmf import draw_prior
+from recolab.models.knn import DENSE_ITEMS, SPARSE_ITEMS
 from recolab.training.answers import answers, evaluation_of
 
 
@@ -95,14 +99,35 @@ def test_knn_averages_the_residuals_of_the_nearest_who_have_rated(name):
     assert_allclose(all_scores(model), baseline + turn(expected), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["user-knn", "item-knn"])
-def test_knn_ranks_by_the_sum_of_similarities(name, log):
-    model = recolab.fit(name, log, task="ranking", n_neighbors=1000, shrinkage=2)
-    turn = np.transpose if name == "item-knn" else np.asarray
-    has = turn(1.0 * np.isfinite(matrix_of(model.model)))
+def test_user_knn_ranks_by_the_sum_of_similarities(log):
+    model = recolab.fit("user-knn", log, "ranking", n_neighbors=1000, shrinkage=2, half_life="inf")
+    has = 1.0 * np.isfinite(matrix_of(model.model))
     overlap, lengths = has @ has.T * (1 - np.eye(len(has))), np.sqrt(has.sum(axis=1))
     similarity = overlap / np.outer(lengths, lengths) * overlap / (overlap + 2)
-    assert_allclose(all_scores(model), turn(similarity @ has), atol=1e-4)
+    assert_allclose(all_scores(model), similarity @ has, atol=1e-4)
+
+
+@pytest.mark.parametrize(("a", "b"), [(0, 0.5), (0.7, 0.2)])
+def test_item_knn_ranks_by_the_sum_of_similarities(a, b, log):
+    settings = {"n_neighbors": 1000, "shrinkage": 2, "user_scaling": a, "popularity_scaling": b}
+    model = recolab.fit("item-knn", log.drop(columns="time"), "ranking", **settings)
+    has = 1.0 * np.isfinite(matrix_of(model.model))
+    overlap, counts = has.T @ has, has.sum(axis=0)
+    shared = has.T / has.sum(axis=1) ** a @ has
+    similarity = shared / np.outer(counts**0.5, counts**b) * overlap / (overlap + 2)
+    assert_allclose(all_scores(model), has @ similarity, atol=1e-4)
+
+
+def random_log(n_users, n_items, share):
+    users, items = np.nonzero(np.random.default_rng(0).random((n_users, n_items)) < share)
+    return pd.DataFrame({"user": users, "item": items})
+
+
+@pytest.mark.parametrize(("share", "usual"), [(0.4, DENSE_ITEMS), (0.05, SPARSE_ITEMS)])
+def test_item_knns_defaults_follow_the_density(share, usual):
+    rows = random_log(200, 150, share)
+    unset, stated = (recolab.fit("item-knn", rows, **settings) for settings in ({}, usual))
+    assert_allclose(all_scores(unset), all_scores(stated))
 
 
 @pytest.mark.parametrize("similarity", ["cosine", "pearson"])
@@ -277,22 +302,58 @@ def test_bpmfs_windows_give_the_mean_of_its_draws():
     assert np.abs(gap).mean() < 0.01
 
 
-@pytest.mark.parametrize("scaling", [0, 1])
-def test_ials_solves_least_squares_over_all_cells(scaling, log):
+@pytest.mark.parametrize(("scaling", "b"), [(0, 0), (1, 0), (0, 0.8)])
+def test_ials_solves_least_squares_over_all_cells(scaling, b, log):
     settings = {"regularization": 0.05, "unobserved_weight": 0.3, "frequency_scaling": scaling}
+    settings |= {"popularity_scaling": b, "half_life": "inf"}
     model = recolab.fit("ials", log, n_factors=4, epochs=60, **settings).model
     has, q = 1.0 * np.isfinite(matrix_of(model)), model.items.factors[:, :4]
     ridges = 0.05 * (has.sum(axis=1) + 0.3 * len(q)) ** scaling
+    weights = has / has.sum(axis=0) ** b
+    weights *= has.sum() / weights.sum()
     exact = [
         np.linalg.solve(q.T * (row + 0.3) @ q + ridge * np.eye(4), row @ q)
-        for row, ridge in zip(has, ridges, strict=True)
+        for row, ridge in zip(weights, ridges, strict=True)
     ]
     assert_allclose(model.users.factors[:, :4], exact, atol=1e-3)
-    assert_allclose(model.fold_in(model.data.distinct).factors[:, :4], exact, atol=1e-3)
+    assert_allclose(model.fold_in(model.cells_of(model.data)).factors[:, :4], exact, atol=1e-3)
+
+
+def test_ials_weighs_unobserved_cells_less_where_nearly_all_are():
+    sparse, dense = (
+        recolab.fit("ials", random_log(500, 400, share), n_factors=4, epochs=1).model
+        for share in (0.005, 0.1)
+    )
+    density = np.isfinite(sparse.data.dense(1, np.nan)).mean()
+    assert sparse.unobserved_weight == pytest.approx(40 * density)
+    assert dense.unobserved_weight == 0.7
+
+
+@pytest.mark.parametrize("name", ["ials", "blend"])
+def test_an_ials_saved_before_its_rules_for_sparse_data_folds_in_by_its_own_loss(name):
+    rows = random_log(500, 400, 0.005)
+    noise = sum((len(rows) / rows[role].nunique()) ** 0.5 for role in ("user", "item"))
+    loss = {"unobserved_weight": 0.7, "popularity_scaling": 0, "regularization": 0.45 * noise}
+    own = loss | {"n_factors": 8, "epochs": 3}
+    blended = {"members": ["ials"], "member_settings": {"ials": own}}
+    model = recolab.fit(name, rows, "ranking", **(own if name == "ials" else blended))
+    model.save("model")
+    saved = storage.read(Path("model"))
+    members = json.loads(str(saved.weights["members"])) if name == "blend" else {}
+    settings = members.get("ials", saved.description["settings"])
+    del settings["popularity_scaling"], settings["half_life"]
+    settings["regularization"] = None
+    if members:
+        saved.weights["members"] = np.array(json.dumps(members))
+    storage.write(Path("older"), saved)
+    history = rows[["item"]][:4]
+    expected = model.recommend(history=history)
+    assert not expected["fallback"].any()
+    pd.testing.assert_frame_equal(recolab.load("older").recommend(history=history), expected)
 
 
 def test_ease_regresses_each_item_on_the_others(log):
-    model = recolab.fit("ease", log, regularization=7)
+    model = recolab.fit("ease", log, regularization=7, half_life="inf")
     has = 1.0 * np.isfinite(matrix_of(model.model))
     for item in (0, 33, 59):
         others = np.delete(has, item, axis=1)

@@ -38,7 +38,7 @@ CELLS_A_SECOND = 1e9  # in one pass on two cores, roughly
 
 class GraphConfig(DecayConfig):
     regularization: float | None = Field(None, gt=0)  # λ; None follows the data's density
-    n_steps: int | None = Field(None, ge=1, le=12)  # K; None follows λ. Rounding spoils any more
+    n_steps: int | None = Field(None, ge=1, le=12)  # K; None follows λ
     user_scaling: float = Field(0.25, ge=0, le=1)  # a
     source_scaling: float = Field(0.15, ge=0, le=1)  # q
     popularity_boost: float = Field(0.4, ge=0, le=1)  # b
@@ -66,7 +66,9 @@ class Graph(StrengthModel[GraphConfig]):
     def fit(self) -> None:
         # A smaller λ bends the filter more sharply, which takes more steps to follow.
         needed = min(math.ceil(STEPS_MULTIPLE / math.sqrt(self.penalty)), MOST_STEPS)
-        self.nodes = (1 - np.polynomial.chebyshev.chebpts1(self.config.n_steps or needed)) / 2
+        nodes = (1 - np.polynomial.chebyshev.chebpts1(self.config.n_steps or needed)) / 2
+        # Large and small nodes take turns, since a run of small ones would magnify rounding.
+        self.nodes = np.column_stack([nodes, nodes[::-1]]).ravel()[: len(nodes)]
         self.ridge = np.array(self.penalty)
         items, users = _panel(self.data.n_items), _panel(self.data.n_users)
         items += 1

@@ -6,6 +6,12 @@
                  item's that the user has)
     similarity   cosine or Pearson, of residuals or of strengths, shrunk towards 0 by the overlap
 
+In ranking, the similarity of a scored item j to an item i of the history is more general:
+
+    Σ_u x_uj x_ui / (u's items)^a / (‖x_j‖^2b ‖x_i‖),  which is the cosine at a = 0 and b = 1/2
+
+An item is also its own neighbour there, which matters only where seen items may be listed.
+
 Finding all neighbours costs Σ_u (the user's items)² for items, and the converse for users. Only the
 best n_candidates of each are kept. With no neighbour, a rating is the baseline's. A user's
 neighbours are found at request time, so both models serve any history.
@@ -13,7 +19,7 @@ neighbours are found at request time, so both models serve any history.
 
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, Literal, cast
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -27,11 +33,21 @@ from recolab.models.base import Traits
 from recolab.models.bias import Bias, BiasConfig
 from recolab.models.config import Choice, Config, DecayConfig, Search, Span
 from recolab.models.queries import Queries
+from recolab.models.scaling import noise_penalty
 from recolab.models.strengths import StrengthModel
 from recolab.types import Floats, Ints
 
 NEIGHBOURS_AT_ONCE = 2**22
 TIE_BREAK = 1e-7
+# Where most overlaps are one or two users, the cosine favours rare items that met by chance.
+DENSE_ITEMS = {"n_neighbors": 20, "shrinkage": 10, "user_scaling": 0, "popularity_scaling": 0.5}
+SPARSE_ITEMS = {
+    "n_neighbors": 300,
+    "shrinkage": 0.5,
+    "user_scaling": 0.5,
+    "popularity_scaling": 0.25,
+}
+SPARSE_NOISE = 1 / 3  # which users and items reach with 36 cells each
 
 
 class KNNConfig(Config):
@@ -45,8 +61,15 @@ class KNNRankingConfig(KNNConfig, DecayConfig):
     pass
 
 
-class ItemRankingConfig(KNNRankingConfig):
-    n_neighbors: int = Field(20, ge=1)
+class ItemRankingConfig(DecayConfig):
+    """An unset hyperparameter takes its value from `DENSE_ITEMS` or `SPARSE_ITEMS`."""
+
+    n_neighbors: int | None = Field(None, ge=1)
+    shrinkage: float | None = Field(None, ge=0)
+    user_scaling: float | None = Field(None, ge=0, le=1)  # a
+    popularity_scaling: float | None = Field(None, ge=0, le=1)  # b
+
+    search = {**KNNConfig.search, "user_scaling": Span(0, 1.0), "popularity_scaling": Span(0, 0.7)}
 
 
 class KNNRatingConfig(KNNConfig):
@@ -63,7 +86,7 @@ class KNNRatingConfig(KNNConfig):
     }
 
 
-class Neighbourhood(StrengthModel[KNNConfig]):
+class Neighbourhood(StrengthModel[Any]):
     configs = {"rating": KNNRatingConfig, "ranking": KNNRankingConfig}
     traits = Traits(uses_weights=True, serves_histories=("rating", "ranking"), stochastic=False)
 
@@ -86,10 +109,9 @@ class Neighbourhood(StrengthModel[KNNConfig]):
         return super().by_user if self.task == "ranking" else self.cells_of(self.data)
 
     def neighbours(
-        self, queries: Histories, selves: Ints, columns: Histories, norms: Floats
+        self, config: KNNConfig, queries: Histories, selves: Ints, columns: Histories, norms: Floats
     ) -> Histories:
         """Return each query's neighbours, best first, with their similarities as `ratings`."""
-        config = self.config
         pearson, kept = False, config.n_neighbors
         if isinstance(config, KNNRatingConfig):
             pearson, kept = config.similarity == "pearson", max(config.n_candidates, kept)
@@ -151,7 +173,7 @@ class UserKNN(Neighbourhood):
 
     def _neighbours(self, queries: Queries) -> Histories:
         own = self.cells_of(queries.histories)
-        return self.neighbours(own, queries.users, self.by_item, self._norms)
+        return self.neighbours(self.config, own, queries.users, self.by_item, self._norms)
 
     def score(self, queries: Queries) -> Floats:
         if self.task == "rating":
@@ -172,9 +194,23 @@ class ItemKNN(Neighbourhood):
     learned = ("offsets", "others", "weights")
 
     def fit(self) -> None:
-        items = np.arange(self.data.n_items)
-        graph = self.neighbours(self.by_item, items, self.by_user, _norms(self.by_item))
+        items, norms = np.arange(self.data.n_items), _norms(self.by_item)
+        if self.task == "rating":
+            graph = self.neighbours(self.config, self.by_item, items, self.by_user, norms)
+        else:
+            graph = self._ranking_graph(norms)
         self.offsets, self.others, self.weights = graph.sparse
+
+    def _ranking_graph(self, norms: Floats) -> Histories:
+        usual = SPARSE_ITEMS if noise_penalty(self.data) > SPARSE_NOISE else DENSE_ITEMS
+        settings, cells = usual | self.config.model_dump(exclude_none=True), self.by_user
+        shares = cells.lengths[cells.users].astype(np.float32) ** -settings["user_scaling"]
+        # No item is left out of its own neighbours, so it has one more of them.
+        config = KNNConfig(n_neighbors=settings["n_neighbors"] + 1, shrinkage=settings["shrinkage"])
+        columns, nobody = replace(cells, ratings=cells.ratings * shares), np.full(len(norms), -1)
+        graph = self.neighbours(config, self.by_item, nobody, columns, norms)
+        boosts = norms ** (1 - 2 * settings["popularity_scaling"])
+        return replace(graph, ratings=graph.ratings * np.repeat(boosts, graph.lengths))
 
     @cached_property
     def graph(self) -> Histories:

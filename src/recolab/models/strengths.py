@@ -42,7 +42,7 @@ class StrengthModel(Model[C]):
     @cached_property
     def by_user(self) -> Histories:
         """Return the training cells."""
-        return self._cells(self.data, None if self.half_life == math.inf else self._fading)
+        return self.weighed(self.data, None if self.half_life == math.inf else self._fading)
 
     @cached_property
     def by_item(self) -> Histories:
@@ -51,12 +51,13 @@ class StrengthModel(Model[C]):
     def cells_of(self, histories: Histories) -> Histories:
         """Return the cells of the queries' histories."""
         if histories.times is None or self.half_life == math.inf:
-            return self._cells(histories, None)
+            return self.weighed(histories, None)
         ends = np.full(histories.n_users, histories.times.min(initial=self.data.last_time))
         np.maximum.at(ends, histories.users, histories.times)
-        return self._cells(histories, self._faded(histories, ends[histories.users]))
+        return self.weighed(histories, self._faded(histories, ends[histories.users]))
 
-    def _cells(self, rows: Histories, fading: Floats | None) -> Histories:
+    def weighed(self, rows: Histories, fading: Floats | None) -> Histories:
+        """Return the distinct cells with their strengths, given what is left of each."""
         cells = rows.distinct
         strengths = self.data.strengths(cells)
         if fading is not None:
