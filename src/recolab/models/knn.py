@@ -40,13 +40,8 @@ from recolab.types import Floats, Ints
 NEIGHBOURS_AT_ONCE = 2**22
 TIE_BREAK = 1e-7
 # Where most overlaps are one or two users, the cosine favours rare items that met by chance.
-DENSE_ITEMS = {"n_neighbors": 20, "shrinkage": 10, "user_scaling": 0, "popularity_scaling": 0.5}
-SPARSE_ITEMS = {
-    "n_neighbors": 300,
-    "shrinkage": 0.5,
-    "user_scaling": 0.5,
-    "popularity_scaling": 0.25,
-}
+DENSE_ITEMS = {"n_neighbors": 20, "shrinkage": 10, "popularity_scaling": 0.5}
+SPARSE_ITEMS = {"n_neighbors": 300, "shrinkage": 0.5, "popularity_scaling": 0.25}
 SPARSE_NOISE = 1 / 3  # which users and items reach with 36 cells each
 
 
@@ -66,7 +61,7 @@ class ItemRankingConfig(DecayConfig):
 
     n_neighbors: int | None = Field(None, ge=1)
     shrinkage: float | None = Field(None, ge=0)
-    user_scaling: float | None = Field(None, ge=0, le=1)  # a
+    user_scaling: float = Field(0.5, ge=0, le=1)  # a
     popularity_scaling: float | None = Field(None, ge=0, le=1)  # b
 
     search = {**KNNConfig.search, "user_scaling": Span(0, 1.0), "popularity_scaling": Span(0, 0.7)}

@@ -11,6 +11,7 @@ root mean square of the fading in training, which keeps a penalty in scale with 
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -52,8 +53,8 @@ class StrengthModel(Model[C]):
         """Return the cells of the queries' histories."""
         if histories.times is None or self.half_life == math.inf:
             return self.weighed(histories, None)
-        ends = np.full(histories.n_users, histories.times.min(initial=self.data.last_time))
-        np.maximum.at(ends, histories.users, histories.times)
+        ends = np.full(histories.n_users, np.datetime64("NaT"), histories.times.dtype)
+        np.fmax.at(ends, histories.users, histories.times)
         return self.weighed(histories, self._faded(histories, ends[histories.users]))
 
     def weighed(self, rows: Histories, fading: Floats | None) -> Histories:
@@ -66,7 +67,8 @@ class StrengthModel(Model[C]):
 
     def _faded(self, rows: Histories, now: Array | np.datetime64) -> Floats:
         """Return what is left of each distinct cell, which takes the value of its latest row."""
-        left = LASTING_SHARE + (1 - LASTING_SHARE) * decayed(now - rows.times, self.half_life)
+        ages = now - cast("Array", rows.times)
+        left = LASTING_SHARE + (1 - LASTING_SHARE) * decayed(ages, self.half_life)
         return Histories(rows.offsets, rows.items, left, rows.n_items).distinct.ratings
 
     @cached_property
