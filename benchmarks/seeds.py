@@ -33,7 +33,8 @@ def over_seeds(name: str, task: Task, n_seeds: int) -> list[Estimate]:
     evaluation = evaluation_of(test, known, protocol)
     for seed in range(n_seeds):
         training = Training(name, config, data, protocol, seed)
-        model = training.fit(known, training.choose(windows(train, validation, protocol)).epochs)
+        selection = training.choose(windows(train, validation, protocol))
+        model = training.having(selection.chosen).fit(known, selection.epochs)
         estimate = estimates(model, evaluation)[metric.name]
         found.append(replace(estimate, by_seed=(estimate.value,)))
     return found

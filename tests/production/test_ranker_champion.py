@@ -1,4 +1,4 @@
-"""The ranker is one model to its user, from the comparison to the server and the next retraining."""
+"""The ranker is one model to its user, from the comparison to serving and retraining."""
 
 import html
 
@@ -25,7 +25,7 @@ def test_it_is_compared_reported_promoted_served_and_retrained(cli):
     found = read_json(result.out / "ranking/ranker/training.json")["findings"]
     page = html.unescape(result.report.read_text()).partition("Inside the ranker")[2]
     assert "So the ranker uses the trees." in page
-    assert f"{found['reach']:.0%}" in page.partition("candidates</strong>")[2][:60]
+    assert f"{found['reach']:.1%}" in page.partition("candidates</strong>")[2][:60]
     assert f"<td>{next(iter(found['importances']))}</td>" in page
 
     promote(None, None, "ranker", "shop")

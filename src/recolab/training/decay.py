@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.dataset import Dataset
-from recolab.data.durations import DAY
 from recolab.data.options import EVERY_RATING
 from recolab.evaluation.protocol import Protocol
 from recolab.evaluation.significance import lead
@@ -41,9 +40,7 @@ def best_half_life(
     """
     if sum(map(_n_users, windows)) < FEWEST_USERS:
         return math.inf
-    protocol, times = windows[-1].evaluation.protocol, windows[-1].train["time"]
-    horizon = protocol.backtest.horizon if protocol.backtest else (times.max() - times.min()) / 10
-    unit = horizon / DAY or 1
+    unit = windows[-1].evaluation.protocol.horizon_in_days(windows[-1].train["time"])
     if issubclass(registry.model_class(name), Popular):
         return _best_of_all((_Trial(name, config, dataset, held) for held in windows), unit)
     return _walk_down(_Trial(name, config, dataset, max(reversed(windows), key=_n_users)), unit)
