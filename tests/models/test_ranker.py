@@ -11,7 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import recolab
-from planted import evaluated, planted_funnel, planted_shop, planted_visits
+from planted import evaluated, planted_funnel, planted_log, planted_shop, planted_visits, undated
 from recolab.data import backtest
 from recolab.ensembles.ranker import learning
 from recolab.evaluation.protocol import Protocol
@@ -119,6 +119,24 @@ def test_the_paths_follow_their_formulas(ranker, pooled):
         likeness = held @ query / np.sqrt(held.sum(axis=1)) * (np.arange(len(held)) != user)
         shares = likeness**2 @ held / (likeness**2).sum()  # there are under 200 other users
         np.testing.assert_allclose(features["similar users"][user, :20], shares[new], 1e-4)
+
+
+def test_in_a_sequence_the_best_neighbours_lead_on_to_theirs():
+    model = recolab.fit("ranker", undated(planted_log()), **QUICK).model
+    model.describe_items()  # which it has skipped if validation dropped the trees
+    queries, graph = model.best_first[0].scorer.queries(USERS), model.members["covisit"].model.graph
+    pools, features, _ = model.candidates(queries)
+    first, covisits = (
+        model.sources(queries, model.past(queries))["covisit"],
+        graph.dense(graph.ratings, 0),
+    )
+    for user in USERS:
+        best, pool = (items[items >= 0] for items in (first.best[user], pools[user]))
+        for name, weights in (("second hop", covisits), ("covisit, then reversed", covisits.T)):
+            expected = (first.scores[user, best] @ weights[best])[pool]
+            np.testing.assert_allclose(features[name][user, : len(pool)], expected, 1e-4)
+            beside = features[f"{name}, beside the best"][user, : len(pool)]
+            np.testing.assert_allclose(beside, expected / expected.max(), 1e-4)
 
 
 def test_the_saved_trees_score_the_pool_and_the_best_member_the_rest(ranker, pooled):

@@ -37,7 +37,7 @@ class Past:
             return None
         now = np.full(self.rows.n_users, self.data.last_time)
         np.maximum.at(now, self.rows.users, times)
-        return np.asarray((now[self.rows.users] - times) / DAY.to_timedelta64() / self.horizon)
+        return _in_horizons(now[self.rows.users] - times, self.horizon)
 
     @cached_property
     def importance(self) -> Floats:
@@ -117,7 +117,7 @@ def item_features(past: Past) -> Features:
     for n in (1 / 8, 1 / 2, 2):
         decayed = user_counts(data, n * past.horizon)
         found[f"item: popularity, half-life {n:g}"] = shares[n] = decayed / decayed.sum()
-    ages = (data.last_time - data.times) / DAY.to_timedelta64() / past.horizon
+    ages = _in_horizons(data.last_time - data.times, past.horizon)
     least = overall.mean() / 10
     return found | {
         "item: short trend": (shares[1 / 8] + least) / (shares[1 / 2] + least),
@@ -126,6 +126,10 @@ def item_features(past: Past) -> Features:
         "item: age": np.minimum(_largest(items, ages, data.n_items), 3),
         "item: time since the last event": -_largest(items, -ages, data.n_items),
     }
+
+
+def _in_horizons(durations: Array, horizon: float) -> Floats:
+    return np.asarray(durations / DAY.to_timedelta64() / horizon)
 
 
 def _shrunk(totals: Array, counts: Ints) -> Floats:

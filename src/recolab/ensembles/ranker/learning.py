@@ -193,7 +193,7 @@ def _labelled(
         if (excluded := block.queries.excluded) is not None:
             listable &= ~_holds(excluded, pools)
         hits, names = block.hits(pools) & listable, list(features)
-        teaches = hits.any(axis=1)
+        teaches = hits.sum(axis=1) > 0
         wanted = listable & teaches[:, None] & (hits | (rng.random(pools.shape) < kept_share))
         # As in the metrics, a request counts once, however many targets it has.
         weights = WINDOW_DECAY**age / np.minimum(block.n_targets, training.protocol.k)
@@ -209,8 +209,8 @@ def _grown(training: Training, windows: Sequence[Window]) -> Trees:
     n_labels = _n_labels(windows)
     parameters = {
         "num_iterations": config.n_trees,
-        "num_leaves": config.n_leaves or int(np.clip(np.sqrt(n_labels) / 4, 4, 64)),
-        "min_data_in_leaf": int(np.clip(n_labels // 10, 10, 100)),
+        "num_leaves": config.n_leaves or max(round(np.cbrt(n_labels) / 1.5), 4),
+        "min_data_in_leaf": int(np.clip(n_labels // 20, 10, 400)),
         "learning_rate": config.learning_rate,
         "seed": training.seed % 2**31,
     }

@@ -3,8 +3,8 @@
     sources     the baselines and the other members; `content` on the last step alone; the
                 neighbours of `covisit`'s best items; and the items of similar users
     pool        the `n_candidates` new items that the sources favour, and as many of the user's own
-    features    each source's score, also beside the request's best; co-visits at three recencies;
-                and the habits of the user, the item and the pair
+    features    each source's score, also beside the request's best; co-visits at three recencies,
+                and further hops; and the habits of the user, the item and the pair
     score       1 + the trees' output for a candidate. The rest follow in the best member's order
 
 `learning.py` says where the labels come from. Unless validation favours the trees, there are none,
@@ -178,8 +178,7 @@ class Ranker(EnsembleModel[RankerConfig]):
         if "content" in self.members:
             last_step = replace(queries, histories=rows.where(past.steps == 0))
             add("content: last step", self._scores("content", last_step))
-        near = found["covisit"]
-        add("second hop", self.paths.second_hop(near.best, near.at(near.best), rows.n_items))
+        add("second hop", self.paths.second_hop(found["covisit"]))
         add("similar users", self.paths.of_similar_users(past, queries.users, rows.n_items))
         return found
 
@@ -197,8 +196,10 @@ class Ranker(EnsembleModel[RankerConfig]):
             pools = np.hstack([pools, own_pools(scores["repeat"], rows, barred, size)])
             votes = np.pad(votes, ((0, 0), (0, size)))
             features |= habits.pair_features(past, pools)
-        for name in sorted(scores.keys() - {"popular", "trending"}):  # the item's habits have those
-            own = np.take_along_axis(scores[name], pools, axis=1)
+        # Popularity is among the item's habits, as a share.
+        names = sorted(scores.keys() - {"popular", "trending"})
+        pooled = {name: np.take_along_axis(scores[name], pools, axis=1) for name in names}
+        for name, own in (pooled | self.paths.further_hops(sources, pools)).items():
             features[name] = own = np.where((pools < 0) | (own == LAST_PLACE), np.nan, own)
             # The user's own items score far higher, so new items are compared among themselves.
             best = np.fmax.reduce(own if name == "repeat" else own[:, :size], axis=1, keepdims=True)
@@ -257,4 +258,5 @@ def _scaled(scores: Floats) -> Floats:
     """Scale each row into -1 to 1, in place. An item that has no score keeps `LAST_PLACE`."""
     scored = scores != LAST_PLACE
     largest = np.max(np.abs(scores), axis=1, keepdims=True, where=scored, initial=NO_EVIDENCE)
-    return np.divide(scores, largest, out=scores, where=scored)
+    np.divide(scores, largest, out=scores, where=scored)
+    return scores

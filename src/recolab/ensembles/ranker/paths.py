@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from recolab.data.histories import Histories
+from recolab.ensembles.ranker.candidates import Source
 from recolab.ensembles.ranker.habits import Features, Past
 from recolab.kernels.pools import nearest_users, pool_products
 from recolab.kernels.products import Sparse, sparse_product
@@ -21,7 +22,15 @@ OF_SEQUENCES = {
 OF_BASKETS = {"together": CovisitConfig(window=0)}
 # What is left of a history's step for each later one.
 RECENCIES = {"last step": 0.0, "recent steps": 0.6, "all steps": 0.95}
-FIRST_HOPS = 40
+# In a sequence, a source's best items stand for a longer history, and lead on through a graph.
+FURTHER_HOPS = (
+    ("covisit", "reversed"),
+    ("covisit", "wide"),
+    ("second hop", "covisit"),
+    ("second hop", "wide"),
+    ("similar users", "covisit"),
+)
+HOPPING_ITEMS = 50
 SIMILAR_USERS, MATCHED_STEPS, MATCH_RECENCY = 200, 12, 0.7
 WIDEST_AUDIENCE = 3000  # users are numbered by a hash, so an item's first users are a sample
 
@@ -54,15 +63,22 @@ class Paths:
         rows, found = past.rows, Features()
         shares = np.column_stack([recency**past.steps for recency in RECENCIES.values()])
         shares = (shares * (past.importance / np.sqrt(past.sizes))[:, None]).astype(np.float32)
-        for name, graph in ({"covisit": self.covisit.graph} | self.graphs).items():
+        for name, graph in self._every_graph.items():
             sums = pool_products(rows.offsets, rows.items, shares, graph.sparse, pools)
             found |= {f"{name}: {way}": sums[..., n] for n, way in enumerate(RECENCIES)}
         return found
 
-    def second_hop(self, neighbours: Ints, scores: Floats, width: int) -> Floats:
-        """Score the neighbours of each history's best neighbours, which are given."""
-        hops = _sparse(neighbours[:, :FIRST_HOPS], scores[:, :FIRST_HOPS])
-        return sparse_product(hops, self.covisit.graph.sparse, width)
+    def further_hops(self, sources: Mapping[str, Source], pools: Ints) -> Features:
+        found = Features()
+        for source, name in () if self.covisit.has_baskets else FURTHER_HOPS:
+            (offsets, items, scores), graph = _best_of(sources[source]), self._every_graph[name]
+            sums = pool_products(offsets, items, scores.reshape(-1, 1), graph.sparse, pools)
+            found[f"{source}, then {name}"] = sums[..., 0]
+        return found
+
+    def second_hop(self, first: Source) -> Floats:
+        """Score the neighbours of each history's best neighbours."""
+        return sparse_product(_best_of(first), self.covisit.graph.sparse, first.scores.shape[1])
 
     def of_similar_users(self, past: Past, askers: Ints, width: int) -> Floats:
         """Score an item by the share of the similar users who have it, weighted by likeness².
@@ -80,6 +96,13 @@ class Paths:
         return sparse_product(_sparse(users, votes), self._holdings, width)
 
     @cached_property
+    def _every_graph(self) -> dict[str, Histories]:
+        graphs = {"covisit": self.covisit.graph} | self.graphs
+        if not self.covisit.has_baskets:
+            graphs["reversed"] = self.covisit.graph.transposed()
+        return graphs
+
+    @cached_property
     def _audiences(self) -> Sparse:
         data = self.covisit.data
         cells, rarity = data.by_item, np.log1p(data.n_users / data.by_item.lengths)
@@ -90,6 +113,11 @@ class Paths:
     def _holdings(self) -> Sparse:
         cells = self.covisit.data.distinct
         return cells.offsets, cells.items, np.ones(len(cells), np.float32)
+
+
+def _best_of(source: Source) -> Sparse:
+    best = source.best[:, :HOPPING_ITEMS]
+    return _sparse(best, source.at(best))
 
 
 def _sparse(lists: Ints, values: Floats) -> Sparse:
