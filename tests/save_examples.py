@@ -18,10 +18,10 @@ def small(config):
     return {key: SMALL[key] for key in SMALL if key in config.model_fields}
 
 
-def demo_corner():
+def demo_corner(n_users=16):
     demo = recolab.read("demo")
     rows = demo.interactions
-    for role, count in (("item", 30), ("user", 16)):
+    for role, count in (("item", 30), ("user", n_users)):
         rows = rows[rows[role].isin(rows[role].value_counts().index[:count])]
     users = demo.users[demo.users["user"].isin(rows["user"])]
     items = demo.items[demo.items["item"].isin(rows["item"])]
@@ -42,7 +42,11 @@ if __name__ == "__main__":
                 if name == "blend":
                     members = config().member_configs.items()
                     settings = {"member_settings": {n: small(type(own)) for n, own in members}}
-                model = recolab.fit(name, data, task, **settings)
+                if name == "ranker":  # its trees need more users than the others have
+                    model = recolab.fit(name, demo_corner(150), allow_seen=True, n_trees=12)
+                    assert model.model.trees
+                else:
+                    model = recolab.fit(name, data, task, **settings)
                 model.save(folder / kind)
                 listed = model.recommend([user], k=5)[["item", "score"]].to_dict("list")
                 lists[kind] = {"user": user, **listed}

@@ -71,7 +71,9 @@ def fit(
     with progress_bar(name) as progress:
         training, epochs = _validated(replace(training, progress=progress), rows)
         (rows,) = splits.labelled([rows], dataset, task, None, seed)
-        return Recommender.of(training.fit(rows, epochs))
+        trained = training.fit(rows, epochs)
+    # Another scenario served only to cut labels. The caller asked for none.
+    return Recommender.of(replace(trained, rule=replace(trained.rule, scenario="for-you")))
 
 
 def _validated(training: Training, rows: pd.DataFrame) -> tuple[Training, int | None]:

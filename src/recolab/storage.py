@@ -103,6 +103,9 @@ def _migrated(folder: Path, description: dict[str, Any], version: int) -> Conten
         description = rules | {"events": {}} | description
     if f"{FALLBACK}counts" not in history:
         _count_rows(description, history, weights)
+    if (description["name"], description["task"]) == ("item-knn", "ranking"):
+        cosine = {"user_scaling": 0, "popularity_scaling": 0.5}  # which an older one refits by
+        description["settings"] = cosine | description["settings"]
     if description["name"] == "ials":
         _pin_ials(description["settings"], history, description["n_trained_items"])
     if description["name"] == "blend":

@@ -23,14 +23,14 @@ def habits():
     )
 
 
-def test_a_handicap_is_the_log_of_how_much_rarer_an_unseen_negative_is(habits):
+def test_a_correction_is_the_log_of_how_much_rarer_an_unseen_negative_is(habits):
     model = recolab.fit("fm", habits, "ranking", epochs=1).model
     own, row = model.data.distinct.take(np.array([0])).items, np.array([0])
-    drawn, handicaps = model.handicapped_negatives(row, 200_000, np.random.default_rng(0))
+    drawn, corrections = model.corrected_negatives(row, 200_000, np.random.default_rng(0))
     is_own, n_unseen = np.isin(drawn, own), model.data.n_items - len(own)
     ratio = (is_own.sum() / (len(own) - 1)) / ((~is_own).sum() / n_unseen)
-    assert not handicaps[is_own].any()
-    np.testing.assert_allclose(handicaps[~is_own], np.log(ratio), atol=0.15)
+    assert not corrections[is_own].any()
+    np.testing.assert_allclose(corrections[~is_own], np.log(ratio), atol=0.15)
 
 
 def test_a_context_of_noise_changes_lists_less_with_dropout(habits):

@@ -2,7 +2,7 @@
 
 import multiprocessing
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import lightgbm
 import numpy as np
@@ -11,7 +11,15 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import recolab
-from planted import evaluated, planted_funnel, planted_log, planted_shop, planted_visits, undated
+from planted import (
+    evaluated,
+    planted_funnel,
+    planted_log,
+    planted_shop,
+    planted_tables,
+    planted_visits,
+    undated,
+)
 from recolab.data import backtest
 from recolab.ensembles.ranker import learning
 from recolab.evaluation.protocol import Protocol
@@ -85,7 +93,7 @@ def test_the_habits_of_a_pair_are_those_of_its_rows(ranker, pooled):
             "pair: share of steps": len(own) / rows["time"].nunique(),
             "pair: steps since the last": own["step"].min(),
             "pair: time since the first": own["age"].max(),
-            "pair: how due": own["age"].min() / gap,
+            "pair: time since the last, over the usual gap": own["age"].min() / gap,
             "pair: events, half-life 4": (0.5 ** (own["age"] / 4)).sum(),
             "pair: quantity": own["quantity"].mean(),
         }
@@ -135,7 +143,7 @@ def test_in_a_sequence_the_best_neighbours_lead_on_to_theirs():
         for name, weights in (("second hop", covisits), ("covisit, then reversed", covisits.T)):
             expected = (first.scores[user, best] @ weights[best])[pool]
             np.testing.assert_allclose(features[name][user, : len(pool)], expected, 1e-4)
-            beside = features[f"{name}, beside the best"][user, : len(pool)]
+            beside = features[f"{name}, relative to the best"][user, : len(pool)]
             np.testing.assert_allclose(beside, expected / expected.max(), 1e-4)
 
 
@@ -296,6 +304,8 @@ def test_named_members_join_the_baselines():
         recolab.fit("ranker", PAST, members="blend")
     with pytest.raises(recolab.InputError, match="bias cannot be a member of this ranker"):
         recolab.fit("ranker", PAST, members="bias")
+    with pytest.raises(recolab.InputError, match=r"repeat cannot be a member.*--allow-seen"):
+        recolab.fit("ranker", PAST, members="repeat")
 
 
 def test_graph_takes_the_place_of_ease_in_a_large_catalogue():
@@ -303,3 +313,59 @@ def test_graph_takes_the_place_of_ease_in_a_large_catalogue():
     small, large = (config.names_for(Shape(30_000, n, 800_000)) for n in (4000, 40_000))
     assert (set(small) - set(large), set(large) - set(small)) == ({"ease"}, {"graph"})
     assert set(large) - set(config.names_for(Shape(10**6, 10**5, 10**8))) == {"graph"}
+
+
+def test_windows_with_and_without_baskets_have_the_same_features():
+    """Orders have one line at first, and the later ones have more."""
+    early = PAST["time"] < PAST["time"].quantile(0.8)
+    log = PAST[~(early & PAST.duplicated("order_id"))]
+    ranker = recolab.fit("ranker", log, allow_seen=True, **QUICK)
+    assert ranker.model.members["covisit"].model.config.baskets
+    assert "trees" in ranker.model.findings
+    assert len(ranker.recommend([1])) == 10
+
+
+def test_an_item_table_may_describe_only_the_recent_items():
+    """Each story is read for a few days, and the earliest windows have none that is described."""
+    rng, start = np.random.default_rng(0), pd.Timestamp("2024-01-01")
+    days, users = rng.integers(100, size=3000), rng.integers(150, size=3000)
+    stories = 3 * np.maximum(days - rng.integers(12, size=3000), 0) + users % 3
+    log = pd.DataFrame({"user": users, "item": stories, "time": start + pd.to_timedelta(days, "D")})
+    ids, topics = np.arange(180, 300), np.array(["chess board", "opera song", "rugby ball"])
+    items = pd.DataFrame({"item": ids, "title": [f"{topics[n % 3]} story w{n % 40}" for n in ids]})
+    settings = {"member_settings": {"content": {"method": "tf-idf"}}, **QUICK}
+    ranker = recolab.fit("ranker", recolab.read(log, items=items), **settings)
+    assert ranker.model.findings["sources"]["content"] > 0
+    assert "trees" in ranker.model.findings
+
+
+def test_without_trees_a_cold_user_is_served_by_the_member_that_can():
+    log, users = planted_log(n_users=24), planted_tables(range(28))["users"]
+    data = recolab.read(undated(log).groupby("user").tail(2), users=users)
+    ranker = recolab.fit("ranker", data)
+    ranker.model.set_up(replace(ranker.model.setup, members=["ease", "covisit", "content"]))
+    assert ranker.model.trees is None
+    expected = recolab.fit("content", data).recommend(["u25"], k=3)
+    assert_frame_equal(ranker.recommend(["u25"], k=3), expected)
+
+
+def test_labels_from_carts_do_not_bar_a_history_s_items():
+    carts = PAST[["order_id", "item"]]
+    ranker = recolab.fit("ranker", carts, allow_seen=True, **QUICK)
+    assert (ranker.model.setup.scenario, ranker.scenario) == ("cart", "for-you")
+    assert "staple1" in list(
+        ranker.recommend(history=pd.DataFrame({"item": ["staple1"]}), k=99)["item"]
+    )
+
+
+def test_where_users_are_many_each_window_holds_out_another_group_of_them(monkeypatch):
+    monkeypatch.setattr(learning, "MOST_REQUESTS", 40)
+    data = recolab.read(undated(planted_log()), positive="all")
+    rows, protocol = data.rows_for("ranking", 0), Protocol("ranking")
+    training = Training("ranker", registry.configure("ranker", "ranking", {}), data, protocol, 0)
+    cuts = list(islice(learning._cuts(training, rows), 3))
+    assert sorted(pd.concat(held for _, held in cuts).index) == list(
+        rows.groupby("user").tail(1).index
+    )
+    for train, held in cuts:
+        assert list(train.index) == list(rows.index.difference(held.index))

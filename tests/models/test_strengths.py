@@ -74,10 +74,10 @@ def test_a_saved_model_fades_a_history_and_serves_a_user_of_long_ago(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_half_life_does_nothing_without_times(name):
-    rows = SHOP.drop(columns="time")
-    plain, fading = (recolab.fit(name, rows, half_life=h, **MODELS[name]) for h in (None, 1))
-    assert_frame_equal(fading.recommend([3]), plain.recommend([3]))
+def test_a_half_life_is_refused_without_dates(name):
+    for rows in (SHOP.drop(columns="time"), SHOP.assign(time=range(len(SHOP)))):
+        with pytest.raises(recolab.InputError, match="half_life needs dates"):
+            recolab.fit(name, rows, half_life=1, **MODELS[name])
 
 
 @pytest.mark.parametrize(("shift", "fades", "n_fits"), [(0.7, True, 4), (0, False, 3)])

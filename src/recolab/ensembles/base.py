@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -104,8 +104,8 @@ class EnsembleModel(Model[E]):
         """A default member that does not suit the data is left out, and a named one is refused."""
         data = self.data
         has_ratings, has_attributes = not np.isnan(data.ratings).all(), bool(data.features.roles)
-        # Dates and the rule on seen items are not a model's to know. Without them, `trending` and
-        # `repeat` are `popular`.
+        # A model cannot see whether the log has dates, or allows seen items. Without those,
+        # `trending` and `repeat` are `popular`.
         situation = registry.Situation(has_ratings, data.has_order, True, has_attributes, True)
         reason = registry.skip_reason(name, self.task, situation)
         if reason and not self.config.has_usual_members:
@@ -114,13 +114,18 @@ class EnsembleModel(Model[E]):
 
     def settle_members(self, training: "Training", windows: Sequence["HoldOut"]) -> "Training":
         """Let validation choose each member's settings, and return a training that has them."""
-        settings = dict(self.config.member_settings)
         for name, member in self.members.items():
             alone = replace(training, name=name, config=member.model.config)
             if chosen := alone.settings_for(windows):
-                settings[name] = settings.get(name, {}) | chosen
-                self.members[name] = Member(name, alone.config.having(chosen), self)
-        return training.having({"member_settings": settings})
+                training = self.change_member(training, name, chosen)
+        return training
+
+    def change_member(self, training: "Training", name: str, changes: dict[str, Any]) -> "Training":
+        """Change a member's settings here, and in the training that is returned."""
+        self.members[name] = Member(name, self.members[name].model.config.having(changes), self)
+        settings = cast("EnsembleConfig", training.config).member_settings
+        changed = settings | {name: settings.get(name, {}) | changes}
+        return training.having({"member_settings": changed})
 
     def uses_ids(self, role: Role) -> bool:
         return any(abilities.uses_ids(member.model, role) for member in self.members.values())

@@ -11,7 +11,7 @@ from recolab.models.base import AnyModel
 from recolab.models.config import Config
 from recolab.models.queries import Queries
 from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE, Scorer, SeenRule, narrowed
-from recolab.types import Floats, Ints
+from recolab.types import Bools, Floats, Ints
 
 
 class Member:
@@ -31,6 +31,10 @@ class Member:
             own = narrowed(queries, self.model)
             scores[able] = pair_scores(self.model, own, rows[able], items[able])
         return scores
+
+    def answers(self, queries: Queries) -> Bools:
+        """Mark the queries whose user, attributes or history this member can use."""
+        return self.scorer.is_personal(self._own(queries))
 
     def scores(self, queries: Queries) -> Floats:
         """Return the model's own scores, or 0, which is no evidence, for a query it cannot use."""

@@ -85,6 +85,11 @@ class Content(Model[ContentConfig]):
         return replace(cls.traits, compares_items=config.method != "ridge")
 
     def variants(self) -> list[dict[str, Any]]:
+        if self.config.method not in (None, self.method):
+            raise InputError(
+                f"The items' attributes do not allow the method {self.config.method} of content. "
+                f"They allow {', '.join(self._methods)}."
+            )
         methods = [self.method] if self.config.method else self._methods
         variants: list[dict[str, Any]] = []
         for method in methods:
@@ -96,7 +101,9 @@ class Content(Model[ContentConfig]):
 
     @property
     def method(self) -> Method:
-        return self.config.method or self._methods[0]
+        """An early window of a backtest may lack the attributes that the chosen method needs."""
+        asked, able = self.config.method, self._methods
+        return asked if asked in able else able[0]
 
     @property
     def _methods(self) -> list[Method]:
@@ -109,11 +116,6 @@ class Content(Model[ContentConfig]):
         return [*cosines, "ridge"] if is_rich else ["ridge", *cosines]
 
     def fit(self) -> None:
-        if self.method not in self._methods:
-            raise InputError(
-                f"The items' attributes do not allow the method {self.method} of content. "
-                f"They allow {', '.join(self._methods)}."
-            )
         encoders, penalty = self.data.features.encoders, self.config.regularization
         roles = SIDES if self.method == "ridge" or encoders["user"] else ()
         self.ridges = {r: Ridge.fit(self._trained(r), encoders[r].n_codes, penalty) for r in roles}

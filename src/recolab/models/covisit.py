@@ -24,6 +24,7 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
+from recolab.data.training_data import TrainingData
 from recolab.kernels.covisits import strongest_pairs
 from recolab.kernels.grouping import by_group
 from recolab.kernels.products import sparse_product
@@ -49,6 +50,7 @@ class CovisitConfig(Config):
     decay: float = Field(0.7, ge=0, le=1)
     backward: float = Field(0.5, ge=0, le=1)
     recency: float | None = Field(None, ge=0, le=1)  # None follows the kind of log
+    baskets: bool | None = None  # whether it is a log of baskets; None is by the share of rows
     size_scaling: float = Field(0.5, ge=0, le=1)  # s
     source_scaling: float = Field(0.5, ge=0, le=1)  # a
     popularity_scaling: float | None = Field(None, ge=0, le=1)  # b; None follows the kind of log
@@ -77,7 +79,7 @@ class Covisit(Model[CovisitConfig]):
         self.has_order = np.array(data.has_order)
         order, starts = _steps(data, data.has_order)
         sizes = np.diff(starts)
-        self.has_baskets = np.array(sizes[sizes > 1].sum() > len(data) / 2)
+        self.has_baskets = np.array(in_baskets(data) if config.baskets is None else config.baskets)
         items, steps = data.items[order], np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         log = data.users, items, steps, data.importance(data)[order].astype(np.float32), starts
         fading = config.decay ** np.arange(config.window if data.has_order else 0, dtype=np.float32)
@@ -164,6 +166,12 @@ class Covisit(Model[CovisitConfig]):
     @cached_property
     def _tie_breaks(self) -> Floats:
         return (TIE_BREAK * self.data.by_item.lengths / self.data.n_users).astype(np.float32)
+
+
+def in_baskets(data: TrainingData) -> bool:
+    """Say whether most rows share their step with another row."""
+    sizes = np.diff(_steps(data, data.has_order)[1])
+    return bool(sizes[sizes > 1].sum() > len(data) / 2)
 
 
 def _steps(rows: Histories, has_order: bool) -> tuple[Ints, Ints]:

@@ -137,9 +137,9 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
         elif self.task == "click":
             targets = 2 * rows.ratings[numbers] - 1
         else:
-            negatives, handicaps = self.handicapped_negatives(numbers, 1, rng)
+            negatives, corrections = self.corrected_negatives(numbers, 1, rng)
             pairs, drawn = np.column_stack([items, negatives]), negatives[:, 0] >= 0
-            offsets = np.column_stack([offsets, handicaps])[drawn].ravel()
+            offsets = np.column_stack([offsets, corrections])[drawn].ravel()
             numbers, users = numbers[drawn], users[drawn].repeat(2)
             items = pairs[drawn].ravel()
             targets = np.tile(np.array([1, -1], np.float32), len(users) // 2)

@@ -61,10 +61,10 @@ class HybridModel(IterativeModel[H]):
         return {"user": self.data.n_users, "item": self.data.n_items}.get(role, len(self.rows))
 
     def negatives(self, numbers: Ints, count: int, rng: np.random.Generator) -> Ints:
-        """Sample negatives without their handicaps, which slow a network's training too much."""
-        return self.handicapped_negatives(numbers, count, rng)[0]
+        """Sample negatives without their corrections, which slow a network's training too much."""
+        return self.corrected_negatives(numbers, count, rng)[0]
 
-    def handicapped_negatives(
+    def corrected_negatives(
         self, numbers: Ints, count: int, rng: np.random.Generator
     ) -> tuple[Ints, Floats]:
         """Sample `count` negatives for each of these rows, and what training adds to their scores.
@@ -84,8 +84,8 @@ class HybridModel(IterativeModel[H]):
         taken = (rng.random(own.shape) < share) & (own != rows.items[numbers, None])
         n_own = cells.lengths[users, None]
         odds = share / (1 - share) * (cells.n_items - n_own) / n_own
-        handicaps = np.log(np.maximum(odds, 1), dtype=np.float32)
-        return np.where(taken, own, unseen), handicaps * ~taken
+        corrections = np.log(np.maximum(odds, 1), dtype=np.float32)
+        return np.where(taken, own, unseen), corrections * ~taken
 
     def contexts(self, numbers: Ints, rng: np.random.Generator) -> Encoded:
         """Return the context of these rows. In ranking, some of them are shown none.

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from recolab import storage
 from recolab.errors import InputError
 from recolab.files import read_json
 from recolab.models import registry
@@ -115,7 +116,7 @@ class Candidate:
 
     @classmethod
     def of(cls, saved: Path) -> Self:
-        facts = read_json(saved / "model.json")
+        facts = storage.read(saved).description
         config = registry.configure(facts["name"], facts["task"], facts["settings"])
         entry, how = Entry(facts["task"], facts["name"]), Provenance(**facts["provenance"])
         return cls(entry, config, how.epochs, fallback_half_life=how.fallback_half_life)

@@ -1,5 +1,7 @@
 """Train a feature model with fewer inputs too, and keep the variant that validation favours."""
 
+import math
+
 from recolab.models.hybrid import HybridConfig
 from recolab.training.trainer import Selection, Training
 from recolab.types import Role
@@ -26,4 +28,5 @@ def favours_fewer(training: Training, full: Selection, fewer: Selection) -> bool
     """
     metric = training.protocol.metric
     lead = metric.sign * (fewer.validation[metric.name] - full.validation[metric.name])
-    return lead > fewer.error_against(full)
+    # The error is that of one window, and the lead is a mean over all of them.
+    return lead > fewer.error_against(full) / math.sqrt(len(full.windows) or 1)

@@ -78,7 +78,7 @@ class _Trial:
 
 
 def _best_of_all(trials: Iterable[_Trial], unit: float) -> float:
-    """Take the best mean over the windows. The longest costs too little to need the margin."""
+    """Take the best mean over the windows. The longest only has to beat no decay."""
     days = _in_days(COUNTING_HORIZONS, unit)
     gains = [[trial.gain(half_life) for half_life in days] for trial in trials]
     totals = np.sum([[gain.value for gain in window] for window in gains], axis=0)

@@ -75,12 +75,12 @@ def windows(
             train, validation = backtest.last_window(train)
         if train.empty:
             break
-        if held := window(train, validation, protocol, discovers):
+        if held := of_rows(train, validation, protocol, discovers):
             found.insert(0, held)
     return found
 
 
-def window(
+def of_rows(
     train: pd.DataFrame, validation: pd.DataFrame, protocol: Protocol, discovers: bool = False
 ) -> HoldOut | None:
     """Return the hold-out of these validation rows, or None if none of them is scored."""

@@ -1,5 +1,6 @@
 """Build an untrained model from rows. This is the one place that builds its `TrainingData`."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from recolab.evaluation.protocol import Protocol
 from recolab.kernels.grouping import by_group
 from recolab.models import registry
 from recolab.models.abilities import Shape, cost_of, traits_of
-from recolab.models.config import Config
+from recolab.models.config import Config, DecayConfig
 from recolab.models.popular import user_counts
 from recolab.ranking.scorer import SeenRule
 from recolab.ranking.trained import TrainedModel
@@ -37,6 +38,9 @@ def untrained(
     """Number the ids of `rows`, which are oldest first, and construct the model on them."""
     task, kind = protocol.task, registry.model_class(name)
     traits = traits_of(kind, config)
+    is_fading = isinstance(config, DecayConfig) and config.half_life not in (None, math.inf)
+    if is_fading and not dataset.has_dates:
+        raise InputError(f"{name}: half_life needs dates, and this data has none (see --time-col).")
     positive, skipped = positives.rule_for(dataset, task, rows), _skipped(rows, dataset, task)
     # A model that ranks by predicted rating needs the low ratings too.
     if task == "ranking" and not traits.needs_ratings:

@@ -85,12 +85,8 @@ class Training:
 
     def settings_for(self, windows: Sequence[HoldOut]) -> dict[str, Any]:
         """Choose the model's variant, and then its half-life."""
-        variant = self.variant_for(windows)
+        variant = self._tried(windows[-1]).chosen
         return variant | self.having(variant).half_life_for(windows)
-
-    def variant_for(self, windows: Sequence[HoldOut]) -> dict[str, Any]:
-        """Return the variant that scores best in the last window, if the model has variants."""
-        return self._tried(windows[-1]).chosen if windows else {}
 
     def variants(self, rows: pd.DataFrame) -> Sequence[dict[str, Any]]:
         """Return the variants on these rows, or none if there is nothing to choose."""
@@ -123,12 +119,12 @@ class Training:
         self, windows: Sequence[HoldOut], watch: Watch = lambda epoch, score: True
     ) -> Selection:
         """Stop early in the last window, and train up to that epoch before each earlier one."""
-        # Second lists for every variant cost less than the winner's epochs would cost again.
-        is_whole = isinstance(self.config, EpochConfig) or windows[-1].discovery is None
-        last = self._tried(windows[-1], discovers=is_whole)
+        # Discovery lists for every variant cost less than training an iterative winner again.
+        is_reusable = isinstance(self.config, EpochConfig) or windows[-1].discovery is None
+        last = self._tried(windows[-1], discovers=is_reusable)
         chosen = last.chosen | (decay := self.having(last.chosen).half_life_for(windows))
         training, scores = self.having(chosen), []
-        if decay or not (is_whole and last.validation):
+        if decay or not (is_reusable and last.validation):
             last = training.select(windows[-1], watch)
         for held in windows[:-1]:
             trained = training.untrained(held.train, held)

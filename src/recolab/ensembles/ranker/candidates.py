@@ -21,14 +21,14 @@ LEAST_WEIGHT = 0.1  # beside the best source's 1, so that every source's first i
 
 
 @dataclass(frozen=True)
-class Source:
+class Proposal:
     """One source's answer to a block of requests."""
 
     scores: Floats  # requests x items
     best: Ints  # requests x ranks: the items that are new to the user, padded with -1
 
     @classmethod
-    def of(cls, scores: Floats, histories: Histories, depth: int) -> "Source":
+    def of(cls, scores: Floats, histories: Histories, depth: int) -> "Proposal":
         own = histories.users, histories.items
         kept = scores[own]
         best = top_k(scores, histories.offsets, histories.items, depth)
@@ -46,13 +46,13 @@ def depth_of(weight: float, size: int) -> int:
 
 
 def source_weights(gains: Mapping[str, float]) -> dict[str, float]:
-    """Weigh each source by the square of what its lists gained on validation, beside the best."""
+    """Weigh each source by the square of its gain on validation, over the best source's."""
     best = max(gains.values())
     return {n: max((gain / best) ** 2, LEAST_WEIGHT) if best else 1 for n, gain in gains.items()}
 
 
 def new_pools(
-    sources: Mapping[str, Source], weights: Mapping[str, float], size: int
+    sources: Mapping[str, Proposal], weights: Mapping[str, float], size: int
 ) -> tuple[Ints, Floats]:
     """Return each request's `size` new items that have the most votes, and those votes."""
     lists = [source.best for source in sources.values()]

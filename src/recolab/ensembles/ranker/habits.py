@@ -90,7 +90,10 @@ def pair_features(past: Past, pools: Ints) -> Features:
         first, last = _largest(of_rows, ages, n_pairs), -_largest(of_rows, -ages, n_pairs)
         gaps = np.where(first > last, (first - last) / np.maximum(counts - 1, 1), np.nan)
         found |= {"pair: time since the first": first, "pair: time since the last": last}
-        found |= {"pair: usual gap": gaps, "pair: how due": last / gaps}
+        found |= {
+            "pair: usual gap": gaps,
+            "pair: time since the last, over the usual gap": last / gaps,
+        }
         for n in (1, 4):
             found[f"pair: events, half-life {n}"] = np.bincount(of_rows, 0.5 ** (ages / n), n_pairs)
     asked = np.arange(len(pools))[:, None] * rows.n_items + pools

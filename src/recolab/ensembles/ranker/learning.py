@@ -11,6 +11,7 @@ the trees, which can learn from the other users which items that window favoured
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count, islice
 from typing import Any, cast
 
 import numpy as np
@@ -20,8 +21,10 @@ from recolab.data.histories import Histories
 from recolab.ensembles.ranker.candidates import source_weights
 from recolab.ensembles.ranker.model import Ranker, RankerConfig, Setup
 from recolab.ensembles.ranker.trees import Examples, Trees, as_table
+from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
 from recolab.models import registry
+from recolab.models.covisit import in_baskets
 from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
 from recolab.ranking.lists import QUERIES_PER_PASS
@@ -85,6 +88,9 @@ class Window:
 def learn(ranker: Ranker, training: Training, rows: pd.DataFrame) -> None:
     setup, windows = _first_setup(ranker, training, rows), _windows(training, rows)
     ranker.set_up(setup)
+    if ranker.members["covisit"].model.config.baskets is None:
+        # The features follow the kind of log, so no window may judge that for itself.
+        training = ranker.change_member(training, "covisit", {"baskets": in_baskets(ranker.data)})
     epochs, trees, findings = dict[str, int | None](), None, dict[str, Any]()
     if latest := next(windows, None):
         training = ranker.settle_members(training, [latest])
@@ -98,7 +104,7 @@ def learn(ranker: Ranker, training: Training, rows: pd.DataFrame) -> None:
         best_first = sorted(setup.members, key=lambda name: -metric.sign * scores[name])
         _ranker(trial).set_up(replace(setup, members=best_first))
         findings = {"members": {name: scores[name] for name in best_first}}
-        # Cold items alone are ranked there, and trees would learn to favour them everywhere.
+        # The new-items split ranks only cold items, so trees would learn to favour them everywhere.
         if not training.protocol.new_items:
             trees = _validated_trees(training, trial, latest, windows, epochs, findings)
         ranker.set_up(_ranker(trial).setup)
@@ -114,20 +120,39 @@ def _first_setup(ranker: Ranker, training: Training, rows: pd.DataFrame) -> Setu
     has = dataset.has_ratings, dataset.has_order, dataset.has_dates, dataset.has_attributes
     lists_own = protocol.allow_seen or bool(ranker.data.event_types)
     situation = registry.Situation(*has, lists_own, protocol.scenario)
-    names = [n for n in ranker.suited_members if not registry.skip_reason(n, "ranking", situation)]
+    reasons = {n: registry.skip_reason(n, "ranking", situation) for n in ranker.suited_members}
+    for name in () if ranker.config.has_usual_members else ranker.config.members:
+        if reasons[name]:
+            raise InputError(f"{name} cannot be a member of this ranker: {reasons[name]}.")
+    names = [name for name, reason in reasons.items() if not reason]
     horizon = protocol.horizon_in_days(rows["time"]) if dataset.has_dates else None
     return Setup(names, {}, protocol.allow_seen, protocol.scenario, horizon)
 
 
 def _windows(training: Training, rows: pd.DataFrame) -> Iterator[HoldOut]:
-    """Yield hold-outs, the latest first. Past two, a fifth of the rows must be left to train on."""
+    cuts = islice(_cuts(training, rows), MOST_WINDOWS)
+    return filter(None, (hold_outs.of_rows(*cut, training.protocol) for cut in cuts))
+
+
+def _cuts(training: Training, rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """Yield training rows with the rows that were held out of them, the latest first.
+
+    After the second cut, it stops when under a fifth of the rows would remain.
+    """
     dataset, protocol, rest = training.dataset, training.protocol, rows
-    for number in range(MOST_WINDOWS):
+    for number in count():
         rest, held = hold_outs.labelled_cut(rest, dataset, protocol, training.seed + number)
-        if rest.empty or (number > 1 and len(rest) < len(rows) / 5):
+        if rest.empty or held.empty or (number > 1 and len(rest) < len(rows) / 5):
             return
-        if window := hold_outs.window(rest, held, protocol):
-            yield window
+        users, ids = pd.factorize(held["user"])
+        if protocol.split == "time" or (n_groups := len(ids) // MOST_REQUESTS) < 2:
+            yield rest, held
+            continue
+        # There are more users than can be asked. The others' rows stay in training, so that the
+        # members are nearly those that will serve.
+        for group in range(n_groups):
+            is_asked = users % n_groups == group
+            yield pd.concat([rest, held[~is_asked]]).sort_index(), held[is_asked]
 
 
 def _validated_trees(

@@ -25,7 +25,7 @@ from recolab.data.histories import Histories
 from recolab.ensembles.base import EnsembleConfig, EnsembleModel, Names, prefixed, under
 from recolab.ensembles.member import Member
 from recolab.ensembles.ranker import habits
-from recolab.ensembles.ranker.candidates import Source, depth_of, new_pools, own_pools
+from recolab.ensembles.ranker.candidates import Proposal, depth_of, new_pools, own_pools
 from recolab.ensembles.ranker.habits import Features, Past
 from recolab.ensembles.ranker.paths import Paths
 from recolab.ensembles.ranker.trees import Trees, lightgbm
@@ -42,10 +42,10 @@ from recolab.types import SIDES, Array, Floats, Ints, Scenario, Task
 if TYPE_CHECKING:
     from recolab.training.trainer import Training
 
-QUICK_SECONDS = {"ease": 3, "graph": 200}  # the second counts a list for every user
+QUICK_SECONDS = {"ease": 3, "graph": 100}  # graph's time includes a list for every user
 # A request's seconds on two cores, roughly: its trees, and the sources' passes over each item.
-REQUEST_SECONDS, ITEM_SECONDS = 5e-4, 1e-8
-USUAL_FITS, USUAL_REQUESTS = 5, 50_000
+REQUEST_SECONDS, ITEM_SECONDS = 1e-3, 1.5e-8
+MOST_FITS, MOST_REQUESTS = 9, 70_000  # over all the windows of labels
 
 
 class RankerConfig(EnsembleConfig):
@@ -102,7 +102,7 @@ class Ranker(EnsembleModel[RankerConfig]):
         lightgbm()
 
     def fit(self) -> None:
-        """With nothing to hold out, there are no trees."""
+        """Fit the members only. Trees need hold-outs."""
         self.set_up(Setup(self.suited_members, {}))
         for member in self.members.values():
             member.model.fit()
@@ -144,9 +144,9 @@ class Ranker(EnsembleModel[RankerConfig]):
 
     def score(self, queries: Queries) -> Floats:
         if self.trees is None:
-            return self._with_cold_items(self._scores(self.setup.members[0], queries), queries)
-        pools, features, fallback = self.candidates(queries)
-        scores, real = _scaled(self._with_cold_items(fallback, queries)), pools >= 0
+            return self._fallback(queries, {})
+        pools, features, known = self.candidates(queries)
+        scores, real = _scaled(self._fallback(queries, known)), pools >= 0
         scores[np.nonzero(real)[0], pools[real]] = 1 + self.trees.probabilities(features, real)
         return scores
 
@@ -165,12 +165,12 @@ class Ranker(EnsembleModel[RankerConfig]):
         steps, sizes = self._covisit.steps(queries)
         return Past(self.data, queries.histories, steps, sizes, self.setup.horizon)
 
-    def sources(self, queries: Queries, past: Past) -> dict[str, Source]:
-        rows, found = queries.histories, dict[str, Source]()
+    def sources(self, queries: Queries, past: Past) -> dict[str, Proposal]:
+        rows, found = queries.histories, dict[str, Proposal]()
 
         def add(name: str, scores: Floats) -> None:
             depth = depth_of(self.setup.weights.get(name, 1), self.config.n_candidates)
-            found[name] = Source.of(scores, rows, depth)
+            found[name] = Proposal.of(scores, rows, depth)
 
         for name in self.members:
             if name != "repeat":  # its new items are those of `trending`
@@ -182,8 +182,8 @@ class Ranker(EnsembleModel[RankerConfig]):
         add("similar users", self.paths.of_similar_users(past, queries.users, rows.n_items))
         return found
 
-    def candidates(self, queries: Queries) -> tuple[Ints, Features, Floats]:
-        """Return the pools, their features, and the best member's scores of every item."""
+    def candidates(self, queries: Queries) -> tuple[Ints, Features, dict[str, Floats]]:
+        """Return the pools, their features, and each source's scores of every item."""
         past, rows, size = self.past(queries), queries.histories, self.config.n_candidates
         sources = self.sources(queries, past)
         pools, votes = new_pools(sources, self.setup.weights, size)
@@ -203,26 +203,35 @@ class Ranker(EnsembleModel[RankerConfig]):
             features[name] = own = np.where((pools < 0) | (own == LAST_PLACE), np.nan, own)
             # The user's own items score far higher, so new items are compared among themselves.
             best = np.fmax.reduce(own if name == "repeat" else own[:, :size], axis=1, keepdims=True)
-            features[f"{name}, beside the best"] = own / np.maximum(np.abs(best), NO_EVIDENCE)
+            features[f"{name}, relative to the best"] = own / np.maximum(np.abs(best), NO_EVIDENCE)
         features |= {"votes": votes} | self.paths.features(past, pools) | habits.user_features(past)
         known = np.where(pools < self.data.n_items, pools, -1)
         for name, values in self.item_features.items():
             features[name] = np.append(values, np.nan)[known]
-        return pools, features, scores[self.setup.members[0]]
+        return pools, features, scores
 
     def _scores(self, name: str, queries: Queries) -> Floats:
         scores = self.members[name].scores(queries)[:, : self.data.n_scored_items]
         return np.ascontiguousarray(scores)
 
-    def _with_cold_items(self, scores: Floats, queries: Queries) -> Floats:
-        """Put the items that the best member cannot score last, in the order of one that can."""
-        n_trained, members = self.data.n_items, self.setup.members
-        able = (n for n in members if self.members[n].model.data.n_scored_items > n_trained)
-        if (name := next(able, members[0])) != members[0]:
+    def _fallback(self, queries: Queries, known: Mapping[str, Floats]) -> Floats:
+        """Return the best member's scores. The next that can fills in a cold user or item."""
+
+        def scores_of(name: str) -> Floats:
+            return known[name] if name in known else self._scores(name, queries)
+
+        (best, *others), n_trained = self.setup.members, self.data.n_items
+        scores = scores_of(best)
+        able = (n for n in (best, *others) if self.members[n].model.data.n_scored_items > n_trained)
+        if (name := next(able, best)) != best:  # cold items then follow all the others
             lowest = scores[:, :n_trained].min(axis=1, keepdims=True)
-            cold = _scaled(self._scores(name, queries)[:, n_trained:])
+            cold = _scaled(scores_of(name)[:, n_trained:].copy())
             lowered = lowest - (2 - np.maximum(cold, -1)) * np.maximum(np.abs(lowest), 1)
             scores[:, n_trained:] = np.where(cold == LAST_PLACE, LAST_PLACE, lowered)
+        left = ~(self.members[best].answers(queries) | self.members[best].scorer.is_own_fallback)
+        for name in others if left.any() else ():
+            if (rows := left & self.members[name].answers(queries)).any():
+                scores[rows], left = scores_of(name)[rows], left & ~rows
         return scores
 
     @property
@@ -248,8 +257,8 @@ class Ranker(EnsembleModel[RankerConfig]):
 
     @classmethod
     def cost(cls, config: RankerConfig, task: Task, shape: Shape) -> Cost:
-        members = config.cost(config.names_for(shape), shape, USUAL_FITS)
-        n_requests = min(USUAL_FITS * shape.n_users, USUAL_REQUESTS + shape.n_users)
+        members = config.cost(config.names_for(shape), shape, MOST_FITS)
+        n_requests = min(MOST_FITS * shape.n_users, MOST_REQUESTS + shape.n_users)
         seconds = n_requests * (REQUEST_SECONDS + ITEM_SECONDS * shape.n_items)
         return replace(members, seconds=members.seconds + seconds)
 

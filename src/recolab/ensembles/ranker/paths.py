@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from recolab.data.histories import Histories
-from recolab.ensembles.ranker.candidates import Source
+from recolab.ensembles.ranker.candidates import Proposal
 from recolab.ensembles.ranker.habits import Features, Past
 from recolab.kernels.pools import nearest_users, pool_products
 from recolab.kernels.products import Sparse, sparse_product
@@ -44,7 +44,8 @@ class Paths:
     def fit(cls, covisit: Covisit) -> "Paths":
         graphs = {}
         for name, config in (OF_BASKETS if covisit.has_baskets else OF_SEQUENCES).items():
-            model = Covisit(config, "ranking", covisit.data, covisit.seed)
+            own = config.having({"baskets": bool(covisit.has_baskets)})
+            model = Covisit(own, "ranking", covisit.data, covisit.seed)
             model.fit()
             graphs[name] = model.graph
         return cls(covisit, graphs)
@@ -68,7 +69,7 @@ class Paths:
             found |= {f"{name}: {way}": sums[..., n] for n, way in enumerate(RECENCIES)}
         return found
 
-    def further_hops(self, sources: Mapping[str, Source], pools: Ints) -> Features:
+    def further_hops(self, sources: Mapping[str, Proposal], pools: Ints) -> Features:
         found = Features()
         for source, name in () if self.covisit.has_baskets else FURTHER_HOPS:
             (offsets, items, scores), graph = _best_of(sources[source]), self._every_graph[name]
@@ -76,7 +77,7 @@ class Paths:
             found[f"{source}, then {name}"] = sums[..., 0]
         return found
 
-    def second_hop(self, first: Source) -> Floats:
+    def second_hop(self, first: Proposal) -> Floats:
         """Score the neighbours of each history's best neighbours."""
         return sparse_product(_best_of(first), self.covisit.graph.sparse, first.scores.shape[1])
 
@@ -115,7 +116,7 @@ class Paths:
         return cells.offsets, cells.items, np.ones(len(cells), np.float32)
 
 
-def _best_of(source: Source) -> Sparse:
+def _best_of(source: Proposal) -> Sparse:
     best = source.best[:, :HOPPING_ITEMS]
     return _sparse(best, source.at(best))
 

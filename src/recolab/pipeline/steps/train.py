@@ -110,7 +110,9 @@ def reseed(out: Path, trials: list[Path], **shared: Any) -> None:
     if (best := best_of(tried, protocol.metric)) is not None:
         training = _changed(training, tried[best].settings)
     try:
-        trained, _ = _variants(training, parts)[KEPT].refitted(parts)
+        is_open = ablation.is_open(training)
+        kept = _variants(training, parts)[KEPT] if is_open else _Validated.of(training, parts)
+        trained, _ = kept.refitted(parts)
     except TrainingError:  # the seed has no score, and the first seed's model still stands
         return
     test = parts.evaluation(protocol)
