@@ -3,14 +3,16 @@
     output    f(y) = Wᵀ σ(V y + μ) + b,  which has 2MK + M + K weights for a vector of length M
     rating    squared error on the observed entries only, plus λ/2 (‖W‖² + ‖V‖²)
     ranking   the same penalty; y is a user's 0/1 row with some entries dropped, and every entry
-              is in the loss
+              is in the loss.  That is squared error, or on a sparse log or one with repeats, the
+              cross-entropy of a softmax over the items (Liang et al. 2018)
 
 An epoch costs users x items x hidden units. In ranking, a new user's history is just another row.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -18,7 +20,7 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
-from recolab.models.config import Span
+from recolab.models.config import Around, Span
 from recolab.models.neural.base import (
     Batch,
     Network,
@@ -28,18 +30,29 @@ from recolab.models.neural.base import (
     compiled,
     training_seconds,
 )
+from recolab.models.neural.habits import has_habits
 from recolab.models.queries import BLOCK_CELLS, Queries
 from recolab.models.scaling import output
 from recolab.types import Array, Floats, Ints, Task
 
 # Standardised ratings are shifted by this, so that an average rating differs from a missing one.
 INPUT_SHIFT = 3.0
+# Adam moves all the weights of a hidden unit at once, so more ratings than this in an average
+# vector would saturate the sigmoid within a few steps. Such vectors are scaled down.
+MOST_RATINGS = 300
+HEAVIEST_PENALTY, PENALTY_PER_RATING = 100, 1.6  # for each rating of an average input
+# In ranking, squared error hardly moves the scores from 0 if less of the matrix than this is filled.
+LEAST_DENSITY = 0.03
+RANKING_DEFAULTS = {
+    "squared": {"regularization": 15, "dropout": 0.3, "learning_rate": 0.003},
+    "softmax": {"regularization": 1, "dropout": 0.5, "learning_rate": 0.01},
+}
 
 
 class AutoRecConfig(NeuralConfig):
     n_factors: int = Field(300, ge=1)  # hidden units
     orientation: Literal["item", "user"] = "item"
-    regularization: float = Field(100, ge=0)
+    regularization: float | None = Field(None, ge=0)  # None follows the number of ratings
     dropout: float = Field(0.25, ge=0, lt=1)  # of the input
     learning_rate: float = Field(0.003, gt=0)
     max_epochs: int = Field(150, ge=1)
@@ -57,9 +70,13 @@ class AutoRecConfig(NeuralConfig):
 
 class AutoRecRankingConfig(AutoRecConfig):
     orientation: Literal["user"] = "user"
-    regularization: float = Field(15, ge=0)
+    loss: Literal["squared", "softmax"] | None = None  # None follows the density and the repeats
     n_factors: int = Field(200, ge=1)
-    dropout: float = Field(0.3, ge=0, lt=1)
+    # These, like the penalty, follow the loss.
+    dropout: float | None = Field(None, ge=0, lt=1)  # type: ignore[assignment]
+    learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
+
+    search = AutoRecConfig.search | {"regularization": Around(8)}
 
 
 class AutoRec(NeuralModel[AutoRecConfig]):
@@ -67,19 +84,53 @@ class AutoRec(NeuralModel[AutoRecConfig]):
 
     configs = {"rating": AutoRecConfig, "ranking": AutoRecRankingConfig}
     traits = Traits(serves_histories=("ranking",))
-    derived = ("_item_codes",)
+    derived = (*NeuralModel.derived, "_item_codes")
 
     @cached_property
     def vectors(self) -> Histories:
         """Return the sparse vectors to reconstruct: the items' columns or the users' rows."""
         return self.data.by_item if self.config.orientation == "item" else self.data.distinct
 
+    def defaults(self) -> dict[str, Any]:
+        if self.task == "ranking":
+            return dict(RANKING_DEFAULTS["softmax" if self._has_softmax else "squared"])
+        ratings = len(self.vectors) / self.vectors.n_items
+        return {"regularization": min(PENALTY_PER_RATING * ratings, HEAVIEST_PENALTY)}
+
+    @property
+    def penalty(self) -> float:
+        return cast("float", self.settings.regularization)
+
+    @property
+    def _has_softmax(self) -> bool:
+        if not isinstance(config := self.config, AutoRecRankingConfig):
+            return False
+        is_sparse = len(self.vectors) < LEAST_DENSITY * self.data.n_users * self.data.n_items
+        return config.loss == "softmax" if config.loss else is_sparse or has_habits(self.data)
+
+    @property
+    def learns_habits(self) -> bool:
+        return self._has_softmax and super().learns_habits  # they are terms of a logit
+
+    @cached_property
+    def input_share(self) -> float:
+        """Return f, by which a standardised rating y enters as √f (y + 3f)."""
+        return min(1, MOST_RATINGS * self.n_examples / len(self.vectors))
+
+    def arrays(self) -> dict[str, Array]:
+        is_scaled = self.task == "rating" and self.input_share < 1
+        return super().arrays() | ({"input_share": np.array(self.input_share)} if is_scaled else {})
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        super().restore(arrays)
+        self.input_share = float(arrays.get("input_share", 1))
+
     def build(self) -> Network:
         import keras
 
         config, length = self.config, self.vectors.n_items
         # The loss is a mean over the observed cells, so the penalty is shared among them too.
-        penalty = keras.regularizers.L2(config.regularization / 2 / len(self.vectors))
+        penalty = keras.regularizers.L2(self.penalty / 2 / len(self.vectors))
         vector = keras.Input((length,))
         encoder = self.dense("encoder", config.n_factors, "sigmoid", kernel_regularizer=penalty)
         decoder = self.dense("decoder", length, kernel_regularizer=penalty)
@@ -93,11 +144,11 @@ class AutoRec(NeuralModel[AutoRecConfig]):
     def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
         vectors = self.vectors.take(numbers)
         # Dropout is applied here, where it needs a random number only for each observed cell.
-        kept = rng.random(len(vectors)) >= self.config.dropout
+        kept = rng.random(len(vectors)) >= self.settings.dropout
         # NaN marks a rating that was not observed, because 0 and negative numbers can be ratings.
         unobserved = np.nan if self.task == "rating" else 0
         return {
-            "inputs": self._inputs(vectors, kept / (1 - self.config.dropout)),
+            "inputs": self._inputs(vectors, kept / (1 - self.settings.dropout)),
             "targets": vectors.dense(self._values(vectors), unobserved),
         }
 
@@ -107,18 +158,23 @@ class AutoRec(NeuralModel[AutoRecConfig]):
         return np.ones(len(vectors), np.float32)
 
     def _inputs(self, vectors: Histories, weights: Floats | float = 1) -> Floats:
-        shift = INPUT_SHIFT if self.task == "rating" else 0
-        return vectors.dense(weights * (self._values(vectors) + shift), 0)
+        values, share = self._values(vectors), self.input_share
+        if self.task == "rating":
+            values = math.sqrt(share) * (values + share * INPUT_SHIFT)
+        return vectors.dense(weights * values, 0)
 
     def loss(self, batch: Batch) -> Tensor:
         from keras import ops
 
-        errors = self.network(batch["inputs"])["output"] - batch["targets"]
-        observed_errors = ops.where(ops.isnan(batch["targets"]), 0, errors)
+        outputs, targets = self.network(batch["inputs"])["output"], batch["targets"]
+        if self._has_softmax:
+            losses = -targets * ops.log_softmax(outputs)
+        else:
+            losses = ops.square(ops.where(ops.isnan(targets), 0, outputs - targets))
         cells_per_vector = len(self.vectors) / self.n_examples
-        return ops.mean(ops.sum(ops.square(observed_errors), axis=1)) / cells_per_vector
+        return ops.mean(ops.sum(losses, axis=1)) / cells_per_vector
 
-    def score(self, queries: Queries) -> Floats:
+    def outputs(self, queries: Queries) -> Floats:
         weights, biases = self.network.get_layer("decoder").get_weights()
         if self.config.orientation == "user":
             codes = self._encode(self._inputs(queries.histories.distinct))

@@ -9,9 +9,12 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 from pydantic import Field
 
+from recolab.models.abilities import Shape
 from recolab.models.config import EpochConfig
 from recolab.models.iterative import IterativeModel
 from recolab.models.neural.backend import in_float32, load_keras
+from recolab.models.neural.habits import OwnItems, has_habits, trends
+from recolab.models.queries import Queries
 from recolab.types import Array, Floats, Ints
 
 Tensor: TypeAlias = Any
@@ -20,6 +23,8 @@ Batch: TypeAlias = dict[str, Tensor]
 
 SMALLEST_BATCH = 16
 IMPOSSIBLE = -1e9  # a logit that softmax turns into 0
+# A log is sparse if it has fewer rows for each item than this, and fills less of the matrix.
+SPARSE_ROWS, SPARSE_DENSITY = 40, 0.01
 # Rough throughput of two cores, for estimates: multiply-adds, and weights that Adam updates.
 PRODUCTS_PER_SECOND = 2e10
 UPDATES_PER_SECOND = 4e8
@@ -30,10 +35,22 @@ class NeuralConfig(EpochConfig):
     batch_size: int | None = Field(None, ge=1)  # None follows the data's size
     weight_decay: float = Field(0, ge=0)
     averaging: float = Field(0.7, ge=0, lt=1)  # the share of past epochs in the scoring weights
+    own_items: bool = True  # these two add the terms of `habits.py`, where users repeat items
+    trend: bool = True
 
     # With a fixed number of steps to an epoch, the other defaults suit small and large data alike.
     steps_per_epoch: ClassVar[int] = 64
     largest_batch: ClassVar[int] = 2**14
+
+    def defaults(self, shape: Shape) -> dict[str, Any]:
+        """Return the values that suit data of this shape, for settings whose default is None."""
+        return {}
+
+    def filled(self, defaults: Mapping[str, Any]) -> Any:
+        """Return a copy in which the settings that are None have these values."""
+        return self.model_copy(
+            update={n: v for n, v in defaults.items() if getattr(self, n) is None}
+        )
 
     def batch_for(self, n_examples: int) -> int:
         steady = math.ceil(n_examples / self.steps_per_epoch)
@@ -48,7 +65,9 @@ N = TypeVar("N", bound=NeuralConfig)
 
 
 class NeuralModel(IterativeModel[N]):
-    """A Keras model. A subclass defines `build`, `n_examples`, `examples` and `loss`."""
+    """A Keras model. A subclass defines `build`, `n_examples`, `examples`, `loss` and `outputs`."""
+
+    derived: ClassVar[tuple[str, ...]] = ("_own_weights",)
 
     @abstractmethod
     def build(self) -> Network:
@@ -66,9 +85,63 @@ class NeuralModel(IterativeModel[N]):
     def loss(self, batch: Batch) -> Tensor:
         """Return the mean loss of a batch, without the penalties that the layers add."""
 
+    @abstractmethod
+    def outputs(self, queries: Queries) -> Floats:
+        """Return the network's own score for each query and each item."""
+
+    def score(self, queries: Queries) -> Floats:
+        if not self.adds_habits:
+            return self.outputs(queries)
+        logits = self._log_shares(queries)
+        if self._own_weights is not None:
+            self._own_items.add(self._own_weights, logits, queries.histories)
+        return logits
+
+    @property
+    def adds_habits(self) -> bool:
+        return self._trends is not None or self._own_weights is not None
+
+    @property
+    def learns_habits(self) -> bool:
+        return self.task == "ranking" and has_habits(self.data)
+
+    def _log_shares(self, queries: Queries) -> Floats:
+        """Add the trend, and normalise over the trained items, so that cold ones move no score."""
+        logits, n_items = np.array(self.outputs(queries)), self.data.n_items
+        if self._trends is not None:
+            logits[:, :n_items] += self._trends
+        logits -= logits[:, :n_items].max(axis=1, keepdims=True)
+        logits -= np.log(np.exp(logits[:, :n_items]).sum(axis=1, keepdims=True))
+        return logits
+
+    @cached_property
+    def _trends(self) -> Floats | None:
+        return trends(self.data) if self.config.trend and self.learns_habits else None
+
+    @cached_property
+    def _own_items(self) -> OwnItems:
+        return OwnItems(self.data, self.seed)
+
+    @cached_property
+    def _own_weights(self) -> Floats | None:
+        is_wanted = self.config.own_items and self.learns_habits
+        return self._own_items.fit(self._log_shares) if is_wanted else None
+
     @classmethod
     def load_libraries(cls) -> None:
         load_keras()
+
+    def defaults(self) -> dict[str, Any]:
+        return self.config.defaults(Shape(self.data.n_users, self.data.n_items, len(self.data)))
+
+    @cached_property
+    def settings(self) -> Any:
+        """Return the config, with the defaults that follow the data filled in."""
+        return self.config.filled(self.defaults())
+
+    @property
+    def has_repeats(self) -> bool:
+        return len(self.data.distinct) < len(self.data)
 
     @cached_property
     def network(self) -> Network:
@@ -79,16 +152,19 @@ class NeuralModel(IterativeModel[N]):
         with in_float32():
             from recolab.models.neural.trainer import Trainer
 
-            trainer = Trainer(self.network, self.loss, self.config, self.n_examples)
+            trainer = Trainer(self.network, self.loss, self.settings, self.n_examples)
         yield from trainer.epochs(self.examples, np.random.default_rng(self.seed))
 
     def arrays(self) -> dict[str, Array]:
-        return {name: weight.numpy() for name, weight in self._weights().items()}
+        habits = {"trends": self._trends, "own_weights": self._own_weights}
+        weights = {name: weight.numpy() for name, weight in self._weights().items()}
+        return weights | {name: array for name, array in habits.items() if array is not None}
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         for name, weight in self._weights().items():
             weight.assign(arrays[name])
         self.forget_derived()
+        self._trends, self._own_weights = arrays.get("trends"), arrays.get("own_weights")
 
     def _weights(self) -> dict[str, Tensor]:
         return {
@@ -130,6 +206,11 @@ class NeuralModel(IterativeModel[N]):
         from recolab.models.neural.layers import Dropout
 
         return Dropout(rate, seed=self.next_seed())
+
+
+def is_sparse(shape: Shape) -> bool:
+    """Say whether the catalogue is large for the log, so that a network must guard against noise."""
+    return shape.n_rows < shape.n_items * min(SPARSE_ROWS, SPARSE_DENSITY * shape.n_users)
 
 
 def compiled(function: Callable[..., Tensor]) -> Callable[..., Floats]:

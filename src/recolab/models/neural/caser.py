@@ -156,7 +156,7 @@ class Caser(NeuralModel[CaserConfig]):
         vectors, biases = self._output_rows(items)
         return ops.sum(state[:, None] * vectors, axis=-1) + biases
 
-    def score(self, queries: Queries) -> Floats:
+    def outputs(self, queries: Queries) -> Floats:
         histories, length = queries.histories, self.config.window
         window = histories.windows(np.arange(len(queries)), histories.offsets[1:] - length, length)
         return self._logits(window, queries.users.astype(np.int32))

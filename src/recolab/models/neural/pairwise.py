@@ -10,13 +10,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
-from typing import Annotated, ClassVar, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from recolab.data.encoding import Encoded
-from recolab.models.abilities import Shape
+from recolab.models.abilities import Shape, pairs_from_blocks
 from recolab.models.config import MOST_VALIDATION_USERS, Around, Span
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.neural.base import (
@@ -27,6 +27,7 @@ from recolab.models.neural.base import (
     NeuralModel,
     Tensor,
     compiled,
+    is_sparse,
     sampled_binary_loss,
     training_seconds,
 )
@@ -50,7 +51,7 @@ class PairConfig(NeuralConfig, HybridConfig):
     n_factors: int = Field(32, ge=1)
     layers: Widths = (64, 32)
     dropout: float = Field(0, ge=0, lt=1)
-    n_negatives: int = Field(4, ge=1)  # for each positive, in ranking
+    n_negatives: int | None = Field(None, ge=1)  # for each positive, in ranking
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
     weight_decay: float = Field(0.1, ge=0)
     patience: int = Field(6, ge=1)
@@ -61,6 +62,10 @@ class PairConfig(NeuralConfig, HybridConfig):
         "weight_decay": Span(0.01, 1),
         "learning_rate": Span(0.001, 0.02),
     }
+
+    def defaults(self, shape: Shape) -> dict[str, Any]:
+        """On a sparse log, a random negative is nearly always an easy one, so more are drawn."""
+        return {"n_negatives": 16 if is_sparse(shape) else 4}
 
 
 P = TypeVar("P", bound=PairConfig)
@@ -74,7 +79,7 @@ class Wiring(NamedTuple):
 
 class PairModel(NeuralModel[P], HybridModel[P]):
     noise_multiples: ClassVar[dict[Task, float]]  # of the default penalty for each use of an id
-    derived = ("_catalogue", "_item_vectors")
+    derived = (*NeuralModel.derived, "_catalogue", "_item_vectors")
 
     @abstractmethod
     def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring: ...
@@ -141,7 +146,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
 
     @property
     def _n_negatives(self) -> int:
-        return self.config.n_negatives if self.task == "ranking" else 0
+        return int(self.settings.n_negatives) if self.task == "ranking" else 0
 
     @property
     def n_examples(self) -> int:
@@ -152,7 +157,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         users, items = rows.users[numbers, None], rows.items[numbers, None]
         batch: dict[str, Array] = {"users": users, "items": items}
         if self.task == "ranking":
-            negatives = self.negatives(numbers, self.config.n_negatives, rng)
+            negatives = self.negatives(numbers, self._n_negatives, rng)
             batch["items"] = np.hstack([items, negatives])
         elif self.task == "rating":
             batch["targets"] = self.data.scale.standardise(rows.ratings[numbers, None])
@@ -194,13 +199,15 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         return ops.mean(sampled_binary_loss(scores[:, 0], scores[:, 1:], drawn))
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        if self.adds_habits:
+            return pairs_from_blocks(self, queries, rows, items)
         asking, scores = self._asking(queries), []
         for part in _runs(len(rows), PAIRS_AT_ONCE):
             inputs = {name: array[rows[part]] for name, array in asking.items()}
             scores.append(self._scores(inputs, self._catalogue[items[part], None])[:, 0])
         return output(self, np.concatenate(scores))
 
-    def score(self, queries: Queries) -> Floats:
+    def outputs(self, queries: Queries) -> Floats:
         from keras import ops
 
         asking, catalogue = self._asking(queries), ops.convert_to_tensor(self._catalogue[None])
@@ -293,7 +300,7 @@ def _runs(count: int, size: int) -> list[slice]:
 def pair_seconds(config: PairConfig, task: Task, shape: Shape, width: int) -> float:
     """Estimate the training time of a network with `width` weights for each user and item."""
     per_pair = sum(a * b for a, b in pairwise((width, *config.layers)))
-    pairs = 1 + config.n_negatives if task == "ranking" else 1
+    pairs = 1 + config.filled(config.defaults(shape)).n_negatives if task == "ranking" else 1
     weights = width * (shape.n_users + shape.n_items)
     # After each epoch, ranking scores the whole catalogue, from the second layer on.
     lists = min(shape.n_users, MOST_VALIDATION_USERS) if task == "ranking" else 0
