@@ -31,7 +31,7 @@ MODELS = {
 
 
 def part_of(case: Case) -> Case:
-    """Keep ITEMS items, whole users up to ROWS rows, and at most REQUESTS of the test users."""
+    """Keep ITEMS items, about ROWS rows of whole users, and up to REQUESTS test users."""
     items = case.train["item"].value_counts().sort_index().nlargest(ITEMS).index
 
     def of_items(rows: pd.DataFrame) -> pd.DataFrame:

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from scipy.special import expit
 
 import recolab
 from recolab.data.splits import hold_out
 from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
+from recolab.models.abilities import Shape
 from recolab.training.trainer import Training
 
 
@@ -28,6 +30,7 @@ def with_random_weights(name, task, log, **settings):
     )
     model, rng = recommender.model, np.random.default_rng(0)
     weights = {key: rng.normal(0, 0.3, value.shape) for key, value in model.arrays().items()}
+    weights |= {key: value for key, value in model.arrays().items() if "." not in key}
     model.restore(weights)
     return model, weights, recommender.scorer.queries(np.array([3], np.int32))
 
@@ -229,3 +232,67 @@ def test_sasrecs_windows_hold_every_step_of_every_history_once(log):
 def test_sasrec_learns_the_next_item_from_a_sampled_softmax(log):
     model = recolab.fit("sasrec", log, epochs=15, full_softmax_items=0)
     assert model.recommend(history=pd.DataFrame({"item": range(101, 106)}))["item"][0] == 106
+
+
+def test_sasrecs_sampled_loss_spares_own_items_and_fades_later_targets(log):
+    settings = {"n_factors": 8, "window": 20, "dropout": 0, "n_targets": 2, "full_softmax_items": 0}
+    model, w, query = with_random_weights("sasrec", "ranking", log, **settings)
+    history, batch = query.histories.items, model.examples(np.array([3]), np.random.default_rng(0))
+    logits = sasrec_logits(w, history, n_heads=1)
+    others = [item for item in batch["negatives"][0] if item not in history]
+    assert 0 < len(others) < 20
+    steps = [(at, ahead) for ahead in (1, 2) for at in range(len(history) - ahead)]
+    losses = [
+        softplus(np.logaddexp.reduce(logits[at, others]) - logits[at, history[at + ahead]])
+        for at, ahead in steps
+    ]
+    expected = np.average(losses, weights=[0.5**ahead for _, ahead in steps])
+    loss = model.loss({name: tf.constant(array) for name, array in batch.items()})
+    assert float(loss) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        (Shape(943, 1682, 100_000), (0.004, 0.1, 4)),
+        (Shape(120, 60, 1800), (0.004, 0.1, 4)),  # few rows for each item, but a full matrix
+        (Shape(160_000, 60_000, 25_000_000), (0.004, 0.1, 4)),
+        (Shape(20_000, 12_000, 150_000), (0.0015, 0.3, 16)),
+        (Shape(256_000, 40_000, 1_000_000), (0.0015, 0.03, 16)),
+    ],
+)
+def test_defaults_follow_the_shape_and_leave_a_given_setting(shape, expected):
+    configs = (registry.configure(name, "ranking", {"dropout": 0}) for name in ("sasrec", "neumf"))
+    sasrec, neumf = (config.filled(config.defaults(shape)) for config in configs)
+    assert (sasrec.learning_rate, sasrec.weight_decay, neumf.n_negatives) == pytest.approx(expected)
+    assert sasrec.dropout == 0
+
+
+def test_autorec_takes_a_softmax_on_a_sparse_log(log):
+    sparse = pd.DataFrame([(u, (u + n) % 200) for u in range(200) for n in range(3)])
+    sparse = sparse.set_axis(["user", "item"], axis=1)
+    for rows, has_softmax in ((sparse, True), (log, False)):
+        model, w, _ = with_random_weights("autorec", "ranking", rows, n_factors=7, dropout=0)
+        y = model.data.dense(np.ones(len(model.data)), 0)
+        output = dense(w, "decoder", 1 / (1 + np.exp(-dense(w, "encoder", y))))
+        cross_entropy = y * (np.logaddexp.reduce(output, axis=1, keepdims=True) - output)
+        expected = (cross_entropy if has_softmax else (output - y) ** 2).sum() / y.sum()
+        loss = model.loss(model.examples(np.arange(len(y)), np.random.default_rng(0)))
+        assert float(loss) == pytest.approx(expected, rel=1e-4)
+
+
+def test_autorec_scales_long_vectors_down_unless_it_was_saved_without_that():
+    ratings = np.random.default_rng(0).normal(size=(1200, 4))
+    users, items = np.indices(ratings.shape).reshape(2, -1)
+    rows = pd.DataFrame({"user": users, "item": items, "rating": ratings.ravel()})
+    model, w, query = with_random_weights("autorec", "rating", rows, n_factors=7)
+    assert "input_share" in w
+    del w["input_share"]
+    y = model.data.by_item.dense(model.data.scale.standardise(model.data.by_item.ratings), 0)
+    fresh = type(model)(model.config, "rating", model.data, seed=0)
+    for saved, inputs in ((fresh.arrays(), 0.5 * (y + 0.75)), ({}, y + 3)):
+        model.restore(saved | w)
+        output = dense(w, "decoder", expit(dense(w, "encoder", inputs)))[:, 3]
+        np.testing.assert_allclose(
+            model.score(query)[0], model.data.scale.rating(output), atol=1e-4
+        )

@@ -6,7 +6,8 @@
               is in the loss.  That is squared error, or on a sparse log or one with repeats, the
               cross-entropy of a softmax over the items (Liang et al. 2018)
 
-An epoch costs users x items x hidden units. In ranking, a new user's history is just another row.
+Vectors of very many ratings are scaled down. An epoch costs users x items x hidden units. In
+ranking, a new user's history is just another row.
 """
 
 import math
@@ -41,7 +42,7 @@ INPUT_SHIFT = 3.0
 # vector would saturate the sigmoid within a few steps. Such vectors are scaled down.
 MOST_RATINGS = 300
 HEAVIEST_PENALTY, PENALTY_PER_RATING = 100, 1.6  # for each rating of an average input
-# In ranking, squared error hardly moves the scores from 0 if less of the matrix than this is filled.
+# In ranking, squared error hardly moves the scores from 0 where the density is lower than this.
 LEAST_DENSITY = 0.03
 RANKING_DEFAULTS = {
     "squared": {"regularization": 15, "dropout": 0.3, "learning_rate": 0.003},
@@ -62,7 +63,7 @@ class AutoRecConfig(NeuralConfig):
     largest_batch = 256
     search = {
         "n_factors": Span(50, 600),
-        "regularization": Span(3.0, 500),
+        "regularization": Around(8),
         "dropout": Span(0, 0.6),
         "learning_rate": Span(0.001, 0.02),
     }
@@ -75,8 +76,6 @@ class AutoRecRankingConfig(AutoRecConfig):
     # These, like the penalty, follow the loss.
     dropout: float | None = Field(None, ge=0, lt=1)  # type: ignore[assignment]
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
-
-    search = AutoRecConfig.search | {"regularization": Around(8)}
 
 
 class AutoRec(NeuralModel[AutoRecConfig]):

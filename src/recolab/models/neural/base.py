@@ -209,7 +209,7 @@ class NeuralModel(IterativeModel[N]):
 
 
 def is_sparse(shape: Shape) -> bool:
-    """Say whether the catalogue is large for the log, so that a network must guard against noise."""
+    """Say whether the catalogue is large for the log, so that most items are seldom seen."""
     return shape.n_rows < shape.n_items * min(SPARSE_ROWS, SPARSE_DENSITY * shape.n_users)
 
 

@@ -10,7 +10,7 @@ which items are in season. So where at least one row in fifty is a repeat, item 
             and e_i is what that would be if the item's share of the users had never changed
 
 w is fitted after each epoch, so that a softmax makes a sample of users' last orders most likely.
-The trend's half-life is the one that best predicts the last twentieth of the rows from the others.
+The trend's half-life is the one that best predicts the last tenth of the rows from the others.
 """
 
 import math
@@ -37,7 +37,7 @@ N_TERMS = 5 + len(HALF_LIVES)
 SAMPLED_USERS = 2000
 PRIOR = 1.0  # the precision of each weight, against one order for each sampled user
 ITEM_PRIOR = 5  # rows without a repeat that each item starts with
-LATE_SHARE, HALVINGS = 0.05, 9
+LATE_SHARE, HALVINGS = 0.1, 9
 
 
 def has_habits(data: TrainingData) -> bool:
