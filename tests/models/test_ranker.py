@@ -2,7 +2,7 @@
 
 import multiprocessing
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import lightgbm
 import numpy as np
@@ -356,16 +356,3 @@ def test_labels_from_carts_do_not_bar_a_history_s_items():
     assert "staple1" in list(
         ranker.recommend(history=pd.DataFrame({"item": ["staple1"]}), k=99)["item"]
     )
-
-
-def test_where_users_are_many_each_window_holds_out_another_group_of_them(monkeypatch):
-    monkeypatch.setattr(learning, "MOST_REQUESTS", 40)
-    data = recolab.read(undated(planted_log()), positive="all")
-    rows, protocol = data.rows_for("ranking", 0), Protocol("ranking")
-    training = Training("ranker", registry.configure("ranker", "ranking", {}), data, protocol, 0)
-    cuts = list(islice(learning._cuts(training, rows), 3))
-    assert sorted(pd.concat(held for _, held in cuts).index) == list(
-        rows.groupby("user").tail(1).index
-    )
-    for train, held in cuts:
-        assert list(train.index) == list(rows.index.difference(held.index))

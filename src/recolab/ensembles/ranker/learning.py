@@ -11,7 +11,6 @@ the trees, which can learn from the other users which items that window favoured
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
 from typing import Any, cast
 
 import numpy as np
@@ -130,29 +129,14 @@ def _first_setup(ranker: Ranker, training: Training, rows: pd.DataFrame) -> Setu
 
 
 def _windows(training: Training, rows: pd.DataFrame) -> Iterator[HoldOut]:
-    cuts = islice(_cuts(training, rows), MOST_WINDOWS)
-    return filter(None, (hold_outs.of_rows(*cut, training.protocol) for cut in cuts))
-
-
-def _cuts(training: Training, rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """Yield training rows with the rows that were held out of them, the latest first.
-
-    After the second cut, it stops when under a fifth of the rows would remain.
-    """
+    """Yield hold-outs, the latest first. After two, stop if under a fifth of the rows remain."""
     dataset, protocol, rest = training.dataset, training.protocol, rows
-    for number in count():
+    for number in range(MOST_WINDOWS):
         rest, held = hold_outs.labelled_cut(rest, dataset, protocol, training.seed + number)
-        if rest.empty or held.empty or (number > 1 and len(rest) < len(rows) / 5):
+        if rest.empty or (number > 1 and len(rest) < len(rows) / 5):
             return
-        users, ids = pd.factorize(held["user"])
-        if protocol.split == "time" or (n_groups := len(ids) // MOST_REQUESTS) < 2:
-            yield rest, held
-            continue
-        # There are more users than can be asked. The others' rows stay in training, so that the
-        # members are nearly those that will serve.
-        for group in range(n_groups):
-            is_asked = users % n_groups == group
-            yield pd.concat([rest, held[~is_asked]]).sort_index(), held[is_asked]
+        if window := hold_outs.of_rows(rest, held, protocol):
+            yield window
 
 
 def _validated_trees(

@@ -168,7 +168,9 @@ class PairModel(NeuralModel[P], HybridModel[P]):
             if role in SIDES:
                 shown = rng.random(places.shape) >= self.hidden_share(role)
                 batch[f"{role}_shown"] = shown.astype(np.float32)
-            if not self._is_taken_whole(role):
+            if role == "context":
+                batch |= _named(role, self.contexts(places, rng))
+            elif not self._is_taken_whole(role):
                 batch |= _named(role, self.data.features.tables[role].take(places))
         return batch
 
