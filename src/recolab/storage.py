@@ -26,6 +26,13 @@ from recolab.types import Array
 
 FORMAT = 3
 FALLBACK = "fallback_"  # the prefix of its arrays in history.npz
+# What ranking models did before these settings existed. An older one is refitted in the same way.
+_NO_HABITS = {"own_items": False, "trend": False}
+FORMER_SETTINGS: dict[str, dict[str, Any]] = {
+    "item-knn": {"user_scaling": 0, "popularity_scaling": 0.5},
+    "autorec": _NO_HABITS | {"loss": "squared"},
+    **dict.fromkeys(("deepfm", "neumf", "caser", "sasrec"), _NO_HABITS),
+}
 
 
 @dataclass(frozen=True)
@@ -103,9 +110,9 @@ def _migrated(folder: Path, description: dict[str, Any], version: int) -> Conten
         description = rules | {"events": {}} | description
     if f"{FALLBACK}counts" not in history:
         _count_rows(description, history, weights)
-    if (description["name"], description["task"]) == ("item-knn", "ranking"):
-        cosine = {"user_scaling": 0, "popularity_scaling": 0.5}  # which an older one refits by
-        description["settings"] = cosine | description["settings"]
+    if description["task"] == "ranking":
+        former = FORMER_SETTINGS.get(description["name"], {})
+        description["settings"] = former | description["settings"]
     if description["name"] == "ials":
         _pin_ials(description["settings"], history, description["n_trained_items"])
     if description["name"] == "blend":

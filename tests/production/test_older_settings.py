@@ -11,6 +11,7 @@ from recolab.production.registration import Candidate
     [
         ("ials", {"unobserved_weight": 0.7, "popularity_scaling": 0}),
         ("item-knn", {"n_neighbors": 20, "user_scaling": 0, "popularity_scaling": 0.5}),
+        ("autorec", {"loss": "squared", "regularization": 15, "own_items": False}),
     ],
 )
 def test_new_hyperparameters_take_the_values_that_it_was_trained_with(kind, settings):
