@@ -101,7 +101,8 @@ def test_ratings_that_look_like_counts_are_refused_with_the_options_that_settle_
 @pytest.mark.parametrize("positive", [None, 4])
 @pytest.mark.parametrize("name", ["ease", "item-knn"])
 def test_a_history_meets_the_rule_that_was_saved_with_the_model(log, name, positive):
-    recolab.fit(name, recolab.read(log, positive=positive), "ranking").save("model")
+    data = recolab.read(log, positive=positive)
+    recolab.fit(name, data, "ranking", half_life="inf").save("model")  # the history has no times
     model, own = recolab.load("model"), log.loc[log["user"] == "u1", ["item", "rating"]]
     expected = list(model.recommend(["u1"], k=60)["item"])
     renamed = own.rename(columns={"rating": "Stars"})

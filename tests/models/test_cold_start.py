@@ -23,7 +23,7 @@ LATER = planted_tables(users=range(200, 204), items=range(220, 280, 15))
 
 def fit(name, task, data, **settings):
     usual = {"content": {}, "blend": {"members": ["fm", "item-knn"]}, "fm": {"epochs": 40}}
-    usual["bfm"] = {"epochs": 60}
+    usual |= {"bfm": {"epochs": 60}, "ranker": {"n_trees": 30}}
     return recolab.fit(name, data, task, **usual.get(name, {"epochs": 12}) | settings)
 
 

@@ -33,9 +33,9 @@ def test_the_chosen_model_is_refitted_on_every_row(cli, days):
 
 
 def test_a_champion_is_what_fit_gives(days):
-    np.testing.assert_array_equal(
-        recolab.load(CHAMPION).predict(days[0]), recolab.fit("ease", days[0]).predict(days[0])
-    )
+    champion = recolab.load(CHAMPION)
+    fitted = recolab.fit("ease", days[0], half_life=champion.settings["half_life"])
+    np.testing.assert_array_equal(champion.predict(days[0]), fitted.predict(days[0]))
 
 
 def test_test_rows_from_their_own_file_are_learned_too(cli, days):

@@ -66,8 +66,8 @@ class Challenge:
 
         Its inputs stay, since they decide which requests it can answer.
         """
-        config, reopened = self.current.config, set(self.current.chosen) - {"inputs"}
-        return self._asked(self.current).having({n: v for n, v in config if n not in reopened})
+        reopened = set(self.current.chosen) - {"inputs"}
+        return self._asked(self.current).having(self.current.config.model_dump(exclude=reopened))
 
     def check_columns(self) -> None:
         if differences := other_columns(self._dataset(), self.champion, self.recipe.columns):
@@ -141,7 +141,7 @@ class Challenge:
         return [other for other in every if not self._is_the_refit(other)]
 
     def _is_the_refit(self, other: Candidate) -> bool:
-        own, theirs = dict(self._refit_config), dict(other.config)
+        own, theirs = self._refit_config.model_dump(), other.config.model_dump()
         if isinstance(other.config, HybridConfig) and other.config.inputs is None:
             theirs["inputs"] = own.get("inputs")
         return other.entry == self.current.entry and theirs == own
