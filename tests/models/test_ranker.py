@@ -1,6 +1,7 @@
 """The two-stage ranker: its formulas in plain NumPy, its labels, its fallback and its scenarios."""
 
 import multiprocessing
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy.stats import rankdata
 
 import recolab
 from planted import (
@@ -153,13 +155,19 @@ def test_the_saved_trees_score_the_pool_and_the_best_member_the_rest(ranker, poo
     with np.load("model/weights.npz") as saved:
         trees = lightgbm.Booster(model_str=saved["trees/text"].item().decode())
         names = saved["trees/features"]
-    scores, best = model.score(queries), model.best_first[0].scores(queries)
+    best, plain = model.best_first[0].scores(queries), copy(model)
+    plain.set_up(replace(model.setup, hedge=0))
+    assert (model.setup.members[0], model.setup.hedge) == ("repeat", 0.3)
     for user in USERS:
         real = pools[user] >= 0
         table = np.transpose([np.broadcast_to(features[n], pools.shape)[user, real] for n in names])
-        expected = best[user] / np.abs(best[user]).max()
-        expected[pools[user, real]] = 1 + trees.predict(table.astype(np.float32))
-        np.testing.assert_allclose(scores[user], expected, atol=1e-6)
+        expected, pool = best[user] / np.abs(best[user]).max(), pools[user, real]
+        outputs = trees.predict(table.astype(np.float32)).astype(np.float32)
+        ranks = [rankdata(-own, "ordinal") for own in (outputs, expected[pool])]
+        expected[pool] = 1 + outputs
+        np.testing.assert_allclose(plain.score(queries)[user], expected, atol=1e-6)
+        expected[pool] = 1 + 0.7 / (ranks[0] + 4) + 0.3 / (ranks[1] + 4)
+        np.testing.assert_allclose(model.score(queries)[user], expected, atol=1e-6)
 
 
 def test_a_loaded_ranker_gives_the_same_lists_for_users_and_for_histories(ranker):

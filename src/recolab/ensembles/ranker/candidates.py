@@ -68,3 +68,9 @@ def own_pools(scores: Floats, histories: Histories, barred: Histories, size: int
     """Return the `size` items of each history that score best, except the `barred` ones."""
     own = histories.dense(scores[histories.users, histories.items], elsewhere=-np.inf)
     return top_k(own, barred.offsets, barred.items, size)
+
+
+def rank_votes(scores: Floats) -> Floats:
+    """Return the vote that each score's rank in its row gives. The earlier wins a tie."""
+    ranks = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) + 1
+    return np.asarray(1 / (ranks + RANK_OFFSET))

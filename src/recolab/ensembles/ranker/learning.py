@@ -39,6 +39,9 @@ MOST_WINDOWS, FEWEST_LABELS = 8, 30
 # A backtest takes every window, with few requests of each, since trees that have met only a few
 # promotions or seasons mistake them for a rule. Any other split takes many requests of few windows.
 MOST_IN_A_PERIOD, MOST_REQUESTS, ENOUGH_LABELS = 5000, 30_000, 20_000
+# Customers' habits outlast the promotions that trees also learn. Giving `repeat` this share of the
+# order costs little in a usual window, and limits the loss in one that is unlike those before it.
+HEDGE = 0.3
 WEIGHING_REQUESTS = 2000
 WINDOW_DECAY = 0.9  # an earlier window counts this much of the one after it
 # With this many validation requests, a share of the negatives teaches as much as all of them.
@@ -101,7 +104,8 @@ def learn(ranker: Ranker, training: Training, rows: pd.DataFrame) -> None:
         epochs = {name: own.epochs for name, own in selections.items()}
         scores = {name: own.validation[metric.name] for name, own in selections.items()}
         best_first = sorted(setup.members, key=lambda name: -metric.sign * scores[name])
-        _ranker(trial).set_up(replace(setup, members=best_first))
+        hedge = HEDGE if training.protocol.backtest and best_first[0] == "repeat" else 0
+        _ranker(trial).set_up(replace(setup, members=best_first, hedge=hedge))
         findings = {"members": {name: scores[name] for name in best_first}}
         # The new-items split ranks only cold items, so trees would learn to favour them everywhere.
         if not training.protocol.new_items:

@@ -6,6 +6,7 @@
     features    each source's score, also beside the request's best; co-visits at three recencies,
                 and further hops; and the habits of the user, the item and the pair
     score       1 + the trees' output for a candidate. The rest follow in the best member's order
+    hedge       where `repeat` is best in a backtest, its ranks are fused with the trees'
 
 `learning.py` says where the labels come from. Unless validation favours the trees, there are none,
 and the scores are the best member's. The pool does not depend on a request's filters, so leaving
@@ -25,7 +26,7 @@ from recolab.data.histories import Histories
 from recolab.ensembles.base import EnsembleConfig, EnsembleModel, Names, prefixed, under
 from recolab.ensembles.member import Member
 from recolab.ensembles.ranker import habits
-from recolab.ensembles.ranker.candidates import Proposal, depth_of, new_pools, own_pools
+from recolab.ensembles.ranker.candidates import Proposal, depth_of, new_pools, own_pools, rank_votes
 from recolab.ensembles.ranker.habits import Features, Past
 from recolab.ensembles.ranker.paths import Paths
 from recolab.ensembles.ranker.trees import Trees, lightgbm
@@ -80,6 +81,7 @@ class Setup:
     allow_seen: bool = False
     scenario: Scenario = "for-you"
     horizon: float | None = None  # in days, if the log has dates
+    hedge: float = 0  # the best member's share in the order of the candidates
 
 
 class Ranker(EnsembleModel[RankerConfig]):
@@ -147,7 +149,12 @@ class Ranker(EnsembleModel[RankerConfig]):
             return self._fallback(queries, {})
         pools, features, known = self.candidates(queries)
         scores, real = _scaled(self._fallback(queries, known)), pools >= 0
-        scores[np.nonzero(real)[0], pools[real]] = 1 + self.trees.probabilities(features, real)
+        pooled = np.full(pools.shape, -np.inf)
+        pooled[real] = self.trees.probabilities(features, real)
+        if hedge := self.setup.hedge:
+            theirs = np.where(real, np.take_along_axis(scores, pools, axis=1), -np.inf)
+            pooled = (1 - hedge) * rank_votes(pooled) + hedge * rank_votes(theirs)
+        scores[np.nonzero(real)[0], pools[real]] = 1 + pooled[real]
         return scores
 
     def similarities(self, items: Ints) -> Floats | None:
