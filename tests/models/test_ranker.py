@@ -24,6 +24,7 @@ from planted import (
 )
 from recolab.data import backtest
 from recolab.ensembles.ranker import learning
+from recolab.ensembles.ranker.model import Ranker
 from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
 from recolab.models.abilities import Shape
@@ -188,6 +189,14 @@ def test_a_batch_equals_its_single_calls_and_a_filter_reorders_nothing(ranker):
     own = list(whole["item"][whole["user"] == 3])
     assert list(ranker.recommend([3], k=1000, exclude=own[:2])["item"]) == own[2:]
     assert list(ranker.recommend([3], k=1000, candidates=own[::7])["item"]) == own[::7]
+
+
+def test_many_requests_are_pooled_a_few_at_a_time(ranker, monkeypatch):
+    expected, sizes, pool = ranker.recommend(range(50)), [], Ranker.candidates
+    monkeypatch.setattr("recolab.ensembles.ranker.model.POOLS_AT_ONCE", 16)
+    monkeypatch.setattr(Ranker, "candidates", lambda s, q: sizes.append(len(q)) or pool(s, q))
+    assert_frame_equal(ranker.recommend(range(50)), expected)
+    assert sizes == [16, 16, 16, 2]
 
 
 def test_a_seed_repeats(ranker):

@@ -44,13 +44,14 @@ class Queries:
     def item_sets(self, rows: Ints, items: Ints) -> Histories:
         return Histories.group(rows, items, np.zeros(len(rows)), len(self), self.histories.n_items)
 
-    def blocks(self, wanted: int = 1) -> Iterator[tuple[Ints, "Queries"]]:
+    def blocks(self, wanted: int = 1, most: int = BLOCK_CELLS) -> Iterator[tuple[Ints, "Queries"]]:
         """Yield blocks of queries, each small enough to score against the whole catalogue.
 
-        To hold `wanted` rows, a block may have up to four times `BLOCK_CELLS` cells.
+        To hold `wanted` rows, a block may have up to four times `BLOCK_CELLS` cells. It never has
+        more than `most` rows.
         """
         fitting = max(1, BLOCK_CELLS // self.histories.n_items)
-        size = max(fitting, min(wanted, 4 * fitting))
+        size = min(max(fitting, min(wanted, 4 * fitting)), most)
         for start in range(0, len(self), size):
             rows = np.arange(start, min(start + size, len(self)))
             yield rows, self if len(rows) == len(self) else self.take(rows)

@@ -18,7 +18,7 @@ import pandas as pd
 
 from recolab.data.histories import Histories
 from recolab.ensembles.ranker.candidates import source_weights
-from recolab.ensembles.ranker.model import Ranker, RankerConfig, Setup
+from recolab.ensembles.ranker.model import POOLS_AT_ONCE, Ranker, RankerConfig, Setup
 from recolab.ensembles.ranker.trees import Examples, Trees, as_table
 from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
@@ -69,7 +69,7 @@ class Labels:
         return cls(narrowed(queries.take(rows), trial.model), targets.take(rows), n_targets[rows])
 
     def blocks(self) -> Iterator["Labels"]:
-        for rows, block in self.queries.blocks(QUERIES_PER_PASS):
+        for rows, block in self.queries.blocks(QUERIES_PER_PASS, POOLS_AT_ONCE):
             yield Labels(block, self.targets.take(rows), self.n_targets[rows])
 
     def hits(self, lists: Ints) -> Bools:

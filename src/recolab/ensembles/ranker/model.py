@@ -3,8 +3,8 @@
     sources     the baselines and the other members; `content` on the last step alone; the
                 neighbours of `covisit`'s best items; and the items of similar users
     pool        the `n_candidates` new items that the sources favour, and as many of the user's own
-    features    each source's score, also beside the request's best; co-visits at three recencies,
-                and further hops; and the habits of the user, the item and the pair
+    features    each source's score, also relative to the request's best; co-visits at three
+                recencies, and further hops; and the habits of the user, the item and the pair
     score       1 + the trees' output for a candidate. The rest follow in the best member's order
     hedge       where `repeat` is best in a backtest, its ranks are fused with the trees'
 
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 QUICK_SECONDS = {"ease": 3, "graph": 100}  # graph's time includes a list for every user
 # A request's seconds on two cores, roughly: its trees, and the sources' passes over each item.
 REQUEST_SECONDS, ITEM_SECONDS = 1e-3, 1.5e-8
+POOLS_AT_ONCE = 1024  # in a small catalogue, the features outweigh a block's scores
 MOST_FITS, MOST_REQUESTS = 9, 70_000  # over all the windows of labels
 
 
@@ -147,6 +148,8 @@ class Ranker(EnsembleModel[RankerConfig]):
     def score(self, queries: Queries) -> Floats:
         if self.trees is None:
             return self._fallback(queries, {})
+        if len(queries) > POOLS_AT_ONCE:
+            return np.vstack([self.score(block) for _, block in queries.blocks(most=POOLS_AT_ONCE)])
         pools, features, known = self.candidates(queries)
         scores, real = _scaled(self._fallback(queries, known)), pools >= 0
         pooled = np.full(pools.shape, -np.inf)
