@@ -88,7 +88,8 @@ def _validated(training: Training, rows: pd.DataFrame) -> tuple[Training, int | 
     if stops_early and "context" in roles and ablation.is_open(training):
         # The attributes stay in any case: nothing here would tell the caller that they had gone.
         fewer = training.having({"inputs": "no-context" if len(roles) > 1 else "ids"})
-        if ablation.favours_fewer(training, best, without := fewer.select(windows[-1])):
+        without = fewer.select(windows[-1])
+        if ablation.favours_fewer(training, best, without, drops_attributes=False):
             return fewer, without.epochs
     return training, best.epochs
 

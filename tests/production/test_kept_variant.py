@@ -5,11 +5,13 @@ import pytest
 
 import recolab
 from planted import planted_tables
+from recolab.evaluation.protocol import Protocol
 from recolab.files import read_json
 from recolab.production.promotion import promote
 from recolab.production.registration import Recipe
 from recolab.tracking.registry import Registry
-from recolab.training.trainer import Training
+from recolab.training.ablation import favours_fewer
+from recolab.training.trainer import Selection, Training
 
 CHAMPION = "models:/shop@champion"
 
@@ -25,6 +27,17 @@ def validated(monkeypatch):
 
     monkeypatch.setattr(Training, "select", spied)
     return configs
+
+
+@pytest.mark.parametrize(
+    ("lead", "drops_attributes", "expected"),
+    [(-0.01, False, False), (0.01, False, True), (0.01, True, False), (0.2, True, True)],
+)
+def test_only_attributes_are_kept_against_a_lead_within_the_noise(lead, drops_attributes, expected):
+    training = Training("fm", None, None, Protocol("ranking"), seed=0)
+    full = Selection(validation={"ndcg_at_10": 0.4}, influences=[0.0] * 100)
+    fewer = Selection(validation={"ndcg_at_10": 0.4 + lead}, influences=[1.0, -1.0] * 50)
+    assert favours_fewer(training, full, fewer, drops_attributes) == expected
 
 
 def test_features_that_hurt_are_dropped_for_good(days, cli, validated):

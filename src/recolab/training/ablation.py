@@ -21,12 +21,15 @@ def is_open(training: Training) -> bool:
     return isinstance(training.config, HybridConfig) and training.config.inputs is None
 
 
-def favours_fewer(training: Training, full: Selection, fewer: Selection) -> bool:
-    """Say whether the model with fewer inputs leads by more than a standard error.
+def favours_fewer(
+    training: Training, full: Selection, fewer: Selection, drops_attributes: bool
+) -> bool:
+    """Say whether the model with fewer inputs leads.
 
-    A tie goes to the features, since they also serve cold users and items.
+    Attributes also serve cold users and items, so dropping them takes a lead of a standard error.
     """
     metric = training.protocol.metric
     lead = metric.sign * (fewer.validation[metric.name] - full.validation[metric.name])
     # The error is that of one window, and the lead is a mean over all of them.
-    return lead > fewer.error_against(full) / math.sqrt(len(full.windows) or 1)
+    error = fewer.error_against(full) / math.sqrt(len(full.windows) or 1)
+    return lead > (error if drops_attributes else 0)

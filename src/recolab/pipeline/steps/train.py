@@ -162,12 +162,12 @@ def _variants(training: Training, parts: Parts, done: Trial | None = None) -> di
         full = _Validated(training, done.selection, done.seconds)
     else:
         full = _Validated.of(training, parts)
-    if not ablation.roles_in_use(training):
+    if not (roles := ablation.roles_in_use(training)):
         return {KEPT: full}
     bare = _Validated.of(_changed(training, {"inputs": "ids"}), parts)
     if not ablation.is_open(training):
         return {KEPT: full, ABLATION: bare}
-    if ablation.favours_fewer(training, full.selection, bare.selection):
+    if ablation.favours_fewer(training, full.selection, bare.selection, roles != {"context"}):
         return {KEPT: bare.choosing("ids"), FEATURED: full}
     return {KEPT: full.choosing("both"), ABLATION: bare}
 
