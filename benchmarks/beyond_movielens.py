@@ -2,6 +2,8 @@
 
     python benchmarks/beyond_movielens.py FOLDER [--cases beauty,retail] [--models ranker,ease]
 
+The cases `citeulike` and `citeulike-cold` have no models of their own, so they need --models.
+
 Each model is `recolab.fit(name, train)` with nothing set but the task and `allow_seen`, in a
 process of its own. Its lists are scored by `domain_logs.py`, whose code is not recolab's. The
 peers, RecTools and implicit, have their defaults too, and uv gives them their own environment.
@@ -13,6 +15,7 @@ import resource
 import subprocess
 import time
 import warnings
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -75,14 +78,24 @@ def measure(name: str, case: Case, settings: dict[str, Any]) -> tuple[pd.DataFra
     return lists, f"{seconds:9.0f}{cpu:9.0f}{usage.ru_maxrss / 2**20:9.1f}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str | None, cases: Iterable[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--cases", default=",".join(TARGETS), help=", ".join(CASES))
+    parser.add_argument("--cases", default=",".join(cases), help="by default, %(default)s")
     parser.add_argument("--models", help="by default, each case's own")
     parser.add_argument("--settings", type=json.loads, default={}, help="hyperparameters, as JSON")
     parser.add_argument("--validation", action="store_true", help="leave the test rows unseen")
-    arguments = parser.parse_args()
+    return parser.parse_args()
+
+
+def with_margin(case: Case, scores: pd.Series) -> str:
+    """Return the mean score, with its 95% interval over users."""
+    margin = 1.96 * scores.std() / len(scores) ** 0.5
+    return f"{case.metric}@{case.k} {scores.mean():.4f} ± {margin:.4f}"
+
+
+def main() -> None:
+    arguments = parse_arguments(__doc__, TARGETS)
     print(f"{'case':16}{'model':20}{'score':>26}{'seconds':>9}{'CPU s':>9}{'peak GB':>9}  target")
     for work in arguments.cases.split(","):
         case, targets = CASES[work](arguments.folder, arguments.validation), TARGETS.get(work, {})
@@ -90,9 +103,7 @@ def main() -> None:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 lists, cost = process.submit(measure, name, case, arguments.settings).result()
             scores, target = case.scores(lists), targets.get(name)
-            margin = 1.96 * scores.std() / len(scores) ** 0.5
-            score = f"{case.metric}@{case.k} {scores.mean():.4f} ± {margin:.4f}"
-            verdict = ""
+            score, verdict = with_margin(case, scores), ""
             if target and not arguments.validation:
                 verdict = f"{target} {'met' if scores.mean() >= target else 'MISSED'}"
             print(f"{work:16}{name:20}{score:>26}{cost}  {verdict}", flush=True)

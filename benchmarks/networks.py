@@ -6,14 +6,11 @@ A part keeps a log's most frequent items, and then a seeded sample of its users,
 trains in seconds. Its scores cannot be compared with those on the whole log.
 """
 
-import argparse
-import json
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
-from beyond_movielens import our_lists
+from beyond_movielens import our_lists, parse_arguments, with_margin
 from domain_logs import CASES, Case
 
 ITEMS, ROWS, REQUESTS = 1500, 50_000, 3000
@@ -56,13 +53,7 @@ def part_of(case: Case) -> Case:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--cases", default=",".join(MODELS), help=", ".join(MODELS))
-    parser.add_argument("--models", help="by default, all that suit each case")
-    parser.add_argument("--settings", type=json.loads, default={}, help="hyperparameters, as JSON")
-    parser.add_argument("--validation", action="store_true", help="leave the test rows unseen")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, MODELS)
     for work in arguments.cases.split(","):
         case = part_of(CASES[work](arguments.folder, arguments.validation))
         print(f"{work}: {len(case.train):,} rows, {case.test['user'].nunique():,} test users")
@@ -70,9 +61,7 @@ def main() -> None:
             if arguments.models and name not in arguments.models.split(","):
                 continue
             started = time.process_time()
-            scores = case.scores(our_lists(name, case, arguments.settings))
-            margin = 1.96 * scores.std() / len(scores) ** 0.5
-            score = f"{case.metric}@{case.k} {scores.mean():.4f} ± {margin:.4f}"
+            score = with_margin(case, case.scores(our_lists(name, case, arguments.settings)))
             print(f"  {name:10}{score}{time.process_time() - started:6.0f} CPU s", flush=True)
 
 
