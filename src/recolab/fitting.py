@@ -18,7 +18,8 @@ from recolab.recommender import Recommender
 from recolab.schema import suggest
 from recolab.training import ablation, hold_outs
 from recolab.training.decay import with_fallback
-from recolab.training.trainer import Training, progress_bar
+from recolab.training.progress import progress_bar
+from recolab.training.trainer import Training
 from recolab.types import SplitName, Task
 
 COLD_FRACTION = 1 / 3  # of the items; with fewer, a few popular ones decide

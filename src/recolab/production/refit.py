@@ -13,7 +13,8 @@ from recolab.models.config import Config
 from recolab.pipeline.split_options import SplitOptions
 from recolab.pipeline.steps.split import given_test
 from recolab.pipeline.steps.train import with_tables
-from recolab.training.trainer import Training, progress_bar, stopwatch
+from recolab.training.progress import progress_bar, stopwatch
+from recolab.training.trainer import Training
 from recolab.types import Task
 
 

@@ -1,15 +1,11 @@
 """Train a model: validation chooses its epoch and half-life, and a refit on all rows uses them."""
 
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import rich.progress
-from rich.console import Console
 
 from recolab.data.dataset import Dataset
 from recolab.errors import InputError, TrainingError
@@ -26,13 +22,12 @@ from recolab.training import hold_outs
 from recolab.training.answers import answering, estimates
 from recolab.training.decay import best_half_life
 from recolab.training.hold_outs import HoldOut
+from recolab.training.progress import Progress
 from recolab.training.setup import untrained
 
 # Called with an epoch's number and its validation score. It returns whether to continue.
 Watch = Callable[[int, float], bool]
 PROBED_USERS = 100
-# Called with the phase, the epoch that has ended, and the phase's maximum number of epochs.
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -233,31 +228,3 @@ def _discovered(trained: TrainedModel, held: HoldOut) -> dict[str, float]:
     if (discovery := held.discovery) is None:
         return {}
     return values_of(discovery.discovery_estimates(answering(trained, discovery)()))
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Progress]:
-    console = Console(stderr=True)
-    with rich.progress.Progress(
-        rich.progress.TextColumn("  {task.description}"),
-        rich.progress.BarColumn(),
-        rich.progress.MofNCompleteColumn(),
-        rich.progress.TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    ) as bar:
-        row = bar.add_task(f"{label}: starting", total=None)
-        yield lambda phase, epoch, total: bar.update(
-            row, description=f"{label}: {phase}", completed=epoch, total=total
-        )
-
-
-@contextmanager
-def stopwatch() -> Iterator[Callable[[], float]]:
-    """Yield a timer in seconds. It omits numba's compiling, which only the first model pays."""
-    from numba.core.event import TimingListener, install_listener
-
-    with install_listener("numba:compiler_lock", compiling := TimingListener()):
-        started = time.perf_counter()
-        yield lambda: time.perf_counter() - started - (compiling.duration if compiling.done else 0)

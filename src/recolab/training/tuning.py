@@ -15,7 +15,8 @@ from recolab.metrics.registry import Metric
 from recolab.models.abilities import HasPenalty
 from recolab.models.base import AnyModel
 from recolab.models.config import Around, Choice, Config, Search
-from recolab.training.trainer import Selection, Watch, stopwatch
+from recolab.training.progress import stopwatch
+from recolab.training.trainer import Selection, Watch
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution

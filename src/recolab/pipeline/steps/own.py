@@ -24,7 +24,8 @@ from recolab.pipeline.steps.train import TRAINING, at_cutoff, protocol_of
 from recolab.ranking.trained import TrainedModel
 from recolab.training import hold_outs
 from recolab.training.answers import Evaluation
-from recolab.training.trainer import Selection, Training, stopwatch, values_of
+from recolab.training.progress import stopwatch
+from recolab.training.trainer import Selection, Training, values_of
 from recolab.types import Task
 
 # A vendor lists items that nobody has bought yet. More than this suggests another kind of id.

@@ -25,7 +25,8 @@ from recolab.pipeline.steps.split import Parts
 from recolab.ranking.trained import TrainedModel
 from recolab.training import ablation, hold_outs
 from recolab.training.answers import estimates
-from recolab.training.trainer import Selection, Training, Watch, progress_bar, stopwatch
+from recolab.training.progress import progress_bar, stopwatch
+from recolab.training.trainer import Selection, Training, Watch
 from recolab.training.tuning import Trial, best_of, next_trial
 from recolab.types import Task
 
