@@ -1,54 +1,75 @@
 """Run steps as a graph of Prefect tasks, whose edges come from `Step.inputs`."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from prefect import State
 from prefect.futures import PrefectFuture
 from prefect.utilities.annotations import quote
 
 from recolab.errors import InputError
+from recolab.pipeline.inspection import take_from_dry_run
 from recolab.pipeline.plan import Plan
+from recolab.pipeline.schedule import ALONE, Call, Effort, Job, Schedule
 from recolab.pipeline.step import Step
+from recolab.pipeline.workers import worker_pool
 
 from . import progress, tasks
 
 if TYPE_CHECKING:
     from .cluster import Cluster
 
-Run = State[str] | PrefectFuture[str]  # a task that has ended, or one that is on Dask
+Run = Job | PrefectFuture[str]  # a task on this machine, or one that is on Dask
+Name = TypeVar("Name")
+
+
+@contextmanager
+def open_graph() -> Iterator["Graph"]:
+    with worker_pool() as pool, closing(Schedule(pool)) as schedule:
+        yield Graph(schedule)
 
 
 class Graph:
     """Runs each step once, as a task that takes the results of the steps that it needs."""
 
-    def __init__(self) -> None:
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
         self._runs: dict[str, Run] = {}  # by the step's key
         self._cluster: Cluster | None = None
+        self._report_progress = progress.Reporter(schedule)
 
     def validate(self, plan: Plan) -> None:
         """Run the plan's first step, as a task that fails if the data does."""
-        state = tasks.validate(quote(plan), plan.source, return_state=True)
-        self._finish(plan.validate, state)
+        self._add_job(plan.validate, partial(tasks.validate, quote(plan)), [], (), ALONE)
+        self.run([plan.validate])
+
+    def start(
+        self,
+        steps: Iterable[Step],
+        after: Sequence[Any] = (),
+        efforts: Mapping[str, Effort] | None = None,
+    ) -> None:
+        """Submit the steps and their inputs. `efforts` holds estimates, by a step's key."""
+        with self.schedule.adding():
+            for step in steps:
+                self._submitted(step, after, efforts or {})
 
     def run(self, steps: Iterable[Step], after: Sequence[Any] = ()) -> list[State[str]]:
         """Run the steps and wait for their folders. `after` holds other results to wait for."""
-        states = []
-        for step in steps:
-            run = self._submitted(step, after)
-            if isinstance(run, PrefectFuture):
-                assert self._cluster
-                run = self._finish(step, self._cluster.fetch(step, run))
-            states.append(run)
-        return states
+        self.start(steps := list(steps), after)
+        return [self._awaited(step) for step in steps]
 
-    def start(self, steps: Iterable[Step], after: Sequence[Any] = ()) -> None:
-        """Submit the steps and their inputs to Dask. Without Dask, they wait for `run`."""
+    def as_finished(self, steps: Mapping[Name, Step]) -> Iterator[Name]:
+        """Yield the name of each step that was started, once it has ended. On Dask, in order."""
         if self._cluster:
-            for step in steps:
-                self._submitted(step, after)
+            yield from steps
+            return
+        names = {job: name for name, step in steps.items() if (job := self._job(step))}
+        while names:
+            yield names.pop(self.schedule.first_finished(names, self._report_progress))
 
     @contextmanager
     def on_dask(self, address: str | None, storage: str | None) -> Iterator[Self]:
@@ -56,7 +77,8 @@ class Graph:
         if address is None:
             if storage:
                 raise InputError("--storage is for Dask's workers, and so needs --dask.")
-            yield self
+            with self._report_progress.on_terminal():
+                yield self
             return
         if not find_spec("prefect_dask"):
             raise InputError(
@@ -69,44 +91,73 @@ class Graph:
             yield self
         self._cluster = None
 
-    def _submitted(self, step: Step, after: Sequence[Any] = ()) -> Run:
-        if step.key not in self._runs:
-            if not self._cluster:
-                self._run_here(step, step.inputs, after)
-            elif step.is_done:  # it must not wait for an input that Dask makes again
-                self._run_here(step, [given for given in step.inputs if given.is_done], after)
-            else:
-                self._submit_to(self._cluster, step, after)
-        return self._runs[step.key]
+    def _job(self, step: Step) -> Job | None:
+        return run if isinstance(run := self._runs[step.key], Job) else None
 
-    def _run_here(self, step: Step, inputs: list[Step], after: Sequence[Any]) -> None:
-        task = tasks.named_after(step, tasks.run_step)
-        upstream = self._upstream(step, inputs, after)
-        self._finish(step, task(quote(step), upstream, return_state=True))
-
-    def _submit_to(self, cluster: "Cluster", step: Step, after: Sequence[Any]) -> None:
-        upstream = self._upstream(step, step.inputs, after)
-        for given in step.inputs:
-            if isinstance(self._runs[given.key], State) and not cluster.exchange.has(given.key):
-                cluster.exchange.put(given.key, given.folder)  # it ran here, so upload its folder
-        self._runs[step.key] = cluster.submit(step, upstream)
-
-    def _upstream(self, step: Step, inputs: list[Step], after: Sequence[Any]) -> list[Any]:
-        runs = {given: self._submitted(given) for given in inputs}
-        return [*step.sources, *_nearest(runs), *after]
-
-    def _finish(self, step: Step, state: State[str]) -> State[str]:
-        state.result()  # which raises the error of a task that failed
-        self._runs[step.key] = state
-        progress.step_finished(step, was_cached=state.name == tasks.CACHED)
+    def _awaited(self, step: Step) -> State[str]:
+        state: State[str]
+        if job := self._job(step):
+            state = self.schedule.first_finished([job], self._report_progress).future.result()
+        else:
+            assert self._cluster
+            state = _finished(step, self._cluster.fetch(step, self._runs[step.key]))
+            self._runs[step.key] = Job.finished(state)
         return state
 
+    def _submitted(self, step: Step, after: Sequence[Any], efforts: Mapping[str, Effort]) -> None:
+        if step.key in self._runs:
+            return
+        is_here, inputs = not self._cluster or step.is_done, step.inputs
+        if self._cluster and is_here:  # it must not wait for an input that Dask makes again
+            inputs = [given for given in inputs if given.is_done]
+        for given in inputs:
+            self._submitted(given, (), efforts)
+        if self._cluster and not is_here:
+            self._submit_to(self._cluster, step, after)
+        else:
+            task = partial(tasks.named_after(step, tasks.run_step), quote(step))
+            self._add_job(step, task, inputs, after, efforts.get(step.key, ALONE))
 
-def _nearest(inputs: dict[Step, Run]) -> list[Run]:
-    """Drop each finished input that a longer path implies, to keep Prefect's graph readable."""
-    implied = {earlier.key for given in inputs for earlier in given.inputs}
-    return [
-        run
-        for given, run in inputs.items()
-        if given.key not in implied or isinstance(run, PrefectFuture)
-    ]
+    def _add_job(
+        self,
+        step: Step,
+        task: Callable[..., Any],
+        inputs: list[Step],
+        after: Sequence[Any],
+        effort: Effort,
+    ) -> None:
+        is_cached = step.is_done
+        is_ready = is_cached or take_from_dry_run(step)
+
+        def run(make_call: Callable[[Call], object]) -> State[str]:
+            work = None if is_cached else lambda: is_ready or make_call(step.call())
+            upstream = self._upstream(step, inputs, after)
+            return _finished(step, task(upstream, work, return_state=True))
+
+        needs = list(filter(None, map(self._job, inputs)))
+        effort = Effort(is_small=True) if is_ready else effort
+        job = Job(str(step), run, needs, effort, is_local=is_ready or step.runs_users_code)
+        self._runs[step.key] = self.schedule.add(job)
+
+    def _submit_to(self, cluster: "Cluster", step: Step, after: Sequence[Any]) -> None:
+        for given in filter(self._job, step.inputs):
+            self._awaited(given)
+            if not cluster.exchange.has(given.key):
+                cluster.exchange.put(given.key, given.folder)  # it ran here, so upload its folder
+        self._runs[step.key] = cluster.submit(step, self._upstream(step, step.inputs, after))
+
+    def _upstream(self, step: Step, inputs: list[Step], after: Sequence[Any]) -> list[Any]:
+        """Leave out each finished input that a longer path implies, to keep the graph readable."""
+        implied = {earlier.key for given in inputs for earlier in given.inputs}
+        nearest = [
+            job.future.result() if (job := self._job(given)) else self._runs[given.key]
+            for given in inputs
+            if not (given.key in implied and self._job(given))
+        ]
+        return [*step.sources, *nearest, *after]
+
+
+def _finished(step: Step, state: State[str]) -> State[str]:
+    state.result()  # which raises the error of a task that failed
+    progress.step_finished(step, was_cached=state.name == tasks.CACHED)
+    return state

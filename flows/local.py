@@ -3,18 +3,20 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from prefect.client.orchestration import get_client
 from prefect.context import get_settings_context
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from recolab.environment import bypass_proxies_on_loopback
-from recolab.errors import InputError
+from recolab.errors import InputError, RecolabError
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.inspection import dry_run
 from recolab.pipeline.result import ModelsFailedError, Result
+from recolab.pipeline.workers import worker_pool
 from recolab.pipeline.workspace import exclusive
 from recolab.redaction import redact_url
 from recolab.terminal import printable
@@ -25,25 +27,53 @@ from .temporary import temporary_server
 
 
 @contextmanager
-def locally(experiment: Experiment | None = None) -> Iterator[None]:
-    bypass_proxies_on_loopback()  # a program may have set a proxy since it imported recolab
-    with (
-        exclusive(),
-        _announcements_only(),
-        temporary_settings({"api.url": _configured_server() or _temporary_server(experiment)}),
-    ):
+def locally() -> Iterator[None]:
+    with exclusive(), _reporting_to(_server()):
         yield
 
 
 def compare_locally(experiment: Experiment) -> Result:
-    with locally(experiment):
+    """Three things start at once: Prefect's server, the checks of the data, and the imports."""
+    with exclusive(), worker_pool() as pool:
+        check: Callable[[], object] = partial(dry_run, experiment)
+        if worker := None if experiment.functions else next(iter(pool.workers), None):
+            worker.start(check, pool.cores)
+            check = worker.finish
+        url, is_starting = _server(), not temporary_server.api_url
+        from recolab.tracking.store import Store
+
         from .compare import compare
 
-        try:
-            result: Result = compare(**dict(experiment))
-        except ModelsFailedError as error:
-            result = error.result
+        if url is None and is_starting:
+            try:
+                check()  # bad data is reported without waiting for the server
+            except BaseException:
+                temporary_server.stop()
+                raise
+            Store()  # a first run has its database to create
+        elif worker:
+            with suppress(RecolabError):  # the flow meets it again, and records it
+                check()
+        with _reporting_to(url):
+            try:
+                result: Result = compare(**dict(experiment))
+            except ModelsFailedError as error:
+                result = error.result
     return result
+
+
+def _server() -> str | None:
+    """Return the configured server's address. If there is none, start a temporary server."""
+    bypass_proxies_on_loopback()  # a program may have set a proxy since it imported recolab
+    if (url := _configured_server()) is None:
+        temporary_server.start()
+    return url
+
+
+@contextmanager
+def _reporting_to(url: str | None) -> Iterator[None]:
+    with _announcements_only(), temporary_settings({"api.url": url or _temporary_server()}):
+        yield
 
 
 def _configured_server() -> str | None:
@@ -69,12 +99,10 @@ def _configured_server() -> str | None:
     return url
 
 
-def _temporary_server(experiment: Experiment | None) -> str:
-    if not temporary_server.is_running:
-        if experiment:  # report bad data without waiting for a server
-            dry_run(experiment)
+def _temporary_server() -> str:
+    if not temporary_server.api_url:
         _say("Starting a temporary Prefect server...")
-    url = temporary_server.provide(["recolab.flows.compare"] if experiment else [])
+    url = temporary_server.provide()
     with temporary_settings({"api.url": url}):
         read_deployment("compare")  # this explains the error if the server needs a login
     return url

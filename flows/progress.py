@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,15 +14,20 @@ from prefect.runtime import deployment
 from recolab.errors import RecolabError
 from recolab.exploration.simulator.steps import ROUNDS
 from recolab.files import read_json
+from recolab.pipeline.schedule import Schedule
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.train import TRAINING, load_trials
 from recolab.redaction import redact
+from recolab.report.wording import roughly
 from recolab.terminal import printable
+from recolab.training.progress import Progress, is_shown, progress_bar
+
+SECONDS_BETWEEN_REPORTS = 60
 
 
 def announce(text: str) -> None:
     """Print a line whatever the logging level is, and add it to the run's log."""
-    print(printable(redact(text)), file=sys.stderr, flush=True)
+    print(f"{printable(redact(text))}\n", end="", file=sys.stderr, flush=True)  # in one write
     get_run_logger().info(text, extra={"announcement": True})
 
 
@@ -54,6 +60,32 @@ def step_finished(step: Step, was_cached: bool) -> None:
             reward = pd.read_parquet(step.folder / ROUNDS)["reward"].mean()
             cached = "  (cached)" if was_cached else ""
             announce(f"{label:<16}{reward:.2f} clicks per visit{cached}")
+
+
+class Reporter:
+    """Says how far the trainings are: always on a terminal, and in the log once a minute."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._show: Progress | None = None
+        self._last_said = time.monotonic()
+
+    @contextmanager
+    def on_terminal(self) -> Iterator[None]:
+        with progress_bar("trainings") as self._show:
+            yield
+        self._show = None
+
+    def __call__(self) -> None:
+        n_done, n_trainings, seconds = self._schedule.progress()
+        if n_done == n_trainings:
+            return
+        if self._show:
+            self._show(f"{roughly(seconds)} left", n_done, n_trainings)
+        if time.monotonic() > self._last_said + SECONDS_BETWEEN_REPORTS:
+            self._last_said = time.monotonic()
+            text = f"{n_done} of {n_trainings} trainings are done, with {roughly(seconds)} left."
+            (get_run_logger().info if is_shown() else announce)(text)
 
 
 @contextmanager

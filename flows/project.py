@@ -1,8 +1,5 @@
 """Give each project its own Prefect database, and tell its deployments from other projects'."""
 
-import os
-import subprocess
-import sys
 from http import HTTPStatus
 from pathlib import Path
 
@@ -13,8 +10,8 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
 
-from recolab.databases import provide_database, sqlite_url
-from recolab.errors import InputError, RecolabError
+from recolab.databases import PREFECT_DATABASE, PREFECT_DIALECT, sqlite_url
+from recolab.errors import InputError
 from recolab.files import write_text
 from recolab.pipeline.config import own_experiment
 from recolab.redaction import redact_url
@@ -24,7 +21,6 @@ from .parameters import redacted
 FLOWS = ("compare", "retrain", "score", "simulate")
 FOLDER_TAG = "folder:"
 DATABASE_VARIABLE = "PREFECT_SERVER_DATABASE_CONNECTION_URL"
-DIALECT = "sqlite+aiosqlite"
 
 
 def state_folder() -> Path:
@@ -42,22 +38,15 @@ def has_configured_database() -> bool:
 
 
 def database_variables() -> dict[str, str]:
-    """Create this project's database if needed, and return the variables that point to it."""
+    """Return the variables that point a server to this project's database, which it creates."""
     if has_configured_database():
         return {}
-    provide_database(database := state_folder() / "recolab.db", "prefect", _create_database)
+    database = state_folder() / "recolab.db"
     return {
-        DATABASE_VARIABLE: sqlite_url(database, DIALECT),
+        PREFECT_DATABASE: str(database),
+        DATABASE_VARIABLE: sqlite_url(database, PREFECT_DIALECT),
         "PREFECT_SERVER_MEMO_STORE_PATH": str(database.with_name("recolab.toml")),
     }
-
-
-def _create_database(database: Path) -> None:
-    command = [sys.executable, "-P", "-m", "prefect", "server", "database", "upgrade", "--yes"]
-    variables = os.environ | {DATABASE_VARIABLE: sqlite_url(database, DIALECT)}
-    done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    if done.returncode:
-        raise RecolabError(f"Prefect could not create its database:\n{done.stdout}{done.stderr}")
 
 
 def read_deployment(flow: str) -> DeploymentResponse | None:

@@ -12,7 +12,7 @@ from recolab.production.champion import Champion, champions_to_retrain
 from recolab.production.registration import Candidate, Decision
 from recolab.validation.drift import Limits
 
-from .graph import Graph
+from .graph import Graph, open_graph
 from .parameters import redacting_flow
 from .progress import announce, explain_errors, surviving
 from .tasks import download, unrecorded_task
@@ -51,7 +51,8 @@ def retrain(
                 if reason := champion.skip_reason(plan, champion.limits(given)):
                     announce(f"{champion}: nothing to do. {reason}")
                 else:
-                    _challenge(champion, plan, champion.limits(given), dask, storage)
+                    with open_graph() as graph:
+                        _challenge(graph, champion, plan, champion.limits(given), dask, storage)
             except RecolabError as error:  # one champion's bad data must not keep the others stale
                 errors.append(type(error)(f"{champion} stays the champion. {error}"))
     if errors:
@@ -59,9 +60,14 @@ def retrain(
 
 
 def _challenge(
-    champion: Champion, plan: Plan, limits: Limits, dask: str | None, storage: str | None
+    graph: Graph,
+    champion: Champion,
+    plan: Plan,
+    limits: Limits,
+    dask: str | None,
+    storage: str | None,
 ) -> None:
-    graph, challenge, failed = Graph(), champion.challenge(plan), dict[str, str]()
+    challenge, failed = champion.challenge(plan), dict[str, str]()
     with champion.explaining_migration():
         try:
             graph.validate(plan)

@@ -16,7 +16,7 @@ from recolab.production import batch
 from recolab.recommender import Recommender
 from recolab.tracking.folders import model_folder
 
-from .graph import Graph
+from .graph import open_graph
 from .parameters import redacting_flow
 from .progress import announce, explain_errors
 
@@ -49,9 +49,9 @@ def score(
 def _on_dask(
     saved: Path, recommender: Recommender, k: int, dask: str | None, storage: str | None
 ) -> Iterator[pd.DataFrame]:
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, open_graph() as graph:
         place, source = placed_in(Path(scratch)), Source("model", str(saved), content_hash(saved))
-        model, graph = Step("model/copy", batch.copy_model, {"model": source}, place), Graph()
+        model = Step("model/copy", batch.copy_model, {"model": source}, place)
         graph.run([model])
         code = registry.modules(recommender.name, recommender.model.config)
         shards = []

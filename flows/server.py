@@ -4,21 +4,27 @@
 takes a free port, prints it, and exits when its standard input closes.
 """
 
+import asyncio
 import os
 import signal
 import socket
 import sys
 import time
+from pathlib import Path
 from threading import Thread
 
 import uvicorn
 from prefect.server.api.server import create_app
+from prefect.server.database import provide_database_interface
+from prefect.server.database.configurations import AioSqliteConfiguration
+from prefect.server.database.dependencies import temporary_database_config
 from prefect.settings import get_current_settings, temporary_settings
 from starlette.datastructures import Headers
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from recolab.databases import PREFECT_DATABASE, PREFECT_DIALECT, provide_database, sqlite_url
 from recolab.redaction import redact_logs
 
 HOSTS = ("127.0.0.1", "localhost")
@@ -49,6 +55,16 @@ def guarded_app(port: int, is_temporary: bool) -> ASGIApp:
     return TrustedHostMiddleware(check_origin, HOSTS)
 
 
+def _create_database(database: Path) -> None:
+    async def create() -> None:
+        interface = provide_database_interface()
+        await interface.create_db()
+        await (await interface.engine()).dispose()
+
+    with temporary_database_config(AioSqliteConfiguration(sqlite_url(database, PREFECT_DIALECT))):
+        asyncio.run(create())
+
+
 def _end_with_the_parent() -> None:
     """Exit when standard input closes, which it does even if the parent is killed by SIGKILL."""
     while os.read(sys.stdin.fileno(), 1):
@@ -67,6 +83,8 @@ def main(port: int = 0) -> None:
     if is_temporary:
         Thread(target=_end_with_the_parent, daemon=True).start()
         print(port, flush=True)
+    if database := os.environ.get(PREFECT_DATABASE):
+        provide_database(Path(database), "prefect", _create_database)
     level = get_current_settings().server.logging_level.lower()
     config = uvicorn.Config(guarded_app(port, is_temporary), lifespan="on", log_level=level)
     uvicorn.Server(config).run([listener])

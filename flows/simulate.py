@@ -5,15 +5,18 @@ from typing import Any
 from prefect.utilities.annotations import quote
 
 from recolab.exploration.simulator.config import Simulation
+from recolab.pipeline.schedule import Effort
 from recolab.pipeline.simulation import Simulated, SimulationPlan, check
 from recolab.pipeline.workspace import exclusive
 from recolab.tracking.store import Store
 
 from . import artifacts
-from .graph import Graph
+from .graph import open_graph
 from .parameters import redacting_flow, takes_keys_of
 from .progress import announce_result, explain_errors
 from .tasks import download, unrecorded_task
+
+POLICY_SECONDS = 5  # a first guess, which the finished policies correct
 
 
 @redacting_flow
@@ -22,12 +25,15 @@ def simulate(**parameters: Any) -> Simulated:
     """Recommend, observe, retrain and repeat. The default, `demo`, is a simulated store."""
     explain_errors()
     check(simulation := Simulation.check(parameters, "simulate"))
-    graph, run_ids = Graph(), {}
-    with exclusive():
+    run_ids = {}
+    with exclusive(), open_graph() as graph:
         plan, store = SimulationPlan(simulation, source := download(simulation.dataset)), Store()
         inputs = graph.run([plan.ratings]) if plan.ratings else [source]
         with graph.on_dask(simulation.dask, simulation.storage):
-            graph.start(plan.runs.values(), after=inputs)
+            efforts = {
+                step.key: Effort(POLICY_SECONDS, is_small=True) for step in plan.runs.values()
+            }
+            graph.start(plan.runs.values(), inputs, efforts)
             for name, step in plan.runs.items():
                 (finished,) = graph.run([step], after=inputs)
                 run_ids[name] = track(quote(plan), name, finished, store)

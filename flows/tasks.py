@@ -13,10 +13,12 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
 from recolab.errors import DownloadError, RecolabError
+from recolab.pipeline.budget import LeftOut
 from recolab.pipeline.inspection import introduction
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import Result
+from recolab.pipeline.schedule import Call
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps import download as download_step
 from recolab.pipeline.steps import report as report_step
@@ -49,19 +51,19 @@ def download(dataset: str) -> Source:
 
 
 @unrecorded_task(task_run_name="validate")
-def validate(plan: Plan, source: Source) -> State[str]:
-    state = run_step(plan.validate, [source])
+def validate(plan: Plan, upstream: list[Any], work: Call | None) -> State[str]:
+    state = run_step(plan.validate, upstream, work)
     artifacts.link_data_docs(plan.validate.folder)
     for line in introduction(plan, gate(plan.validate.folder)):
         announce(line)
     return state
 
 
-def run_step(step: Step, upstream: list[Any]) -> State[str]:
-    """Run any step unless it is cached, and return its key."""
-    if step.is_done:
+def run_step(step: Step, upstream: list[Any], work: Call | None) -> State[str]:
+    """Do a step's work, of which a cached step has none, and return its key."""
+    if work is None:
         return Completed(name=CACHED, data=step.key)
-    step.run()
+    work()
     return Completed(data=step.key)
 
 
@@ -77,12 +79,18 @@ def track(plan: Plan, entry: Entry, evaluated: str, store: Store) -> str:
 
 @unrecorded_task(task_run_name="report")
 def report(
-    plan: Plan, run_ids: dict[Entry, str], reseeded: list[str], failed: dict[str, str], store: Store
+    plan: Plan,
+    run_ids: dict[Entry, str],
+    reseeded: list[str],
+    failed: dict[str, str],
+    left_out: LeftOut,
+    store: Store,
 ) -> Result:
     if not run_ids:
         causes = "".join(f"\n  {cause}" for cause in dict.fromkeys(failed.values()))
         raise RecolabError(f"Every model failed, so there is nothing to report.{causes}")
-    result = report_step.report(plan, run_ids, failed, store, plan.experiment.out_folder)
+    out = plan.experiment.out_folder
+    result = report_step.report(plan, run_ids, failed, store, out, left_out=left_out)
     artifacts.show_comparison(result)
     announce_result(result)
     return result

@@ -20,6 +20,8 @@ SCRATCH = Path(tempfile.mkdtemp(prefix="recolab-tests-"))
 os.environ |= {"PREFECT_HOME": str(SCRATCH / "prefect"), "RECOLAB_CACHE": str(SCRATCH / "cache")}
 # With one database for all folders, one temporary server lasts for the whole session.
 os.environ["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = f"sqlite+aiosqlite:///{SCRATCH}/prefect.db"
+# Worker processes would import TensorFlow again for each comparison. test_workers.py has them.
+os.environ["RECOLAB_WORKERS"] = "0"
 for name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "DVC_ROOT"):
     os.environ.pop(name, None)
 # The tests compile some hundred networks and train each for an instant. These flags halve the time

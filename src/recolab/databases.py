@@ -17,6 +17,9 @@ from filelock import FileLock
 from recolab.environment import user_cache
 from recolab.files import replacing
 
+PREFECT_DIALECT = "sqlite+aiosqlite"
+PREFECT_DATABASE = "RECOLAB_PREFECT_DATABASE"  # the variable that asks a server to create its own
+
 
 def sqlite_url(database: Path, dialect: str = "sqlite") -> str:
     return f"{dialect}:///" + quote(database.as_posix(), safe="/: ")

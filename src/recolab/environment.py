@@ -22,6 +22,7 @@ BEHAVIOUR = {
     # numba's threads wait by spinning, by default for so long that on a busy machine some kernels
     # take ten times as long.
     "GOMP_SPINCOUNT": "1000",
+    "OPENBLAS_THREAD_TIMEOUT": "16",  # and so do those of BLAS, beside a run's other workers
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "0",  # every network runs through XLA; this only silences a notice
     # On Python 3.11, the profiler of a Dask worker can deadlock it (python/cpython#106883).

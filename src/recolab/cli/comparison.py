@@ -58,6 +58,9 @@ def run(
         int | None, Option(help="Seeds per model, on one split (default: 1).")
     ] = None,
     folds: Annotated[int | None, Option(help="Folds of --split kfold (default: 5).")] = None,
+    time_budget: Annotated[
+        str | None, Option(help="How long the run may take, as in 10m. Cheap models go first.")
+    ] = None,
     config: Config = None,
     seed: Annotated[int | None, Option(help="Seed of the split and models (default: 0).")] = None,
     out: Annotated[Path | None, Option(help="The run's folder (default: runs/DATA).")] = None,

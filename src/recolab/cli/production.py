@@ -55,6 +55,13 @@ def serve(
         str, Option(help="The server has no login, so expose it with care.")
     ] = "127.0.0.1",
     refresh: Annotated[float, Option(min=0.1, help="Seconds between checks of the alias.")] = 5,
+    workers: Annotated[
+        int, Option(min=1, max=256, help="Processes that answer. They share the model's memory.")
+    ] = 1,
+    queue: Annotated[
+        int | None,
+        Option(min=0, help="Requests that may wait for a worker; more get 503 (default: 256)."),
+    ] = None,
     explore: Explore = None,
     epsilon: Epsilon = None,
     temperature: Temperature = None,
@@ -66,8 +73,8 @@ def serve(
 ) -> None:
     """Answer over HTTP until Ctrl-C, following an alias as it moves."""
     from recolab.exploration.policies.registry import check_rule
-    from recolab.serving.app import run_server
-    from recolab.serving.current import Current
+    from recolab.serving.messages import QUEUE_LENGTH
+    from recolab.serving.server import Service, run_server
     from recolab.serving.slates import Exploring
 
     settings = given({"epsilon": epsilon, "temperature": temperature, "pool": pool})
@@ -78,7 +85,8 @@ def serve(
         rule = (explore or "greedy").lower()
         settings = check_rule(rule, settings).model_dump(exclude_none=True)
         exploring = Exploring(rule, settings, (log or Path("slates.jsonl")).expanduser())
-    run_server(Current(model, exploring), host, port, refresh)
+    service = Service(model, exploring, refresh, QUEUE_LENGTH if queue is None else queue)
+    run_server(service, host, port, workers)
 
 
 def score(

@@ -81,7 +81,7 @@ def _compile(function: Callable[P, R], parallel: bool, **options: Any) -> Callab
     # edit to another file that the function calls. So both are part of a copy's name.
     copy = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     copy.__qualname__ += f"_{'parallel' if parallel else 'serial'}_{_source_hash()}"
-    compiled: Any = numba.njit(parallel=parallel, **options)(copy)
+    compiled: Any = numba.njit(parallel=parallel, nogil=True, **options)(copy)
     with suppress(RuntimeError):  # with no folder to write to, each process compiles for itself
         compiled.enable_caching()
     return compiled  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """The one config that `params.yaml`, the command line and the deployment all fill."""
 
 import re
+from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -103,6 +104,11 @@ class Experiment(Schema):
     repeats: int = Field(
         1, ge=1, le=MOST_ROUNDS, description="The number of seeds that each model is trained with."
     )
+    time_budget: str | None = Field(
+        None,
+        description="How long the whole run may take, such as 10m or 2h. The cheapest models go "
+        "first, and the result says which were left out.",
+    )
     folds: int = Field(5, ge=2, le=MOST_ROUNDS, description="The number of folds in kfold.")
     seed: int = Field(0, ge=0, le=LARGEST_SEED, description="The seed of the split and the models.")
     test: Path | None = Field(None, description="A file of test rows, if you have your own.")
@@ -144,6 +150,18 @@ class Experiment(Schema):
     def _a_length(cls, given: Any) -> str | None:
         return None if given is None else spelled(parse_duration(given, "horizon"))
 
+    @field_validator("time_budget", mode="before")
+    @classmethod
+    def _a_budget(cls, given: Any) -> str | None:
+        if given is None:
+            return None
+        # Here, m can only mean minutes, and a bare number could mean anything.
+        text = re.sub(r"(?<=[\d ])m$", "min", str(given).strip().lower())
+        with suppress(ValueError):
+            if text[-1:].isalpha():
+                return spelled(parse_duration(text, "time_budget"))
+        raise ValueError(f"time_budget is {given}. Write it with a unit, as in 90s, 10m or 1.5h.")
+
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         if self.models is not None and not any(map(self.named_models, TASKS)):
@@ -181,6 +199,8 @@ class Experiment(Schema):
             raise InputError("--cutoff makes its own test rows, so it cannot take --test.")
         if self.scenario not in (None, "for-you") and self.task not in (None, "ranking"):
             raise InputError(f"The {self.scenario} scenario is about lists: use --task ranking.")
+        if self.time_budget and self.dask:
+            raise InputError("Dask cannot stop a step that has started, so drop --time-budget.")
         if self.split != "kfold" and self.folds != type(self).model_fields["folds"].default:
             raise InputError("--folds needs --split kfold.")
         return self
@@ -216,6 +236,12 @@ class Experiment(Schema):
                 "allow_seen": task == "click" and bool(self.allow_seen),
             }
         return SplitOptions(**options)
+
+    @property
+    def budget_seconds(self) -> float | None:
+        if self.time_budget is None:
+            return None
+        return parse_duration(self.time_budget, "time_budget").total_seconds()
 
     @property
     def n_folds(self) -> int:

@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from recolab.custom.functions import Function
+from recolab.files import replacing
 from recolab.ingest.formats.parts import files_of
 from recolab.ingest.named import NAMED
 from recolab.ingest.reading import own_path
 from recolab.pipeline.config import Experiment
+from recolab.pipeline.hashing import is_intact
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.run_folder import check_writable
+from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import download
 from recolab.pipeline.steps.validate import gate, set_aside_lines
 from recolab.pipeline.workspace import cached_folder, placed_in, workspace
@@ -30,24 +33,34 @@ def refuse_bad_input(experiment: Experiment) -> None:
 
 
 def dry_run(experiment: Experiment) -> None:
-    """Validate and split small data in a scratch folder, so that bad data fails early.
+    """Validate and split small data while Prefect starts, so that bad data fails early.
 
-    The results are discarded, so that the flow's own tasks still show their work.
+    The results wait in a scratch folder, so that the flow's tasks do not show them as cached.
     """
-    files = _own_files(experiment)
-    if experiment.dataset in NAMED or sum(f.stat().st_size for f in files) > MOST_DRY_RUN_BYTES:
+    shutil.rmtree(_scratch(), ignore_errors=True)  # a failed dry run leaves the files that it names
+    needs_download = experiment.dataset in NAMED and experiment.dataset != "demo"
+    if needs_download or sum(f.stat().st_size for f in _own_files(experiment)) > MOST_DRY_RUN_BYTES:
         return
-    source, scratch = download(experiment.dataset), workspace() / "rehearsal"
-    shutil.rmtree(scratch, ignore_errors=True)  # a failed dry run leaves the files that it names
-    plan = Plan(experiment, source, cached_folder)
+    plan = Plan(experiment, source := download(experiment.dataset), cached_folder)
     if not plan.validate.is_done:
-        plan = Plan(experiment, source, placed_in(scratch))
+        plan = Plan(experiment, source, placed_in(_scratch()))
         plan.validate.run()
     gate(plan.validate.folder)
     for step in plan.splits(*plan.tasks):
-        if not step.is_done:
-            replace(step, place=placed_in(scratch)).run()
-    shutil.rmtree(scratch, ignore_errors=True)
+        if not replace(step, place=cached_folder).is_done:
+            replace(step, place=placed_in(_scratch())).run()
+
+
+def take_from_dry_run(step: Step) -> bool:
+    """Move a step's result into place if the dry run made it, and say whether it did."""
+    if is_made := is_intact(made := placed_in(_scratch())(step)):
+        with replacing(step.folder) as draft:
+            shutil.move(made, draft)
+    return is_made
+
+
+def _scratch() -> Path:
+    return workspace() / "rehearsal"
 
 
 def _own_files(experiment: Experiment) -> list[Path]:

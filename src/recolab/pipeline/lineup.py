@@ -10,12 +10,13 @@ from recolab.custom.functions import Function
 from recolab.errors import InputError
 from recolab.metrics.ranking import REVENUE
 from recolab.models import registry
-from recolab.models.abilities import HasItemVectors, HasSimilarities, Shape, cost_of
+from recolab.models.abilities import Cost, HasItemVectors, HasSimilarities, Shape, cost_of
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.steps.download import Source
 from recolab.types import TASKS, Scenario, Task
 
-# A default model is skipped if its estimated time or size exceeds these limits.
+# A default model is skipped if its estimated time or size exceeds these limits. A time budget
+# takes the place of the first.
 LONGEST_DEFAULT_SECONDS = 1800
 LARGEST_DEFAULT_BYTES = 10**9
 
@@ -61,12 +62,23 @@ class Lineup:
         """Return a task's entries. The incumbent and the baselines come first, and win a tie."""
         if task not in self.tasks:
             return []
-        rules, incumbent = self.rules(task), self.experiment.incumbent_name
-        names = [incumbent] if incumbent else []
-        names += registry.baselines(task, self._situation(rules))
-        names += [entry.model for entry in self._wanted if entry.task == task]
+        names = self.references(task) + [e.model for e in self._wanted if e.task == task]
         every = (Entry(task, name) for name in dict.fromkeys(names))
-        return [entry for entry in every if not self._skip_reason(entry, rules)]
+        return [entry for entry in every if not self._skip_reason(entry, self.rules(task))]
+
+    def references(self, task: Task) -> list[str]:
+        """Return the incumbent and the baselines, against which the other models are judged."""
+        incumbent = self.experiment.incumbent_name
+        baselines = registry.baselines(task, self._situation(self.rules(task)))
+        return [incumbent, *baselines] if incumbent else baselines
+
+    def cost(self, entry: Entry) -> Cost:
+        facts = self.summary
+        n_rows = facts["n_click_rows" if entry.task == "click" else "n_rows"]
+        described = facts["n_described_items"], facts["has_attributes"] or facts["has_context"]
+        shape = Shape(facts["n_users"], facts["n_items"], n_rows, *described)
+        config = self.experiment.model_settings(entry.model, entry.task)
+        return cost_of(registry.model_class(entry.model), config, entry.task, shape)
 
     @property
     def skipped(self) -> dict[str, str]:
@@ -132,17 +144,12 @@ class Lineup:
             experiment.incumbent,
             *registry.BASELINE_NAMES,
         )
-        n_rows = facts["n_click_rows" if entry.task == "click" else "n_rows"]
-        described = facts["n_described_items"], facts["has_attributes"] or facts["has_context"]
-        shape = Shape(facts["n_users"], facts["n_items"], n_rows, *described)
-        config = self.experiment.model_settings(entry.model, entry.task)
-        cost = cost_of(registry.model_class(entry.model), config, entry.task, shape)
-        if reason := cost.skip_reason:
+        if reason := (cost := self.cost(entry)).skip_reason:
             return reason
         reason = _why_useless(entry, rules[0], facts["is_anonymous"])
         if cost.bytes > LARGEST_DEFAULT_BYTES:
             reason = f"it needs {cost.bytes / 1e9:,.1f} GB"
-        if cost.seconds > LONGEST_DEFAULT_SECONDS:
+        if cost.seconds > LONGEST_DEFAULT_SECONDS and not experiment.time_budget:
             reason = f"it may take {cost.seconds / 3600:.1f} hours on two cores"
         return f"{reason}; name it in --models to run it" if reason and is_default else None
 

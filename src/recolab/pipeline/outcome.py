@@ -102,17 +102,18 @@ def ranked(plan: Plan, entries: Iterable[Entry]) -> list[Outcome]:
     return sorted((Outcome(plan, entry) for entry in entries), key=score, reverse=True)
 
 
-def more_seeds(plan: Plan, finished: Collection[Entry]) -> list[Step]:
-    """Return the steps that train extra seeds for the models that are in a close call.
+def more_seeds(plan: Plan, finished: Collection[Entry]) -> dict[Step, Entry]:
+    """Return the steps that train extra seeds for the models in a close call, with their models.
 
     Extra seeds can only widen a lead's confidence interval. They never change a score or the
     choice.
     """
-    steps: list[Step] = []
+    steps: dict[Step, Entry] = {}
     for task in dict.fromkeys(entry.task for entry in finished):
         outcomes = ranked(plan, (entry for entry in finished if entry.task == task))
         if close := close_calls([o.estimate for o in outcomes], plan.metric(task), task):
-            steps += (step for at in (0, *close) for step in plan.reseeds(outcomes[at].entry))
+            for entry in (outcomes[at].entry for at in (0, *close)):
+                steps |= dict.fromkeys(plan.reseeds(entry), entry)
     return steps
 
 

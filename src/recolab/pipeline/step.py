@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -90,15 +90,29 @@ class Step:
         """Return the arguments, with each step replaced by `stand_in(step)`."""
         return {name: swapped(value, Step, stand_in) for name, value in self.arguments.items()}
 
+    @property
+    def runs_users_code(self) -> bool:
+        """Whether it calls a function or a plug-in, which may need this process's state."""
+        given = (getattr(value, "function", value) for value in self.arguments.values())
+        is_plugged_in = any(module.partition(".")[0] != "recolab" for module in self.modules)
+        return is_plugged_in or any(isinstance(value, Function) for value in given)
+
+    def call(self) -> Callable[[], None]:
+        """Return the step as a call that can be sent to another process."""
+        return partial(_fill, self.folder, self.function, self.given(lambda step: step.folder))
+
     def run(self) -> None:
-        given = self.given(lambda step: step.folder)
-        with checksummed_folder(self.folder) as draft:
-            self.function(draft, **given)
+        self.call()()
 
     def run_unless_done(self) -> None:
         """Run the step unless it is cached. Its folder must be named by its key."""
         if not self.is_done:
             self.run()
+
+
+def _fill(folder: Path, function: Callable[..., None], arguments: dict[str, Any]) -> None:
+    with checksummed_folder(folder) as draft:
+        function(draft, **arguments)
 
 
 def swapped(argument: Any, kind: type, swap: Callable[[Any], Any]) -> Any:

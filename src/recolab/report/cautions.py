@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from recolab.report.section import TaskSection
-from recolab.report.wording import counted
+from recolab.report.wording import counted, listed
 
 NOTABLE_SHARE = 0.1
 FEWEST_USERS = 30
@@ -51,7 +51,21 @@ def cautions(section: TaskSection) -> list[str]:
         if name in section.own
         for text in _cautions_on_own(section, name)
     )
-    return [*_too_little_data(section), *own, *(text for text, holds in cautions.items() if holds)]
+    found = (text for text, holds in cautions.items() if holds)
+    return [*_too_little_time(section), *_too_little_data(section), *own, *found]
+
+
+def _too_little_time(section: TaskSection) -> Iterator[str]:
+    if section.left_out:
+        yield (
+            f"The time budget left {listed(section.left_out)} out of {section.task}, so there may "
+            "be a better model. A run with more time reuses the models that have finished."
+        )
+    if section.lacking_seeds:
+        yield (
+            f"The time budget left no room to try {listed(section.lacking_seeds)} with more seeds, "
+            f"so a close call in {section.task} may be the luck of one seed."
+        )
 
 
 def is_thin(section: TaskSection) -> bool:

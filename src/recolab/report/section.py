@@ -34,6 +34,8 @@ class TaskSection:
     searches: dict[str, tuple[list[Trial], int]] = field(default_factory=dict)
     own: dict[str, bool] = field(default_factory=dict)  # the user's entries; True for a table
     failed_incumbent: str | None = None
+    left_out: list[str] = field(default_factory=list)  # the models that the time budget dropped
+    lacking_seeds: list[str] = field(default_factory=list)  # and those whose extra seeds it did
     windows: dict[str, list[float]] = field(default_factory=dict)  # validation scores, by model
     selected: dict[str, dict[str, Any]] = field(default_factory=dict)  # settings, by model
     ranker: dict[str, Any] = field(default_factory=dict)  # its findings, if it ran

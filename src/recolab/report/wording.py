@@ -73,6 +73,17 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 600 else f"{short(seconds)} s"
 
 
+def roughly(seconds: float) -> str:
+    """Write an estimate of a time, as in "about 3 min"."""
+    if seconds < 10:
+        return "a few seconds"
+    if seconds < 90:
+        return f"about {round(seconds, -1):.0f} s"
+    return (
+        f"about {seconds / 60:.0f} min" if seconds < 5400 else f"about {seconds / 3600:.1f} hours"
+    )
+
+
 def short(value: float) -> str:
     """Format a number with about two significant digits, or as a whole number from 10 up."""
     return f"{value:,.0f}" if value >= 10 else f"{value:.2f}" if value < 1 else f"{value:.1f}"

@@ -1,16 +1,13 @@
-"""The HTTP server. Routes run on the event loop, so only one thread uses a model at a time."""
+"""The HTTP routes. The model answers on a thread of its own, so the event loop stays free."""
 
 import asyncio
-import gc
 import json
-import socket
-import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
@@ -19,42 +16,42 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from recolab.errors import FieldError, InputError
+from recolab.errors import FieldError
 from recolab.serving import messages
 from recolab.serving.answers import Json
 from recolab.serving.current import Current
-from recolab.serving.messages import LARGEST_BODY, Listing, Predictions, Refusal
-from recolab.terminal import printable
+from recolab.serving.messages import LARGEST_BODY, QUEUE_LENGTH, Listing, Predictions, Refusal
 
+BUSY = 503
 REFUSALS: dict[int | str, Json] = {
     413: {"model": Refusal, "description": f"The body is over {LARGEST_BODY:,} bytes."},
     422: {"model": Refusal, "description": "A field is wrong."},
+    BUSY: {"model": Refusal, "description": "Too many requests are waiting."},
 }
 JSON_HINT = "Send a JSON object, with the header Content-Type: application/json."
 CLIENT_CLOSED_REQUEST = 499
 
 
-def run_server(current: Current, host: str, port: int, refresh: float) -> None:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise InputError(f"Cannot listen on {host}:{port} ({error}). Pass --port.") from None
-    # A reply is written in two parts, and the second would wait 40 ms for the first's ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    trained = current.answers.trained
-    lines = [f"Note: {note}" for note in trained.provenance.notes]
-    if exploring := current.exploring:
-        lines.append(f"Slates are chosen by {exploring.rule}, and logged to {exploring.path}.")
-    serving = f"Serving {current.answers.source} ({trained.name}, for {trained.task})."
-    lines.append(f"{serving} Try it at http://{host}:{port}/docs")
-    print(printable("\n".join(lines)), file=sys.stderr, flush=True)
-    gc.freeze()  # or a full collection would stall a request for a tenth of a second
-    config = uvicorn.Config(create_app(current, refresh), loop="asyncio", access_log=False)
-    uvicorn.Server(config).run([listener])
+class Queue:
+    """Runs the model's work one request at a time, and refuses more than `length` that wait."""
+
+    def __init__(self, length: int) -> None:
+        self.length, self.n_inside = length, 0
+        self._thread = ThreadPoolExecutor(1)
+
+    async def answer(self, work: Callable[[], Json]) -> Json:
+        if self.n_inside > self.length:
+            raise HTTPException(
+                BUSY, "It is full. Try again, or add --workers.", {"Retry-After": "1"}
+            )
+        self.n_inside += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        finally:
+            self.n_inside -= 1
 
 
-def create_app(current: Current, refresh: float) -> FastAPI:
+def create_app(current: Current, refresh: float, queue_length: int = QUEUE_LENGTH) -> FastAPI:
     @asynccontextmanager
     async def following(_: FastAPI) -> AsyncIterator[None]:
         task = asyncio.create_task(current.follow(refresh))
@@ -69,29 +66,27 @@ def create_app(current: Current, refresh: float) -> FastAPI:
     for kind in (RequestValidationError, FieldError, HTTPException):
         app.add_exception_handler(kind, _refuse)
 
-    # Otherwise the slates of waiting requests would be chosen before this one is sent.
-    one_slate_at_a_time = asyncio.Lock()
+    queue = Queue(queue_length)
 
     @app.post("/recommend", response_model=Listing, responses=REFUSALS)
     async def recommend(request: messages.Recommend, connection: Request) -> Response:
         """Return the best items for a user, a history or a set of attributes."""
+        reply = await queue.answer(lambda: current.answers.recommend(request))
         if not current.exploring:
-            return _json(current.answers.recommend(request))
-        async with one_slate_at_a_time:
-            reply = current.answers.recommend(request)
-            if await _has_gone(connection):  # nobody saw the slate, so it must not be logged
-                return Response(status_code=CLIENT_CLOSED_REQUEST)
-            return _json(reply | {"slate": current.exploring.record(request, reply)})
+            return _json(reply)
+        if await _has_gone(connection):  # nobody saw the slate, so it must not be logged
+            return Response(status_code=CLIENT_CLOSED_REQUEST)
+        return _json(reply | {"slate": current.exploring.record(request, reply)})
 
     @app.post("/predict", response_model=Predictions, responses=REFUSALS)
     async def predict(request: messages.Predict) -> Response:
         """Return each pair's rating, click probability or ranking score, by the model's task."""
-        return _json(current.answers.predict(request))
+        return _json(await queue.answer(lambda: current.answers.predict(request)))
 
     @app.post("/similar", response_model=Listing, responses=REFUSALS)
     async def similar(request: messages.Similar) -> Response:
         """Return the items most similar to the given item."""
-        return _json(current.answers.similar(request))
+        return _json(await queue.answer(lambda: current.answers.similar(request)))
 
     @app.get("/health")
     async def health() -> Response:
@@ -117,8 +112,7 @@ def create_app(current: Current, refresh: float) -> FastAPI:
 async def _has_gone(connection: Request) -> bool:
     """Say whether the client has closed its connection.
 
-    The event loop reads no socket while the model runs. Any timed sleep makes it read them, but a
-    sleep of 0 does not.
+    Any timed sleep makes the event loop read its sockets first, but a sleep of 0 does not.
     """
     await asyncio.sleep(1e-6)
     return await connection.is_disconnected()
@@ -144,7 +138,7 @@ async def _refuse(request: Request, error: Any) -> Response:
         status, headers = error.status_code, error.headers
         problem = f"It takes {headers['Allow']}." if status == 405 and headers else error.detail
         problem = f"It is over the limit of {LARGEST_BODY:,} bytes." if status == 413 else problem
-        error = FieldError(problem, "body" if status in (400, 413) else "path")
+        error = FieldError(problem, {400: "body", 413: "body", BUSY: "queue"}.get(status, "path"))
     return _json({"field": error.field, "error": f"{error.field}: {error}"}, status, headers)
 
 

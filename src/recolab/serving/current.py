@@ -2,21 +2,30 @@
 
 import asyncio
 import logging
+import shutil
+from hashlib import sha256
+from pathlib import Path
 
+from filelock import FileLock
+
+from recolab.files import replacing
 from recolab.ranking.trained import TrainedModel
 from recolab.redaction import redact, redact_url
 from recolab.serving.answers import Answers
 from recolab.serving.slates import Exploring
 from recolab.terminal import printable
 from recolab.tracking.folders import model_folder
-from recolab.tracking.location import ALIASED
+from recolab.tracking.location import ALIASED, is_model_uri
 
 log = logging.getLogger("uvicorn.error")
 
 
 class Current:
-    def __init__(self, model: str, exploring: Exploring | None = None) -> None:
-        self.exploring = exploring
+    def __init__(
+        self, model: str, exploring: Exploring | None = None, shared: Path | None = None
+    ) -> None:
+        """Processes with the same `shared` folder map the same files, and so share their memory."""
+        self.exploring, self.shared = exploring, shared
         self.model, self.alias = model, ALIASED.fullmatch(model)
         self.problem: str | None = None  # why the alias cannot be followed just now
         if self.alias:
@@ -44,7 +53,20 @@ class Current:
         return self.registry.champion(*self.alias.groups()).uri if self.alias else self.model
 
     def _load(self, source: str) -> Answers:
-        with model_folder(source) as folder:
-            answers = Answers(TrainedModel.load(folder), redact_url(source), self.exploring)
+        answers = Answers(self._trained(source), redact_url(source), self.exploring)
         answers.warm_up()
         return answers
+
+    def _trained(self, source: str) -> TrainedModel:
+        if self.shared is None or not is_model_uri(source):
+            with model_folder(source) as folder:
+                return TrainedModel.load(folder)
+        copy = self.shared / "models" / sha256(source.encode()).hexdigest()
+        with FileLock(self.shared / "lock"):
+            if not copy.exists():
+                # A process that still serves the last version keeps its files open.
+                shutil.rmtree(copy.parent, ignore_errors=True)
+                with model_folder(source) as folder, replacing(copy) as draft:
+                    TrainedModel.load(folder)  # a damaged version is fetched again the next time
+                    shutil.copytree(folder, draft)
+            return TrainedModel.load(copy)

@@ -8,6 +8,7 @@ from recolab.metrics.registry import DEFAULT_K, LARGEST_K
 
 LARGEST_BODY = 2**20  # bytes
 MOST_EVENTS = MOST_PAIRS = 10_000
+QUEUE_LENGTH = 256  # the requests that may wait for one worker
 LARGEST_NUMBER = 1e19
 
 

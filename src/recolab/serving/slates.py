@@ -4,6 +4,7 @@ import json
 import logging
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -37,7 +38,10 @@ class Exploring:
             file.seek(0)
             if file.read(len(LINE_START)) not in (b"", LINE_START):
                 raise InputError(f"--log {self.path} holds something other than slates.")
-        self._lock = FileLock(f"{self.path}.lock")  # several servers may share the file
+
+    @cached_property
+    def _lock(self) -> FileLock:
+        return FileLock(f"{self.path}.lock")  # several workers and servers may share the file
 
     def record(self, request: Recommend, reply: dict[str, Any]) -> str | None:
         """Log a slate and return its id, or None if that fails. The user still gets the list."""

@@ -13,6 +13,7 @@ from recolab.data.dataset import Dataset
 from recolab.errors import RecolabError
 from recolab.files import read_json
 from recolab.pipeline import run_folder
+from recolab.pipeline.budget import LeftOut
 from recolab.pipeline.inspection import statistics
 from recolab.pipeline.lineage import lineage
 from recolab.pipeline.lineup import Entry
@@ -44,15 +45,20 @@ def report(
     store: Store,
     out: Path,
     by_dvc: bool = False,
+    left_out: LeftOut | None = None,
 ) -> Result:
     """Write the run's folder and report. `run_ids` has each finished model's MLflow run."""
     by_task = {task: {e: i for e, i in run_ids.items() if e.task == task} for task in plan.tasks}
     by_task = {task: ids for task, ids in by_task.items() if ids}
     dataset, tasks = Dataset.load(plan.validate.folder / "dataset"), leading_first(by_task)
-    times = dataset.interactions.get("time")
+    times, left_out = dataset.interactions.get("time"), left_out or LeftOut()
+    unfinished = [entry for entry in plan.entries if entry in left_out.models]
+    skipped = plan.lineup.skipped | {str(entry): left_out.models[entry] for entry in unfinished}
     sections = [
         replace(
             _section(plan, task, ids, failed, store),
+            left_out=[entry.model for entry in unfinished if entry.task == task],
+            lacking_seeds=sorted(entry.model for entry in left_out.seeds if entry.task == task),
             audience=Audience.of(dataset),
             span=None if times is None else times.max() - times.min(),
             promote=_promote_command(out, None if task == tasks[0] else task),
@@ -68,7 +74,7 @@ def report(
         "digest": plan.source.digest,
         "side_digests": plan.side_digests,
         "config": plan.experiment.recorded(),
-        "skipped": plan.lineup.skipped,
+        "skipped": skipped,
         "failed": failed,
     }
     # The date is no fact of the run, so the same run on a later day still replaces this one.
@@ -94,7 +100,7 @@ def report(
         plan.label,
         metrics,
         links,
-        plan.lineup.skipped,
+        skipped,
         failed,
         notes,
         verdicts,

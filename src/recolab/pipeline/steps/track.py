@@ -7,7 +7,6 @@ import pandas as pd
 
 from recolab.files import read_json
 from recolab.models import registry
-from recolab.models.neural.base import NeuralModel
 from recolab.pipeline import lineage
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import Outcome
@@ -128,4 +127,4 @@ def _family(entry: Entry) -> str:
         return "baseline"
     if entry.model not in registry.MODELS:
         return "plug-in"
-    return "neural" if issubclass(registry.model_class(entry.model), NeuralModel) else "classic"
+    return "neural" if ".neural." in registry.MODELS[entry.model] else "classic"

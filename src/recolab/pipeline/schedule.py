@@ -1,0 +1,219 @@
+"""Decide which step runs next and on which worker, and what a time budget leaves out."""
+
+import math
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from contextvars import copy_context
+from dataclasses import dataclass, field
+from threading import Condition, Thread
+from typing import Any
+
+from recolab.pipeline.workers import OutOfTimeError, Pool, Worker
+from recolab.report.wording import roughly
+from recolab.training.progress import progress_bar
+
+TICK_SECONDS = 1  # between two reports of the progress
+# Finished steps correct the estimates once they have taken about this long. The first few pay for
+# imports and compiling, and would mislead.
+TRUSTED_SECONDS = 30
+
+Call = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a step is expected to take."""
+
+    seconds: float = 0
+    is_small: bool = False  # whether the memory has room for other steps beside it
+    is_network: bool = False  # TensorFlow is slow to import, so its steps keep to one worker
+    is_optional: bool = False  # whether a time budget may leave it out
+
+
+ALONE = Effort()  # of a step about which nothing is known
+
+
+@dataclass(eq=False)
+class Job:
+    name: str
+    run: Callable[[Callable[[Call], object]], Any]  # it is given the means to make its call
+    needs: list["Job"]
+    effort: Effort
+    is_local: bool  # it must run in this process
+    future: Future[Any] = field(default_factory=Future)
+    after_it: float = 0  # the seconds of the longest chain of jobs that waits for it
+    started: float = 0
+
+    @classmethod
+    def finished(cls, result: Any) -> "Job":
+        """Return a job that ran elsewhere."""
+        job = cls("", lambda make_call: result, [], ALONE, is_local=True)
+        job.future.set_result(result)
+        return job
+
+    @property
+    def ahead(self) -> float:
+        return self.effort.seconds + self.after_it
+
+
+class Schedule:
+    """Runs each job once its needs are met: on a worker, or on the thread that waits for one.
+
+    The longest chains go first, so that the workers end together. With a deadline the shortest
+    do, so that the most models fit.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.deadline: float | None = None
+        self._waiting: list[Job] = []
+        self._running: list[Job] = []
+        self._estimated = self._taken = float(TRUSTED_SECONDS)
+        self._n_done = 0
+        self._changed = Condition()
+        self._threads: list[Thread] = []
+        self._is_closed = False
+
+    def adding(self) -> AbstractContextManager[Any]:
+        """Start no job within this block, so that the order is chosen among all that it adds."""
+        return self._changed
+
+    def add(self, job: Job) -> Job:
+        with self._changed:
+            self._waiting.append(job)
+            self._changed.notify_all()
+        later = [job]
+        while later:
+            for need in (each := later.pop()).needs:
+                if each.ahead > need.after_it:
+                    need.after_it = each.ahead
+                    later.append(need)
+        return job
+
+    def first_finished(self, jobs: Collection[Job], tick: Call = bool) -> Job:
+        """Wait for one of the jobs. `tick` is called now and then in the meantime."""
+        self._start_threads()
+        while True:
+            with self._changed:
+                self._settle()
+                if finished := next((job for job in jobs if job.future.done()), None):
+                    return finished
+                if not (local := self._take(None)):
+                    self._changed.wait(TICK_SECONDS)
+            tick()
+            if local:
+                self._run(local, lambda call: call())
+
+    def close(self) -> None:
+        """Drop the jobs that are left, and stop those that are running."""
+        with self._changed:
+            self._is_closed, is_busy = True, bool(self._running)
+            self._changed.notify_all()
+        for worker in self.pool.workers if is_busy else ():
+            worker.close()
+        for thread in self._threads:
+            thread.join()
+
+    def progress(self) -> tuple[int, int, float]:
+        """Return how many trainings are done, how many there are, and the seconds left."""
+        with self._changed:
+            now, pace = time.monotonic(), self._taken / self._estimated
+            jobs = [job for job in (*self._running, *self._waiting) if job.effort.seconds]
+            # A job that is overdue is taken to need a quarter as long again.
+            spent = [now - job.started if job.started else 0 for job in jobs]
+            left = [
+                max(pace * j.effort.seconds - s, s / 4) for j, s in zip(jobs, spent, strict=True)
+            ]
+            are_shared = all(job.effort.is_small and not job.is_local for job in jobs)
+            seconds = max([sum(left) / (len(self.pool.workers) or 1 if are_shared else 1), *left])
+            if self.deadline is not None:
+                seconds = min(seconds, max(self.deadline - now, 0))
+            return self._n_done, self._n_done + len(jobs), seconds
+
+    def _start_threads(self) -> None:
+        for worker in self.pool.workers[len(self._threads) :]:
+            # A task finds its flow run in the context.
+            thread = Thread(target=copy_context().run, args=(self._work, worker), daemon=True)
+            self._threads.append(thread)
+            thread.start()
+
+    def _work(self, worker: Worker) -> None:
+        while True:
+            with self._changed:
+                while not (self._is_closed or (job := self._take(worker))):
+                    self._changed.wait()
+                if self._is_closed:
+                    return
+                n_sharing = len(self._running) + sum(j.effort.seconds > 0 for j in self._waiting)
+            assert job
+            n_sharing = min(n_sharing, len(self.pool.workers)) if job.effort.is_small else 1
+            self._run(job, self._caller(worker, job, max(self.pool.cores // n_sharing, 1)))
+
+    def _caller(self, worker: Worker, job: Job, threads: int) -> Callable[[Call], None]:
+        def on_worker(call: Call) -> None:
+            worker.start(call, threads)
+            with progress_bar(job.name) as progress:
+                worker.finish(progress, self.deadline if job.effort.is_optional else None)
+
+        return on_worker
+
+    def _settle(self) -> None:
+        """End the jobs that cannot run: a need has failed, or they would miss the deadline."""
+        left = math.inf if self.deadline is None else self.deadline - time.monotonic()
+        for job in self._waiting.copy():  # a job's needs come before it
+            errors = [need.future.exception() for need in job.needs if need.future.done()]
+            if job.effort.is_optional and job.ahead > left:
+                reason = f"it needs {roughly(job.ahead)}, which the time budget did not leave"
+                errors.append(OutOfTimeError(reason))
+            if error := next(filter(None, errors), None):
+                self._waiting.remove(job)
+                job.future.set_exception(error)
+                self._changed.notify_all()
+
+    def _take(self, worker: Worker | None) -> Job | None:
+        """Start the best job that is ready for this worker, or with None, for this process."""
+        self._settle()
+        ready = [
+            job
+            for job in self._waiting
+            if (worker is None) == (job.is_local or not self.pool.workers)
+            and (job.effort.is_small or worker in (None, *self.pool.workers[:1]))
+            and all(need.future.done() for need in job.needs)
+            and all(job.effort.is_small and other.effort.is_small for other in self._running)
+        ]
+        if not ready:
+            return None
+        job = min(ready, key=lambda job: self._rank(job, worker))
+        job.started = time.monotonic()
+        self._waiting.remove(job)
+        self._running.append(job)
+        self._changed.notify_all()
+        return job
+
+    def _rank(self, job: Job, worker: Worker | None) -> tuple[float, ...]:
+        if self.deadline is not None:
+            return job.effort.is_optional, job.ahead
+        if worker is None:
+            return ()  # in the order of their adding
+        is_for_networks = self.pool.workers.index(worker) % 2 == 1
+        return job.ahead > 0, job.effort.is_network != is_for_networks, -job.ahead
+
+    def _run(self, job: Job, make_call: Callable[[Call], object]) -> None:
+        result, error = None, None
+        try:
+            result = job.run(make_call)
+        except Exception as raised:
+            error = raised
+        with self._changed:
+            self._running.remove(job)
+            if job.effort.seconds:
+                self._n_done += 1
+                self._estimated += job.effort.seconds
+                self._taken += time.monotonic() - job.started
+            if error:
+                job.future.set_exception(error)
+            else:
+                job.future.set_result(result)
+            self._changed.notify_all()
