@@ -45,9 +45,9 @@ class Cluster:
 
     def fetch(self, step: Step, future: Any) -> State[str]:
         """Wait for a step that was submitted, and bring its folder here."""
-        self._wait(future)
         try:
-            future.result()
+            while not self._has_result(future):
+                self._wait(future)
         except distributed.KilledWorker:
             raise RecolabError("Every worker that tried it died, perhaps out of memory.") from None
         except FutureCancelledError:
@@ -55,6 +55,18 @@ class Cluster:
         self.exchange.get(step.key, step.folder)
         state: State[str] = future.state
         return state
+
+    def _has_result(self, future: Any) -> bool:
+        """Fetch the result. If its worker is lost at that moment, the step is unfinished again."""
+        if not future.wrapped_future.done():
+            return False
+        try:
+            future.result(timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            if future.wrapped_future.done():
+                raise
+            return False
+        return True
 
     def _wait(self, future: Any) -> None:
         """Wait for a step, but give up if no worker is left, where Dask would wait for ever."""

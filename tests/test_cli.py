@@ -60,7 +60,7 @@ def test_a_mistake_exits_2_before_any_server_starts(cli, arguments, message):
         (lambda log: log.assign(time="2024-05-01"), "too short for a backtest"),
     ],
 )
-def test_bad_data_exits_2_before_any_server_starts(cli, log, spoil, message, monkeypatch):
+def test_bad_data_exits_2_without_waiting_for_a_server(cli, log, spoil, message, monkeypatch):
     monkeypatch.setattr("recolab.flows.local.temporary_server", server := TemporaryServer())
     spoil(log).to_csv("log.csv", index=False)
     status, _, err = cli("run", "log.csv")

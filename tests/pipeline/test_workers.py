@@ -93,7 +93,8 @@ def test_a_stopped_run_takes_its_busy_workers_with_it(fault):
     server = {"PREFECT_API_URL": temporary_server.provide()}
     with started(*command, f"--set=bpr.epochs={ENDLESS['epochs']}", **server) as process:
         until(lambda: "ranking/popular " in process.output())
-        assert (family := workers_of(process))
+        family = workers_of(process)
+        assert family
         (os.killpg if fault == signal.SIGINT else os.kill)(process.pid, fault)
         assert process.wait(60) != 0
         until(lambda: all_gone(family), 30)

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recolab
-from commands import ask, free_ports, started, until
+from commands import all_gone, ask, free_ports, started, until
 from planted import REPOSITORY, planted_tables
 from recolab.serving.app import create_app
 from recolab.serving.current import Current
@@ -218,7 +218,57 @@ def test_a_slate_is_not_logged_if_its_client_left_while_it_was_chosen(log):
     assert set(pd.read_json("slates.jsonl", lines=True)["slate"]) == {reply["slate"]}
 
 
-def test_a_new_champion_takes_over_and_no_request_is_dropped(cli, project):
+def test_health_answers_while_the_model_is_busy_and_a_full_queue_answers_503(log):
+    recolab.fit("popular", log).save("model")
+    current, busy, release = Current("model"), Event(), Event()
+
+    def slowly(request, answer=current.answers.recommend):
+        busy.set()
+        release.wait(60)
+        return answer(request)
+
+    current.answers.recommend = slowly
+    with (
+        TestClient(create_app(current, 1, queue_length=2)) as client,
+        ThreadPoolExecutor(5) as pool,
+    ):
+        asked = [pool.submit(client.post, "/recommend", json={"user": "u1"}) for _ in range(5)]
+        until(lambda: busy.is_set() and sum(each.done() for each in asked) == 2)
+        refused = next(each.result() for each in asked if each.done())
+        assert (refused.json()["field"], refused.headers["Retry-After"]) == ("queue", "1")
+        assert client.get("/health").json()["status"] == "ok"
+        release.set()
+        assert sorted(each.result().status_code for each in asked) == [200, 200, 200, 503, 503]
+        assert client.post("/recommend", json={"user": "u1"}).status_code == 200
+
+
+def test_workers_log_whole_slates_replace_one_that_dies_and_end_with_the_server(log):
+    recolab.fit("ease", log).save("model")
+    (port,) = free_ports(1)
+
+    def workers():
+        return [child for child in server.children() if "spawn_main" in " ".join(child.cmdline())]
+
+    def have_started(count):
+        return server.output().count("Application startup complete") == count
+
+    command = ["recolab", "serve", "model", "--port", port, "--workers=2", "--explore=softmax"]
+    with started(*command) as server, ThreadPoolExecutor(8) as pool:
+        until(lambda: have_started(2))
+        (victim := workers()[0]).kill()
+        until(lambda: all_gone([victim]))
+        replies = list(pool.map(lambda _: ask(port, "/recommend", {"user": "u3"}), range(40)))
+        until(lambda: have_started(3))
+        family = workers()
+        assert len(family) == 2
+        server.kill()
+        until(lambda: all_gone(family), 30)
+    logged = pd.read_json("slates.jsonl", lines=True).groupby("slate")["item"].agg(list)
+    assert logged.to_dict() == {r["slate"]: [i["item"] for i in r["items"]] for r in replies}
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_new_champion_takes_over_and_no_request_is_dropped(cli, project, workers):
     (port,), done = free_ports(1), Event()
 
     def keep_asking():
@@ -233,7 +283,7 @@ def test_a_new_champion_takes_over_and_no_request_is_dropped(cli, project):
         until(lambda: facts.items() <= ask(port, "/health").items())
 
     command = ["recolab", "serve", "models:/shop@champion", "--port", port, "--refresh", 0.2]
-    with started(*command) as server, ThreadPoolExecutor() as pool:
+    with started(*command, "--workers", workers) as server, ThreadPoolExecutor() as pool:
         serves(name="ease")
         listening = [c.laddr.ip for c in server.net_connections() if c.status == "LISTEN"]
         assert listening == ["127.0.0.1"]

@@ -1,5 +1,6 @@
 """What a comparison's steps are expected to take, and what its time budget left out."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 from recolab.models import registry
@@ -21,10 +22,10 @@ class LeftOut:
     seeds: set[Entry] = field(default_factory=set)  # the models that lack a close call's seeds
 
 
-def deadline(plan: Plan, started: float) -> float | None:
+def deadline(plan: Plan, started: float) -> float:
     """Return when training must end, so that the report is written within the budget."""
     if (budget := plan.experiment.budget_seconds) is None:
-        return None
+        return math.inf
     reporting: float = REPORT_SECONDS + plan.summary["n_rows"] / REPORTED_ROWS_PER_SECOND
     return started + budget - reporting
 

@@ -67,7 +67,7 @@ class Schedule:
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self.deadline: float | None = None
+        self.deadline = math.inf
         self._waiting: list[Job] = []
         self._running: list[Job] = []
         self._estimated = self._taken = float(TRUSTED_SECONDS)
@@ -128,8 +128,7 @@ class Schedule:
             ]
             are_shared = all(job.effort.is_small and not job.is_local for job in jobs)
             seconds = max([sum(left) / (len(self.pool.workers) or 1 if are_shared else 1), *left])
-            if self.deadline is not None:
-                seconds = min(seconds, max(self.deadline - now, 0))
+            seconds = min(seconds, max(self.deadline - now, 0))
             return self._n_done, self._n_done + len(jobs), seconds
 
     def _start_threads(self) -> None:
@@ -155,13 +154,13 @@ class Schedule:
         def on_worker(call: Call) -> None:
             worker.start(call, threads)
             with progress_bar(job.name) as progress:
-                worker.finish(progress, self.deadline if job.effort.is_optional else None)
+                worker.finish(progress, self.deadline if job.effort.is_optional else math.inf)
 
         return on_worker
 
     def _settle(self) -> None:
         """End the jobs that cannot run: a need has failed, or they would miss the deadline."""
-        left = math.inf if self.deadline is None else self.deadline - time.monotonic()
+        left = self.deadline - time.monotonic()
         for job in self._waiting.copy():  # a job's needs come before it
             errors = [need.future.exception() for need in job.needs if need.future.done()]
             if job.effort.is_optional and job.ahead > left:
@@ -193,7 +192,7 @@ class Schedule:
         return job
 
     def _rank(self, job: Job, worker: Worker | None) -> tuple[float, ...]:
-        if self.deadline is not None:
+        if self.deadline < math.inf:
             return job.effort.is_optional, job.ahead
         if worker is None:
             return ()  # in the order of their adding

@@ -4,6 +4,7 @@ They are not `multiprocessing`'s, which would run the user's script again in eac
 """
 
 import gc
+import math
 import os
 import pickle
 import subprocess
@@ -27,6 +28,7 @@ from recolab.training.progress import Progress, relay
 
 MOST_WORKERS = 4  # by default; each imports its own libraries, and compiles its own networks
 WORKER_BYTES = 2 * 10**9
+LONGEST_WAIT = 3600  # seconds; a queue takes no infinite timeout
 DIED = "The process that ran it was killed, perhaps because it ran out of memory."
 _ENDED = object()
 
@@ -57,15 +59,13 @@ class Worker:
         with suppress(BrokenPipeError):  # `finish` will find that it has died
             _send(self._process.stdin, (call, threads))
 
-    def finish(self, progress: Progress | None = None, deadline: float | None = None) -> None:
+    def finish(self, progress: Progress | None = None, deadline: float = math.inf) -> None:
         """Wait for the call, and raise its error if it has one. At the deadline, stop it."""
-        while True:
-            left = None if deadline is None else max(deadline - time.monotonic(), 0)
+        while (left := min(deadline - time.monotonic(), LONGEST_WAIT)) > 0:
             try:
                 reply = self._replies.get(timeout=left)
             except Empty:
-                self._kill()
-                raise OutOfTimeError("it was stopped when the time budget ran out") from None
+                continue
             if reply is None:
                 return
             if reply is _ENDED:
@@ -75,6 +75,8 @@ class Worker:
                 raise reply
             if progress:
                 progress(*reply)
+        self._kill()
+        raise OutOfTimeError("it was stopped when the time budget ran out")
 
     def close(self) -> None:
         self._is_closed = True
