@@ -37,7 +37,7 @@ def compare_locally(experiment: Experiment) -> Result:
     with exclusive(), worker_pool() as pool:
         check: Callable[[], object] = partial(dry_run, experiment)
         if worker := None if experiment.functions else next(iter(pool.workers), None):
-            worker.start(check, pool.cores)
+            worker.start(check, threads=1)
             check = worker.finish
         url, is_starting = _server(), not temporary_server.api_url
         from recolab.tracking.store import Store

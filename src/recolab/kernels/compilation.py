@@ -31,7 +31,7 @@ def parallel_kernel(**options: Any) -> Callable[[Callable[P, R]], Callable[P, R]
 
         @wraps(function)
         def run(*arguments: P.args, **keywords: P.kwargs) -> R:
-            if _pool.is_lost:
+            if _pool.is_lost or numba.get_num_threads() == 1:  # it compiles in half the time
                 return serial(*arguments, **keywords)
             with _pool.turn():
                 return parallel(*arguments, **keywords)

@@ -18,6 +18,7 @@ TICK_SECONDS = 1  # between two reports of the progress
 # Finished steps correct the estimates once they have taken about this long. The first few pay for
 # imports and compiling, and would mislead.
 TRUSTED_SECONDS = 30
+FEWEST_PARALLEL_SECONDS = 5  # a shorter step would not repay compiling the parallel kernels
 
 Call = Callable[[], object]
 
@@ -145,10 +146,17 @@ class Schedule:
                     self._changed.wait()
                 if self._is_closed:
                     return
-                n_sharing = len(self._running) + sum(j.effort.seconds > 0 for j in self._waiting)
-            assert job
-            n_sharing = min(n_sharing, len(self.pool.workers)) if job.effort.is_small else 1
-            self._run(job, self._caller(worker, job, max(self.pool.cores // n_sharing, 1)))
+                assert job
+                threads = self._threads_for(job)
+            self._run(job, self._caller(worker, job, threads))
+
+    def _threads_for(self, job: Job) -> int:
+        if not job.effort.is_small:
+            return self.pool.cores
+        if job.effort.seconds < FEWEST_PARALLEL_SECONDS:
+            return 1
+        n_sharing = len(self._running) + sum(other.effort.seconds > 0 for other in self._waiting)
+        return max(self.pool.cores // min(n_sharing, len(self.pool.workers)), 1)
 
     def _caller(self, worker: Worker, job: Job, threads: int) -> Callable[[Call], None]:
         def on_worker(call: Call) -> None:
