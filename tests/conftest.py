@@ -44,6 +44,7 @@ LONGEST_FILES = (
     "test_up.py",
     "test_dask.py",
     "test_own.py",
+    "test_workers.py",
     "test_project.py",
     "test_retrain.py",
     "test_cold_start.py",
