@@ -15,7 +15,7 @@ from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import ModelsFailedError, Result
 from recolab.pipeline.run_folder import check_writable
 from recolab.pipeline.step import Step
-from recolab.pipeline.workers import OutOfTimeError
+from recolab.pipeline.workers import KilledError, OutOfTimeError
 from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.tracking.store import Store
 
@@ -34,15 +34,17 @@ def compare(**parameters: Any) -> Result:
     if deployment.id:
         check_inside_project(experiment.functions)
     check_writable(experiment.out_folder, experiment.tune > 0)
-    with exclusive(), open_graph() as graph:
+    failed, left_out = dict[str, str](), LeftOut()
+    with exclusive():
         plan = Plan(experiment, download(experiment.dataset), cached_folder)
-        graph.validate(plan)
-        graph.run(plan.splits(*plan.tasks))
-        store, failed, left_out = Store(), dict[str, str](), LeftOut()
-        graph.schedule.deadline = deadline(plan, graph.schedule.pool.started)
-        with graph.on_dask(experiment.dask, experiment.storage):
-            run_ids = _run_models(graph, plan, store, failed, left_out)
-            reseeded = _run_more_seeds(graph, plan, more_seeds(plan, run_ids), left_out)
+        with open_graph() as graph:
+            graph.validate(plan)
+            graph.run(plan.splits(*plan.tasks))
+            store = Store()
+            graph.schedule.deadline = deadline(plan, graph.schedule.pool.started)
+            with graph.on_dask(experiment.dask, experiment.storage):
+                run_ids = _run_models(graph, plan, store, failed, left_out)
+                reseeded = _run_more_seeds(graph, plan, more_seeds(plan, run_ids), left_out)
         result: Result = report(quote(plan), run_ids, reseeded, failed, left_out, store)
     if failed:
         raise ModelsFailedError(result)
@@ -75,6 +77,6 @@ def _run_more_seeds(
     for step, entry in steps.items():
         try:
             states += graph.run([step])
-        except OutOfTimeError:
+        except (OutOfTimeError, KilledError):
             left_out.seeds.add(entry)
     return states

@@ -5,6 +5,7 @@ from typing import Any
 from prefect.utilities.annotations import quote
 
 from recolab.errors import InputError, RecolabError
+from recolab.pipeline.budget import training_effort
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.workspace import exclusive
 from recolab.production.challenge import FIXED_OPTIONS, Challenge
@@ -79,7 +80,10 @@ def _challenge(
         survivors, trained = [], checked
         if challenge.can_be_tested:
             candidates = [challenge.current, *challenge.challengers]
-            graph.start(map(challenge.training, candidates), checked)
+            efforts = {
+                challenge.training(c).key: training_effort(plan, c.entry) for c in candidates
+            }
+            graph.start(map(challenge.training, candidates), checked, efforts)
             trained = graph.run([challenge.training(challenge.current)], checked)
             for challenger in challenge.challengers:
                 with surviving(challenge.label(challenger), failed):

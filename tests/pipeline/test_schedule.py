@@ -25,12 +25,12 @@ def finish(schedule, jobs):
     return [schedule.first_finished([job]).future.exception() for job in jobs]
 
 
-def test_the_longest_chain_goes_first_and_what_costs_nothing_is_not_kept_waiting():
+def test_the_longest_group_goes_first_and_what_costs_nothing_is_not_kept_waiting():
     order = []
     with schedule_of(1) as schedule:
         single = add(schedule, "single", order.append, seconds=5)
-        trial = add(schedule, "trial", order.append, seconds=2)
-        train = add(schedule, "train", order.append, [trial], seconds=4)
+        trial = add(schedule, "trial", order.append, seconds=2, group="tuned")
+        train = add(schedule, "train", order.append, [trial], seconds=4, group="tuned")
         evaluate = add(schedule, "evaluate", order.append, [single])
         finish(schedule, [train, evaluate])
     assert order == ["trial", "single", "evaluate", "train"]
@@ -50,6 +50,41 @@ def test_under_a_deadline_the_baseline_and_then_the_cheapest_go_first(n_workers)
     assert order == ["baseline", "quick", "slow"]
     assert [isinstance(error, OutOfTimeError) for error in errors] == [1, 0, 0, 0, 1]
     assert "about 33 min" in str(errors[0])
+
+
+def test_a_budget_weighs_all_the_folds_of_a_model():
+    order = []
+    with schedule_of(1) as schedule:
+        schedule.deadline = time.monotonic() + 1000
+        jobs = [
+            add(schedule, name, order.append, seconds=seconds, is_optional=True, group=name)
+            for name, n_folds, seconds in [("too many", 5, 300), ("many", 3, 20), ("one", 1, 30)]
+            for _ in range(n_folds)
+        ]
+        errors = finish(schedule, jobs)
+    assert order == ["one", "many", "many", "many"]
+    assert "about 25 min" in str(errors[0])
+
+
+def test_under_a_deadline_small_models_do_not_keep_a_large_incumbent_waiting():
+    order = []
+    with schedule_of(2) as schedule:
+        schedule.deadline = time.monotonic() + 1000
+        small = {"seconds": 1, "is_small": True}
+        jobs = [add(schedule, "model", order.append, is_optional=True, **small) for _ in range(3)]
+        jobs.append(add(schedule, "baseline", order.append, **small))
+        jobs.append(add(schedule, "incumbent", order.append, seconds=100))
+        finish(schedule, jobs)
+    assert set(order[:2]) == {"baseline", "incumbent"}
+
+
+def test_a_failed_fold_ends_its_models_other_folds():
+    done = []
+    with schedule_of(1) as schedule:
+        jobs = [add(schedule, "1", lambda name: 1 / 0, seconds=1, group="mf")]
+        jobs.append(add(schedule, "2", done.append, seconds=1, group="mf"))
+        assert list(map(type, finish(schedule, jobs))) == [ZeroDivisionError] * 2
+    assert not done
 
 
 def test_small_steps_run_side_by_side_and_networks_keep_to_one_worker():

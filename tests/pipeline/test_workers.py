@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import chdir, closing
 from functools import partial
@@ -36,7 +37,9 @@ def workers_of(process):
     return [child for child in alive if "recolab.pipeline.workers" in child.cmdline()]
 
 
-def test_a_worker_relays_progress_and_errors_and_outlives_its_death():
+def test_a_worker_relays_progress_and_errors_and_outlives_its_death(monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path, Path("as notebooks add it")])
+
     def call(work, **how):
         worker.start(work, threads=1)
         worker.finish(**how)
@@ -55,6 +58,10 @@ def test_a_worker_relays_progress_and_errors_and_outlives_its_death():
             call(partial(signal.raise_signal, signal.SIGKILL))
         with pytest.raises(OutOfTimeError):
             call(partial(time.sleep, 600), deadline=time.monotonic() + 0.1)
+        call(Path("idle").touch)
+        (idle,) = workers_of(psutil.Process())
+        idle.kill()
+        until(lambda: all_gone([idle]))
         call(Path("alive").touch)
     assert Path("alive").exists()
     assert not workers_of(psutil.Process())

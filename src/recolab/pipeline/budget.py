@@ -34,25 +34,26 @@ def efforts(plan: Plan) -> dict[str, Effort]:
     """Return an estimate for each step after the split, by the step's key."""
     found = {}
     for entry in plan.entries:
-        whole = _training_effort(plan, entry)
+        # A verdict needs the baselines and the incumbent, so no budget leaves them out.
+        is_optional = entry.model not in plan.lineup.references(entry.task)
+        whole = replace(training_effort(plan, entry), is_optional=is_optional, group=str(entry))
         for step in plan.trainings(entry):
             share = TRIAL_SHARE if step.verb == "trial" else 1
             found[step.key] = replace(whole, seconds=share * whole.seconds)
-        found |= {step.key: replace(whole, is_optional=True) for step in plan.reseeds(entry)}
-        found |= {step.key: Effort(is_small=whole.is_small) for step in plan.evaluations(entry)}
+        for step in plan.evaluations(entry):
+            found[step.key] = Effort(is_small=whole.is_small, group=whole.group)
+        for step in plan.reseeds(entry):
+            found[step.key] = replace(whole, is_optional=True, group=f"{entry} seeds")
     return found
 
 
-def _training_effort(plan: Plan, entry: Entry) -> Effort:
-    """A verdict needs the baselines and the incumbent, so no budget leaves them out."""
+def training_effort(plan: Plan, entry: Entry) -> Effort:
     is_small = plan.summary["n_rows"] <= MOST_SHARED_ROWS
-    is_optional = entry.model not in plan.lineup.references(entry.task)
     if entry.model in plan.own:
-        return Effort(SHORTEST_TRAINING, is_small, is_optional=is_optional)
+        return Effort(SHORTEST_TRAINING, is_small)
     cost = plan.lineup.cost(entry)
     return Effort(
         SHORTEST_TRAINING + cost.seconds,
         is_small and cost.bytes <= MOST_SHARED_BYTES,
         issubclass(registry.model_class(entry.model), LoadsLibraries),
-        is_optional,
     )

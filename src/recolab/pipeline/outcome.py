@@ -127,7 +127,9 @@ def tested(plan: Plan, outcomes: list[Outcome]) -> list[dict[str, Any]]:
 
 
 def _with_seeds(estimate: Estimate, steps: list[Step], metric: Metric) -> Estimate:
-    files = [file for step in steps if (file := step.folder / PER_USER).exists()]
+    """A seed counts only if it has every fold, or the folds' differences would pass for its own."""
+    lacking = {step.arguments["seed"] for step in steps if not (step.folder / PER_USER).exists()}
+    files = [step.folder / PER_USER for step in steps if step.arguments["seed"] not in lacking]
     if not files:
         return estimate
     others = pooled(pd.concat(map(pd.read_parquet, files)))[metric.name]

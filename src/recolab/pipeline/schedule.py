@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -31,6 +32,7 @@ class Effort:
     is_small: bool = False  # whether the memory has room for other steps beside it
     is_network: bool = False  # TensorFlow is slow to import, so its steps keep to one worker
     is_optional: bool = False  # whether a time budget may leave it out
+    group: str = ""  # steps that are of no use without each other, such as a model's folds
 
 
 ALONE = Effort()  # of a step about which nothing is known
@@ -44,7 +46,6 @@ class Job:
     effort: Effort
     is_local: bool  # it must run in this process
     future: Future[Any] = field(default_factory=Future)
-    after_it: float = 0  # the seconds of the longest chain of jobs that waits for it
     started: float = 0
 
     @classmethod
@@ -54,15 +55,11 @@ class Job:
         job.future.set_result(result)
         return job
 
-    @property
-    def ahead(self) -> float:
-        return self.effort.seconds + self.after_it
-
 
 class Schedule:
     """Runs each job once its needs are met: on a worker, or on the thread that waits for one.
 
-    The longest chains go first, so that the workers end together. With a deadline the shortest
+    The longest groups go first, so that the workers end together. With a deadline the shortest
     do, so that the most models fit.
     """
 
@@ -85,12 +82,9 @@ class Schedule:
         with self._changed:
             self._waiting.append(job)
             self._changed.notify_all()
-        later = [job]
-        while later:
-            for need in (each := later.pop()).needs:
-                if each.ahead > need.after_it:
-                    need.after_it = each.ahead
-                    later.append(need)
+            errors = (need.future.exception() for need in job.needs if need.future.done())
+            if error := next(filter(None, errors), None):
+                self._drop(job, error)
         return job
 
     def first_finished(self, jobs: Collection[Job], tick: Call = bool) -> Job:
@@ -98,21 +92,21 @@ class Schedule:
         self._start_threads()
         while True:
             with self._changed:
-                self._settle()
+                self._drop_the_late()
                 if finished := next((job for job in jobs if job.future.done()), None):
                     return finished
                 if not (local := self._take(None)):
                     self._changed.wait(TICK_SECONDS)
             tick()
             if local:
-                self._run(local, lambda call: call())
+                self._run(local, lambda call: call(), Exception)
 
     def close(self) -> None:
-        """Drop the jobs that are left, and stop those that are running."""
+        """End the workers, with any jobs that they have not finished."""
         with self._changed:
-            self._is_closed, is_busy = True, bool(self._running)
+            self._is_closed = True
             self._changed.notify_all()
-        for worker in self.pool.workers if is_busy else ():
+        for worker in self.pool.workers:
             worker.close()
         for thread in self._threads:
             thread.join()
@@ -148,7 +142,7 @@ class Schedule:
                     return
                 assert job
                 threads = self._threads_for(job)
-            self._run(job, self._caller(worker, job, threads))
+            self._run(job, self._caller(worker, job, threads), BaseException)
 
     def _threads_for(self, job: Job) -> int:
         if not job.effort.is_small:
@@ -166,52 +160,70 @@ class Schedule:
 
         return on_worker
 
-    def _settle(self) -> None:
-        """End the jobs that cannot run: a need has failed, or they would miss the deadline."""
+    def _seconds_ahead(self) -> dict[Job, float]:
+        """Return how long each waiting job's group still needs, if it has all the workers."""
+        totals = defaultdict[str, float](float)
+        for job in self._waiting:
+            n_sharing = len(self.pool.workers) if job.effort.is_small and not job.is_local else 1
+            totals[job.effort.group] += job.effort.seconds / max(n_sharing, 1)
+        totals[""] = 0
+        return {job: max(job.effort.seconds, totals[job.effort.group]) for job in self._waiting}
+
+    def _drop_the_late(self) -> None:
         left = self.deadline - time.monotonic()
-        for job in self._waiting.copy():  # a job's needs come before it
-            errors = [need.future.exception() for need in job.needs if need.future.done()]
-            if job.effort.is_optional and job.ahead > left:
-                reason = f"it needs {roughly(job.ahead)}, which the time budget did not leave"
-                errors.append(OutOfTimeError(reason))
-            if error := next(filter(None, errors), None):
-                self._waiting.remove(job)
-                job.future.set_exception(error)
-                self._changed.notify_all()
+        for job, seconds in self._seconds_ahead().items():
+            if job.effort.is_optional and seconds > left and not job.future.done():
+                reason = f"it needs {roughly(seconds)}, which the time budget did not leave"
+                self._drop(job, OutOfTimeError(reason))
+
+    def _drop(self, failed: Job, error: BaseException) -> None:
+        """End a job with an error, and so the rest of its group and all that needs them."""
+        dropped, group = {failed}, failed.effort.group
+        for job in self._waiting:  # a job's needs come before it
+            if (group and job.effort.group == group) or not dropped.isdisjoint(job.needs):
+                dropped.add(job)
+        self._waiting = [job for job in self._waiting if job not in dropped]
+        for job in dropped:
+            job.future.set_exception(error)
+        self._changed.notify_all()
 
     def _take(self, worker: Worker | None) -> Job | None:
         """Start the best job that is ready for this worker, or with None, for this process."""
-        self._settle()
-        ready = [
-            job
-            for job in self._waiting
-            if (worker is None) == (job.is_local or not self.pool.workers)
-            and (job.effort.is_small or worker in (None, *self.pool.workers[:1]))
-            and all(need.future.done() for need in job.needs)
-            and all(job.effort.is_small and other.effort.is_small for other in self._running)
-        ]
-        if not ready:
-            return None
-        job = min(ready, key=lambda job: self._rank(job, worker))
-        job.started = time.monotonic()
-        self._waiting.remove(job)
-        self._running.append(job)
-        self._changed.notify_all()
+        self._drop_the_late()
+        ready = [j for j in self._waiting if all(need.future.done() for need in j.needs[::-1])]
+        if self.deadline < math.inf:
+            ready = [job for job in ready if not job.effort.is_optional] or ready
+        ahead = self._seconds_ahead()
+
+        def rank(job: Job) -> tuple[float, ...]:
+            if self.deadline < math.inf:
+                return (ahead[job],)
+            if worker is None:
+                return ()  # in the order of their adding
+            is_for_networks = self.pool.workers.index(worker) % 2 == 1
+            return job.effort.seconds > 0, job.effort.is_network != is_for_networks, -ahead[job]
+
+        if job := min((job for job in ready if self._suits(job, worker)), key=rank, default=None):
+            job.started = time.monotonic()
+            self._waiting.remove(job)
+            self._running.append(job)
+            self._changed.notify_all()
         return job
 
-    def _rank(self, job: Job, worker: Worker | None) -> tuple[float, ...]:
-        if self.deadline < math.inf:
-            return job.effort.is_optional, job.ahead
-        if worker is None:
-            return ()  # in the order of their adding
-        is_for_networks = self.pool.workers.index(worker) % 2 == 1
-        return job.ahead > 0, job.effort.is_network != is_for_networks, -job.ahead
+    def _suits(self, job: Job, worker: Worker | None) -> bool:
+        if (worker is None) != (job.is_local or not self.pool.workers):
+            return False
+        if job.effort.is_small:
+            return all(other.effort.is_small for other in self._running)
+        return not self._running and worker in (None, *self.pool.workers[:1])
 
-    def _run(self, job: Job, make_call: Callable[[Call], object]) -> None:
+    def _run(
+        self, job: Job, make_call: Callable[[Call], object], caught: type[BaseException]
+    ) -> None:
         result, error = None, None
         try:
             result = job.run(make_call)
-        except Exception as raised:
+        except caught as raised:
             error = raised
         with self._changed:
             self._running.remove(job)
@@ -220,7 +232,7 @@ class Schedule:
                 self._estimated += job.effort.seconds
                 self._taken += time.monotonic() - job.started
             if error:
-                job.future.set_exception(error)
+                self._drop(job, error)
             else:
                 job.future.set_result(result)
-            self._changed.notify_all()
+                self._changed.notify_all()

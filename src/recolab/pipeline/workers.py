@@ -15,26 +15,34 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 from queue import Empty, SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 from typing import IO, Any
 
 import numba
 
 from recolab.errors import InputError, RecolabError
 from recolab.memory import free_bytes
+from recolab.pipeline.hashing import PACKAGE
 from recolab.redaction import redact_logs
 from recolab.training.progress import Progress, relay
 
 MOST_WORKERS = 4  # by default; each imports its own libraries, and compiles its own networks
 WORKER_BYTES = 2 * 10**9
 LONGEST_WAIT = 3600  # seconds; a queue takes no infinite timeout
-DIED = "The process that ran it was killed, perhaps because it ran out of memory."
+KILLED = "The process that ran it was killed, perhaps because it ran out of memory."
+STOPPED = "The run was stopped."
 _ENDED = object()
 
 
 class OutOfTimeError(RecolabError):
     """The time budget left no room for a step."""
+
+
+class KilledError(RecolabError):
+    """A worker ended in the middle of a step."""
 
 
 class Worker:
@@ -43,21 +51,25 @@ class Worker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
+        self._starting = Lock()
 
     def start(self, call: Callable[[], object], threads: int) -> None:
-        if self._is_closed:
-            raise RecolabError("The run was stopped.")
-        if self._process is None:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                start_new_session=True,  # a Ctrl-C is for the run, which then stops its workers
-            )
-            self._replies = _inbox(self._process.stdout)
+        with self._starting:
+            if self._is_closed:
+                raise RecolabError(STOPPED)
+            if self._process is None or self._process.poll() is not None:
+                paths = (str(Path(path).resolve()) for path in sys.path if isinstance(path, str))
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__],
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    start_new_session=True,  # a Ctrl-C is for the run, which stops its workers
+                )
+                self._replies = _inbox(self._process.stdout)
+            stream = self._process.stdin
         with suppress(BrokenPipeError):  # `finish` will find that it has died
-            _send(self._process.stdin, (call, threads))
+            _send(stream, (pickle.dumps(call), threads))
 
     def finish(self, progress: Progress | None = None, deadline: float = math.inf) -> None:
         """Wait for the call, and raise its error if it has one. At the deadline, stop it."""
@@ -70,7 +82,7 @@ class Worker:
                 return
             if reply is _ENDED:
                 self._kill()
-                raise RecolabError(DIED)
+                raise RecolabError(STOPPED) if self._is_closed else KilledError(KILLED)
             if isinstance(reply, Exception):
                 raise reply
             if progress:
@@ -79,7 +91,8 @@ class Worker:
         raise OutOfTimeError("it was stopped when the time budget ran out")
 
     def close(self) -> None:
-        self._is_closed = True
+        with self._starting:
+            self._is_closed = True
         self._kill()
 
     def _kill(self) -> None:
@@ -110,15 +123,22 @@ def worker_pool() -> Iterator[Pool]:
     wanted = os.environ.get("RECOLAB_WORKERS") or str(fitting)
     if not wanted.isdecimal():
         raise InputError(f"RECOLAB_WORKERS is {wanted}. Set it to a number of processes, or to 0.")
-    token = _current.set(
-        pool := Pool([Worker() for _ in range(min(int(wanted), 8 * cores))], cores)
-    )
+    # A new process would import edited code, and its results would get the old code's cache keys.
+    n_workers = min(int(wanted), 8 * cores) if _edit_times() == _first_edit_times() else 0
+    token = _current.set(pool := Pool([Worker() for _ in range(n_workers)], cores))
     try:
         yield pool
     finally:
         _current.reset(token)
         for worker in pool.workers:
             worker.close()
+
+
+def _edit_times() -> list[int]:
+    return [file.stat().st_mtime_ns for file in sorted(PACKAGE.rglob("*.py"))]
+
+
+_first_edit_times = cache(_edit_times)
 
 
 def _send(stream: Any, message: object) -> None:
@@ -168,7 +188,7 @@ def _serve() -> None:
         for call, threads in iter(calls.get, _ENDED):
             numba.set_num_threads(threads)
             try:
-                call()
+                pickle.loads(call)()
             except Exception as error:
                 _send(replies, _portable(error))
             else:

@@ -63,7 +63,7 @@ def _too_little_time(section: TaskSection) -> Iterator[str]:
         )
     if section.lacking_seeds:
         yield (
-            f"The time budget left no room to try {listed(section.lacking_seeds)} with more seeds, "
+            f"There was no time or memory to try {listed(section.lacking_seeds)} with more seeds, "
             f"so a close call in {section.task} may be the luck of one seed."
         )
 

@@ -35,7 +35,7 @@ class TaskSection:
     own: dict[str, bool] = field(default_factory=dict)  # the user's entries; True for a table
     failed_incumbent: str | None = None
     left_out: list[str] = field(default_factory=list)  # the models that the time budget dropped
-    lacking_seeds: list[str] = field(default_factory=list)  # and those whose extra seeds it did
+    lacking_seeds: list[str] = field(default_factory=list)  # those whose extra seeds did not run
     windows: dict[str, list[float]] = field(default_factory=dict)  # validation scores, by model
     selected: dict[str, dict[str, Any]] = field(default_factory=dict)  # settings, by model
     ranker: dict[str, Any] = field(default_factory=dict)  # its findings, if it ran

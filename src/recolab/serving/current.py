@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import shutil
-from hashlib import sha256
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from recolab.files import replacing
+from recolab.files import new_folder, read_json, write_json
 from recolab.ranking.trained import TrainedModel
 from recolab.redaction import redact, redact_url
 from recolab.serving.answers import Answers
@@ -16,6 +17,9 @@ from recolab.serving.slates import Exploring
 from recolab.terminal import printable
 from recolab.tracking.folders import model_folder
 from recolab.tracking.location import ALIASED, is_model_uri
+
+if TYPE_CHECKING:
+    from recolab.tracking.registry import Registry
 
 log = logging.getLogger("uvicorn.error")
 
@@ -28,11 +32,9 @@ class Current:
         self.exploring, self.shared = exploring, shared
         self.model, self.alias = model, ALIASED.fullmatch(model)
         self.problem: str | None = None  # why the alias cannot be followed just now
-        if self.alias:
-            from recolab.tracking.registry import Registry
-
-            self.registry = Registry()
-        self.answers = self._load(self._source())
+        # A new worker starts with the others' version, even if the registry is down just now.
+        copied = self._copied_source()
+        self.answers = self._load(copied or self._source())
 
     async def follow(self, seconds: float) -> None:
         """Poll the alias. A new version takes over only once it has answered trial requests."""
@@ -50,7 +52,18 @@ class Current:
                 self.problem = problem
 
     def _source(self) -> str:
-        return self.registry.champion(*self.alias.groups()).uri if self.alias else self.model
+        return self._registry.champion(*self.alias.groups()).uri if self.alias else self.model
+
+    @cached_property
+    def _registry(self) -> "Registry":
+        from recolab.tracking.registry import Registry
+
+        return Registry()
+
+    def _copied_source(self) -> str | None:
+        if self.shared and (record := self.shared / "copy" / "source.json").exists():
+            return str(read_json(record))
+        return None
 
     def _load(self, source: str) -> Answers:
         answers = Answers(self._trained(source), redact_url(source), self.exploring)
@@ -61,12 +74,11 @@ class Current:
         if self.shared is None or not is_model_uri(source):
             with model_folder(source) as folder:
                 return TrainedModel.load(folder)
-        copy = self.shared / "models" / sha256(source.encode()).hexdigest()
         with FileLock(self.shared / "lock"):
-            if not copy.exists():
+            if source != self._copied_source():
                 # A process that still serves the last version keeps its files open.
-                shutil.rmtree(copy.parent, ignore_errors=True)
-                with model_folder(source) as folder, replacing(copy) as draft:
-                    TrainedModel.load(folder)  # a damaged version is fetched again the next time
-                    shutil.copytree(folder, draft)
-            return TrainedModel.load(copy)
+                with model_folder(source) as folder, new_folder(self.shared / "copy") as copy:
+                    TrainedModel.load(folder)  # a damaged version must not replace a good one
+                    shutil.copytree(folder, copy / "model")
+                    write_json(copy / "source.json", source)
+            return TrainedModel.load(self.shared / "copy" / "model")

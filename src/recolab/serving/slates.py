@@ -41,7 +41,8 @@ class Exploring:
 
     @cached_property
     def _lock(self) -> FileLock:
-        return FileLock(f"{self.path}.lock")  # several workers and servers may share the file
+        """Several workers and servers may share the file."""
+        return FileLock(f"{self.path}.lock", poll_interval=0.001)
 
     def record(self, request: Recommend, reply: dict[str, Any]) -> str | None:
         """Log a slate and return its id, or None if that fails. The user still gets the list."""
