@@ -2,18 +2,19 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import distributed
 from dask.system import CPU_COUNT
 from distributed.client import FutureCancelledError
 from prefect import State
 from prefect.futures import PrefectFuture
-from prefect_dask.task_runners import DaskTaskRunner
+from prefect_dask.task_runners import DaskTaskRunner, PrefectDaskFuture
 
 from recolab.errors import InputError, RecolabError, redacting_errors
 from recolab.pipeline.exchange import Exchange, Job
@@ -33,7 +34,24 @@ class Cluster:
     exchange: Exchange
 
     def submit(self, step: Step, upstream: list[Any]) -> PrefectFuture[str]:
+        return self.tasks.submit(named_after(step, self._remote(step)), {"upstream": upstream})
+
+    def run(self, step: Step) -> None:
+        """Run a step on a worker and bring its folder here, for a task in this process."""
+        client: Any = self.tasks.client
+        running = distributed.Client.submit(client, self._remote(step), [], pure=False)
+        self._collect(step, PrefectDaskFuture(uuid4(), running))
+
+    def fetch(self, step: Step, future: Any) -> State[str]:
+        """Wait for a step that was submitted, and bring its folder here."""
+        self._collect(step, future)
+        state: State[str] = future.state
+        return state
+
+    def _remote(self, step: Step) -> Callable[[list[str]], str]:
         job, exchange = Job.of(step), self.exchange
+        for source in step.sources:
+            exchange.put_source(source)
 
         def run(upstream: list[str]) -> str:
             redact_url(exchange.url)  # so that this process, too, knows the password to mask
@@ -41,10 +59,9 @@ class Cluster:
                 job.run(exchange, Path(distributed.get_worker().local_directory, "recolab"))
             return job.key
 
-        return self.tasks.submit(named_after(step, run), {"upstream": upstream})
+        return run
 
-    def fetch(self, step: Step, future: Any) -> State[str]:
-        """Wait for a step that was submitted, and bring its folder here."""
+    def _collect(self, step: Step, future: Any) -> None:
         try:
             while not self._has_result(future):
                 self._wait(future)
@@ -53,8 +70,6 @@ class Cluster:
         except FutureCancelledError:
             raise ConnectionError("The Dask scheduler is gone. Start it, and run again.") from None
         self.exchange.get(step.key, step.folder)
-        state: State[str] = future.state
-        return state
 
     def _has_result(self, future: Any) -> bool:
         """Fetch the result. If its worker is lost at that moment, the step is unfinished again."""

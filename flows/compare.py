@@ -37,14 +37,13 @@ def compare(**parameters: Any) -> Result:
     failed, left_out = dict[str, str](), LeftOut()
     with exclusive():
         plan = Plan(experiment, download(experiment.dataset), cached_folder)
-        with open_graph() as graph:
+        with open_graph() as graph, graph.on_dask(experiment.dask, experiment.storage):
             graph.validate(plan)
             graph.run(plan.splits(*plan.tasks))
             store = Store()
             graph.schedule.deadline = deadline(plan, graph.schedule.pool.started)
-            with graph.on_dask(experiment.dask, experiment.storage):
-                run_ids = _run_models(graph, plan, store, failed, left_out)
-                reseeded = _run_more_seeds(graph, plan, more_seeds(plan, run_ids), left_out)
+            run_ids = _run_models(graph, plan, store, failed, left_out)
+            reseeded = _run_more_seeds(graph, plan, more_seeds(plan, run_ids), left_out)
         result: Result = report(quote(plan), run_ids, reseeded, failed, left_out, store)
     if failed:
         raise ModelsFailedError(result)

@@ -28,18 +28,22 @@ Name = TypeVar("Name")
 
 @contextmanager
 def open_graph() -> Iterator["Graph"]:
-    with worker_pool() as pool, closing(Schedule(pool)) as schedule:
-        yield Graph(schedule)
+    with (
+        worker_pool() as pool,
+        closing(Schedule(pool)) as schedule,
+        closing(progress.Reporter(schedule)) as report_progress,
+    ):
+        yield Graph(schedule, report_progress)
 
 
 class Graph:
     """Runs each step once, as a task that takes the results of the steps that it needs."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, report_progress: Call) -> None:
         self.schedule = schedule
         self._runs: dict[str, Run] = {}  # by the step's key
         self._cluster: Cluster | None = None
-        self._report_progress = progress.Reporter(schedule)
+        self._report_progress = report_progress
 
     def validate(self, plan: Plan) -> None:
         """Run the plan's first step, as a task that fails if the data does."""
@@ -77,8 +81,7 @@ class Graph:
         if address is None:
             if storage:
                 raise InputError("--storage is for Dask's workers, and so needs --dask.")
-            with self._report_progress.on_terminal():
-                yield self
+            yield self
             return
         if not find_spec("prefect_dask"):
             raise InputError(
@@ -126,18 +129,25 @@ class Graph:
         after: Sequence[Any],
         effort: Effort,
     ) -> None:
-        is_cached = step.is_done
+        is_cached, cluster = step.is_done, self._cluster
         is_ready = is_cached or take_from_dry_run(step)
 
         def run(make_call: Callable[[Call], object]) -> State[str]:
-            work = None if is_cached else lambda: is_ready or make_call(step.call())
+            def work() -> None:
+                if is_ready:
+                    return
+                if cluster:  # for `validate`, whose task also announces what it found
+                    cluster.run(step)
+                else:
+                    make_call(step.call())
+
             upstream = self._upstream(step, inputs, after)
-            return _finished(step, task(upstream, work, return_state=True))
+            return _finished(step, task(upstream, None if is_cached else work, return_state=True))
 
         needs = list(filter(None, map(self._job, inputs)))
         effort = Effort(is_small=True) if is_ready else effort
-        job = Job(str(step), run, needs, effort, is_local=is_ready or step.runs_users_code)
-        self._runs[step.key] = self.schedule.add(job)
+        is_local = is_ready or step.runs_users_code or cluster is not None
+        self._runs[step.key] = self.schedule.add(Job(str(step), run, needs, effort, is_local))
 
     def _submit_to(self, cluster: "Cluster", step: Step, after: Sequence[Any]) -> None:
         for given in filter(self._job, step.inputs):

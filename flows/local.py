@@ -36,7 +36,8 @@ def compare_locally(experiment: Experiment) -> Result:
     """Three things start at once: Prefect's server, the checks of the data, and the imports."""
     with exclusive(), worker_pool() as pool:
         check: Callable[[], object] = partial(dry_run, experiment)
-        if worker := None if experiment.functions else next(iter(pool.workers), None):
+        is_portable = pool.workers and not (experiment.functions or experiment.dask)
+        if worker := pool.workers[0] if is_portable else None:
             worker.start(check, threads=1)
             check = worker.finish
         url, is_starting = _server(), not temporary_server.api_url

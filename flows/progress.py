@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pandas as pd
 from prefect import get_run_logger
@@ -68,20 +68,18 @@ class Reporter:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._show: Progress | None = None
+        self._bar = ExitStack()
         self._last_said = time.monotonic()
 
-    @contextmanager
-    def on_terminal(self) -> Iterator[None]:
-        with progress_bar("trainings") as self._show:
-            yield
-        self._show = None
+    def close(self) -> None:
+        self._bar.close()
 
     def __call__(self) -> None:
         n_done, n_trainings, seconds = self._schedule.progress()
         if n_done == n_trainings:
             return
-        if self._show:
-            self._show(f"{roughly(seconds)} left", n_done, n_trainings)
+        self._show = self._show or self._bar.enter_context(progress_bar("trainings"))
+        self._show(f"{roughly(seconds)} left", n_done, n_trainings)
         if time.monotonic() > self._last_said + SECONDS_BETWEEN_REPORTS:
             self._last_said = time.monotonic()
             text = f"{n_done} of {n_trainings} trainings are done, with {roughly(seconds)} left."

@@ -52,22 +52,15 @@ def retrain(
                 if reason := champion.skip_reason(plan, champion.limits(given)):
                     announce(f"{champion}: nothing to do. {reason}")
                 else:
-                    with open_graph() as graph:
-                        _challenge(graph, champion, plan, champion.limits(given), dask, storage)
+                    with open_graph() as graph, graph.on_dask(dask, storage):
+                        _challenge(graph, champion, plan, champion.limits(given))
             except RecolabError as error:  # one champion's bad data must not keep the others stale
                 errors.append(type(error)(f"{champion} stays the champion. {error}"))
     if errors:
         raise type(errors[0])("\n".join(map(str, errors)))
 
 
-def _challenge(
-    graph: Graph,
-    champion: Champion,
-    plan: Plan,
-    limits: Limits,
-    dask: str | None,
-    storage: str | None,
-) -> None:
+def _challenge(graph: Graph, champion: Champion, plan: Plan, limits: Limits) -> None:
     challenge, failed = champion.challenge(plan), dict[str, str]()
     with champion.explaining_migration():
         try:
@@ -76,22 +69,19 @@ def _challenge(
             raise InputError(f"{error}\n{FIXED_OPTIONS}") from None
         challenge.check_columns()
         checked = [check_changes(quote(challenge), limits, graph.run([challenge.split]))]
-    with graph.on_dask(dask, storage):
-        survivors, trained = [], checked
-        if challenge.can_be_tested:
-            candidates = [challenge.current, *challenge.challengers]
-            efforts = {
-                challenge.training(c).key: training_effort(plan, c.entry) for c in candidates
-            }
-            graph.start(map(challenge.training, candidates), checked, efforts)
-            trained = graph.run([challenge.training(challenge.current)], checked)
-            for challenger in challenge.challengers:
-                with surviving(challenge.label(challenger), failed):
-                    trained += graph.run([challenge.training(challenger)], checked)
-                    survivors.append(challenger)
-        decision, winner = outcome = decide(quote(challenge), survivors, limits, trained)
-        refits = [] if decision.winner == "champion" else [winner.refit(plan)]
-        refitted = graph.run(refits, after=[outcome])
+    survivors, trained = [], checked
+    if challenge.can_be_tested:
+        candidates = [challenge.current, *challenge.challengers]
+        efforts = {challenge.training(c).key: training_effort(plan, c.entry) for c in candidates}
+        graph.start(map(challenge.training, candidates), checked, efforts)
+        trained = graph.run([challenge.training(challenge.current)], checked)
+        for challenger in challenge.challengers:
+            with surviving(challenge.label(challenger), failed):
+                trained += graph.run([challenge.training(challenger)], checked)
+                survivors.append(challenger)
+    decision, winner = outcome = decide(quote(challenge), survivors, limits, trained)
+    refits = [] if decision.winner == "champion" else [winner.refit(plan)]
+    refitted = graph.run(refits, after=[outcome])
     register(quote(champion), quote(plan), outcome, refitted)
 
 

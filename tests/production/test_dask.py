@@ -6,6 +6,7 @@ import signal
 from contextlib import ExitStack, chdir, suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import distributed
 import mlflow
@@ -117,6 +118,24 @@ def test_a_team_promotes_retrains_and_scores_through_its_servers(cluster, cli, d
     assert cli("score", "models:/log-ranking@champion", "--out", "b.parquet")[0] == 0
     pd.testing.assert_frame_equal(*map(pd.read_parquet, ("a.parquet", "b.parquet")), atol=TOLERANCE)
     assert not Path("mlflow").exists()
+
+
+@pytest.mark.parametrize("source", ["parts", "parts/2*.csv"])
+def test_a_worker_reads_a_folder_of_parts_and_this_process_does_not(
+    cluster, log, monkeypatch, source
+):
+    Path("parts").mkdir()
+    log[::2].to_csv("parts/2023.csv", index=False)
+    log[1::2].to_csv("parts/2024.csv", index=False, sep=";")
+    here = recolab.compare(source, ["popular"], "ranking", out="here")
+    shutil.rmtree(".recolab")
+    monkeypatch.setattr(
+        "recolab.pipeline.steps.validate.read_source", Mock(side_effect=SystemError)
+    )
+    there = recolab.compare(source, ["popular"], "ranking", **cluster["options"])
+    assert there.dataset == here.dataset
+    pd.testing.assert_frame_equal(figures(there), figures(here))
+    assert drawn("report")[0]["split ranking"] == {"validate"}
 
 
 def test_a_worker_dies_in_training_and_the_other_gives_the_same_numbers(cluster, cli, log):

@@ -6,7 +6,7 @@ import tarfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +17,10 @@ import fsspec
 
 from recolab.errors import InputError, RecolabError
 from recolab.files import new_folder
-from recolab.pipeline.hashing import checksummed_folder, code_hash, is_intact
+from recolab.ingest.formats.parts import files_of, root_of
+from recolab.pipeline.hashing import checksummed_folder, code_hash, digest, is_intact
 from recolab.pipeline.step import Step, swapped
+from recolab.pipeline.steps.download import Source
 from recolab.pipeline.workspace import workspace
 
 # A step uses every core, and a second one would delete its inputs.
@@ -60,9 +62,25 @@ class Exchange:
     def put(self, key: str, folder: Path) -> None:
         system, path = self._archive(key)
         draft = f"{path}.{uuid4().hex}"
-        with system.open(draft, "wb") as file, tarfile.open(fileobj=file, mode="w|") as archive:
+        with (
+            system.open(draft, "wb") as file,
+            tarfile.open(fileobj=file, mode="w|", dereference=True) as archive,
+        ):
             archive.add(folder, ".")
         system.mv(draft, path)
+
+    def put_source(self, source: Source) -> None:
+        """Upload the files of a log or a table as they are, without parsing them."""
+        if self.has((given := Input.of_source(source)).key):
+            return
+        with TemporaryDirectory() as scratch:
+            with checksummed_folder(folder := Path(scratch, "links")) as links:
+                for name, file in files_of(path := Path(source.path)).items():
+                    (link := links / _root_name(path) / name).parent.mkdir(
+                        parents=True, exist_ok=True
+                    )
+                    link.symlink_to(file.resolve())
+            self.put(given.key, folder)
 
     def get(self, key: str, folder: Path) -> None:
         """Unpack an archive. A damaged one is deleted, so that its step runs again."""
@@ -90,7 +108,26 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Input:
+    """An archive that a job needs: the folder of an earlier step, or the files of a source."""
+
     key: str
+    source: Source | None = None  # with its path inside the archive
+
+    @classmethod
+    def of_source(cls, source: Source) -> Self:
+        path = Path(source.path)
+        within = path.name if path.is_file() else path.relative_to(root_of(path))
+        inside = replace(source, path=Path(_root_name(path), within).as_posix())
+        return cls(digest(inside.path, source.digest), inside)
+
+    def unpacked_in(self, scratch: Path) -> Path | Source:
+        folder = scratch / self.key
+        return replace(self.source, path=str(folder / self.source.path)) if self.source else folder
+
+
+def _root_name(path: Path) -> str:
+    """A folder keeps its name, which is the dataset's."""
+    return "." if path.is_file() else root_of(path).resolve().name
 
 
 @dataclass(frozen=True)
@@ -106,7 +143,10 @@ class Job:
 
     @classmethod
     def of(cls, step: Step) -> Self:
-        arguments, inputs = step.given(lambda given: Input(given.key)), [s.key for s in step.inputs]
+        arguments = step.given(lambda given: Input(given.key))
+        arguments = {name: swapped(v, Source, Input.of_source) for name, v in arguments.items()}
+        inputs = [given.key for given in step.inputs]
+        inputs += [Input.of_source(source).key for source in step.sources]
         return cls(
             step.key, step.function, arguments, inputs, step.modules, code_hash(*step.modules)
         )
@@ -133,7 +173,7 @@ class Job:
                 if not is_intact(scratch / key):
                     exchange.get(key, scratch / key)
             given = {
-                name: swapped(value, Input, lambda needed: scratch / needed.key)
+                name: swapped(value, Input, lambda needed: needed.unpacked_in(scratch))
                 for name, value in self.arguments.items()
             }
             with checksummed_folder(scratch / self.key) as draft:

@@ -39,7 +39,8 @@ def dry_run(experiment: Experiment) -> None:
     """
     shutil.rmtree(_scratch(), ignore_errors=True)  # a failed dry run leaves the files that it names
     needs_download = experiment.dataset in NAMED and experiment.dataset != "demo"
-    if needs_download or sum(f.stat().st_size for f in _own_files(experiment)) > MOST_DRY_RUN_BYTES:
+    is_large = sum(file.stat().st_size for file in _own_files(experiment)) > MOST_DRY_RUN_BYTES
+    if needs_download or is_large or experiment.dask:
         return
     plan = Plan(experiment, source := download(experiment.dataset), cached_folder)
     if not plan.validate.is_done:

@@ -72,7 +72,7 @@ def own(
             return predicted(result, str(given), order, evaluation, fallback), fallback
         if isinstance(given, Source):
             if own_source(given.path).digest != given.digest:
-                raise InputError(f"{given.path} has changed, or a Dask worker has another copy.")
+                raise InputError(f"{given.path} has changed since the run began.")
             table = read_lists(Path(given.path), of_items)
             lists = checked_lists(table, given.name, items, MOST_UNKNOWN_IN_A_TABLE)
             own = by_request(lists, given.name, evaluation.requests, evaluation, fallback)
