@@ -50,7 +50,7 @@ def event_column(table: Table, free: list[str], options: DataOptions) -> str | N
     found = {}
     for column in free:
         cells = table.cells[column]
-        sample = cells.iloc[:: max(1, len(cells) // SAMPLED_ROWS)].dropna()
+        sample = cells.iloc[:: max(1, len(cells) // SAMPLED_ROWS)].dropna().astype(object)
         is_named = headers.name_rank(column, "event") is not None
         if sample.map(pd.api.types.is_list_like).any():
             continue

@@ -127,7 +127,7 @@ def interpret(table: Table, options: DataOptions, log: Reading | None = None) ->
     remaining = filtered(table, roles, options)
     cells = {role: remaining.rows[column] for role, column in roles.items()}
     if table.typed or any(column.dtype == object for column in cells.values()):
-        cells = {role: values.plain_cells(column) for role, column in cells.items()}
+        cells = {role: values.without_blanks(column) for role, column in cells.items()}
     if clock := clock_column(table, roles, options):
         of_day = (" " + remaining.rows[clock].astype("str")).fillna("")
         cells["time"] = cells["time"].astype("str") + of_day
@@ -161,11 +161,11 @@ def interpret(table: Table, options: DataOptions, log: Reading | None = None) ->
         names = columns.get("event", pd.Series(types.targets[0], index, "category"))
         event_weights = {name: types.weights[name] for name in sorted(names.unique())}
         columns["event"] = pd.Series(names.cat.categories.array.take(names.cat.codes), index)
-    rows = pd.DataFrame({role: columns[role] for role in COLUMN_ROLES if role in columns})
+    rows = pd.DataFrame({r: columns[r] for r in COLUMN_ROLES if r in columns}, copy=False)
     if trades is not None:
         trades = pd.concat([rows.loc[trades.index, ["user", "item"]], trades], axis="columns")
     taken = roles | ({"label": positive.column} if positive else {})
-    wanted = remaining.rows[kept] if options.context_cols else remaining.rows
+    wanted = table.written(remaining.rows[kept]) if options.context_cols else remaining.rows
     context = _context(wanted, rows.get("time"), taken, options, table.name)
     rows = rows.assign(**{stored_as(name): column for name, column in context.columns.items()})
     free = [c for c in table.columns if c not in (*taken.values(), *context.kinds)]
@@ -225,7 +225,7 @@ def _usable_rows(
         for role, column in ids.items()
         if column.placeholders
     ]
-    pairs = ids["user"].codes * len(ids["item"].distinct) + ids["item"].codes
+    pairs = ids["user"].codes.astype(np.int64) * len(ids["item"].distinct) + ids["item"].codes
     times, copies = parsed.columns.get("time"), np.zeros(len(cells), bool)
     if times is not None and (copies := events.exact_copies(cells, pairs, times)).any():
         notes.append(f"Rows left out as exact copies of an earlier row: {copies.sum():,}.")

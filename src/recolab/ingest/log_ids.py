@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_integer_dtype
 
 from recolab.data.ids import PLAIN_INTEGER, id_keys
-from recolab.data.parsing import values
+from recolab.data.parsing import compact, values
 from recolab.errors import InputError
 from recolab.types import Bools, Ints
 
@@ -36,7 +36,8 @@ class LogIds:
     @classmethod
     def of(cls, cells: pd.Series, role: str) -> "LogIds":
         codes, written = pd.factorize(cells)
-        distinct = pd.Series(written, name=cells.name).infer_objects()
+        codes = codes.astype(np.int32)
+        distinct = compact.expanded(pd.Series(written, name=cells.name)).infer_objects()
         keys = distinct if is_integer_dtype(distinct) else id_keys(distinct)
         counts = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
         is_placeholder = _placeholders(keys.astype("str"), counts, str(cells.name), role)
@@ -46,19 +47,20 @@ class LogIds:
         same = pd.factorize(keys)[0]
         places = np.where(is_placeholder, -1, np.unique(same, return_index=True)[1][same])
         if (places != np.arange(len(places))).any():
-            codes = np.append(places, -1)[codes]
+            codes = np.append(places, -1).astype(np.int32)[codes]
         return cls(codes, distinct, list(keys[is_placeholder].astype("str").unique()))
 
     def parsed(self, rows: Bools, typed: bool) -> pd.Series:
         """Return the ids of these rows. Only they decide whether the ids are integers."""
-        codes = self.codes[rows]
+        codes = self.codes if rows.all() else self.codes[rows]
         used = np.zeros(len(self.distinct) + 1, bool)  # the last stands for no id
         used[codes] = True
         ids = values.parse_ids(self.distinct[used[:-1]], typed)
         if used[-1]:  # a basket may be missing, and NaN would force floats, which round long ids
             ids = id_keys(ids)
-        places = np.append(np.cumsum(used[:-1]) - 1, -1)[codes]
-        return pd.Series(ids.array.take(places, allow_fill=bool(used[-1])))
+        places = np.append(np.cumsum(used[:-1]) - 1, -1)
+        by_code = ids.array.take(places, allow_fill=bool(used[-1]))
+        return pd.Series(by_code[codes], copy=False)
 
 
 def _placeholders(keys: pd.Series, counts: Ints, header: str, role: str) -> Bools:

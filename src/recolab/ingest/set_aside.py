@@ -49,7 +49,9 @@ class SetAside:
         """The rows as they were written, each after its place in the file and its reason."""
         index = self.reasons.index
         why = pd.DataFrame({"place": self.table.where(index), "reason": self.reasons})
-        return pd.concat([why, self.table.cells.loc[index]], axis=1).reset_index(drop=True)
+        return pd.concat(
+            [why, self.table.written(self.table.cells.loc[index])], axis=1
+        ).reset_index(drop=True)
 
     def write(self, path: Path) -> None:
         rows = self.rows.set_axis(range(self.rows.shape[1]), axis="columns").apply(inert)

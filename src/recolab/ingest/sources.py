@@ -63,7 +63,7 @@ def open_matching(path: Path, columns: list[HeaderTest], options: DataOptions) -
     found = [sum(any(map(test, t.columns)) for test in columns) for t in tables]
     kept = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
     origin = f"The rows of {name} are from {some_of((t.name for t in kept), LISTED_FILES)}."
-    return replace(joined(kept, name), notes=(origin,) if len(tables) > 1 else ())
+    return replace(joined(kept, name).expanded(), notes=(origin,) if len(tables) > 1 else ())
 
 
 def open_attributes(path: Path, is_header: HeaderTest, options: DataOptions) -> Table:
@@ -75,7 +75,7 @@ def open_attributes(path: Path, is_header: HeaderTest, options: DataOptions) -> 
         max(_tables(part, how, is_header), key=lambda sheet: any(map(is_header, sheet.columns)))
         for part in parts
     ]
-    return joined(tables, source_name(path))
+    return joined(tables, source_name(path)).expanded()
 
 
 def _chosen_tables(
@@ -102,14 +102,14 @@ def _worth_reading(parts: list[Part], options: DataOptions, name: str) -> list[P
     if options.part:  # if it matches no file, it may name a sheet
         workbooks = [part for part in parts if part.suffix in workbook.SUFFIXES]
         return [part for part in parts if _is_chosen(part.name, options)] or workbooks
-    data = [part for part in parts if part.content and not DOCUMENT.search(part.file_name)]
+    data = [part for part in parts if part.opening and not DOCUMENT.search(part.file_name)]
     if not data:
         raise InputError(f"{name} holds no table: {some_of(p.name for p in parts)}.")
-    return [part for part in data if own_copies.NETFLIX_OPENING.match(part.content)] or data
+    return [part for part in data if own_copies.NETFLIX_OPENING.match(part.opening)] or data
 
 
 def _log_tables(part: Part, options: DataOptions) -> list[Table]:
-    if own_copies.NETFLIX_OPENING.match(part.content):
+    if own_copies.NETFLIX_OPENING.match(part.opening):
         return [own_copies.read_netflix(part)]
     if jester.FILE_NAME.fullmatch(part.file_name):
         return [jester.read_ratings(part)]
@@ -117,7 +117,7 @@ def _log_tables(part: Part, options: DataOptions) -> list[Table]:
     # Spark and Hive keep a column in the folders' names, as in day=2024-05-01/part-0.parquet.
     folders = (step.partition("=") for step in PurePosixPath(part.name).parent.parts)
     keys = {key: value for key, equals, value in folders if equals and key not in tables[0].columns}
-    tables = [replace(table, cells=table.cells.assign(**keys)) for table in tables]
+    tables = [table.with_constants(keys) for table in tables]
     return list(map(own_copies.with_book_crossing_options, tables))
 
 
@@ -126,7 +126,7 @@ def _tables(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Tab
         return [records.read_parquet(part)]
     if part.suffix in workbook.SUFFIXES:
         return workbook.read(part, options, is_header)
-    if part.suffix in records.JSON_SUFFIXES or part.content.startswith(b'{"'):
+    if part.suffix in records.JSON_SUFFIXES or part.opening.startswith(b'{"'):
         return [records.read_json(part, options)]
     return [delimited.read(part, options, is_header)]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.options import DataOptions
-from recolab.data.parsing import values
+from recolab.data.parsing import compact, values
 from recolab.data.parsing.columns import some_of
 from recolab.data.parsing.conditions import Condition
 from recolab.data.parsing.features import parse_amounts
@@ -65,8 +65,9 @@ class ValueColumns:
     def _mark_unrated(self) -> None:
         ratings, mark = self.columns["rating"], self.options.unrated
         unrated = self.missing["rating"] | (ratings == mark)
-        self.columns["rating"], self.unrated = ratings.mask(unrated), ratings.index[unrated]
-        rated = ratings[~unrated]
+        self.unrated, rated = ratings.index[unrated], ratings
+        if unrated.any():
+            self.columns["rating"], rated = ratings.mask(unrated), ratings[~unrated]
         is_stated = self.options.rating_col or self.options.rating_range
         if rated.empty:
             del self.columns["rating"]
@@ -143,9 +144,10 @@ class ValueColumns:
         users, items = self.cells["user"], self.cells["item"]
         faults = {}
         # Exports that were pasted together keep their headers.
-        if users.dtype == "str" and items.dtype == "str":
-            faults["a repeated header"] = (users == users.name) & (items == items.name)
-            faults["a ruled line"] = users.str.startswith("--") & items.str.startswith("--")
+        if compact.is_text(users) and compact.is_text(items):
+            faults["a repeated header"] = users.isin([users.name]) & items.isin([items.name])
+            user_rules, item_rules = (c.str.startswith("--", na=False) for c in (users, items))
+            faults["a ruled line"] = (user_rules & item_rules).astype(bool)
         faults |= {f"no {r}": pd.Series(ids[r].codes < 0, users.index) for r in ("user", "item")}
         return faults
 

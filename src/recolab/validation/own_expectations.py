@@ -84,7 +84,7 @@ def _column(name: str, reading: Reading, kind: str, arguments: Mapping[str, Any]
     """Parse a column as the type that the expectation compares it with, or else as numbers."""
     table, rows = reading.table, reading.dataset.interactions
     column, members = _header(name, reading), arguments.get("value_set")
-    cells = values.plain_cells(table.cells.loc[rows.index, column])
+    cells = values.plain_cells(table.written(table.cells.loc[rows.index, [column]])[column])
     types = set(map(type, members)) if isinstance(members, list) else set()
     if str in types or any(word in kind for word in COMPARED_AS_TEXT):
         return id_keys(cells)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recolab.data.parsing import compact
 from recolab.data.parsing.columns import plain, some_of
 from recolab.errors import InputError
 from recolab.types import Ints
@@ -17,7 +18,7 @@ LONGEST_SHOWN_VALUE = 60
 @dataclass(frozen=True, eq=False)
 class Table:
     name: str
-    cells: pd.DataFrame  # with a null for an empty cell
+    cells: pd.DataFrame  # with a null for an empty cell. Text may be `compact`
     places: pd.DataFrame  # `unit`, such as "line" or "may.csv line", and `number`, for each row
     typed: bool = False  # whether its format has types, so that "7" and 7 differ
     has_header: bool = True
@@ -28,12 +29,15 @@ class Table:
     @classmethod
     def of(cls, name: str, cells: pd.DataFrame, unit: str, numbers: Ints, **facts: Any) -> "Table":
         """Make a table from `cells`, dropping blank rows and making the headers unique."""
-        filled = cells.notna().any(axis="columns").to_numpy()
+        filled = np.zeros(len(cells), bool)
+        for _, column in cells.items():
+            filled |= column.notna().to_numpy()
         if not filled.all():
             cells, numbers = cells[filled], numbers[filled]
         cells = cells.reset_index(drop=True).set_axis(_distinct(cells.columns), axis="columns")
         units = pd.Categorical.from_codes(np.zeros(len(cells), np.int8), pd.Index([unit]))
-        return cls(name, cells, pd.DataFrame({"unit": units, "number": numbers}), **facts)
+        places = pd.DataFrame({"unit": units, "number": numbers}, copy=False)
+        return cls(name, cells, places, **facts)
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, name: str, form: str = "") -> "Table":
@@ -44,6 +48,20 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return list(self.cells.columns)
+
+    def written(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Return some of this table's cells with their text as it was written, and not compact."""
+        texts = [name for name in cells if not self.typed or compact.is_category(cells[name])]
+        return cells.astype(dict.fromkeys(texts, "str"))
+
+    def expanded(self) -> "Table":
+        return replace(self, cells=self.written(self.cells))
+
+    def with_constants(self, texts: dict[str, str]) -> "Table":
+        """Add columns that have one text in every row."""
+        codes = np.zeros(len(self.cells), np.int8)
+        added = {name: pd.Categorical.from_codes(codes, pd.Index([t])) for name, t in texts.items()}
+        return replace(self, cells=self.cells.assign(**added))
 
     def where(self, rows: pd.Index) -> pd.Series:
         places = self.places.loc[rows]
@@ -81,9 +99,10 @@ def joined(tables: list[Table], name: str) -> Table:
                 f"with --part, as in --part '{first.name}'."
             )
         frames.append(table.cells.set_axis(own, axis="columns"))
-    # Where one part has 7 and another 7.0 or "7", a common type could round a long id.
-    mixed = [c for c in first.columns if len({str(frame[c].dtype) for frame in frames}) > 1]
-    cells = pd.concat([f.astype(dict.fromkeys(mixed, object)) for f in frames], ignore_index=True)
+    columns = {name: _joined([f[name] for f in frames], tables) for name in first.columns}
+    cells = pd.DataFrame(columns, copy=False)
+    if all(frame.attrs == first.cells.attrs for frame in frames):
+        cells.attrs = first.cells.attrs
     labels = [f"{table.name} {table.places['unit'].cat.categories[0]}" for table in tables]
     codes, units = pd.factorize(pd.Index(labels))
     codes = np.repeat(codes.astype(np.int32), [len(frame) for frame in frames])
@@ -95,10 +114,22 @@ def joined(tables: list[Table], name: str) -> Table:
         first,
         name=name,
         cells=cells,
-        places=pd.DataFrame(places),
+        places=pd.DataFrame(places, copy=False),
         typed=all(table.typed for table in tables),
         form=" or ".join(dict.fromkeys(table.form for table in tables)),
     )
+
+
+def _joined(columns: list[pd.Series], tables: list[Table]) -> pd.Series:
+    """Join one column of each table."""
+    are_text = [not t.typed or compact.is_text(c) for c, t in zip(columns, tables, strict=True)]
+    if all(are_text) and len({table.typed for table in tables}) == 1:
+        return compact.concatenated(columns)
+    columns = [c.astype("str") if text else c for c, text in zip(columns, are_text, strict=True)]
+    # Where one part has 7 and another 7.0 or "7", a common type could round a long id.
+    if len({str(column.dtype) for column in columns}) > 1:
+        columns = [column.astype(object) for column in columns]
+    return pd.concat(columns, ignore_index=True)
 
 
 def _distinct(headers: pd.Index) -> list[str]:

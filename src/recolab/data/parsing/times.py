@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from recolab.data.ids import id_keys
+from recolab.data.parsing import compact
 from recolab.data.parsing.dates import read_as, read_dates
 from recolab.errors import InputError
 
@@ -23,7 +25,7 @@ DIGIT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%
 
 def parse_times(column: pd.Series, time_format: str | None, source: str) -> tuple[pd.Series, str]:
     """Return the times, and a phrase that says how they were read."""
-    column = column.infer_objects()
+    column = compact.expanded(column).infer_objects()
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
     if is_datetime64_any_dtype(column) or column.isna().all():
@@ -52,6 +54,9 @@ def _counts(column: pd.Series) -> pd.Series:
 def _from_counts(counts: pd.Series, source: str) -> tuple[pd.Series, str]:
     """Parse numbers as times, in the form that nearly all have, so that one stray cannot decide."""
     sample = _sample(counts)
+    sample = (
+        sample.astype("Int64") if sample.dtype.kind == "i" else sample
+    )  # 32 bits would overflow
     for length, time_format in DIGIT_FORMATS.items():
         if (
             _nearly_all((sample // 10 ** (length - 4)).between(1900, 2100))
@@ -72,6 +77,12 @@ def _from_counts(counts: pd.Series, source: str) -> tuple[pd.Series, str]:
 
 def _from_epoch(counts: pd.Series) -> tuple[pd.Series, str]:
     """Parse Unix times. Each value's size gives its unit, as a log may change units midway."""
+    if counts.dtype.kind == "i" and not counts.hasnans:  # NumPy then needs only one pass
+        least, most = counts.min(), counts.max()
+        for low, high, unit, name in EPOCH_UNITS:
+            if low <= least and most < high:
+                times = counts.to_numpy(np.int64).view(f"datetime64[{unit}]")
+                return pd.Series(times, counts.index, copy=False), f"as {name} since 1970"
     sizes, found = counts.abs(), {}
     for low, high, unit, name in EPOCH_UNITS:
         if (own := sizes.between(low, high, "left").fillna(False)).any():

@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from recolab.data.ids import PLAIN_INTEGER, decoded, id_keys
+from recolab.data.parsing import compact
 from recolab.data.parsing.columns import some_of
 from recolab.errors import InputError
 
@@ -20,12 +21,14 @@ SPREADSHEET_DIGITS = 15  # a spreadsheet keeps only this many digits of a number
 def by_distinct(column: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
     """Call `parse` on the distinct values only, since a log repeats its ids, ratings and dates."""
     codes, distinct = pd.factorize(column)
-    parsed = parse(pd.Series(distinct))
-    return pd.Series(parsed.array.take(codes, allow_fill=True), column.index)
+    parsed = parse(compact.expanded(pd.Series(distinct)))
+    return pd.Series(parsed.array.take(codes, allow_fill=True), column.index, copy=False)
 
 
 def plain_cells(column: pd.Series) -> pd.Series:
     """Return a typed source's column as numbers, times or text, with a null for blank text."""
+    if compact.is_category(column):
+        return compact.expanded(without_blanks(column))
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if column.dtype == object:
@@ -38,6 +41,14 @@ def plain_cells(column: pd.Series) -> pd.Series:
     return column.mask(column.str.strip() == "") if column.dtype in ("str", "string") else column
 
 
+def without_blanks(column: pd.Series) -> pd.Series:
+    """Return the same as `plain_cells`, but leave a category of text as a category."""
+    if not compact.is_category(column):
+        return plain_cells(column)
+    texts = column.cat.categories
+    return column.cat.remove_categories(b) if len(b := texts[texts.str.strip() == ""]) else column
+
+
 def holds_lists(header: object, example: object) -> str:
     return (
         f"The column {header!r} holds lists, such as {example!s:.60}. "
@@ -47,7 +58,8 @@ def holds_lists(header: object, example: object) -> str:
 
 def is_missing(column: pd.Series, parsed: pd.Series) -> pd.Series:
     """Mark the cells that were not parsed because they are empty or hold a word such as "N/A"."""
-    missing = parsed.isna()
+    if not (missing := parsed.isna()).any():
+        return missing
     unparsed = column[missing]
     missing[missing] = (unparsed.isna() | unparsed.astype("str").str.fullmatch(NO_VALUE)).array
     return missing
@@ -66,7 +78,8 @@ def parse_ids(column: pd.Series, typed: bool) -> pd.Series:
         fits = whole and all(abs(int(key)) < 2**63 for key in keys[keys.str.len() > 18])
         return keys.astype("int64") if fits else keys
 
-    if column.dtype == "int64":
+    if column.dtype.kind == "i" and len(column) and not column.hasnans:
+        column = column.astype("int64")
         if column.max() >= 10**SPREADSHEET_DIGITS:
             _refuse_rounded(column.drop_duplicates(), str(column.name))
         return column
@@ -115,7 +128,7 @@ def parse_numbers(column: pd.Series, decimal: str | None, source: str) -> pd.Ser
 
     is_numeric = types.is_numeric_dtype(column)
     numbers = column.astype("float64") if is_numeric else by_distinct(column, parse)
-    return numbers.where(np.isfinite(numbers))
+    return numbers.mask(infinite) if (infinite := np.isinf(numbers)).any() else numbers
 
 
 def _decimal_mark(text: pd.Series, source: str) -> str:

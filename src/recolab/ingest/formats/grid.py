@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from recolab.data.options import DataOptions
@@ -73,15 +74,16 @@ def refuse_lists(
 
 
 def table_of(
-    name: str, grid: pd.DataFrame, unit: str, numbers: Ints, has_header: bool, **facts: Any
+    name: str, header: list[str] | None, cells: pd.DataFrame, unit: str, numbers: Ints, **facts: Any
 ) -> Table:
-    """Make a table from a grid that starts at the table's first row, and drop empty columns."""
-    filled = grid.notna().any()
-    if not has_header:  # positions give the roles, so an empty column between others must stay
-        grid = grid.loc[:, filled.cummax() & filled[::-1].cummax()]
-        grid = grid.set_axis([""] * grid.shape[1], axis="columns")
-        return Table.of(name, grid, unit, numbers, has_header=False, **facts)
-    grid = grid.loc[:, filled]
-    headers = [" ".join(cell.split()) for cell in grid.iloc[0].fillna("")]
-    cells = grid.iloc[1:].set_axis(headers, axis="columns")
-    return Table.of(name, cells, unit, numbers[1:], **facts)
+    """Make a table from the cells below any header, and drop its empty columns."""
+    filled = np.array([column.notna().any() for _, column in cells.items()])
+    if header is None:  # positions give the roles, so an empty column between others must stay
+        headers = [""] * len(filled)
+        filled = (filled.cumsum() > 0) & (filled[::-1].cumsum()[::-1] > 0)
+    else:
+        headers = [" ".join(cell.split()) for cell in header]
+        filled |= np.array(headers) != ""
+    cells = cells.set_axis(headers, axis="columns")
+    cells = cells if filled.all() else cells.loc[:, filled]
+    return Table.of(name, cells, unit, numbers, has_header=header is not None, **facts)

@@ -1,6 +1,7 @@
 """Listing and reading the files behind a path: one file, a folder, a pattern or an archive.
 
-Nothing is ever extracted to disk, and nothing may expand past a limit.
+Nothing is ever extracted to disk, and nothing may expand past a limit. A file stays on disk until
+its part is read. What had to be expanded is kept in memory, under a quick compression.
 """
 
 import bz2
@@ -9,13 +10,13 @@ import gzip
 import lzma
 import tarfile
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
-from functools import partial
+from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
@@ -32,14 +33,37 @@ DECOMPRESSORS: dict[str, Callable[..., Any]] = {
 LARGEST_EXPANSION_BYTES = 4 * 2**30
 LARGEST_EXPANSION_RATIO = 200
 HARMLESS_BYTES = 64 * 2**20  # any file may expand to this size
-MEMORY_PER_BYTE = 5  # bytes of memory for each byte of a text file, while it is read
+MEMORY_PER_BYTE = 5  # bytes of memory that a comparison needs for each byte of a text file
+BLOCK_BYTES, OPENING_BYTES = 2**22, 2**12
 CORRUPT = (OSError, EOFError, BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True)
 class Part:
     name: str  # within its folder or archive, and without any compression's suffix
-    content: bytes
+    open: Callable[[], IO[bytes]]
+
+    @classmethod
+    def of_file(cls, name: str, file: Path) -> "Part":
+        return cls(name, lambda: file.open("rb"))
+
+    def blocks(self) -> Iterator[bytes]:
+        with self.open() as stream:
+            while block := stream.read(BLOCK_BYTES):
+                yield block
+
+    @cached_property
+    def opening(self) -> bytes:
+        """Return the first bytes, which are enough to tell the format."""
+        with self.open() as stream:
+            return stream.read(OPENING_BYTES)
+
+    def seekable(self) -> IO[bytes]:
+        """Open the part for a format that is not read from start to end."""
+        if (stream := self.open()).seekable():
+            return stream
+        with stream:
+            return BytesIO(stream.read())
 
     @property
     def file_name(self) -> str:
@@ -60,7 +84,7 @@ def root_of(path: Path) -> Path:
 
 
 def files_of(path: Path) -> dict[str, Path]:
-    """Return the files in order, by their names within the root. Raise if memory is too short."""
+    """Return the files in order, by their names within the root."""
     root = root_of(path)
     if path.is_file():
         files = {path.name: path}
@@ -72,17 +96,18 @@ def files_of(path: Path) -> dict[str, Path]:
             raise InputError(f"{path} {'holds' if root == path else 'matches'} no files.")
     else:
         raise InputError(f"{path} is missing. Check its spelling, and the working directory.")
-    require_memory(MEMORY_PER_BYTE * sum(file.stat().st_size for file in files.values()), str(path))
     return files
 
 
 def parts_of(path: Path) -> list[Part]:
     files = files_of(path)
-    budget = ExpansionBudget(str(path), sum(file.stat().st_size for file in files.values()))
-    parts = []
+    size = sum(file.stat().st_size for file in files.values())
+    require_memory(MEMORY_PER_BYTE * size, str(path))
+    budget, parts = ExpansionBudget(str(path), size), []
     for name, file in files.items():
         try:
-            part = _decompressed(name, file.read_bytes(), budget)
+            file.open("rb").close()  # so that a file that may not be read is refused here
+            part = _decompressed(Part.of_file(name, file), budget)
             prefix = "" if path.is_file() else f"{name}/"
             parts += _members(part, prefix, budget) if part.suffix in (".zip", ".tar") else [part]
         except PermissionError:
@@ -123,28 +148,30 @@ class ExpansionBudget:
             require_memory(MEMORY_PER_BYTE * taken, self.source)
 
 
-def _decompressed(name: str, content: bytes, budget: ExpansionBudget) -> Part:
-    part = Part(name[:-4] + ".tar.gz" if name.lower().endswith(".tgz") else name, content)
+def _decompressed(part: Part, budget: ExpansionBudget) -> Part:
+    if part.suffix == ".tgz":
+        part = replace(part, name=part.name[:-4] + ".tar.gz")
     if part.suffix not in DECOMPRESSORS:
         return part
-    expanded = BytesIO()
-    with DECOMPRESSORS[part.suffix](BytesIO(content)) as stream:
-        while block := stream.read(2**24):
-            budget.take(expanded.write(block))
-    return Part(part.name[: -len(part.suffix)], expanded.getvalue())
+    with part.open() as source, DECOMPRESSORS[part.suffix](source) as stream:
+        return _held(part.name[: -len(part.suffix)], stream, budget)
+
+
+def _held(name: str, stream: IO[bytes], budget: ExpansionBudget | None = None) -> Part:
+    """Keep a stream in memory. A reader passes over it several times, which bzip2 makes slow."""
+    store = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(store, "zstd") as packing:
+        while block := stream.read(BLOCK_BYTES):
+            if budget:
+                budget.take(len(block))
+            packing.write(block)
+    content = store.getvalue()
+    return Part(name, lambda: pa.CompressedInputStream(pa.BufferReader(content), "zstd"))
 
 
 def _members(archive: Part, prefix: str, budget: ExpansionBudget) -> list[Part]:
-    stream = BytesIO(archive.content)
-    listing: list[tuple[str, int, Callable[[], bytes]]]
-    if archive.suffix == ".zip":
-        zipped = ZipFile(stream)
-        files = [member for member in zipped.infolist() if not member.is_dir()]
-        listing = [(f.filename, f.file_size, partial(zipped.read, f)) for f in files]
-    else:
-        tarred: Any = tarfile.TarFile(fileobj=stream)
-        listing = [(f.name, f.size, tarred.extractfile(f).read) for f in tarred if f.isfile()]
-    for name, size, _ in listing:
+    members = []
+    for name, size, open_member in _listing(archive):
         path = PureWindowsPath(name)  # it understands both kinds of slash
         if path.anchor or ".." in path.parts:
             raise InputError(
@@ -152,12 +179,22 @@ def _members(archive: Part, prefix: str, budget: ExpansionBudget) -> list[Part]:
                 "Pack the files again, with plain names."
             )
         budget.take(size)
-    listing.sort(key=lambda member: member[0])
-    return [
-        _decompressed(prefix + PurePosixPath(name).as_posix(), read(), budget)
-        for name, _, read in listing
-        if _visible(name)
-    ]
+        if _visible(name):
+            with open_member() as stream:
+                member = _held(prefix + PurePosixPath(name).as_posix(), stream)
+            members.append(member)
+    return [_decompressed(member, budget) for member in sorted(members, key=lambda m: m.name)]
+
+
+def _listing(archive: Part) -> Iterator[tuple[str, int, Callable[[], Any]]]:
+    """Yield each file's name and size, and a way to open it before the next is yielded."""
+    if archive.suffix == ".zip":
+        with archive.seekable() as stream, ZipFile(stream) as zipped:
+            files = (member for member in zipped.infolist() if not member.is_dir())
+            yield from ((f.filename, f.file_size, partial(zipped.open, f)) for f in files)
+    else:
+        with archive.open() as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+            yield from ((f.name, f.size, partial(tar.extractfile, f)) for f in tar if f.isfile())
 
 
 def _visible(name: str) -> bool:

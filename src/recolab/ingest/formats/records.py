@@ -3,40 +3,66 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from io import BytesIO
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyarrow import ArrowException
-from pyarrow.parquet import FileMetaData, read_metadata
+import pyarrow as pa
+from pyarrow.parquet import FileMetaData, ParquetFile
 
 from recolab.data.options import DataOptions
+from recolab.data.parsing import compact
 from recolab.data.parsing.columns import some_of
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
-from recolab.ingest.formats.delimited import decode
 from recolab.ingest.formats.parts import Part
+from recolab.ingest.formats.text import Text
 from recolab.memory import require_memory
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 MEMORY_PER_ROW, MEMORY_PER_VALUE = 60, 16  # in bytes, at the peak of reading a log
 RARE_SHARE, MOST_RARE_FIELDS = 0.01, 100
+ROWS_IN_A_BATCH = 2**20
+# With NumPy's own types, a column of numbers with a gap would become floats, and round long ids.
+NULLABLE = {
+    pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
+    for name in [f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)]
+    + ["Float32", "Float64", "boolean"]
+}
 
 
 def read_parquet(part: Part) -> Table:
     try:
-        require_memory(_bytes_needed(read_metadata(BytesIO(part.content))), part.name)
-        frame = pd.read_parquet(BytesIO(part.content), dtype_backend="numpy_nullable")
+        with part.seekable() as stream:
+            file = ParquetFile(stream, pre_buffer=False)
+            require_memory(_bytes_needed(file.metadata), part.name)
+            frame = _in_batches(file).to_pandas(types_mapper=NULLABLE.get, split_blocks=True)
+        frame.attrs = json.loads((file.schema_arrow.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
     except MemoryError:  # the estimate misses long text that Parquet stores only once
         raise InputError(
             f"Memory is short: {part.name} does not fit. Use a part of it, or a larger machine."
         ) from None
-    except (ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError) as error:
         why = str(error).rpartition(": ")[2]
         raise InputError(f"{part.name} is not a whole Parquet file. {why} Copy it again.") from None
+    pa.default_memory_pool().release_unused()
     return Table.of_frame(frame, part.name, "Parquet")
+
+
+def _in_batches(file: ParquetFile) -> pa.Table:
+    """Read the file, and keep each batch's text as a dictionary."""
+    schema = file.schema_arrow
+    texts = [n for n, kind in enumerate(schema.types) if kind in (pa.string(), compact.TEXT)]
+    batches: list[list[pa.Array]] = [[pa.nulls(0, kind)] for kind in schema.types]
+    for batch in file.iter_batches(ROWS_IN_A_BATCH):
+        for number, column in enumerate(batch.columns):
+            batches[number].append(column.dictionary_encode() if number in texts else column)
+    columns = [
+        compact.joined(own) if number in texts else pa.chunked_array(own[1:], own[0].type)
+        for number, own in enumerate(batches)
+    ]
+    return pa.table(columns, schema.names, metadata=schema.metadata)
 
 
 def _bytes_needed(footer: FileMetaData) -> int:
@@ -48,7 +74,7 @@ def _bytes_needed(footer: FileMetaData) -> int:
 
 def read_json(part: Part, options: DataOptions) -> Table:
     """Read an object on each line, or one array of objects. A nested field is outer.inner."""
-    text = decode(part, options.encoding)[0].decode()
+    text = Text.of(part, options.encoding).whole()
     if is_array := text.lstrip().startswith("["):
         records = dict(enumerate(_parsed(text, 1, part), start=1))
     else:

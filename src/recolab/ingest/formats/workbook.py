@@ -24,11 +24,12 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 def sheets(part: Part, named: str | None = None) -> dict[str, list[list[Any]]]:
     """Return the rows of each sheet that is visible, or that --part has `named` in full."""
     asked = (named or "").rpartition("/")[2].casefold()
+    content = b"".join(part.blocks())
     try:
-        if is_zipfile(BytesIO(part.content)):
-            members = ZipFile(BytesIO(part.content)).infolist()
-            ExpansionBudget(part.name, len(part.content)).take(sum(m.file_size for m in members))
-        book = CalamineWorkbook.from_filelike(BytesIO(part.content))
+        if is_zipfile(BytesIO(content)):
+            members = ZipFile(BytesIO(content)).infolist()
+            ExpansionBudget(part.name, len(content)).take(sum(m.file_size for m in members))
+        book = CalamineWorkbook.from_filelike(BytesIO(content))
         return {
             sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
             for sheet in book.sheets_metadata
@@ -51,9 +52,12 @@ def read(part: Part, options: DataOptions, is_header: HeaderTest) -> list[Table]
         refuse_lists(rows[:ROWS_SEARCHED], is_header, options, part.name)
         if found := find_start(rows[:ROWS_SEARCHED], is_header, options.header):
             start, has_header = found
-            grid, numbers = pd.DataFrame(rows[start:], dtype="str"), np.arange(start, len(rows)) + 1
-            name, grid = f"{part.name}/{sheet}", grid.mask(grid == "")
-            tables.append(table_of(name, grid, "row", numbers, has_header, form=FORM))
+            header, first = rows[start] if has_header else None, start + has_header
+            cells = pd.DataFrame(rows[first:], columns=range(len(rows[start])), dtype="str")
+            name, numbers = f"{part.name}/{sheet}", np.arange(first, len(rows)) + 1
+            tables.append(
+                table_of(name, header, cells.mask(cells == ""), "row", numbers, form=FORM)
+            )
     if not tables:
         raise InputError(
             f"{part.name} has no visible sheet with a table of two columns or more. "

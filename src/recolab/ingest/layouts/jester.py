@@ -22,7 +22,7 @@ TITLE_LENGTH = 80
 
 def read(folder: Path) -> dict[str, pd.DataFrame]:
     files = sorted(folder.glob("*/jester-data-*.xls"))
-    ratings = [read_ratings(Part(file.name, file.read_bytes())).cells for file in files]
+    ratings = [read_ratings(Part.of_file(file.name, file)).cells for file in files]
     jokes = {int(page.stem.removeprefix("init")): _text(page) for page in folder.glob("*/*.html")}
     items = pd.DataFrame(sorted(jokes.items()), columns=["item", "text"])
     items.insert(1, "title", items["text"].map(lambda t: shorten(t, TITLE_LENGTH, placeholder="…")))

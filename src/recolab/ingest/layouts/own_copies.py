@@ -16,6 +16,7 @@ from recolab.data.parsing.columns import plain
 from recolab.data.parsing.table import Table
 from recolab.ingest.formats import delimited
 from recolab.ingest.formats.parts import Part
+from recolab.ingest.formats.text import Text
 
 NETFLIX_FORM = "the Netflix Prize's layout"
 NETFLIX_OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*\d+:\s+\d+,\d,")
@@ -23,11 +24,11 @@ BOOK_COLUMNS = ["ISBN", "title", "author", "year", "publisher"]
 
 
 def read_netflix(part: Part) -> Table:
-    text, dialect = delimited.decode(part, "utf-8")[0], delimited.Dialect(",")
-    grid, lines = delimited.parse(text, dialect, 3, 1, part.name)
+    parser = delimited.Parser(part.name, delimited.Dialect(","), width=3)
+    _, grid, lines = parser.table(Text.of(part, "utf-8").blocks())
     cells = grid.set_axis(["user", "rating", "time"], axis="columns")
-    opens = cells["user"].str.endswith(":")
-    films = cells["user"][opens].str.removesuffix(":")
+    opens = cells["user"].str.endswith(":", na=False)
+    films = cells["user"][opens].astype("str").str.removesuffix(":").astype("category")
     cells.insert(1, "item", films.reindex(cells.index, method="ffill"))
     rows = (~opens & grid.notna().any(axis="columns")).to_numpy()
     table = Table.of(part.name, cells[rows], "line", lines[rows], form=NETFLIX_FORM)
@@ -45,8 +46,8 @@ def with_book_crossing_options(table: Table) -> Table:
 
 def read_catalogue(part: Part) -> Table | None:
     """Read Netflix's films or Book-Crossing's books. Return None for any other file."""
-    if part.file_name in ("movie_titles.txt", "movie_titles.csv") and part.content[:1].isdigit():
-        lines = delimited.decode(part, None)[0].decode().strip().split("\n")
+    if part.file_name in ("movie_titles.txt", "movie_titles.csv") and part.opening[:1].isdigit():
+        lines = Text.of(part, None).whole().strip().split("\n")
         rows = [line.split(",", 2) for line in lines]  # a title's commas are not quoted
         films = pd.DataFrame(rows, columns=["item", "year", "title"])
         films["year"] = pd.to_numeric(films["year"], errors="coerce").astype("Int64")
@@ -54,7 +55,7 @@ def read_catalogue(part: Part) -> Table | None:
     if part.file_name != "bx-books.csv":
         return None
     # Headers differ between copies, so columns go by position. A header row just matches no ISBN.
-    table = delimited.read(part, DataOptions(header=False), lambda _: False)
+    table = delimited.read(part, DataOptions(header=False), lambda _: False).expanded()
     books = table.cells.set_axis(range(len(table.columns)), axis="columns")
     books = books.reindex(columns=range(len(BOOK_COLUMNS))).set_axis(BOOK_COLUMNS, axis="columns")
     books["title"] = books["title"].map(unescape, na_action="ignore")
