@@ -13,6 +13,7 @@ import pandas as pd
 from recolab.data.dataset import Dataset
 from recolab.data.durations import DAY, UNITS, parse_duration, spelled, unit_of
 from recolab.data.present import real_end
+from recolab.data.selection import parted, selected
 from recolab.data.splits import HELD_OUT_FRACTION, basket_ends
 from recolab.types import Bools, Task
 
@@ -48,11 +49,12 @@ class Backtest:
     def last_window(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the rows before the latest window that has any, and the rows in that window."""
         held = basket_ends(rows) >= self.last_start(rows["time"])
-        return rows[~held], rows[held]
+        return parted(rows, held)
 
     def last_start(self, times: pd.Series) -> pd.Timestamp:
         """Return the first instant of the latest validation window that has one of these times."""
-        last: pd.Timestamp = times[times < self.cutoff].max()
+        last: pd.Timestamp = times.max()
+        last = last if last < self.cutoff else times[times < self.cutoff].max()
         return self.cutoff + (last - self.cutoff) // self.horizon * self.horizon
 
     def cut(self, dataset: Dataset, task: Task, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -61,12 +63,20 @@ class Backtest:
         Each part is read as the log stood when it ended. So a later return or a later rating
         changes nothing in it.
         """
-        past, whole = dataset.before(self.cutoff), dataset.before(self.end)
-        earlier, rows = past.interactions, whole.interactions
-        later = (rows["time"] >= self.cutoff).to_numpy() | _open_at(self.cutoff, rows, dataset)
-        known = _task_rows(past, ~_open_at(self.cutoff, earlier, dataset), task, seed)
-        test = _task_rows(whole, later & ~_open_at(self.end, rows, dataset), task, seed)
+        test = _task_rows(self._test_window(dataset), task, seed)
+        past = dataset.before(self.cutoff)
+        is_closed = ~_open_at(self.cutoff, past.interactions, dataset)
+        known = _task_rows(_with_only(past, is_closed), task, seed)
         return known, test.set_axis(test.index + len(known))
+
+    def _test_window(self, dataset: Dataset) -> Dataset:
+        rows = (whole := dataset.before(self.end)).interactions
+        later = (rows["time"] >= self.cutoff).to_numpy() | _open_at(self.cutoff, rows, dataset)
+        return _with_only(whole, later & ~_open_at(self.end, rows, dataset))
+
+
+def _with_only(dataset: Dataset, kept: Bools) -> Dataset:
+    return replace(dataset, interactions=selected(dataset.interactions, kept))
 
 
 def _open_at(time: pd.Timestamp, rows: pd.DataFrame, dataset: Dataset) -> Bools:
@@ -78,11 +88,11 @@ def _open_at(time: pd.Timestamp, rows: pd.DataFrame, dataset: Dataset) -> Bools:
     return np.asarray(pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(later)))
 
 
-def _task_rows(dataset: Dataset, kept: Bools, task: Task, seed: int) -> pd.DataFrame:
-    rows = dataset.interactions[kept]
+def _task_rows(dataset: Dataset, task: Task, seed: int) -> pd.DataFrame:
+    rows = dataset.interactions
     if rows.empty or (task != "rating" and "label" in rows and not rows["label"].any()):
         return rows[:0].reset_index(drop=True)
-    return replace(dataset, interactions=rows).rows_for(task, seed)
+    return dataset.rows_for(task, seed)
 
 
 def planned(
@@ -93,9 +103,9 @@ def planned(
     windows: int | None = None,
 ) -> Backtest:
     """Complete a backtest from the log. With a `cutoff`, only the rows before it have a say."""
-    times = rows["time"]
-    rows = rows[times <= real_end(times.to_numpy()) if cutoff is None else times < cutoff]
-    ends = pd.DataFrame({"user": rows["user"], "time": basket_ends(rows)})
+    times, rows = rows["time"], rows.filter(["user", "time", "basket"])
+    rows = selected(rows, times <= real_end(times.to_numpy()) if cutoff is None else times < cutoff)
+    ends = pd.DataFrame({"user": rows["user"], "time": basket_ends(rows)}, copy=False)
     horizon = horizon or _horizon(ends, fraction, cutoff, windows or 1)
     if cutoff is None:
         cutoff = end_of(ends["time"], UNITS[unit_of(horizon)]) - horizon
@@ -137,7 +147,7 @@ def _horizon(
     if is_long and ends["user"][times >= end - MONTH].nunique() >= USERS_IN_A_MONTH:
         horizon = MONTH
     # In a log that is stamped by the week or the month, each window must reach a stamp.
-    previous = times[times < min(end - horizon, last)].max()
+    previous = times.where(times < min(end - horizon, last)).max()
     if previous < end - 2 * horizon:
         gap = (last - previous).ceil(UNITS[unit_of(horizon)])
         return max(horizon, gap) if first < end - 2 * gap else horizon
@@ -146,10 +156,11 @@ def _horizon(
 
 def _windows(ends: pd.DataFrame, cutoff: pd.Timestamp, horizon: pd.Timedelta) -> int:
     """Add validation windows while they have few users, and half of the rows are left to train."""
-    known, n_users = ends[ends["time"] < cutoff], 0
+    users, times, n_users = ends["user"], ends["time"], 0
+    n_known = (times < cutoff).sum()
     for windows in range(1, MOST_DEFAULT_WINDOWS):
         start = cutoff - windows * horizon
-        n_users += known["user"][known["time"].between(start, start + horizon, "left")].nunique()
-        if n_users >= STEADY_USERS or not (known["time"] < start - horizon).mean() >= 0.5:
+        n_users += users[times.between(start, start + horizon, "left")].nunique()
+        if n_users >= STEADY_USERS or 2 * (times < start - horizon).sum() < max(n_known, 1):
             return windows
     return MOST_DEFAULT_WINDOWS

@@ -11,12 +11,14 @@ from recolab.data.context import stored_as
 from recolab.data.ids import id_hashes, id_keys
 from recolab.data.options import NEGATIVES
 from recolab.data.returns import replayed
+from recolab.data.row_files import read_rows, write_rows
+from recolab.data.selection import duplicated_pairs, selected
 from recolab.errors import InputError
 from recolab.files import read_json, write_json
 from recolab.types import SIDES, Array, Bools, Ints, Kind, Role, Task, Weighting
 
+INTERACTIONS = "interactions.parquet"
 _TABLES = (
-    "interactions",
     "users",
     "items",
     "rating_test",
@@ -86,19 +88,22 @@ class Dataset:
         name = f"{self.name} (simulated)" if self.simulated else self.name
         return f"<Dataset {name}: {len(self.interactions):,} rows of {list(self.interactions)}>"
 
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(self.interactions)
+
     @property
     def has_ratings(self) -> bool:
-        return "rating" in self.interactions
+        return "rating" in self.columns
 
     @property
     def has_order(self) -> bool:
-        return self.file_order or "time" in self.interactions
+        return self.file_order or "time" in self.columns
 
     @cached_property
     def has_dates(self) -> bool:
         """Say whether the times are real ones, and not only numbers that give an order."""
-        times = self.interactions.get("time")
-        return times is not None and times.max().year >= FIRST_REAL_YEAR
+        return "time" in self.columns and are_dates(self.interactions["time"])
 
     @cached_property
     def tie_share(self) -> float:
@@ -108,7 +113,7 @@ class Dataset:
             return 0
         hashes = id_hashes(rows["user"]) + pd.util.hash_array(rows["time"].to_numpy())
         hashes.sort()  # on millions of rows, several times as quick as `duplicated`
-        same = hashes[1:] == hashes[:-1]
+        same = _same_as_next(hashes)
         return int(np.count_nonzero(np.append(same, False) | np.append(False, same))) / len(rows)
 
     def before(self, time: pd.Timestamp) -> "Dataset":
@@ -117,7 +122,7 @@ class Dataset:
         Later returns cancel nothing, and later rows do not count towards a minimum of rows.
         """
         rows, trades = self.interactions, self.trades
-        rows = rows[rows["time"] < time]
+        rows = selected(rows, rows["time"] < time)
         if trades is not None:
             trades = trades[trades["time"] < time]
             rows = replayed(rows, trades, self.target_events)
@@ -155,8 +160,9 @@ class Dataset:
     @property
     def draws_negatives(self) -> bool:
         """Say whether every row is a positive, so that the click task needs negative sampling."""
-        rows = self.interactions
-        return bool(rows["label"].all()) if "label" in rows else not self.has_ratings
+        if "label" in self.columns:
+            return bool(self.interactions["label"].all())
+        return not self.has_ratings
 
     @property
     def scale(self) -> tuple[float, float] | None:
@@ -188,13 +194,15 @@ class Dataset:
         )
         order = _stable_order(times)
         if not self.file_order:
-            same = np.diff(times[order]) == 0
+            same = _same_as_next(times[order])
             places = np.flatnonzero(np.append(same, False) | np.append(False, same))
             tied = order[places]
-            users, items = (id_hashes(rows[side].take(tied), seed) for side in SIDES)
+            users, items = (id_hashes(pd.Series(rows[side].array[tied]), seed) for side in SIDES)
             tied = tied[_stable_order(pd.util.hash_array(users * np.uint64(31) + items))]
             order[places] = tied[_stable_order(times[tied])]
-        return rows.take(order).reset_index(drop=True)
+        if (order[1:] > order[:-1]).all():
+            return rows.reset_index(drop=True)
+        return pd.DataFrame({name: rows[name].array.take(order) for name in rows}, copy=False)
 
     def rows_for(self, task: Task, seed: int) -> pd.DataFrame:
         """Return the rows that a task splits, oldest first.
@@ -215,11 +223,12 @@ class Dataset:
             is_target = rows["event"].isin(self.target_events)
             rows = rows.assign(target=is_target) if task == "ranking" else rows[is_target]
         if task == "ranking":
-            rows = rows[rows["label"] == 1] if "label" in rows else rows
+            rows = selected(rows, rows["label"] == 1) if "label" in rows else rows
         elif task == "click" and self.draws_negatives:
             rows = rows.assign(label=np.int8(1))
         elif task == "rating" or self.clicks_are_ratings:
-            rows = rows.dropna(subset="rating").drop_duplicates(["user", "item"], keep="last")
+            rows = selected(rows, rows["rating"].notna())
+            rows = selected(rows, ~duplicated_pairs(rows, keep_last=True))
         if task != "rating" and "label" in rows and not rows["label"].any():
             aim = "rank" if task == "ranking" else "predict (see --positive)"
             raise InputError(f"{self.name}: every label is 0, so there is nothing to {aim}.")
@@ -233,7 +242,7 @@ class Dataset:
 
     def skipped_up_to(self, rows: pd.DataFrame) -> pd.DataFrame | None:
         """Return the rows labelled 0 that a model trained on the positive `rows` may know of."""
-        if "label" not in self.interactions:
+        if "label" not in self.columns:
             return None
         skipped = self.interactions[self.interactions["label"] == 0]
         if len(rows) + len(skipped) == len(self.interactions):
@@ -256,23 +265,31 @@ class Dataset:
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
+        write_rows(self.interactions, folder / INTERACTIONS)
         for name in _TABLES:
             if (table := getattr(self, name)) is not None:
                 table.to_parquet(folder / f"{name}.parquet", index=name.endswith("_features"))
         write_json(folder / "dataset.json", {name: getattr(self, name) for name in _FACTS})
 
     @classmethod
-    def load(cls, folder: Path) -> "Dataset":
-        tables = {path.stem: pd.read_parquet(path) for path in folder.glob("*.parquet")}
-        dataset = cls(**tables, **read_json(folder / "dataset.json"))  # type: ignore[arg-type]
+    def load(cls, folder: Path, rows: pd.DataFrame | None = None) -> "Dataset":
+        """Read a saved dataset. Any `rows` take the place of its interactions."""
+        files = (folder / f"{name}.parquet" for name in _TABLES)
+        tables = {file.stem: pd.read_parquet(file) for file in files if file.exists()}
+        rows = read_rows(folder / INTERACTIONS) if rows is None else rows
+        dataset = cls(rows, **tables, **read_json(folder / "dataset.json"))  # type: ignore[arg-type]
         return replace(dataset, notes=tuple(dataset.notes))
+
+
+def are_dates(times: pd.Series) -> bool:
+    return bool(times.max().year >= FIRST_REAL_YEAR)
 
 
 def without_returned(rows: pd.DataFrame) -> pd.DataFrame:
     """Leave out the purchases that were returned in full, whose weight is 0."""
     if "weight" not in rows:
         return rows
-    return rows[(rows["weight"] > 0) | (rows.get("label", 1) == 0)]
+    return selected(rows, (rows["weight"] > 0) | (rows.get("label", 1) == 0))
 
 
 def have_enough_rows(rows: pd.DataFrame, least: dict[str, int]) -> Bools:
@@ -290,15 +307,24 @@ def _stable_order(keys: Array) -> Ints:
 
     Keys with a small range, such as whole seconds, serve as their own ranks and need only one.
     """
-    steps = keys - keys.min() if len(keys) else keys
-    steps = steps // max(np.gcd.reduce(steps), 1)
+    steps = keys - keys.min() if len(keys) else keys.copy()
+    if steps.max(initial=0) >= 2**31:
+        steps //= np.gcd.reduce(steps)
     if steps.max(initial=0) < 2**31:
-        order, ranks = np.arange(len(keys)), steps.astype(np.int64)
+        order, packed = np.arange(len(keys), dtype=np.uint32), steps.astype(np.int64, copy=False)
     else:
         order = np.argsort(keys)
-        ranks = np.cumsum(np.diff(keys[order], prepend=keys[:1]) != 0)
-    packed: Ints = ranks << 32 | order
-    return np.sort(packed) & 0xFFFFFFFF
+        packed = np.cumsum(np.append(False, ~_same_as_next(keys[order])))
+    # Each rank is packed with its row's number. Working in place saves three copies.
+    packed <<= 32
+    packed |= order
+    packed.sort()
+    packed &= 0xFFFFFFFF
+    return packed
+
+
+def _same_as_next(keys: Array) -> Bools:
+    return np.asarray(keys[1:] == keys[:-1])
 
 
 def spend(rows: pd.DataFrame) -> pd.Series:

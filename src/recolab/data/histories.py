@@ -52,9 +52,10 @@ class Histories:
     @classmethod
     def of_pairs(cls, rows: pd.DataFrame, users: IdMap, items: IdMap) -> "Histories":
         """Group the rows whose user and item are both in the maps. Their ratings are 0."""
-        pairs = np.array([users.find(rows["user"]), items.find(rows["item"])])
-        own, theirs = pairs[:, (pairs >= 0).all(axis=0)]
-        return cls.group(own, theirs, np.zeros(len(own)), len(users), len(items))
+        own, theirs = users.find(rows["user"]), items.find(rows["item"])
+        known = (own >= 0) & (theirs >= 0)
+        ratings = np.zeros(np.count_nonzero(known), np.float32)
+        return cls.group(own[known], theirs[known], ratings, len(users), len(items))
 
     @classmethod
     def empty(cls, n_users: int, n_items: int) -> "Histories":

@@ -52,7 +52,7 @@ def _distinct_keys(ids: pd.Series) -> tuple[Ints, Array]:
 
 def id_keys(ids: pd.Series) -> pd.Series:
     codes, keys = _distinct_keys(ids)
-    return pd.Series(keys[codes], index=ids.index, dtype="str").where(ids.notna())
+    return pd.Series(pd.array(keys, "str").take(codes), ids.index).where(ids.notna())
 
 
 def id_hashes(ids: pd.Series, seed: int = 0) -> Array:
@@ -64,8 +64,12 @@ class IdMap:
     """A frozen numbering of ids."""
 
     def __init__(self, ids: Iterable[Any]) -> None:
-        self.ids = pd.Index(list(ids))
-        self._keys = pd.Index([id_key(value) for value in self.ids.tolist()], dtype=object)
+        is_typed = isinstance(ids, pd.Index) and len(ids) and ids.dtype in ("int64", "str")
+        self.ids = pd.Index(ids if is_typed else list(ids)).rename(None)  # type: ignore[arg-type]
+
+    @cached_property
+    def _keys(self) -> pd.Index:
+        return pd.Index([id_key(value) for value in self.ids.tolist()], dtype=object)
 
     @classmethod
     def of(cls, column: pd.Series) -> tuple["IdMap", Ints]:
@@ -75,7 +79,9 @@ class IdMap:
         """
         codes, distinct = pd.factorize(column)
         order = np.argsort(id_hashes(pd.Series(distinct)), kind="stable")
-        return cls(distinct[order].tolist()), np.argsort(order).astype(np.int32).take(codes)
+        numbers = np.empty(len(order), np.int32)
+        numbers[order] = np.arange(len(order))
+        return cls(distinct[order]), numbers.take(codes)
 
     def extended(self, ids: pd.Series) -> "IdMap":
         """Return a map with any new ids appended, as integers if the known ids are not text."""
@@ -94,6 +100,8 @@ class IdMap:
         if isinstance(ids, list):  # for one request's few ids, pandas would triple its time
             keys = (None if value is None else id_key(value) for value in ids)
             return np.array([self._numbers.get(key, -1) for key in keys], np.int32)
+        if ids.dtype == self.ids.dtype == "int64":  # two integers match only if they are equal
+            return self.ids.get_indexer(pd.Index(ids, copy=False)).astype(np.int32)
         codes, distinct = _distinct_keys(ids)
         return self._keys.get_indexer(pd.Index(distinct, dtype=object)).astype(np.int32)[codes]
 

@@ -11,6 +11,7 @@ from recolab.data.options import EVERY_RATING, DataOptions
 from recolab.data.parsing.columns import plain, role_of
 from recolab.data.parsing.conditions import WRITTEN, Condition
 from recolab.data.parsing.table import Table
+from recolab.data.selection import repeated_pairs, selected
 from recolab.errors import InputError
 from recolab.types import Bools, Task
 
@@ -38,7 +39,7 @@ def rule_for(dataset: Dataset, task: Task, train: pd.DataFrame) -> str | None:
         return dataset.positive
     if "rating" not in train or train["rating"].isna().all():
         return None
-    if "label" in dataset.interactions and task == "click":
+    if "label" in dataset.columns and task == "click":
         return None
     if task != "click" and dataset.positive == EVERY_RATING:
         return None
@@ -110,5 +111,7 @@ def liked(rows: pd.DataFrame) -> pd.DataFrame:
     """Return the positives of rows in time order, less those that a later low rating cancels."""
     if "label" not in rows or rows["label"].all():
         return rows
-    latest = rows.groupby(["user", "item"], sort=False)["label"].transform("last")
-    return rows[(rows["label"] == 1) & (latest == 1)]
+    kept, repeated = (rows["label"] == 1).to_numpy(bool, copy=True), repeated_pairs(rows)
+    pairs = rows[["user", "item", "label"]][repeated].groupby(["user", "item"], sort=False)
+    kept[repeated] &= (pairs["label"].transform("last") == 1).to_numpy(bool)
+    return selected(rows, kept)

@@ -14,8 +14,10 @@ def real_end(times: Array) -> np.datetime64:
     """
     last = len(times) - 1
     places = [int(last * (1 - MOST_STRAY - USUAL)), last - int(len(times) * MOST_STRAY)]
-    ordered = np.partition(times, places)
-    usual, tail = ordered[places[1]] - ordered[places[0]], np.sort(ordered[places[1] :])
+    # NumPy orders integers with SIMD, and times without.
+    latest = np.sort(np.partition(times.view(np.int64), places[0])[places[0] :]).view(times.dtype)
+    tail = latest[places[1] - places[0] :]
+    usual = tail[0] - latest[0]
     gaps = np.flatnonzero(np.diff(tail) > max(usual, np.timedelta64(1, "D")))
     end: np.datetime64 = tail[gaps[0] if len(gaps) else -1]
     return end

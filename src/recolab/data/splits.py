@@ -7,6 +7,7 @@ from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap, id_keys
 from recolab.data.positives import with_labels
+from recolab.data.selection import near_pairs, parted, selected
 from recolab.errors import InputError
 from recolab.types import Bools, Ints, Role, Scenario, SplitName, Task
 
@@ -32,9 +33,7 @@ def untimed_split(task: Task, dataset: Dataset, rows: pd.DataFrame) -> SplitName
 
 def has_baskets(dataset: Dataset) -> bool:
     """Say whether the log has an order column, or mostly tied times with no stated order."""
-    return "basket" in dataset.interactions or (
-        not dataset.file_order and dataset.tie_share > MOSTLY
-    )
+    return "basket" in dataset.columns or (not dataset.file_order and dataset.tie_share > MOSTLY)
 
 
 def check_split(split: SplitName, dataset: Dataset, scenario: Scenario = "for-you") -> None:
@@ -43,7 +42,7 @@ def check_split(split: SplitName, dataset: Dataset, scenario: Scenario = "for-yo
             f"The {split!r} split needs times, and this data has none. Name the column with "
             "--time-col, pass --order file if the rows are in order, or use --split random."
         )
-    if split == "last-basket" and not {"basket", "time"} & set(dataset.interactions):
+    if split == "last-basket" and not {"basket", "time"} & set(dataset.columns):
         raise InputError("The 'last-basket' split needs --basket-col or --time-col.")
     if problem := scenario_problem(scenario, split, dataset):
         raise InputError(f"The {scenario} scenario {problem}.")
@@ -51,7 +50,7 @@ def check_split(split: SplitName, dataset: Dataset, scenario: Scenario = "for-yo
 
 def scenario_problem(scenario: Scenario, split: SplitName | None, dataset: Dataset) -> str | None:
     """Say why a scenario's requests cannot be made from this split's rows, if they cannot."""
-    columns, is_shuffled = set(dataset.interactions), split in ("random", "kfold")
+    columns, is_shuffled = set(dataset.columns), split in ("random", "kfold")
     if scenario == "for-you":
         return None
     if scenario == "next-item":
@@ -84,7 +83,7 @@ def hold_out(
     if split in COLD_SPLITS:
         ids, numbers = IdMap.of(rows[COLD_SPLITS[split]])
         held = (rng.permutation(len(ids)) < max(round(fraction * len(ids)), 1))[numbers]
-        return rows[~held], rows[held]
+        return parted(rows, held)
     by_basket = split == "last-basket" or (split != "last" and "basket" in rows)
     units = baskets(rows) if by_basket else _events(rows, task)
     whole = by_basket or units.max(initial=-1) < len(rows) - 1
@@ -101,7 +100,7 @@ def hold_out(
         else:
             chosen = rng.permutation(len(users)) < round(fraction * len(users))
         held = np.isin(units, units[ends][chosen]) if whole else chosen
-    return rows[~held], rows[held]
+    return parted(rows, held)
 
 
 def fold(
@@ -213,6 +212,7 @@ def _random_of_each_user(users: pd.Series, fraction: float, rng: np.random.Gener
 
 def also_in(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     """Mark the rows whose pair of user and item is also in `others`."""
+    others = near_pairs(others, rows)
     (users, user_ids), (items, item_ids) = pd.factorize(rows["user"]), pd.factorize(rows["item"])
     width = len(item_ids) + 1  # so that an id that `rows` lacks, numbered -1, matches no pair
     theirs = user_ids.get_indexer(pd.Index(others["user"])) * width
@@ -252,4 +252,4 @@ def are_targets(rows: pd.DataFrame) -> Bools:
 
 def seen(rows: pd.DataFrame) -> pd.DataFrame:
     """Return the rows that make their item seen. Where events have types, only targets do."""
-    return rows[rows["target"]] if "target" in rows else rows
+    return selected(rows, rows["target"]) if "target" in rows else rows

@@ -51,7 +51,8 @@ class ListEvaluation:
 
     def result(self, lists: pd.DataFrame, known: pd.DataFrame, n_items: int) -> EvaluationResult:
         """Add the diagnostics, given the earlier rows and how many items could have been listed."""
-        k, known, grids = self.protocol.k, liked(known), self._grids(lists)
+        k, grids = self.protocol.k, self._grids(lists)
+        known = liked(known.filter(["user", "item", "label"]))
         accuracy = partial(self._accuracy, lists, *grids)
         estimates = accuracy(np.ones(len(self._items), bool))
         if self.candidates is not None:

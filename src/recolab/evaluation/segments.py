@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recolab.data.histories import Histories
 from recolab.data.ids import IdMap
+from recolab.data.selection import duplicated_pairs
 from recolab.metrics.estimate import Estimate
 from recolab.types import Array, Bools, Ints
 
@@ -23,9 +23,12 @@ class Counts:
     """Each user's number of training rows, and each item's popularity: its number of users."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        (self.users, users), (self.items, items) = IdMap.of(rows["user"]), IdMap.of(rows["item"])
-        data = Histories.group(users, items, np.zeros(len(rows)), len(self.users), len(self.items))
-        self.by_user, self.by_item = data.lengths, data.by_item.lengths
+        by_user = rows["user"].value_counts(sort=False)
+        by_item = rows["item"].value_counts(sort=False)
+        repeats = rows["item"][duplicated_pairs(rows)].value_counts(sort=False)
+        self.users, self.by_user = IdMap(by_user.index), by_user.to_numpy(np.int64)
+        self.items = IdMap(by_item.index)
+        self.by_item = (by_item - repeats.reindex(by_item.index, fill_value=0)).to_numpy(np.int64)
         # The tail, the middle and the head each have a third of the training pairs.
         self.cuts = np.quantile(self.by_item, THIRDS, weights=self.by_item, method="inverted_cdf")
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from recolab.data.parsing.columns import plain, some_of
 from recolab.data.parsing.table import Table
-from recolab.types import Array, Bools, Ints
+from recolab.data.selection import ODD, shared
+from recolab.types import Bools, Ints
 
 OF_ONE_LINE = ("item", "rating", "weight", "label", "title", "event", "value")
 ROW_NUMBERS = ("column1", "unnamed0", "index")  # the headers of a saved DataFrame's index
@@ -42,15 +43,10 @@ def with_whole_orders(table: Table, roles: dict[str, str]) -> Table:
 
 def exact_copies(cells: pd.DataFrame, pairs: Ints, times: pd.Series) -> Bools:
     """Find the rows with a time that equal an earlier row in every column."""
-    event_keys = pd.util.hash_array(pairs) + times.to_numpy().view(np.uint64)
+    event_keys = pairs.view(np.uint64) * ODD
+    event_keys += times.to_numpy().view(np.uint64)
     copies = shared(event_keys) & times.notna().to_numpy()
     if copies.any():  # only the rows that share a user, item and time need to be compared whole
         columns = [column for column in cells.columns if plain(column) not in ROW_NUMBERS]
         copies[copies.copy()] = cells.loc[copies, columns].astype("str").duplicated()
     return copies
-
-
-def shared(keys: Array) -> Bools:
-    """Find the keys that occur more than once. On millions of rows, sorting beats hashing."""
-    ordered = np.sort(keys)
-    return np.asarray(pd.Index(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]]))

@@ -21,6 +21,7 @@ MOST_BARS = 60  # in the timeline
 
 def described(
     dataset: Dataset,
+    times: pd.Series | None,
     protocol: Protocol,
     known: pd.DataFrame,
     test: pd.DataFrame,
@@ -28,13 +29,15 @@ def described(
     windows: list[HoldOut],
     is_given: bool,
 ) -> dict[str, Any]:
+    """`times` are those of the whole log, if it has any."""
     task, train = protocol.task, windows[-1].train
     parts = {"train": train, "validation": windows[-1].validation, "test": test}
-    learned = positives.liked(known) if task == "ranking" else known
+    learned = known.filter(["user", "item", "label"])
+    learned = positives.liked(learned) if task == "ranking" else learned
     wanted = test[splits.are_targets(test)] if task == "ranking" else test
     scored = wanted if protocol.scenario == "related" else evaluation.rows
     new_items = scored["item"][~scored["item"].isin(learned["item"].unique())]
-    n_users = pd.concat([known["user"], test["user"]]).nunique()
+    n_users = pd.concat([pd.Series(known["user"].unique()), test["user"]]).nunique()
     facts: dict[str, Any] = protocol.facts | {
         "given_test": is_given,
         "dated": dataset.has_dates,
@@ -59,9 +62,8 @@ def described(
         by_rating = is_implied and positives.rule_for(dataset, task, train)
         facts["threshold"] = positives.middle(dataset, task, train) if by_rating else None
     if backtest := protocol.backtest:
-        facts["backtest"] |= _history(
-            backtest, dataset.interactions["time"], windows, test, is_given
-        )
+        assert times is not None
+        facts["backtest"] |= _history(backtest, times, windows, test, is_given)
     return facts
 
 

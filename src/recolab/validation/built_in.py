@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.parsing.headers import is_step
-from recolab.ingest.events import shared
+from recolab.data.selection import shared
 from recolab.ingest.inference import Reading
 from recolab.ingest.value_columns import VALUE_COLUMNS
 

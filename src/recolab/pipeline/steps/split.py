@@ -10,6 +10,8 @@ import pandas as pd
 from recolab.data import backtest, splits
 from recolab.data.dataset import Dataset
 from recolab.data.durations import spelled
+from recolab.data.row_files import count_rows, read_rows, write_rows
+from recolab.data.saved_dataset import SavedDataset
 from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.protocol import Protocol
@@ -50,11 +52,29 @@ class Parts:
     def save(self, folder: Path) -> None:
         for part in PARTS:
             table = getattr(self, part)
-            table.assign(position=table.index).to_parquet(folder / f"{part}.parquet", index=False)
+            write_rows(table.assign(position=table.index), folder / f"{part}.parquet")
 
     @classmethod
     def load(cls, folder: Path) -> "Parts":
-        return cls(*(pd.read_parquet(folder / f"{p}.parquet").set_index("position") for p in PARTS))
+        train, validation, test = (folder / f"{part}.parquet" for part in PARTS)
+        known, held = (_by_position(read_rows(*files)) for files in ([train, validation], [test]))
+        return cls.of(known, count_rows(train), held)
+
+    @classmethod
+    def of(cls, known: pd.DataFrame, n_train: int, test: pd.DataFrame) -> "Parts":
+        """`known` has the training rows and then the validation rows, which share its memory."""
+        parts = cls(known.iloc[:n_train], known.iloc[n_train:], test)
+        if known.index.is_monotonic_increasing:
+            vars(parts)["known"] = known
+        return parts
+
+
+def _by_position(rows: pd.DataFrame) -> pd.DataFrame:
+    positions = rows.pop("position").to_numpy()
+    is_run = len(positions) and positions[-1] - positions[0] == len(positions) - 1
+    if is_run and (positions[1:] > positions[:-1]).all():  # a range takes no memory
+        return rows.set_axis(pd.RangeIndex(positions[0], positions[-1] + 1, name="position"))
+    return rows.set_axis(pd.Index(positions, name="position", copy=False))
 
 
 def split(
@@ -71,17 +91,22 @@ def split(
         protocol = asked.protocol(task, dataset, known, seed)
     else:
         known, test, protocol = _cut(dataset, task, asked, seed, fold)
+    times, n_rows = dataset.interactions.get("time"), len(dataset.interactions)
+    dataset = SavedDataset.open(validated / "dataset")  # this frees the rest of the log
     train, validation = (
         hold_outs.cut(known, dataset, protocol, seed) if len(known) else (known,) * 2
     )
     if train.empty:
         raise _refusal("no rows to train on", dataset, protocol, is_short=True)
-    left_out = len(dataset.interactions) - len(known) - (0 if given else len(test))
+    left_out = n_rows - len(known) - (0 if given else len(test))
     train, validation, test = splits.labelled([train, validation, test], dataset, task, name, seed)
     if task == "ranking" and "label" in test:  # a low rating is not a target
         left_out += 0 if given else int((test["label"] == 0).sum())
         test = test[test["label"] == 1]
-    parts, repeats = Parts(train, validation, test), repeat_share(validation, train)
+    known = pd.concat([train, validation])
+    parts = Parts.of(known, len(train), test)
+    train, validation = parts.train, parts.validation
+    repeats = repeat_share(validation, train)
     if options.allow_seen is None and name != "new-items":  # nobody has had a new item before
         protocol = replace(protocol, allow_seen=repeats > NOTABLE_REPEATS)
     if options.scenario is None and ((name == "time" and not given) or dataset.is_anonymous):
@@ -115,7 +140,7 @@ def split(
     if history is not None and history["in_cart"].any():
         carts = history.loc[history["in_cart"], ["request", "user", "item"]]
         carts.to_parquet(out / "carts.parquet", index=False)
-    facts = described(dataset, protocol, parts.known, test, evaluation, windows, bool(given))
+    facts = described(dataset, times, protocol, parts.known, test, evaluation, windows, bool(given))
     facts |= {
         "scenario_inferred": options.scenario is None,
         "allow_seen_inferred": options.allow_seen is None,

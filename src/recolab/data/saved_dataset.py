@@ -1,0 +1,56 @@
+"""A saved dataset whose rows stay on disk until something reads them.
+
+A model learns from the rows of a split, and most need only the dataset's facts and attributes.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from recolab.data.dataset import INTERACTIONS, Dataset, are_dates
+from recolab.data.row_files import no_rows, read_rows
+
+
+class SavedDataset(Dataset):
+    """The same as `Dataset.load` gives, for as long as its folder exists."""
+
+    _outline: Dataset  # with no rows
+    _read: Callable[[], pd.DataFrame]
+
+    @classmethod
+    def open(cls, folder: Path) -> "SavedDataset":
+        file = folder / INTERACTIONS
+        outline = Dataset.load(folder, no_rows(file))
+        has_dates = "time" in outline.columns and are_dates(
+            read_rows(file, columns=["time"])["time"]
+        )
+        return cls._of(outline, has_dates, lambda: read_rows(file))
+
+    @classmethod
+    def _of(
+        cls, outline: Dataset, has_dates: bool, read: Callable[[], pd.DataFrame]
+    ) -> "SavedDataset":
+        saved = object.__new__(cls)  # the dataclass's own constructor would need the rows
+        known = {"columns": outline.columns, "has_dates": has_dates}
+        vars(saved).update(vars(outline), **known, _outline=outline, _read=read)
+        del vars(saved)["interactions"]
+        return saved
+
+    @cached_property
+    def interactions(self) -> pd.DataFrame:  # type: ignore[override]
+        return self._read()
+
+    def before(self, time: pd.Timestamp) -> Dataset:
+        if "_read" not in vars(self):  # `dataclasses.replace` made it, with its rows
+            return super().before(time)
+
+        def read() -> Dataset:
+            return replace(self._outline, interactions=self._read()).before(time)
+
+        # Only these make the attribute tables depend on the rows.
+        past = read() if self.min_rows or self.items_are_from_log else self._outline.before(time)
+        outline = replace(past, interactions=self._outline.interactions)
+        return self._of(outline, self.has_dates, lambda: read().interactions)
