@@ -101,9 +101,15 @@ class Dataset:
         return self.file_order or "time" in self.columns
 
     @cached_property
+    def period(self) -> tuple[pd.Timestamp, pd.Timestamp] | None:
+        """Return the first and the last time, if the log has times."""
+        times = self.interactions.get("time")
+        return None if times is None else (times.min(), times.max())
+
+    @cached_property
     def has_dates(self) -> bool:
         """Say whether the times are real ones, and not only numbers that give an order."""
-        return "time" in self.columns and are_dates(self.interactions["time"])
+        return self.period is not None and self.period[1].year >= FIRST_REAL_YEAR
 
     @cached_property
     def tie_share(self) -> float:
@@ -192,6 +198,8 @@ class Dataset:
         times = (
             rows["time"].to_numpy().view(np.int64) if "time" in rows else np.zeros(len(rows), int)
         )
+        if self.file_order and (times[1:] >= times[:-1]).all():
+            return rows.reset_index(drop=True)
         order = _stable_order(times)
         if not self.file_order:
             same = _same_as_next(times[order])
@@ -200,9 +208,11 @@ class Dataset:
             users, items = (id_hashes(pd.Series(rows[side].array[tied]), seed) for side in SIDES)
             tied = tied[_stable_order(pd.util.hash_array(users * np.uint64(31) + items))]
             order[places] = tied[_stable_order(times[tied])]
-        if (order[1:] > order[:-1]).all():
-            return rows.reset_index(drop=True)
         return pd.DataFrame({name: rows[name].array.take(order) for name in rows}, copy=False)
+
+    def ordered(self, seed: int) -> "Dataset":
+        """Return the log with its rows `in_order`, so that a cut in time copies none of them."""
+        return replace(self, interactions=self.in_order(seed), file_order=True)
 
     def rows_for(self, task: Task, seed: int) -> pd.DataFrame:
         """Return the rows that a task splits, oldest first.
@@ -279,10 +289,6 @@ class Dataset:
         rows = read_rows(folder / INTERACTIONS) if rows is None else rows
         dataset = cls(rows, **tables, **read_json(folder / "dataset.json"))  # type: ignore[arg-type]
         return replace(dataset, notes=tuple(dataset.notes))
-
-
-def are_dates(times: pd.Series) -> bool:
-    return bool(times.max().year >= FIRST_REAL_YEAR)
 
 
 def without_returned(rows: pd.DataFrame) -> pd.DataFrame:

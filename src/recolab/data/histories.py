@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.ids import IdMap
-from recolab.kernels.grouping import by_group
+from recolab.kernels.grouping import by_group, transpose
 from recolab.kernels.negatives import unseen_items
 from recolab.types import Array, Bools, Floats, Ints
 
@@ -108,14 +108,14 @@ class Histories:
     def by_item(self) -> "Histories":
         """Return each item's distinct users, sorted, with the latest rating and total weight."""
         every = self.transposed()
-        repeated = (every.items[:-1] == every.items[1:]) & (every.users[:-1] == every.users[1:])
+        repeated, starts = every.items[:-1] == every.items[1:], every.offsets
+        repeated[starts[(starts > 0) & (starts < len(every))] - 1] = False  # another item follows
         if not repeated.any():
             return every
         last = np.append(~repeated, True)
-        rows = (every.users[last], every.items[last], every.ratings[last])
         firsts = np.flatnonzero(np.roll(last, 1))
         totals = None if every.weights is None else np.add.reduceat(every.weights, firsts)
-        return self.group(*rows, self.n_items, self.n_users, totals)
+        return replace(replace(every, weights=None).where(last), weights=totals)
 
     @cached_property
     def distinct(self) -> "Histories":
@@ -130,9 +130,13 @@ class Histories:
 
     def transposed(self) -> "Histories":
         """Return the same rows grouped by item, so that users and items swap roles."""
-        return self.group(
-            self.items, self.users, self.ratings, self.n_items, self.n_users, self.weights
-        )
+        cells = np.asarray(self.offsets, np.int64), np.asarray(self.items, np.int32)
+
+        def moved(values: Floats) -> tuple[Ints, Ints, Floats]:
+            return transpose(*cells, np.asarray(values, np.float32), self.n_items)
+
+        weights = None if self.weights is None else moved(self.weights)[2]
+        return Histories(*moved(self.ratings), self.n_users, weights)
 
     def take(self, users: Ints) -> "Histories":
         """Return the histories of these users. The user -1 has an empty one."""
@@ -143,7 +147,7 @@ class Histories:
 
     def where(self, kept: Bools) -> "Histories":
         """Keep only these rows."""
-        return self._at(np.concatenate([[0], np.cumsum(kept)])[self.offsets], kept)
+        return self._at(self.offsets - np.searchsorted(np.flatnonzero(~kept), self.offsets), kept)
 
     def among(self, n_items: int) -> "Histories":
         """Keep only the rows of the first `n_items` items."""

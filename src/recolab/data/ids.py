@@ -60,6 +60,20 @@ def id_hashes(ids: pd.Series, seed: int = 0) -> Array:
     return pd.util.hash_array(keys, hash_key=f"{seed:016d}", categorize=False)[codes]
 
 
+def row_counts(ids: pd.Series) -> pd.Series:
+    """Return each distinct id's number of rows, in no set order."""
+    if not _are_small_numbers(ids):
+        return ids.value_counts(sort=False)
+    counts = np.zeros(ids.max() + 1, np.int64)
+    np.add.at(counts, ids.to_numpy(), 1)  # `bincount` would copy a column, as it is read-only
+    return pd.Series(counts[present := np.flatnonzero(counts)], present)
+
+
+def _are_small_numbers(ids: pd.Series) -> bool:
+    """Say whether these ids can index a short array, which is far quicker than hashing them."""
+    return ids.dtype == "int64" and len(ids) > 0 and 0 <= ids.min() <= ids.max() < len(ids)
+
+
 class IdMap:
     """A frozen numbering of ids."""
 
@@ -77,11 +91,17 @@ class IdMap:
 
         Ids are numbered in order of their hashes, so that a tie in scores favours no kind of id.
         """
+        if _are_small_numbers(column):
+            numbering = cls._by_hash(row_counts(column).index)[0]
+            return numbering, numbering.find(column)
         codes, distinct = pd.factorize(column)
+        numbering, order = cls._by_hash(distinct)
+        return numbering, np.argsort(order).astype(np.int32).take(codes)
+
+    @classmethod
+    def _by_hash(cls, distinct: pd.Index) -> tuple["IdMap", Ints]:
         order = np.argsort(id_hashes(pd.Series(distinct)), kind="stable")
-        numbers = np.empty(len(order), np.int32)
-        numbers[order] = np.arange(len(order))
-        return cls(distinct[order]), numbers.take(codes)
+        return cls(distinct[order]), order
 
     def extended(self, ids: pd.Series) -> "IdMap":
         """Return a map with any new ids appended, as integers if the known ids are not text."""
@@ -101,7 +121,12 @@ class IdMap:
             keys = (None if value is None else id_key(value) for value in ids)
             return np.array([self._numbers.get(key, -1) for key in keys], np.int32)
         if ids.dtype == self.ids.dtype == "int64":  # two integers match only if they are equal
-            return self.ids.get_indexer(pd.Index(ids, copy=False)).astype(np.int32)
+            if len(ids) < len(self) or not _are_small_numbers(ids):
+                return self.ids.get_indexer(pd.Index(ids, copy=False)).astype(np.int32)
+            table, own = np.full(ids.max() + 1, -1, np.int32), self.ids.to_numpy()
+            fits = (own >= 0) & (own < len(table))
+            table[own[fits]] = np.flatnonzero(fits)
+            return table[ids.to_numpy()]
         codes, distinct = _distinct_keys(ids)
         return self._keys.get_indexer(pd.Index(distinct, dtype=object)).astype(np.int32)[codes]
 

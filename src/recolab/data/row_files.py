@@ -27,6 +27,14 @@ def count_rows(path: Path) -> int:
     return int(pq.read_metadata(path).num_rows)
 
 
+def time_range(path: Path) -> tuple[pd.Timestamp, pd.Timestamp]:
+    """Return the first and the last of a file's times, which its footer holds."""
+    footer = pq.read_metadata(path)
+    column = [footer.schema.column(n).path for n in range(footer.num_columns)].index("time")
+    groups = [footer.row_group(n).column(column).statistics for n in range(footer.num_row_groups)]
+    return pd.Timestamp(min(g.min for g in groups)), pd.Timestamp(max(g.max for g in groups))
+
+
 def no_rows(path: Path) -> pd.DataFrame:
     """Return a file's columns, with their types and no rows."""
     empty: pd.DataFrame = pq.read_schema(path).empty_table().to_pandas()
@@ -34,10 +42,10 @@ def no_rows(path: Path) -> pd.DataFrame:
 
 
 def read_rows(*paths: Path, columns: list[str] | None = None) -> pd.DataFrame:
-    """Return the rows of these files, one after another. They must have the same columns."""
+    """Return the rows of files that are alike, one after another, with any of `columns`."""
     empty, n_rows = no_rows(paths[0]), sum(map(count_rows, paths))
     found = {}
-    for name in columns or empty.columns:
+    for name in empty.filter(columns or empty.columns):
         kind = empty[name].dtype
         if isinstance(kind, np.dtype) and kind.kind != "O":
             found[name] = _filled(np.empty(n_rows, kind), name, paths)
@@ -46,6 +54,13 @@ def read_rows(*paths: Path, columns: list[str] | None = None) -> pd.DataFrame:
             found[name] = pd.concat(parts, ignore_index=True)
     pa.default_memory_pool().release_unused()
     return pd.DataFrame(found, copy=False)
+
+
+def rows_of_users(path: Path, users: pd.Series) -> pd.DataFrame:
+    """Return the rows of a few users, without ever holding the others."""
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        batches = (batch.to_pandas() for batch in file.iter_batches(ROWS_IN_A_BATCH))
+        return pd.concat([no_rows(path), *(rows[rows["user"].isin(users)] for rows in batches)])
 
 
 def _filled(array: np.ndarray, name: str, paths: tuple[Path, ...]) -> pd.Series:

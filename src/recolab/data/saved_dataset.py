@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from recolab.data.dataset import INTERACTIONS, Dataset, are_dates
-from recolab.data.row_files import no_rows, read_rows
+from recolab.data.dataset import INTERACTIONS, Dataset
+from recolab.data.row_files import no_rows, read_rows, time_range
 
 
 class SavedDataset(Dataset):
@@ -24,18 +25,17 @@ class SavedDataset(Dataset):
     def open(cls, folder: Path) -> "SavedDataset":
         file = folder / INTERACTIONS
         outline = Dataset.load(folder, no_rows(file))
-        has_dates = "time" in outline.columns and are_dates(
-            read_rows(file, columns=["time"])["time"]
-        )
-        return cls._of(outline, has_dates, lambda: read_rows(file))
+        period = time_range(file) if "time" in outline.columns else None
+        return cls._of(outline, lambda: read_rows(file), period=period)
 
     @classmethod
     def _of(
-        cls, outline: Dataset, has_dates: bool, read: Callable[[], pd.DataFrame]
+        cls, outline: Dataset, read: Callable[[], pd.DataFrame], **known: Any
     ) -> "SavedDataset":
+        """`known` has the values of the cached properties that would otherwise read the rows."""
         saved = object.__new__(cls)  # the dataclass's own constructor would need the rows
-        known = {"columns": outline.columns, "has_dates": has_dates}
-        vars(saved).update(vars(outline), **known, _outline=outline, _read=read)
+        vars(saved).update(vars(outline), columns=outline.columns, **known)
+        vars(saved).update(_outline=outline, _read=read)
         del vars(saved)["interactions"]
         return saved
 
@@ -53,4 +53,4 @@ class SavedDataset(Dataset):
         # Only these make the attribute tables depend on the rows.
         past = read() if self.min_rows or self.items_are_from_log else self._outline.before(time)
         outline = replace(past, interactions=self._outline.interactions)
-        return self._of(outline, self.has_dates, lambda: read().interactions)
+        return self._of(outline, lambda: read().interactions, has_dates=self.has_dates)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recolab.data.ids import IdMap
+from recolab.data.ids import IdMap, row_counts
 from recolab.data.selection import duplicated_pairs
 from recolab.metrics.estimate import Estimate
 from recolab.types import Array, Bools, Ints
@@ -23,9 +23,8 @@ class Counts:
     """Each user's number of training rows, and each item's popularity: its number of users."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        by_user = rows["user"].value_counts(sort=False)
-        by_item = rows["item"].value_counts(sort=False)
-        repeats = rows["item"][duplicated_pairs(rows)].value_counts(sort=False)
+        by_user, by_item = row_counts(rows["user"]), row_counts(rows["item"])
+        repeats = row_counts(rows["item"][duplicated_pairs(rows)])
         self.users, self.by_user = IdMap(by_user.index), by_user.to_numpy(np.int64)
         self.items = IdMap(by_item.index)
         self.by_item = (by_item - repeats.reindex(by_item.index, fill_value=0)).to_numpy(np.int64)

@@ -7,10 +7,12 @@ import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
 
+from recolab.data.ids import row_counts
 from recolab.data.parsing.headers import is_step
-from recolab.data.selection import shared
+from recolab.data.selection import duplicated_pairs, selected
 from recolab.ingest.inference import Reading
 from recolab.ingest.value_columns import VALUE_COLUMNS
+from recolab.types import SIDES
 
 FEWEST_ROWS = 20
 FEWEST_USERS_FOR_A_CROWD = 30
@@ -37,12 +39,15 @@ WARNINGS = {
 def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any]]:
     """Return the columns to validate, and the expectations for them.
 
-    Great Expectations is quick only on 64-bit numbers. So the ids are numbered for it, and the rows
+    Great Expectations is quick only on 64-bit numbers. So text ids are numbered for it, and the rows
     that deserve a warning are flagged beforehand.
     """
     rows = reading.dataset.interactions
-    (users, user_ids), (items, item_ids) = pd.factorize(rows["user"]), pd.factorize(rows["item"])
-    columns = rows.filter(list(VALUE_COLUMNS)).assign(user_number=users, item_number=items)
+    ids = {side: rows[side] for side in SIDES}
+    texts = {side: pd.factorize(ids[side])[0] for side in SIDES if ids[side].dtype != "int64"}
+    pairs = pd.DataFrame(ids | texts, rows.index, copy=False)
+    numbered = {f"{side}_number": pairs[side] for side in SIDES}
+    columns = pd.DataFrame({c: rows[c] for c in VALUE_COLUMNS if c in rows} | numbered, copy=False)
     usable = f"at most {reading.options.max_set_aside:.0%} of the rows are unusable"
     built: list[Any] = [
         gxe.ExpectTableRowCountToBeBetween(
@@ -61,16 +66,15 @@ def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any
             built.append(gxe.ExpectColumnValuesToBeBetween(min_value=low, max_value=high, **common))
     flags = {}
     if "rating" in rows:
-        pairs = users * len(item_ids) + items
-        flags["is_rated_again"] = repeats = shared(pairs)  # quick, and leaves few rows to hash
-        repeats &= rows["rating"].notna().to_numpy()
-        repeats[repeats.copy()] = pd.Index(pairs[repeats]).duplicated()
+        flags["is_rated_again"] = repeats = rows["rating"].notna().to_numpy(copy=True)
+        repeats[repeats.copy()] = duplicated_pairs(selected(pairs, repeats))
     if "time" in rows:
-        times = columns.pop("time")
+        del columns["time"]
         if not is_step(reading.roles["time"]):
-            flags["is_in_1970"] = (times.dt.year == 1970).to_numpy()
-    if len(user_ids) >= FEWEST_USERS_FOR_A_CROWD:
-        flags["is_of_a_crowd"] = (np.bincount(users) > len(rows) / 5)[users]
+            flags["is_in_1970"] = (columns["year_of_time"] == 1970).to_numpy()
+    if len(counts := row_counts(pairs["user"])) >= FEWEST_USERS_FOR_A_CROWD:
+        crowds = counts.index[counts > len(rows) / 5]
+        flags["is_of_a_crowd"] = np.isin(pairs["user"], crowds)
     for flag in flags:
         meaning, fault = WARNINGS[flag]
         common = {"description": meaning, "meta": {"fault": fault}, "severity": "warning"}

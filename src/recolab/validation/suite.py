@@ -1,5 +1,6 @@
 """Running expectations on a log, and reading their results."""
 
+import gc
 import logging
 import re
 from collections.abc import Sequence
@@ -7,7 +8,9 @@ from typing import Any
 
 import great_expectations as gx
 import pandas as pd
+from great_expectations.data_context.data_context.context_factory import set_context
 from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.execution_engine import pandas_execution_engine
 from great_expectations.expectations.metadata_types import FailureSeverity
 
 from recolab.data.parsing.columns import some_of
@@ -15,11 +18,14 @@ from recolab.ingest.inference import EXAMPLES, Reading
 from recolab.validation import built_in, data_docs, own_expectations
 from recolab.validation.verdict import Check
 
+MANY_ROWS = 10**6  # freeing fewer is not worth a collection, which takes a quarter of a second
 UNITS = {"table_row_count": "rows", "unique_value_count": "distinct values"}
 LISTS = {"partial_unexpected_list": "Found", "partial_missing_list": "Did not find"}
 
 # This logger sets its own level, and would announce each scratch folder.
 logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
+# Below this size, the library hashes every row for a fingerprint that nothing here reads.
+pandas_execution_engine.HASH_THRESHOLD = 0
 
 
 def validate(
@@ -29,6 +35,18 @@ def validate(
 
     Both are shared with others, so they give line numbers in place of rows, and name no user.
     """
+    try:
+        return _validated(reading, trains, own)
+    finally:
+        # The library's global context holds the rows, in cycles that would outlive the step.
+        set_context(None)
+        if len(reading.dataset.interactions) > MANY_ROWS:
+            gc.collect()
+
+
+def _validated(
+    reading: Reading, trains: bool, own: Sequence[dict[str, Any]]
+) -> tuple[list[Check], str]:
     rows, expectations = built_in.expectations(reading, trains)
     rows, more = own_expectations.expectations(own, reading, rows)
     outcome = batch_of(rows).validate(

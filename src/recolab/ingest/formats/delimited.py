@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -80,11 +79,12 @@ def read(part: Part, options: DataOptions, is_header: HeaderTest) -> Table:
             f"{', '.join(SEPARATORS.values())}, or what --separator names."
         )
     start, has_header = found
-    _refuse_cut_short(text, regular, dialect, min(map(len, top[start : start + 2])))
     above = sum(map(len, lines[:start]))
     first_line = head.count(b"\n", 0, above) + 1
     parser = Parser(part.name, dialect, len(top[start]), first_line)
-    header, cells, numbers = parser.table(chain([head[above:]], map(regular, blocks)), has_header)
+    blocks = chain([head[above:]], map(regular, blocks))
+    blocks = _unless_cut_short(blocks, text, dialect, min(map(len, top[start : start + 2])))
+    header, cells, numbers = parser.table(blocks, has_header)
     form = f"{text.encoding} text separated by {SEPARATORS.get(separator, repr(separator))}"
     form += f", from line {first_line}" if start else ""
     return table_of(part.name, header, cells, "line", numbers, form=form)
@@ -156,13 +156,15 @@ def _regulariser(head: bytes, separator: str) -> Callable[[bytes], bytes]:
     return bytes
 
 
-def _refuse_cut_short(
-    text: Text, regular: Callable[[bytes], bytes], dialect: Dialect, width: int
-) -> None:
-    end = deque(text.blocks(), maxlen=1)[0].rpartition(b"\n")[2]
-    last = regular(end)[:LONGEST_ROW_BYTES].decode(errors="ignore")
+def _unless_cut_short(
+    blocks: Iterable[bytes], text: Text, dialect: Dialect, width: int
+) -> Iterator[bytes]:
+    """Pass the blocks on, and then refuse a last line that stops short of `width` values."""
+    for block in blocks:
+        yield block
+    last = block.rpartition(b"\n")[2][:LONGEST_ROW_BYTES].decode(errors="ignore")
     if last.strip() and not last.endswith('"') and len(dialect.cells(last)) < width:
-        number = 1 + sum(block.count(b"\n") for block in text.blocks())
+        number = 1 + sum(lines.count(b"\n") for lines in text.blocks())
         raise InputError(
             f"{text.part.name} looks cut short: it ends within line {number:,}, {last[:60]!r}. "
             "Copy or export it again, or remove that line."

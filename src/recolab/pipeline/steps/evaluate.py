@@ -24,7 +24,8 @@ FIGURES = "figures.json"
 def evaluate(
     out: Path, validated: Path, split: Path, answered: Path, task: Task, metric: Metric, k: int
 ) -> None:
-    parts, protocol = Parts.load(split), protocol_of(validated, split, task, metric, k)
+    parts = Parts.load(split, ["user", "item", "label", "target"])
+    protocol = protocol_of(validated, split, task, metric, k)
     evaluation = parts.evaluation(protocol)
     answers = pd.read_parquet(answered / f"{ANSWERS}.parquet")
     facts = read_json(answered / f"{ANSWERS}.json")

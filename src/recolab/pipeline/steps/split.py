@@ -10,7 +10,7 @@ import pandas as pd
 from recolab.data import backtest, splits
 from recolab.data.dataset import Dataset
 from recolab.data.durations import spelled
-from recolab.data.row_files import count_rows, read_rows, write_rows
+from recolab.data.row_files import count_rows, read_rows, rows_of_users, write_rows
 from recolab.data.saved_dataset import SavedDataset
 from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
@@ -55,10 +55,11 @@ class Parts:
             write_rows(table.assign(position=table.index), folder / f"{part}.parquet")
 
     @classmethod
-    def load(cls, folder: Path) -> "Parts":
+    def load(cls, folder: Path, known_columns: list[str] | None = None) -> "Parts":
+        """Read a split. Of the rows before the test, only any `known_columns` are read."""
         train, validation, test = (folder / f"{part}.parquet" for part in PARTS)
-        known, held = (_by_position(read_rows(*files)) for files in ([train, validation], [test]))
-        return cls.of(known, count_rows(train), held)
+        known = read_rows(train, validation, columns=known_columns and [*known_columns, "position"])
+        return cls.of(_by_position(known), count_rows(train), _by_position(read_rows(test)))
 
     @classmethod
     def of(cls, known: pd.DataFrame, n_train: int, test: pd.DataFrame) -> "Parts":
@@ -67,6 +68,12 @@ class Parts:
         if known.index.is_monotonic_increasing:
             vars(parts)["known"] = known
         return parts
+
+
+def known_rows_of(folder: Path, users: pd.Series) -> pd.DataFrame:
+    """Return these users' rows of a split's `known` part."""
+    rows = pd.concat(rows_of_users(folder / f"{part}.parquet", users) for part in PARTS[:2])
+    return rows.set_index("position").sort_index(kind="stable")
 
 
 def _by_position(rows: pd.DataFrame) -> pd.DataFrame:
@@ -90,9 +97,10 @@ def split(
         known, test, n_copies = _beside(given, dataset, task, seed)
         protocol = asked.protocol(task, dataset, known, seed)
     else:
+        dataset = dataset.ordered(seed)
         known, test, protocol = _cut(dataset, task, asked, seed, fold)
     times, n_rows = dataset.interactions.get("time"), len(dataset.interactions)
-    dataset = SavedDataset.open(validated / "dataset")  # this frees the rest of the log
+    dataset = SavedDataset.open(validated / "dataset")  # its rows are no longer needed
     train, validation = (
         hold_outs.cut(known, dataset, protocol, seed) if len(known) else (known,) * 2
     )

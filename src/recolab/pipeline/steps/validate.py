@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from recolab.data.dataset import Dataset, spend
-from recolab.data.ids import id_keys
+from recolab.data.ids import id_keys, row_counts
 from recolab.data.options import DataOptions
 from recolab.data.returns import are_purchases
 from recolab.errors import InputError
@@ -63,6 +63,7 @@ def validate(
     tasks = dataset.tasks
     if given and given.draws_negatives:  # a test file of positives alone suits only ranking
         tasks = tuple(task for task in tasks if task != "click") or ("ranking",)
+    del reading, test_reading  # which hold the cells as they were written
     with ThreadPoolExecutor() as pool:
         summary = pool.submit(_summary, dataset)
         # The notes are in the summary. Saved here, rewording one would retrain every model.
@@ -137,7 +138,7 @@ def _with_same_events(dataset: Dataset, test: Dataset) -> tuple[Dataset, Dataset
 
 def _summary(dataset: Dataset) -> dict[str, Any]:
     rows = dataset.interactions
-    histories = rows["user"].value_counts(sort=False)
+    histories = row_counts(rows["user"])
     summary: dict[str, Any] = {
         "name": dataset.name,
         "simulated": dataset.simulated,
@@ -155,7 +156,7 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
         "n_described_items": len(dataset.item_features) if dataset.item_features is not None else 0,
         "has_context": bool(dataset.context_columns),
         "n_users": len(histories),
-        "n_items": rows["item"].nunique(),
+        "n_items": len(row_counts(rows["item"])),
         "median_history": histories.median(),
         "n_set_aside": 0 if dataset.set_aside is None else len(dataset.set_aside),
     }
