@@ -14,6 +14,7 @@ from recolab.errors import TrainingError
 from recolab.models.base import AnyModel, Traits
 from recolab.models.config import Config
 from recolab.models.queries import Queries
+from recolab.models.search import Best, ItemTable, Search
 from recolab.types import Floats, Ints, Role, Task
 
 if TYPE_CHECKING:
@@ -55,6 +56,27 @@ class Cost:
 class ScoresPairs(Protocol):
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         """Return the score of `items[n]` for query `rows[n]`, without scoring every item."""
+
+
+@runtime_checkable
+class FindsBest(Protocol):
+    def find_best(self, queries: Queries, search: Search) -> Best | None:
+        """Return each query's best items without scoring every item, or None to leave it to `score`.
+
+        There may be thousands of queries. One whose list comes back short is left to `score` too.
+        """
+
+
+@runtime_checkable
+class HasInnerProducts(Protocol):
+    """The score is an inner product plus an item's bias. If it is more, add `find_best`."""
+
+    @property
+    def item_table(self) -> ItemTable:
+        """Return the same object until the vectors change: cache it, and name it in `derived`."""
+
+    def query_vectors(self, queries: Queries) -> Floats:
+        """Return a vector for each query, as wide as those that `item_table` was given."""
 
 
 @runtime_checkable
@@ -156,6 +178,15 @@ def all_scores(model: AnyModel, queries: Queries) -> Floats:
     if isinstance(getattr(scores, "base", None), np.ndarray):  # perhaps a view of what it learned
         scores = scores.copy()
     return np.require(scores, np.float32, ["C", "W", "E"])
+
+
+def find_best(model: AnyModel, queries: Queries, search: Search) -> Best | None:
+    """Return the lists of a model that can find them without scoring every item, or else None."""
+    if isinstance(model, FindsBest):
+        return model.find_best(queries, search)
+    if isinstance(model, HasInnerProducts):
+        return search.by_products(model.query_vectors(queries), model.item_table)
+    return None
 
 
 def pair_scores(model: AnyModel, queries: Queries, rows: Ints, items: Ints) -> Floats:

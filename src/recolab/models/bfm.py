@@ -51,7 +51,7 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
         learns_from=SIDES,
         serves_histories=("rating", "ranking"),
     )
-    derived = ("means", "catalogue")
+    derived = ("item_table", "means", "catalogue")
 
     def train(self) -> Iterator[float]:
         # A visit is a pair of a user and a day. The visits are sorted.

@@ -48,7 +48,7 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
     configs = {"rating": BPMFConfig, "ranking": BPMFConfig}
     learned = (*VARIANCES, "noise", "shares", "prior_means", "prior_precisions")
     traits = Traits(needs_ratings=True, serves_histories=("rating", "ranking"))
-    derived = ("users", "items", "shares")
+    derived = ("item_table", "users", "items", "shares")
 
     def train(self) -> Iterator[float]:
         config, cells = self.config, self.data.distinct

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from recolab.kernels.simd import padded
 from recolab.models.base import C, Model
 from recolab.models.queries import Queries
 from recolab.models.scaling import output
+from recolab.models.search import Best, ItemTable, Search
 from recolab.types import Array, Floats, Ints
 
 Prior = tuple[Floats, Floats]  # a mean and a precision
@@ -92,6 +94,7 @@ def regress(
 class FactorModel(Model[C]):
     """A model of factors. A subclass sets `users` and `items` in training, and has `fold_in`."""
 
+    derived: ClassVar[tuple[str, ...]] = ("item_table",)
     users: Factors
     items: Factors
 
@@ -109,6 +112,19 @@ class FactorModel(Model[C]):
 
     def score(self, queries: Queries) -> Floats:
         return self.output(block_scores(*self.asking(queries), *self.catalogue))
+
+    @cached_property
+    def item_table(self) -> ItemTable:
+        return ItemTable(*self.catalogue)
+
+    def query_vectors(self, queries: Queries) -> Floats:
+        return self.asking(queries).factors
+
+    def find_best(self, queries: Queries, search: Search) -> Best | None:
+        users = self.asking(queries)
+        items, scores = search.by_products(users.factors, self.item_table)
+        scores[items >= 0] = self.output((scores + users.bias[:, None])[items >= 0])
+        return Best(items, scores)
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         return self.output(side_scores(self.asking(queries), self.catalogue, rows, items))

@@ -74,7 +74,7 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
 
     configs = {"rating": FMRatingConfig, "ranking": FMRankingConfig, "click": FMClickConfig}
     traits = Traits(learns_from=ROLES, serves_histories=("rating", "ranking"))
-    derived = ("catalogue",)
+    derived = ("item_table", "catalogue")
     codes: dict[Role, Factors]  # the features' parameters; `users` and `items` are those of the ids
 
     @property

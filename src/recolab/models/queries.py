@@ -51,7 +51,10 @@ class Queries:
         more than `most` rows.
         """
         fitting = max(1, BLOCK_CELLS // self.histories.n_items)
-        size = min(max(fitting, min(wanted, 4 * fitting)), most)
+        return self.batches(min(max(fitting, min(wanted, 4 * fitting)), most))
+
+    def batches(self, size: int) -> Iterator[tuple[Ints, "Queries"]]:
+        """Yield the queries `size` at a time, with their row numbers."""
         for start in range(0, len(self), size):
             rows = np.arange(start, min(start + size, len(self)))
             yield rows, self if len(rows) == len(self) else self.take(rows)

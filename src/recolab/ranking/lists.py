@@ -8,15 +8,17 @@ import numpy as np
 
 from recolab.data.histories import Histories
 from recolab.kernels.products import sparse_product
-from recolab.kernels.top_k import top_k
 from recolab.models.abilities import HasItemVectors, similarities
-from recolab.models.queries import Queries
+from recolab.models.queries import BLOCK_CELLS, Queries
+from recolab.models.search import Best
 from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE, Scorer
 from recolab.types import Bools, Floats, Ints
 
 QUERIES_PER_PASS = 128  # for a model that reads all its item vectors for each block of queries
 FEWEST_FOR_A_SORT = 100  # queries, for which sorting the catalogue once beats scoring it for each
+QUERIES_PER_SEARCH = 2**13
 Score = Callable[[Queries], Floats]
+Find = Callable[[Scorer, Queries, int], Best]
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,7 @@ class Lists:
 def top_lists(scorer: Scorer, queries: Queries, k: int) -> Lists:
     """Return each query's best k items, of those that it may hold."""
     personal = scorer.is_personal(queries)
-    return best_items(
-        scorer, queries, personal, None if scorer.is_own_fallback else scorer.block, k
-    )
+    return best_items(scorer, queries, personal, None if scorer.is_own_fallback else model_lists, k)
 
 
 def every_score(scorer: Scorer, queries: Queries) -> tuple[Floats, Bools]:
@@ -75,9 +75,12 @@ def similar_lists(scorer: Scorer, items: Ints, k: int) -> Lists:
             return _shared_audience(scorer.positives, asked)
         return scorer.only_scorable(cast("Floats", similarities(scorer.model, asked)))
 
-    best = best_items(scorer, queries, known, score, k)
+    def find(scorer: Scorer, queries: Queries, k: int) -> Best:
+        return _from_rows(scorer, score, queries, k)
+
+    best = best_items(scorer, queries, known, find, k)
     if (isolated := known & (best.items[:, 0] < 0)).any():  # it has no neighbour at all
-        best = best_items(scorer, queries, known & ~isolated, score, k)
+        best = best_items(scorer, queries, known & ~isolated, find, k)
     return replace(best, fallback=best.fallback | (not has_own))
 
 
@@ -88,37 +91,54 @@ def item_queries(scorer: Scorer, items: Ints) -> Queries:
     return queries.excluding(rows, items[rows])
 
 
-def best_items(
-    scorer: Scorer, queries: Queries, answerable: Bools, score: Score | None, k: int
-) -> Lists:
-    """Rank by `score`. A query that is not `answerable`, or has no evidence, gets the fallback.
+def model_lists(scorer: Scorer, queries: Queries, k: int) -> Best:
+    """Return each query's best k items by the model's own scores, with no fallback."""
+    best, left = Best.empty(len(queries), k), np.ones(len(queries), bool)
+    for rows, block in queries.batches(min(QUERIES_PER_SEARCH, max(1, BLOCK_CELLS // k))):
+        if (found := scorer.shortcut(block, k)) is None:
+            break
+        best.put(rows, found)
+        left[rows] = found.items[:, -1] < 0
+    if len(rows := np.flatnonzero(left)):
+        best.put(rows, _from_rows(scorer, scorer.block, queries.take(rows), k))
+    return best
 
-    With no `score`, every query gets the fallback's list, but only those are marked.
+
+def best_items(
+    scorer: Scorer, queries: Queries, answerable: Bools, find: Find | None, k: int
+) -> Lists:
+    """List by `find`. A query that is not `answerable`, or has no evidence, gets the fallback.
+
+    With no `find`, every query gets the fallback's list, but only those are marked.
     """
     k = min(k, scorer.n_items)
+    best = Best.empty(len(queries), k)
+
+    def fill(group: Bools, find: Find) -> None:
+        if len(rows := np.flatnonzero(group)):
+            best.put(rows, find(scorer, queries if group.all() else queries.take(rows), k))
+
+    fill(answerable, find or _fallback_lists)
+    blank = ((best.items < 0) | is_blank(best.scores)).all(axis=1)
+    fallback = ~answerable | (blank & (best.items[:, 0] >= 0))
+    fill(fallback, _fallback_lists)
+    return Lists(*best, fallback)
+
+
+def _from_rows(scorer: Scorer, score: Score, queries: Queries, k: int) -> Best:
+    """Select from a whole row of scores for each query."""
+    best = Best.empty(len(queries), k)
     at_once = QUERIES_PER_PASS if isinstance(scorer.model, HasItemVectors) else 1
-    items = np.full((len(queries), k), -1, np.int32)
-    scores = np.zeros((len(queries), k), np.float32)
+    for rows, block in queries.blocks(at_once):
+        scores = _among_candidates(scorer, score(block), block)
+        best.put(rows, Best.of_rows(scores, scorer.seen(block), k))
+    return best
 
-    def fill(group: Bools, score: Score | None) -> None:
-        members = np.flatnonzero(group)
-        asking = queries if group.all() else queries.take(members)
-        if score is None and asking.candidates is None and len(asking) >= FEWEST_FOR_A_SORT:
-            items[members], scores[members] = _most_popular(scorer, asking, k)
-            return
-        for rows, block in asking.blocks(at_once):
-            block_scores = _among_candidates(scorer, (score or scorer.popular.score)(block), block)
-            seen = scorer.seen(block)
-            best = top_k(block_scores, seen.offsets, seen.items, k)
-            items[members[rows]] = best
-            scores[members[rows]] = np.take_along_axis(block_scores, best, axis=1)
 
-    fill(answerable, score)
-    blank = ((items < 0) | is_blank(scores)).all(axis=1)
-    fallback = ~answerable | (blank & (items[:, 0] >= 0))
-    if fallback.any():
-        fill(fallback, None)
-    return Lists(items, scores, fallback)
+def _fallback_lists(scorer: Scorer, queries: Queries, k: int) -> Best:
+    if queries.candidates is None and len(queries) >= FEWEST_FOR_A_SORT:
+        return Best(*_most_popular(scorer, queries, k))
+    return _from_rows(scorer, scorer.popular.score, queries, k)
 
 
 def _most_popular(scorer: Scorer, queries: Queries, k: int) -> tuple[Ints, Floats]:

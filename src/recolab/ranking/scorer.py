@@ -18,6 +18,7 @@ from recolab.models.abilities import (
     Forecasts,
     HasPosterior,
     all_scores,
+    find_best,
     pair_scores,
     traits_of,
     uses_ids,
@@ -30,6 +31,7 @@ from recolab.models.likelihoods import Gaussian
 from recolab.models.popular import Popular, Trending
 from recolab.models.queries import Queries
 from recolab.models.scaling import uses_ratings
+from recolab.models.search import Best, Search
 from recolab.types import SIDES, Array, Bools, Floats, Ints, Role, Scenario, Task
 
 NO_EVIDENCE = 1e-6  # a score this near to 0 says nothing about its item
@@ -120,6 +122,23 @@ class Scorer:
         """Return the model's own scores. An item that it cannot score has `LAST_PLACE`."""
         scores = all_scores(self.model, narrowed(queries, self.model))
         return self.widened(self.only_scorable(self._finite(scores)))
+
+    def shortcut(self, queries: Queries, k: int) -> Best | None:
+        """Return the model's own lists, if it can find them without scoring every item."""
+        n_scored = self.data.n_scored_items
+        if queries.candidates is not None or k > n_scored:
+            return None
+        barred, allowed = self.seen(queries), queries.allowed
+        if excluded := queries.excluded:
+            rows = np.append(barred.users, excluded.users), np.append(barred.items, excluded.items)
+            barred = queries.item_sets(*rows)
+        if not self._scores_all:
+            scorable = self._scorable["item"][:-1]
+            allowed = scorable if allowed is None else allowed & scorable
+        search = Search(k, barred.among(n_scored), None if allowed is None else allowed[:n_scored])
+        if (best := find_best(self.model, narrowed(queries, self.model), search)) is not None:
+            self._finite(best.scores[best.items >= 0])
+        return best
 
     def pairs(
         self, users: Ints, items: Ints, context: Encoded | None = None, days: Floats | None = None
@@ -248,6 +267,10 @@ class Scorer:
         for role in filter(self._uses_ids.get, SIDES):
             scorable[role][: self.trained[role]] = True
         return scorable
+
+    @cached_property
+    def _scores_all(self) -> bool:
+        return bool(self._scorable["item"][: self.data.n_scored_items].all())
 
     @cached_property
     def _chosen(self) -> TrainingData:
