@@ -1,108 +1,101 @@
-"""Implicit least squares by a few steps of conjugate gradient (Takács, Pilászy and Tikk 2011).
+"""Implicit least squares by preconditioned conjugate gradient (Takács, Pilászy and Tikk 2011).
 
-    (gram + ridge_u I + Σ w q qᵀ) x = Σ w q,  summed over the user's items, whose weights are w
+    (diag(spectrum) + ridge_u I + Σ w q qᵀ) x = Σ w q,  summed over the user's items of weights w
 
-The matrix is never formed. A product with it costs one pass over the user's items, and last
-epoch's x is so near that a few products are enough.
+The vectors q are in the basis that makes their Gram matrix diagonal, so a product with the matrix
+costs one pass over the user's items and nothing more. That diagonal is the preconditioner. From 0,
+a user with n items is then solved exactly in n steps, and for the others, last epoch's x is so near
+that a few steps are enough.
 """
 
 import numpy as np
 from numba import prange
 
 from recolab.kernels.compilation import kernel, parallel_kernel
+from recolab.kernels.products import Sparse
 from recolab.kernels.simd import AHEAD, LANES, PARTS, dot, prefetch, row, splat, total
 from recolab.types import Floats, Ints
 
-SETTLED = 1e-12  # a smaller squared residual counts as converged
+# A step that would gain less than this, or than this share of the loss, is not taken.
+SETTLED, SETTLED_SHARE = 1e-14, 1e-10
 
 
 @parallel_kernel()
 def improve_rows(
-    offsets: Ints,
-    items: Ints,
-    weights: Floats,
+    cells: Sparse,
     vectors: Floats,
-    gram: Floats,
+    spectrum: Floats,
     ridges: Floats,
     n_steps: int,
     solutions: Floats,
 ) -> Floats:
-    """Move each row of `solutions` towards its x. Return each row's xᵀAx - 2xᵀb before the move."""
+    """Move each row of `solutions` towards its x, and return its xᵀAx - 2xᵀb.
+
+    A row with at most `n_steps` items starts from 0, whatever it holds.
+    """
     n_users = len(solutions)
     losses = np.empty(n_users, np.float32)
     for part in prange(PARTS):
-        work = np.empty((3, vectors.shape[1]), np.float32)
+        work = np.empty((5, vectors.shape[1]), np.float32)
         for user in range(n_users * part // PARTS, n_users * (part + 1) // PARTS):
-            own = slice(offsets[user], offsets[user + 1])
             losses[user] = _improve(
-                items[own],
-                weights[own],
-                vectors,
-                gram,
-                ridges[user],
-                n_steps,
-                work,
-                solutions,
-                user,
+                cells, vectors, spectrum, ridges[user], n_steps, work, solutions, user
             )
     return losses
 
 
 @kernel(error_model="numpy")
 def _improve(
-    items: Ints,
-    weights: Floats,
+    cells: Sparse,
     vectors: Floats,
-    gram: Floats,
+    spectrum: Floats,
     ridge: np.float32,
     n_steps: int,
     work: Floats,
     solutions: Floats,
     user: int,
 ) -> np.float32:
-    width, x = vectors.shape[1] // LANES, row(solutions, user)
-    direction, product, residual = row(work, 0), row(work, 1), row(work, 2)
+    (offsets, all_items, all_weights), width = cells, vectors.shape[1] // LANES
+    start, end, x = offsets[user], offsets[user + 1], row(solutions, user)
+    items, weights = all_items[start:end], all_weights[start:end]
+    direction, product, residual, inverse = row(work, 0), row(work, 1), row(work, 2), row(work, 4)
+    for a in range(len(spectrum)):
+        work[3, a] = spectrum[a] + ridge
+        work[4, a] = np.float32(1) / work[3, a]
+    for soon in range(start + AHEAD, min(start + AHEAD + min(len(items), 4), len(all_items))):
+        prefetch(vectors, all_items[soon])
     for f in range(width):
-        direction[f] = x[f]
-    scores = _multiply(items, weights, vectors, gram, np.float32(1), ridge, work)
+        direction[f] = x[f] = x[f] if len(items) > n_steps else splat(0)
+    scores = _multiply(items, weights, vectors, np.float32(1), work)
     loss = dot(x, product, width) - scores
     for f in range(width):
-        direction[f] = residual[f] = splat(0) - product[f]
-    square = dot(residual, residual, width)
-    for _ in range(n_steps):
-        if square < SETTLED:
+        residual[f] = splat(0) - product[f]
+        direction[f] = inverse[f] * residual[f]
+    square = dot(residual, direction, width)
+    for _ in range(min(n_steps, len(items))):
+        if square < SETTLED - SETTLED_SHARE * loss:
             break
-        _multiply(items, weights, vectors, gram, np.float32(0), ridge, work)
+        _multiply(items, weights, vectors, np.float32(0), work)
         length = square / dot(direction, product, width)
+        loss -= length * square
         for f in range(width):
             x[f] += length * direction[f]
             residual[f] -= length * product[f]
-        square, before = dot(residual, residual, width), square
+            product[f] = inverse[f] * residual[f]
+        square, before = dot(residual, product, width), square
         for f in range(width):
-            direction[f] = residual[f] + square / before * direction[f]
+            direction[f] = product[f] + square / before * direction[f]
     return loss
 
 
 @kernel(fastmath={"contract"})
 def _multiply(
-    items: Ints,
-    weights: Floats,
-    vectors: Floats,
-    gram: Floats,
-    pull: np.float32,
-    ridge: np.float32,
-    work: Floats,
+    items: Ints, weights: Floats, vectors: Floats, pull: np.float32, work: Floats
 ) -> np.float32:
     """Set `work[1]` to the matrix times `work[0]`, minus pull Σ w q. Return Σ w qᵀ`work[0]`."""
     width, v, product = vectors.shape[1] // LANES, row(work, 0), row(work, 1)
     for f in range(width):
-        s0, s1, s2, s3 = ridge * v[f], splat(0), splat(0), splat(0)
-        for a in range(0, len(gram), 4):
-            s0 += work[0, a] * row(gram, a)[f]
-            s1 += work[0, a + 1] * row(gram, a + 1)[f]
-            s2 += work[0, a + 2] * row(gram, a + 2)[f]
-            s3 += work[0, a + 3] * row(gram, a + 3)[f]
-        product[f] = (s0 + s1) + (s2 + s3)
+        product[f] = row(work, 3)[f] * v[f]
     scores = np.float32(0)
     # Four items at a time, so that the processor has four sums to work on.
     whole = len(items) // 4 * 4

@@ -7,7 +7,6 @@ import numpy as np
 from numba import prange
 
 from recolab.kernels.compilation import kernel, parallel_kernel
-from recolab.kernels.simd import PARTS
 from recolab.kernels.top_k import best_of_row
 from recolab.types import Floats, Ints
 
@@ -16,6 +15,7 @@ Log = tuple[Ints, Ints, Ints, Floats, Ints]
 # The weight at each distance from 1, the share of it that counts backwards, the power of a step's
 # size that divides it, and the most rows of one step that a row pairs with.
 Rule = tuple[Floats, float, float, int]
+PARTS = 16  # each clears a count for every item
 
 
 @parallel_kernel()
@@ -41,7 +41,9 @@ def strongest_pairs(
                 scores[0, place], total = counts[other] * discounts[other], total + counts[other]
                 counts[other] = 0
             sums[n] = total
-            best_of_row(scores, 0, n_met, found[n])
+            found[n] = -1
+            if n_met:
+                best_of_row(scores, 0, n_met, found[n, :n_met])
             for rank in range(min(k, n_met)):
                 place = found[n, rank]
                 found[n, rank], values[n, rank] = met[place], scores[0, place]

@@ -17,6 +17,7 @@ from recolab.kernels.top_k import best_of_row
 from recolab.types import Array, Floats, Ints
 
 SCAN_SPEED = 8  # a vectorised scan scores this many rows in the time of one sparse visit
+QUERIES_FOR_A_PART = 32  # at least, as a part starts by clearing a sum for every row
 
 Rule = tuple[np.float32, bool, np.float32, np.float32]
 
@@ -42,11 +43,12 @@ def nearest(
     offsets, own_columns, own_values = queries
     n_queries, n_rows = len(selves), len(norms)
     found, similarities = np.empty((n_queries, k), np.int32), np.empty((n_queries, k), np.float32)
-    for part in prange(PARTS):
+    n_parts = min(PARTS, n_queries // QUERIES_FOR_A_PART + 1)
+    for part in prange(n_parts):
         # Two sums to a complex number, which takes one load and one store.
         sums, squares = np.zeros(n_rows, np.complex64), np.zeros(n_rows, np.complex64)
         met, scores = np.empty(n_rows, np.int32), np.empty((1, n_rows), np.float32)
-        for query in range(n_queries * part // PARTS, n_queries * (part + 1) // PARTS):
+        for query in range(n_queries * part // n_parts, n_queries * (part + 1) // n_parts):
             own = slice(offsets[query], offsets[query + 1])
             work, norm = _add_overlaps(
                 own_columns[own], own_values[own], columns, pearson, sums, squares
@@ -61,7 +63,9 @@ def nearest(
                 count = _score_met(
                     own_columns[own], columns, sums, squares, norms, rule, scores[0], met
                 )
-            best_of_row(scores, 0, count, found[query])
+            found[query] = -1
+            if count:
+                best_of_row(scores, 0, count, found[query, :count])
             for n in range(k):
                 place = found[query, n]
                 similarities[query, n] = scores[0, place] if place >= 0 else 0

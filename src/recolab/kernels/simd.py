@@ -39,6 +39,13 @@ def padded(table: Floats, least_width: int = 0) -> Floats:
     return copy
 
 
+def aligned(table: Floats) -> Floats:
+    """Return the table as `padded` would, but without a copy if it is in that form already."""
+    is_laid_out = table.dtype == np.float32 and table.flags.c_contiguous and table.flags.writeable
+    is_whole = not table.shape[1] % LANES and not table.ctypes.data % CACHE_LINE
+    return table if is_laid_out and is_whole else padded(table)
+
+
 class _Vector(types.Type):
     pass
 

@@ -8,7 +8,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from recolab.kernels.compilation import kernel, parallel_kernel
 from recolab.kernels.simd import LANES, lanes_above, row
-from recolab.types import Floats, Ints
+from recolab.types import Bools, Floats, Ints
+
+# Each query's barred items, sorted, with their offsets. Then a mask of the allowed items, or none.
+Filters = tuple[Ints, Ints, Bools]
+Heaps = tuple[Ints, Floats]  # each query's best items so far and their scores, the worst on top
 
 
 @parallel_kernel()
@@ -45,10 +49,38 @@ def best_of_row(scores: Floats, query: int | np.int64, n_columns: int, best: Int
             lanes &= lanes - 1
             if scores[query, column] > values[0]:
                 _sink(heap, values, k, column, scores[query, column])
-    for size in range(k - 1, 0, -1):
-        worst = heap[0]
+    sort_heap(heap, values)
+
+
+@kernel()
+def offer(best: Heaps, query: int, item: int, score: np.float32, filters: Filters) -> None:
+    """Put an item in a query's heap, if it beats the worst there and the filters let it in."""
+    (items, scores), (offsets, barred, allowed) = best, filters
+    if not _is_worse(scores[query, 0], items[query, 0], score, item):
+        return
+    if len(allowed) and not allowed[item]:
+        return
+    if position(barred, offsets[query], offsets[query + 1], item) < 0:
+        _sink(items[query], scores[query], items.shape[1], item, score)
+
+
+@kernel()
+def sort_heap(heap: Ints, values: Floats) -> None:
+    """Order a heap from the best to the worst."""
+    for size in range(len(heap) - 1, 0, -1):
+        worst, value = heap[0], values[0]
         _sink(heap, values, size, heap[size], values[size])
-        best[size] = worst
+        heap[size], values[size] = worst, value
+
+
+@njit(forceinline=True)
+def position(items: Ints, start: int, end: int, item: int) -> int:
+    """Return where the item is in the sorted `items[start:end]`, or -1."""
+    size = end - start
+    while size > 1:
+        start += size // 2 * (items[start + size // 2] <= item)
+        size -= size // 2
+    return start if size and items[start] == item else -1
 
 
 @njit(forceinline=True)

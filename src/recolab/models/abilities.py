@@ -61,7 +61,7 @@ class ScoresPairs(Protocol):
 @runtime_checkable
 class FindsBest(Protocol):
     def find_best(self, queries: Queries, search: Search) -> Best | None:
-        """Return each query's best items without scoring every item, or None to leave it to `score`.
+        """Return each query's best items without scoring them all, or None to leave it to `score`.
 
         There may be thousands of queries. One whose list comes back short is left to `score` too.
         """

@@ -27,16 +27,15 @@ from recolab.data.histories import Histories
 from recolab.data.training_data import TrainingData
 from recolab.kernels.covisits import strongest_pairs
 from recolab.kernels.grouping import by_group
-from recolab.kernels.products import sparse_product
 from recolab.models.abilities import Cost, Shape
-from recolab.models.base import Model, Traits
+from recolab.models.base import Traits
 from recolab.models.config import Config, Span
 from recolab.models.queries import Queries
+from recolab.models.sums import SumModel, Sums, SumTable, popularity_tie_breaks
 from recolab.types import Floats, Ints, Task
 
 WIDEST_STEP = 256
 NEIGHBOURS_AT_ONCE = 2**22
-TIE_BREAK = 1e-7
 PAIRS_A_SECOND = 5e7  # on two cores, roughly
 # The defaults where events come singly, and where most come in baskets. A cart says more than one
 # event does, so the past matters less. And a bestseller is near each of its items, which adds up.
@@ -67,7 +66,7 @@ class CovisitConfig(Config):
     }
 
 
-class Covisit(Model[CovisitConfig]):
+class Covisit(SumModel[CovisitConfig]):
     """Counts of which item follows which, or shares a basket with it."""
 
     configs = {"ranking": CovisitConfig}
@@ -97,13 +96,11 @@ class Covisit(Model[CovisitConfig]):
         lengths, self.others, self.weights = map(np.concatenate, zip(*parts, strict=True))
         self.offsets = np.concatenate([[0], np.cumsum(lengths)])
 
-    def score(self, queries: Queries) -> Floats:
-        rows = queries.histories
-        shares = self._shares(queries)
-        scores = sparse_product((rows.offsets, rows.items, shares), self.graph.sparse, rows.n_items)
-        np.add.at(scores, (rows.users, rows.items), shares * self._own_weights[rows.items])
-        scores += self._tie_breaks
-        return scores
+    def sums(self, queries: Queries) -> Sums:
+        rows, shares = queries.histories, self._shares(queries)
+        weights = Histories(rows.offsets, rows.items, shares, rows.n_items)
+        own = replace(weights, ratings=shares * self._own_weights[rows.items])
+        return Sums(self._table, weights, own)
 
     def similarities(self, items: Ints) -> Floats:
         neighbours = self.graph.take(items)
@@ -164,8 +161,8 @@ class Covisit(Model[CovisitConfig]):
         return weights
 
     @cached_property
-    def _tie_breaks(self) -> Floats:
-        return (TIE_BREAK * self.data.by_item.lengths / self.data.n_users).astype(np.float32)
+    def _table(self) -> SumTable:
+        return SumTable(self.graph, popularity_tie_breaks(self.data))
 
 
 def in_baskets(data: TrainingData) -> bool:

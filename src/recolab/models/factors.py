@@ -10,7 +10,7 @@ import numpy as np
 from recolab.data.histories import Histories
 from recolab.kernels.least_squares import solve_rows
 from recolab.kernels.products import block_scores, pair_scores
-from recolab.kernels.simd import padded
+from recolab.kernels.simd import aligned, padded
 from recolab.models.base import C, Model
 from recolab.models.queries import Queries
 from recolab.models.scaling import output
@@ -47,7 +47,7 @@ class Factors(NamedTuple):
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, Array], prefix: str) -> "Factors":
-        return cls(padded(arrays[f"{prefix}_factors"]), arrays[f"{prefix}_bias"])
+        return cls(aligned(arrays[f"{prefix}_factors"]), arrays[f"{prefix}_bias"])
 
 
 def side_scores(own: Factors, others: Factors, rows: Ints, columns: Ints) -> Floats:
@@ -71,14 +71,16 @@ def regress(
     A `prior` of a mean m and a precision Λ adds (x - m)ᵀΛ(x - m). With standard normal `noise`, the
     result is a draw from the Gaussian whose negative log density is half of that loss.
     """
-    size = n_factors + 1
+    size, items = n_factors + 1, cells.items
+    if len(cells) < len(others.bias):  # a request must not copy the whole catalogue
+        others, items = others.take(items), np.arange(len(cells), dtype=np.int32)
     design = padded(others.factors[:, :n_factors], size)
     design[:, n_factors] = biases
     mean, precision = prior or (np.zeros(size), np.zeros((size, size)))
     solutions = padded(np.empty((cells.n_users, 0)) if noise is None else noise, size)
     solve_rows(
         cells.offsets,
-        cells.items,
+        items,
         np.array(weights, np.float32, ndmin=1, copy=None),
         np.asarray(targets, np.float32),
         design,
@@ -121,6 +123,8 @@ class FactorModel(Model[C]):
         return self.asking(queries).factors
 
     def find_best(self, queries: Queries, search: Search) -> Best | None:
+        if search.is_small:
+            return None
         users = self.asking(queries)
         items, scores = search.by_products(users.factors, self.item_table)
         scores[items >= 0] = self.output((scores + users.bias[:, None])[items >= 0])

@@ -10,9 +10,13 @@ t, which K steps of Richardson's iteration apply:  y ← (x + t y - A y) / (t + 
 
 A query costs 2 K passes over the cells, which sixteen queries share, and the memory is that of the
 cells. Any history is just a row. See GF-CF (Shen et al. 2021) and ChebyCF (Kim et al. 2025).
+
+On very sparse data K is 1, and the filter is a multiple of A. A is then sparse too, so in a large
+catalogue it is formed, and a query reads only the rows of its own items.
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -22,17 +26,20 @@ from recolab.data.histories import Histories
 from recolab.kernels.products import Sparse
 from recolab.kernels.propagation import propagate
 from recolab.kernels.simd import LANES, padded
-from recolab.models.abilities import Cost, Shape
+from recolab.models.abilities import Cost, Shape, pairs_from_blocks
 from recolab.models.base import Traits
 from recolab.models.config import Around, DecayConfig, Span
 from recolab.models.queries import Queries
 from recolab.models.scaling import noise_penalty
+from recolab.models.search import Best, Search, is_small
 from recolab.models.strengths import StrengthModel
+from recolab.models.sums import Sums, SumTable
 from recolab.types import Floats, Ints, Task
 
 NOISE_MULTIPLE = 2.5
 STEPS_MULTIPLE, MOST_STEPS = 1.2, 8
 POWER_STEPS = 20
+MOST_PAIRS_FOR_A_CELL = 32  # with more pairs of one user's items, A is not formed
 CELLS_A_SECOND = 1e9  # in one pass on two cores, roughly
 
 
@@ -80,13 +87,46 @@ class Graph(StrengthModel[GraphConfig]):
     def score(self, queries: Queries) -> Floats:
         return self._filtered(self.cells_of(queries.histories))
 
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        if (sums := self._sums(self.cells_of(queries.histories))) is None:
+            return pairs_from_blocks(self, queries, rows, items)
+        return sums.at(rows, items)
+
+    def find_best(self, queries: Queries, search: Search) -> Best | None:
+        sums = self._table and self._sums(self.cells_of(queries.histories))
+        return sums and sums.best(search)
+
     def similarities(self, items: Ints) -> Floats:
         ones = np.ones(len(items), np.float32)
         return self._filtered(Histories(np.arange(len(items) + 1), items, ones, self.data.n_items))
 
+    def _sums(self, cells: Histories) -> Sums | None:
+        return self._table and Sums(self._table, replace(cells, ratings=self._sources(cells)))
+
+    def _sources(self, cells: Histories) -> Floats:
+        return cells.ratings * self._popularity[cells.items] ** -self.config.source_scaling
+
+    @cached_property
+    def _table(self) -> SumTable | None:
+        """Return the whole filter, if it has one step and is sparse enough to be formed."""
+        lengths, n_items = self.by_user.lengths, self.data.n_items
+        is_sparse = lengths @ lengths <= MOST_PAIRS_FOR_A_CELL * lengths.sum()
+        if len(self.nodes) > 1 or is_small(n_items) or not is_sparse:
+            return None
+        from scipy.sparse import csr_array
+
+        graph = csr_array(self._graph[0][::-1], (self.data.n_users, n_items))
+        pairs = graph.T @ graph  # by columns, which is all one in a symmetric matrix
+        pairs.sort_indices()
+        scales = self._boosts / np.float32(self.largest * (self.nodes[0] + self.ridge))
+        items, values = np.int32(pairs.indices), np.float32(pairs.data * scales[pairs.indices])
+        rows = Histories(np.int64(pairs.indptr), items, values, n_items)
+        return SumTable(rows, np.zeros(n_items, np.float32), is_sorted=True)
+
     def _filtered(self, cells: Histories) -> Floats:
-        config, n_items = self.config, self.data.n_items
-        values = cells.ratings * self._popularity[cells.items] ** -config.source_scaling
+        if sums := self._sums(cells):
+            return sums.dense()
+        n_items, values = self.data.n_items, self._sources(cells)
         # RᵀR stands for A, so the nodes and λ are scaled up to it.
         nodes, ridge = (self.nodes * self.largest).tolist(), float(self.ridge * self.largest)
         solution, spread, users = _panel(n_items), _panel(n_items), _panel(self.data.n_users)

@@ -6,34 +6,45 @@
             w = the cell's strength / (the item's users)^b,  where the divisors are scaled to leave
             the mean weight as it was
 
-The sum over all cells is a factors x factors Gram matrix, so an epoch costs rows x factors plus
-(users + items) x factors². A new user's part of the loss is solved exactly.
+The sum over all cells is a factors x factors Gram matrix. The loss does not change when both sides
+are rotated alike, so each solve first turns them to where that matrix is diagonal. An epoch costs
+rows x factors plus (users + items) x factors².
+
+A user's part of the loss is solved exactly when they ask. That is so quick for a short history that
+only the users with a long one have their vector kept.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from pydantic import Field
+from threadpoolctl import ThreadpoolController
 
 from recolab.data.histories import Histories
 from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.least_squares import gram_of
+from recolab.kernels.products import block_scores
 from recolab.models.base import Traits
 from recolab.models.config import Around, DecayConfig, EpochConfig, Span
-from recolab.models.factors import FactorModel, Factors, regress
+from recolab.models.factors import FactorModel, Factors
 from recolab.models.iterative import IterativeModel
+from recolab.models.queries import Queries
 from recolab.models.scaling import noise_level
 from recolab.models.strengths import StrengthModel
-from recolab.types import Floats
+from recolab.types import Floats, Ints
 
 # The defaults move from the first value to the second as the data gets sparse.
 NOISE_MULTIPLES, POPULARITY_SCALINGS = (0.45, 0.25), (0, 0.25)
 # By default, all cells together weigh this many times the observed ones, up to a limit on α.
 UNOBSERVED_MULTIPLE, MOST_UNOBSERVED_WEIGHT = 40, 0.7
 INITIAL_SPREAD = 0.1
+LONGEST_UNKEPT = 16  # the items of a user whose vector is not kept
+FOLD_IN_STEPS = 64
+ROTATED_AT_ONCE = 2048
+SMALLEST_EIGENVALUE = 1e-6  # relative to the largest; below it, float32 has only rounding left
 
 
 class IALSConfig(EpochConfig, DecayConfig):
@@ -58,60 +69,71 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
     """Weighted least squares over all cells, for implicit feedback."""
 
     configs = {"ranking": IALSConfig}
+    learned = ("spectrum", "kept_users")
     traits = Traits(uses_weights=True, serves_histories=("ranking",))
+    spectrum: Floats  # the diagonal of the items' Gram matrix, which has nothing else
+    kept_users: Ints  # in rising order; `users` has a row for each
 
     def train(self) -> Iterator[float]:
         config, cells, rng = self.config, self.by_user, np.random.default_rng(self.seed)
-        spread = INITIAL_SPREAD / config.n_factors**0.5
-        self.users = Factors.random(cells.n_users, config.n_factors, spread, rng)
-        self.items = Factors.random(cells.n_items, config.n_factors, spread, rng)
+        width = config.n_factors
+        users = Factors.random(cells.n_users, width, INITIAL_SPREAD / width**0.5, rng)
+        self.items = Factors.zeros(cells.n_items, width)
         total = float(cells.ratings.sum(dtype=np.float64))
-        # A query fades from its own last event, so under a half-life a user has a second vector.
-        fades = self.half_life < math.inf
-        trained = Factors.unbiased(self.users.factors) if fades else self.users
-        asked = self.cells_of(self.data) if fades else None
+        # A query fades from its own last event, so under a half-life it has a vector of its own.
+        self.kept_users = np.arange(cells.n_users if self.half_life == math.inf else 0)
+        self.users = users
         for _ in range(config.planned_epochs):
-            self._improve(self.by_item, self.items, trained)
-            loss = (total + self._improve(cells, trained, self.items)) / total
-            if asked is not None:
-                self._improve(asked, self.users, self.items)
-            yield loss
+            self._improve(self.by_item, self.items.factors, users.factors, width)
+            self.spectrum, loss = self._improve(cells, users.factors, self.items.factors, width)
+            yield 1 + loss / total
+
+    def finish(self) -> None:
+        self.kept_users = np.flatnonzero(self.by_user.lengths > LONGEST_UNKEPT)
+        if self.half_life == math.inf:
+            self.users = self.users.take(self.kept_users)
+        else:
+            self.users = self.fold_in(self.cells_of(self.data.take(self.kept_users)))
+
+    def asking(self, queries: Queries) -> Factors:
+        users, places = Factors.zeros(len(queries), len(self.spectrum)), self._places(queries)
+        kept, others = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
+        users.factors[kept] = self.users.factors[places[kept]]
+        if len(others):
+            cells = self.cells_of(queries.histories.take(others))
+            users.factors[others] = self.fold_in(cells).factors
+        return users
 
     def fold_in(self, cells: Histories) -> Factors:
-        width = self.config.n_factors
-        precision = np.pad(self._gram(self.items)[:width, :width], (0, 1))
-        return regress(
-            cells,
-            np.ones(len(cells), np.float32),
-            self.items,
-            width,
-            weights=cells.ratings,
-            ridges=self._ridges(cells),
-            prior=(np.zeros(width + 1), precision),
-            biases=False,
-        )
+        users = Factors.zeros(cells.n_users, len(self.spectrum))
+        self._solve(cells, users.factors, self.items.factors, self.spectrum, FOLD_IN_STEPS)
+        return users
+
+    def _places(self, queries: Queries) -> Ints:
+        """Return each query's row of `users`, or -1 if it has to be folded in."""
+        first, end = (np.searchsorted(self.kept_users, queries.users + n) for n in (0, 1))
+        end[self.with_new_history(queries)] = 0
+        return np.where(end > first, first, -1)
 
     def weighed(self, rows: Histories, fading: Floats | None) -> Histories:
         cells = super().weighed(rows, fading)
         return replace(cells, ratings=cells.ratings * self._item_weights[cells.items])
 
-    def _improve(self, cells: Histories, own: Factors, others: Factors) -> float:
-        losses = improve_rows(
-            cells.offsets,
-            cells.items,
-            cells.ratings,
-            others.factors,
-            self._gram(others),
-            self._ridges(cells),
-            self.config.n_steps,
-            own.factors,
-        )
-        return float(losses.sum())
+    def _improve(
+        self, cells: Histories, own: Floats, others: Floats, width: int
+    ) -> tuple[Floats, float]:
+        """Rotate both sides and update `own`. Return the spectrum of `others`, and the loss."""
+        spectrum, axes = principal_axes(others, width)
+        rotate(others, np.arange(len(others)), axes)
+        rotate(own, np.flatnonzero(cells.lengths > self.config.n_steps), axes)  # the rest restart
+        return spectrum, self._solve(cells, own, others, spectrum, self.config.n_steps)
 
-    def _gram(self, side: Factors) -> Floats:
-        gram: Floats = gram_of(side.factors)
-        gram *= self.unobserved_weight
-        return gram
+    def _solve(
+        self, cells: Histories, own: Floats, others: Floats, spectrum: Floats, n_steps: int
+    ) -> float:
+        diagonal, ridges = self.unobserved_weight * spectrum, self._ridges(cells)
+        losses = improve_rows(cells.sparse, others, diagonal, ridges, n_steps, own)
+        return float(losses.sum(dtype=np.float64))
 
     def _ridges(self, cells: Histories) -> Floats:
         weights = cells.lengths + self.unobserved_weight * cells.n_items
@@ -125,7 +147,7 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
         weights = np.maximum(counts, 1.0) ** -power
         return np.asarray(weights / np.average(weights, weights=counts), np.float32)
 
-    @property
+    @cached_property
     def unobserved_weight(self) -> float:
         return self.config.unobserved_weight or self._by_density(MOST_UNOBSERVED_WEIGHT, 0)
 
@@ -135,7 +157,7 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
         dense_enough = MOST_UNOBSERVED_WEIGHT / UNOBSERVED_MULTIPLE
         return float(np.interp(density, (0, dense_enough), (sparse, dense)))
 
-    @property
+    @cached_property
     def penalty(self) -> float:
         """Return λ. By default, a typical √(λ_u λ_i) is a multiple of the noise level."""
         config, cells = self.config, self.data.distinct
@@ -145,3 +167,27 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
         typical_weight = len(cells) / root + self.unobserved_weight * root
         scaling = math.pow(typical_weight, config.frequency_scaling)
         return self._by_density(*NOISE_MULTIPLES) * noise_level(self.data) / scaling
+
+
+def principal_axes(vectors: Floats, width: int) -> tuple[Floats, Floats]:
+    """Return the eigenvalues of the vectors' Gram matrix, and its eigenvectors as rows.
+
+    Only the first `width` columns are turned, so that the padding stays 0.
+    """
+    gram = gram_of(vectors).astype(np.float64)
+    values, axes = np.zeros(len(gram), np.float32), np.eye(len(gram), dtype=np.float32)
+    if np.isfinite(gram).all():
+        with _thread_pools().limit(limits=1, user_api="blas"):  # or the bits would depend on them
+            values[:width], axes.T[:width, :width] = np.linalg.eigh(gram[:width, :width])
+    return np.maximum(values, SMALLEST_EIGENVALUE * max(values.max(), SMALLEST_EIGENVALUE)), axes
+
+
+def rotate(vectors: Floats, rows: Ints, axes: Floats) -> None:
+    """Express these rows along the axes, in place."""
+    zeros = np.zeros(max(ROTATED_AT_ONCE, len(axes)), np.float32)
+    for start in range(0, len(rows), ROTATED_AT_ONCE):
+        block = rows[start : start + ROTATED_AT_ONCE]
+        vectors[block] = block_scores(vectors[block], zeros, axes, zeros)
+
+
+_thread_pools = cache(ThreadpoolController)

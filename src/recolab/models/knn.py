@@ -17,9 +17,10 @@ best n_candidates of each are kept. With no neighbour, a rating is the baseline'
 neighbours are found at request time, so both models serve any history.
 """
 
+from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -27,18 +28,18 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.kernels.grouping import by_group
 from recolab.kernels.neighbours import nearest, weighted_averages
-from recolab.kernels.products import sparse_product
-from recolab.models.abilities import block_from_pairs, pairs_from_blocks
+from recolab.models.abilities import block_from_pairs
 from recolab.models.base import Traits
 from recolab.models.bias import Bias, BiasConfig
-from recolab.models.config import Choice, Config, DecayConfig, Search, Span
+from recolab.models.config import Choice, Config, DecayConfig, Span
 from recolab.models.queries import Queries
 from recolab.models.scaling import noise_penalty
+from recolab.models.search import Best, Search
 from recolab.models.strengths import StrengthModel
+from recolab.models.sums import SumModel, Sums, SumTable, popularity_tie_breaks
 from recolab.types import Floats, Ints
 
 NEIGHBOURS_AT_ONCE = 2**22
-TIE_BREAK = 1e-7
 # Where most overlaps are one or two users, the cosine favours rare items that met by chance.
 DENSE_ITEMS = {"n_neighbors": 20, "shrinkage": 10, "popularity_scaling": 0.5}
 SPARSE_ITEMS = {"n_neighbors": 300, "shrinkage": 0.5, "popularity_scaling": 0.25}
@@ -49,7 +50,7 @@ class KNNConfig(Config):
     n_neighbors: int = Field(40, ge=1)
     shrinkage: float = Field(10, ge=0)  # the overlap at which a similarity is halved
 
-    search: ClassVar[Search] = {"n_neighbors": Span(5, 400), "shrinkage": Span(1.0, 500)}
+    search = {"n_neighbors": Span(5, 400), "shrinkage": Span(1.0, 500)}
 
 
 class KNNRankingConfig(KNNConfig, DecayConfig):
@@ -81,7 +82,7 @@ class KNNRatingConfig(KNNConfig):
     }
 
 
-class Neighbourhood(StrengthModel[Any]):
+class Neighbourhood(StrengthModel[Any], SumModel[Any]):
     configs = {"rating": KNNRatingConfig, "ranking": KNNRankingConfig}
     traits = Traits(uses_weights=True, serves_histories=("rating", "ranking"), stochastic=False)
 
@@ -131,11 +132,20 @@ class Neighbourhood(StrengthModel[Any]):
         counts, others, weights = map(np.concatenate, zip(*parts, strict=True))
         return Histories(np.concatenate([[0], np.cumsum(counts)]), others, weights, len(norms))
 
-    def sums(self, left: Histories, right: Histories) -> Floats:
-        """Return ranking scores. Popularity orders the items that no neighbour reaches."""
-        scores = sparse_product(left.sparse, right.sparse, self.data.n_items)
-        scores += (TIE_BREAK * self.by_item.lengths / self.data.n_users).astype(np.float32)
-        return scores
+    def score(self, queries: Queries) -> Floats:
+        return super().score(queries) if self.task == "ranking" else block_from_pairs(self, queries)
+
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        if self.task == "ranking":
+            return super().score_pairs(queries, rows, items)
+        return self.baseline.score_pairs(queries, rows, items) + self.residuals(queries, rows, items)
+
+    def find_best(self, queries: Queries, search: Search) -> Best | None:
+        return super().find_best(queries, search) if self.task == "ranking" else None
+
+    @abstractmethod
+    def residuals(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        """Return what the neighbours add to the baseline's rating of each pair."""
 
     def averages(
         self, neighbours: Histories, anchors: Ints, values: Histories, holders: Ints
@@ -170,16 +180,15 @@ class UserKNN(Neighbourhood):
         own = self.cells_of(queries.histories)
         return self.neighbours(self.config, own, queries.users, self.by_item, self._norms)
 
-    def score(self, queries: Queries) -> Floats:
-        if self.task == "rating":
-            return block_from_pairs(self, queries)
-        return self.sums(self._neighbours(queries), self.by_user)
+    @cached_property
+    def _table(self) -> SumTable:
+        return SumTable(self.by_user, popularity_tie_breaks(self.data), is_sorted=True)
 
-    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
-        if self.task == "ranking":
-            return pairs_from_blocks(self, queries, rows, items)
-        residuals = self.averages(self._neighbours(queries), rows, self.by_item, items)
-        return self.baseline.score_pairs(queries, rows, items) + residuals
+    def sums(self, queries: Queries) -> Sums:
+        return Sums(self._table, self._neighbours(queries))
+
+    def residuals(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        return self.averages(self._neighbours(queries), rows, self.by_item, items)
 
 
 class ItemKNN(Neighbourhood):
@@ -211,17 +220,15 @@ class ItemKNN(Neighbourhood):
     def graph(self) -> Histories:
         return Histories(self.offsets, self.others, self.weights, self.data.n_items)
 
-    def score(self, queries: Queries) -> Floats:
-        if self.task == "rating":
-            return block_from_pairs(self, queries)
-        own = self.cells_of(queries.histories)
-        return self.sums(own, self.graph.by_item)
+    @cached_property
+    def _table(self) -> SumTable:
+        return SumTable(self.graph.transposed(), popularity_tie_breaks(self.data), is_sorted=True)
 
-    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
-        if self.task == "ranking":
-            return pairs_from_blocks(self, queries, rows, items)
-        residuals = self.averages(self.graph, items, self.cells_of(queries.histories), rows)
-        return self.baseline.score_pairs(queries, rows, items) + residuals
+    def sums(self, queries: Queries) -> Sums:
+        return Sums(self._table, self.cells_of(queries.histories))
+
+    def residuals(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        return self.averages(self.graph, items, self.cells_of(queries.histories), rows)
 
     def similarities(self, items: Ints) -> Floats:
         neighbours = self.graph.take(items)

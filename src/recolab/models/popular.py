@@ -21,18 +21,20 @@ Where events have types, each also counts by the weight of its type.
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from recolab.data.durations import DAY
+from recolab.data.histories import Histories
 from recolab.data.training_data import TrainingData
 from recolab.kernels.grouping import by_group
-from recolab.models.abilities import pairs_from_blocks
-from recolab.models.base import Model, Traits
+from recolab.models.base import Traits
 from recolab.models.config import Config, DecayConfig
 from recolab.models.queries import Queries
+from recolab.models.sums import SumModel, Sums, SumTable
 from recolab.types import Array, Floats, Ints
 
 LIGHTEST_PRIOR, HEAVIEST_PRIOR = 1, 10**4
@@ -60,7 +62,7 @@ def user_counts(data: TrainingData, half_life: float = math.inf) -> Array:
     return np.bincount(cells.users, strongest, data.n_items)
 
 
-class Popular(Model[Any]):
+class Popular(SumModel[Any]):
     """Counts of users, or smoothed click rates: the baseline of ranking and click."""
 
     configs = {"ranking": Config, "click": Config}
@@ -83,16 +85,20 @@ class Popular(Model[Any]):
     def restore(self, arrays: Mapping[str, Array]) -> None:
         vars(self).update(arrays)
 
-    def score(self, queries: Queries) -> Floats:
-        return np.tile(self._scores(), (len(queries), 1))
+    def sums(self, queries: Queries) -> Sums:
+        return Sums.of_base(self._table, len(queries))
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         unknown = self.click_rate if self.task == "click" else 0
-        return np.where(items >= 0, self._scores()[items], unknown)
+        return np.where(items >= 0, self._table.base[items], unknown)
 
     @cached_property
     def click_rate(self) -> float:
         return float(self.clicks.sum() + 0.5) / float(self.counts.sum() + 1)
+
+    @cached_property
+    def _table(self) -> SumTable:
+        return SumTable.of_base(self._scores())
 
     def _scores(self) -> Floats:
         if self.task != "click":
@@ -126,16 +132,22 @@ class Repeat(Trending):
         needs_seen=True, uses_times=True, serves_histories=("ranking",), stochastic=False
     )
 
-    def score(self, queries: Queries) -> Floats:
-        scores = super().score(queries) / np.float32(self.counts.max() + 1)
+    def sums(self, queries: Queries) -> Sums:
         rows, weights = queries.histories, self.data.importance(queries.histories)
+        cells = rows.users.astype(np.int64) * rows.n_items + rows.items
+        _, firsts, places = np.unique(cells, return_index=True, return_inverse=True)
+        scores = self._table.base[rows.items[firsts]]
         if rows.times is not None and self.half_life < math.inf:
             now = np.full(len(queries), self.data.last_time)
             np.maximum.at(now, rows.users, rows.times)
             weights = weights * decayed(now[rows.users] - rows.times, self.half_life)
-            scores[rows.users, rows.items] += 1  # however they have faded, own items come first
-        np.add.at(scores, (rows.users, rows.items), weights.astype(np.float32))
-        return scores
+            scores += 1  # however they have faded, own items come first
+        np.add.at(scores, places, weights.astype(np.float32))
+        offsets = np.searchsorted(rows.users[firsts], np.arange(len(queries) + 1))
+        own = Histories(offsets, rows.items[firsts], scores, rows.n_items)
+        return replace(super().sums(queries), own=own, own_is_final=True)
 
-    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
-        return pairs_from_blocks(self, queries, rows, items)
+    score_pairs = SumModel.score_pairs
+
+    def _scores(self) -> Floats:
+        return super()._scores() / np.float32(self.counts.max() + 1)

@@ -15,9 +15,9 @@ from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE, Scorer
 from recolab.types import Bools, Floats, Ints
 
 QUERIES_PER_PASS = 128  # for a model that reads all its item vectors for each block of queries
-FEWEST_FOR_A_SORT = 100  # queries, for which sorting the catalogue once beats scoring it for each
 QUERIES_PER_SEARCH = 2**13
 Score = Callable[[Queries], Floats]
+Shortcut = Callable[[Queries, int], Best | None]
 Find = Callable[[Scorer, Queries, int], Best]
 
 
@@ -93,15 +93,7 @@ def item_queries(scorer: Scorer, items: Ints) -> Queries:
 
 def model_lists(scorer: Scorer, queries: Queries, k: int) -> Best:
     """Return each query's best k items by the model's own scores, with no fallback."""
-    best, left = Best.empty(len(queries), k), np.ones(len(queries), bool)
-    for rows, block in queries.batches(min(QUERIES_PER_SEARCH, max(1, BLOCK_CELLS // k))):
-        if (found := scorer.shortcut(block, k)) is None:
-            break
-        best.put(rows, found)
-        left[rows] = found.items[:, -1] < 0
-    if len(rows := np.flatnonzero(left)):
-        best.put(rows, _from_rows(scorer, scorer.block, queries.take(rows), k))
-    return best
+    return _searched(scorer, scorer.shortcut, scorer.block, queries, k)
 
 
 def best_items(
@@ -136,33 +128,26 @@ def _from_rows(scorer: Scorer, score: Score, queries: Queries, k: int) -> Best:
 
 
 def _fallback_lists(scorer: Scorer, queries: Queries, k: int) -> Best:
-    if queries.candidates is None and len(queries) >= FEWEST_FOR_A_SORT:
-        return Best(*_most_popular(scorer, queries, k))
-    return _from_rows(scorer, scorer.popular.score, queries, k)
+    return _searched(scorer, scorer.fallback_shortcut, scorer.popular.score, queries, k)
 
 
-def _most_popular(scorer: Scorer, queries: Queries, k: int) -> tuple[Ints, Floats]:
-    """Return the fallback's lists and scores. They differ only by the items that each skips."""
-    one = replace(queries.take(np.arange(1)), excluded=None)
-    scores = _among_candidates(scorer, scorer.popular.score(one), one)[0]
-    order = np.argsort(-scores, kind="stable")
-    places, n_items = np.argsort(order), len(order)
-    barred = filter(None, (scorer.seen(queries), queries.excluded))
-    cells = [rows.users.astype(np.int64) * n_items + places[rows.items] for rows in barred]
-    owners, skipped = np.divmod(np.unique(np.concatenate([np.empty(0, np.int64), *cells])), n_items)
-    # A query's nth skipped place p moves every rank from p - n onwards down by one.
-    ranks = skipped - (np.arange(len(owners)) - np.searchsorted(owners, owners))
-    moves = np.zeros((len(queries), k), np.int64)
-    np.add.at(moves, (owners[ranks < k], ranks[ranks < k]), 1)
-    chosen = np.arange(k) + moves.cumsum(axis=1)
-    items = np.append(np.where(scores[order] > -np.inf, order, -1), -1)[np.minimum(chosen, n_items)]
-    return items, scores[items]
+def _searched(scorer: Scorer, shortcut: Shortcut, score: Score, queries: Queries, k: int) -> Best:
+    """Take the shortcut, and whole rows of scores for any query whose list it leaves short."""
+    best, left = Best.empty(len(queries), k), np.ones(len(queries), bool)
+    for rows, block in queries.batches(min(QUERIES_PER_SEARCH, max(1, BLOCK_CELLS // k))):
+        if (found := shortcut(block, k)) is None:
+            break
+        best.put(rows, found)
+        left[rows] = found.items[:, -1] < 0
+    if len(rows := np.flatnonzero(left)):
+        best.put(rows, _from_rows(scorer, score, queries if left.all() else queries.take(rows), k))
+    return best
 
 
 def _among_candidates(scorer: Scorer, scores: Floats, queries: Queries) -> Floats:
     scores = scorer.widened(np.require(scores, np.float32, ["C", "W"]))
     if queries.allowed is not None:
-        scores[:, ~queries.allowed] = -np.inf
+        np.copyto(scores, -np.inf, where=~queries.allowed)
     if (own := queries.candidates) is not None:
         scores = own.dense(scores[own.users, own.items], elsewhere=-np.inf)
     if (excluded := queries.excluded) is not None:

@@ -125,20 +125,29 @@ class Scorer:
 
     def shortcut(self, queries: Queries, k: int) -> Best | None:
         """Return the model's own lists, if it can find them without scoring every item."""
-        n_scored = self.data.n_scored_items
-        if queries.candidates is not None or k > n_scored:
+        n_scored, allowed = self.data.n_scored_items, queries.allowed
+        if not self._scores_all:
+            scorable = self._scorable["item"][:-1]
+            allowed = scorable if allowed is None else allowed & scorable
+        if (search := self._search(replace(queries, allowed=allowed), k, n_scored)) is None:
+            return None
+        if (best := find_best(self.model, narrowed(queries, self.model), search)) is not None:
+            self._finite(best.scores[best.items >= 0])
+        return best
+
+    def fallback_shortcut(self, queries: Queries, k: int) -> Best | None:
+        search = self._search(queries, k, len(self.popular.counts))
+        return search and self.popular.find_best(queries, search)
+
+    def _search(self, queries: Queries, k: int, n_items: int) -> Search | None:
+        """Return what the lists may hold of the first `n_items`, if a search can fill them."""
+        if queries.candidates is not None or k > n_items:
             return None
         barred, allowed = self.seen(queries), queries.allowed
         if excluded := queries.excluded:
             rows = np.append(barred.users, excluded.users), np.append(barred.items, excluded.items)
             barred = queries.item_sets(*rows)
-        if not self._scores_all:
-            scorable = self._scorable["item"][:-1]
-            allowed = scorable if allowed is None else allowed & scorable
-        search = Search(k, barred.among(n_scored), None if allowed is None else allowed[:n_scored])
-        if (best := find_best(self.model, narrowed(queries, self.model), search)) is not None:
-            self._finite(best.scores[best.items >= 0])
-        return best
+        return Search(k, barred.among(n_items), None if allowed is None else allowed[:n_items])
 
     def pairs(
         self, users: Ints, items: Ints, context: Encoded | None = None, days: Floats | None = None
