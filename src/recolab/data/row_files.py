@@ -1,6 +1,8 @@
 """The Parquet files that hold a log's rows. They are read in batches, so no second copy is made."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,31 +45,28 @@ def no_rows(path: Path) -> pd.DataFrame:
 
 def read_rows(*paths: Path, columns: list[str] | None = None) -> pd.DataFrame:
     """Return the rows of files that are alike, one after another, with any of `columns`."""
-    empty, n_rows = no_rows(paths[0]), sum(map(count_rows, paths))
-    found = {}
-    for name in empty.filter(columns or empty.columns):
-        kind = empty[name].dtype
-        if isinstance(kind, np.dtype) and kind.kind != "O":
-            found[name] = _filled(np.empty(n_rows, kind), name, paths)
-        else:
-            parts = (pd.read_parquet(path, columns=[name])[name] for path in paths)
-            found[name] = pd.concat(parts, ignore_index=True)
+    empty, n_rows, start = no_rows(paths[0]), sum(map(count_rows, paths)), 0
+    kinds = dict(empty.filter(columns or empty.columns).dtypes.items())
+    plain = [name for name, kind in kinds.items() if isinstance(kind, np.dtype) and kind != "O"]
+    found: dict[Any, Any] = {name: np.empty(n_rows, kinds[name]) for name in plain}
+    for batch in _batches(paths, plain):
+        for name in plain:
+            found[name][start : start + len(batch)] = batch[name].to_numpy(zero_copy_only=False)
+        start += len(batch)
+    if others := [name for name in kinds if name not in plain]:  # Arrow's own memory holds text
+        tables = (pq.ParquetFile(path).read(others).to_pandas() for path in paths)
+        found |= dict(pd.concat(tables, ignore_index=True).items())
     pa.default_memory_pool().release_unused()
-    return pd.DataFrame(found, copy=False)
+    return pd.DataFrame({name: found[name] for name in kinds}, copy=False)
 
 
 def rows_of_users(path: Path, users: pd.Series) -> pd.DataFrame:
     """Return the rows of a few users, without ever holding the others."""
-    with pq.ParquetFile(path, pre_buffer=False) as file:
-        batches = (batch.to_pandas() for batch in file.iter_batches(ROWS_IN_A_BATCH))
-        return pd.concat([no_rows(path), *(rows[rows["user"].isin(users)] for rows in batches)])
+    tables = (batch.to_pandas() for batch in _batches([path]))
+    return pd.concat([no_rows(path), *(rows[rows["user"].isin(users)] for rows in tables)])
 
 
-def _filled(array: np.ndarray, name: str, paths: tuple[Path, ...]) -> pd.Series:
-    start = 0
+def _batches(paths: Sequence[Path], columns: list[Any] | None = None) -> Iterator[pa.RecordBatch]:
     for path in paths:
         with pq.ParquetFile(path, pre_buffer=False) as file:
-            for batch in file.iter_batches(ROWS_IN_A_BATCH, columns=[name], use_threads=False):
-                array[start : start + len(batch)] = batch[name].to_numpy(zero_copy_only=False)
-                start += len(batch)
-    return pd.Series(array, copy=False)
+            yield from file.iter_batches(ROWS_IN_A_BATCH, columns=columns)

@@ -1,6 +1,7 @@
 """Per-user metrics: a table that pools folds and seeds, and the values of a custom metric."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,35 +10,46 @@ from recolab.data.ids import IdMap, spelled_like
 from recolab.errors import InputError
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import Metric
-from recolab.types import Ints
+from recolab.types import Array, Ints
 
 PER_USER = "users.parquet"
 
 
 def per_user_table(estimates: dict[str, Estimate], ids: pd.Index, seed: int) -> pd.DataFrame:
     """Return a row for each metric and user. The estimates' users are positions in `ids`."""
-    tables = (
-        pd.DataFrame({"user": ids[e.users], "total": e.totals, "count": e.counts}).assign(
-            metric=name,
-            seed=seed,
-            power=float(e.power),
-            lowest=e.bounds[0],
-            highest=e.bounds[1],
-            # The item effects belong to no user, so they are kept in the first row.
-            item_effects=pd.Series([np.array(e.item_effects)], dtype=object),
-        )
-        for name, e in estimates.items()
-    )
-    return pd.concat(tables, ignore_index=True)
+    every = estimates.values()
+    lengths = [len(e.users) for e in every]
+
+    def repeated(values: list[Any]) -> Array:
+        return np.repeat(values, lengths)
+
+    # The item effects belong to no user, so they are kept in each metric's first row.
+    effects = np.full(sum(lengths), np.nan, object)
+    for first, estimate in zip(np.cumsum(lengths) - lengths, every, strict=True):
+        if len(estimate.users):
+            effects[first] = np.array(estimate.item_effects)
+    columns = {
+        "user": ids[np.concatenate([e.users for e in every])],
+        "total": np.concatenate([e.totals for e in every]),
+        "count": np.concatenate([e.counts for e in every]),
+        "metric": pd.Index(list(estimates)).repeat(lengths),
+        "seed": seed,
+        "power": repeated([float(e.power) for e in every]),
+        "lowest": repeated([e.bounds[0] for e in every]),
+        "highest": repeated([e.bounds[1] for e in every]),
+        "item_effects": effects,
+    }
+    return pd.DataFrame(columns)
 
 
 def pooled(table: pd.DataFrame) -> dict[str, Estimate]:
     """Pool each metric over all folds and seeds. Each user still counts as one sample."""
     estimates = {}
     for name, rows in table.groupby("metric", sort=False):
-        by_seed = tuple(_summed(own).value for _, own in rows.groupby("seed"))
+        whole, seeds = _summed(rows), rows.groupby("seed")
+        by_seed = (whole.value,) if len(seeds) == 1 else tuple(_summed(r).value for _, r in seeds)
         effects = tuple(np.mean(rows["item_effects"].dropna().tolist(), axis=0))
-        estimates[str(name)] = replace(_summed(rows), by_seed=by_seed, item_effects=effects)
+        estimates[str(name)] = replace(whole, by_seed=by_seed, item_effects=effects)
     return estimates
 
 

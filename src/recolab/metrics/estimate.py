@@ -1,6 +1,6 @@
 """A metric's mean over users, its confidence interval, and the paired test between two models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from recolab.types import Array, Floats, Ints
 
 RESAMPLES = 1000
+DRAWS_IN_A_BLOCK = 2**16
 LEVEL = 0.05
 ROUNDING = 1e-7  # a smaller difference is float32 rounding error
 
@@ -62,10 +63,8 @@ def intervals(estimates: Sequence[Estimate], seed: int) -> list[tuple[float, flo
     for n_users in {len(estimate.totals) for estimate in estimates}:
         alike = {at: one for at, one in enumerate(estimates) if len(one.totals) == n_users}
         table = np.array([(one.totals, one.counts) for one in alike.values()], np.float64)
-        rng = np.random.default_rng(seed)
-        draws = (rng.integers(n_users, size=n_users) for _ in range(RESAMPLES))
-        weights = (np.bincount(users, minlength=n_users).astype(np.float64) for users in draws)
-        sums = np.stack([np.einsum("mku,u->mk", table, each) for each in weights], axis=-1)
+        blocks = _resamples(n_users, seed)
+        sums = np.concatenate([np.einsum("mku,ru->mkr", table, block) for block in blocks], axis=-1)
         for (at, one), (totals, counts) in zip(alike.items(), sums, strict=True):
             figures = one._figure(totals, counts)
             if effects := one.item_effects:
@@ -74,6 +73,16 @@ def intervals(estimates: Sequence[Estimate], seed: int) -> list[tuple[float, flo
             low, high = np.quantile(figures, [0.025, 0.975])
             found[at] = float(low), float(high)
     return [found[at] for at in range(len(estimates))]
+
+
+def _resamples(n_users: int, seed: int) -> Iterator[Floats]:
+    """Yield blocks of resamples x users, with the number of times that each user was drawn."""
+    rng, most = np.random.default_rng(seed), max(DRAWS_IN_A_BLOCK // max(n_users, 1), 1)
+    for done in range(0, RESAMPLES, most):
+        draws = rng.integers(n_users, size=(min(most, RESAMPLES - done), n_users))
+        draws[1:] += n_users * np.arange(1, len(draws))[:, None]
+        counts = np.bincount(draws.ravel(), minlength=draws.size)
+        yield counts.reshape(draws.shape).astype(np.float64)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Columns of text that are kept as integers, so that a long log's raw text is never held whole.
 
-A column of plain whole numbers is kept as those numbers, and any other as a category, unless it has
-millions of different values. Nothing is lost: `astype("str")` gives back the text of either.
+A column of plain whole numbers is kept as those numbers, and any other as a category, unless its
+values seldom repeat, as with ISO times. Nothing is lost: `astype("str")` gives back the text of either.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 TEXT = pa.large_string()
 MOST_DIGITS = 18  # any number of this length fits in 64 bits
-MOST_CATEGORIES = 2_000_000
+FEW_CATEGORIES, MOST_CATEGORIES = 10_000, 2_000_000
 
 
 def packed(text: pa.Array) -> pa.Array:
@@ -34,7 +34,8 @@ def joined(batches: list[pa.Array]) -> pa.ChunkedArray:
         return pa.chunked_array([batch.cast(widest) for batch in batches], widest)
     batches = list(map(_with_dictionary, batches))
     dictionaries = pa.chunked_array([batch.dictionary for batch in batches])
-    if len(dictionaries[: 2 * MOST_CATEGORIES].unique()) > MOST_CATEGORIES:
+    most = min(max(sum(map(len, batches)) // 2, FEW_CATEGORIES), MOST_CATEGORIES)
+    if len(dictionaries[: 3 * most // 2].unique()) > most:
         return pa.chunked_array([batch.dictionary_decode() for batch in batches])
     return pa.chunked_array(batches).unify_dictionaries()
 
