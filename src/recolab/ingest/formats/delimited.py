@@ -202,7 +202,7 @@ class Parser:
 
         A block may end inside a quoted value, so its last row is parsed again with the next one.
         """
-        rest, line = b"", self.first_line
+        rest, line, first = b"", self.first_line, None
         for block, following in pairwise(chain(blocks, [None])):
             text = rest + (block or b"")
             grid, breaks, widths = self._parsed(text)
@@ -216,8 +216,9 @@ class Parser:
                 if len(rest) > LONGEST_ROW_BYTES:
                     raise _too_long(self.name)
                 grid, breaks = grid.iloc[:-1], breaks[:-1]
-            if breaks.any():
-                _refuse_swallowed_rows(grid, breaks > 0, self.dialect, self.name)
+            if breaks.any():  # the last block may be too short to show what is usual
+                usual = pd.concat([first, grid])
+                _refuse_swallowed_rows(grid[breaks > 0], usual, self.dialect, self.name)
             if overlong := [row for row in widths if row < len(grid)]:
                 raise InputError(
                     f"{self.name} is not a regular table: line {grid.index[overlong[0]]:,} has "
@@ -226,6 +227,7 @@ class Parser:
                     "list of items must be spread over rows."
                 )
             if len(grid):
+                first = grid if first is None else first
                 yield grid
 
     def _parsed(self, text: bytes) -> tuple[pd.DataFrame, Ints, dict[int, int]]:
@@ -277,9 +279,11 @@ def _too_long(name: str) -> InputError:
     return InputError(f"{name} has a row of over {limit}. Look for a quote that is never closed.")
 
 
-def _refuse_swallowed_rows(grid: pd.DataFrame, spans: Any, dialect: Dialect, name: str) -> None:
-    """Refuse a quoted value that runs over lines which look like the table's other rows."""
-    for _, column in grid[spans].items():
+def _refuse_swallowed_rows(
+    rows: pd.DataFrame, grid: pd.DataFrame, dialect: Dialect, name: str
+) -> None:
+    """Refuse a quoted value that runs over lines which look like the rows of the `grid`."""
+    for _, column in rows.items():
         if (spanning := column[column.str.contains("\n", regex=False)]).empty:
             continue
         inner = spanning.str.rstrip("\n").str.split("\n").str[1:].explode().fillna("")
