@@ -26,7 +26,7 @@ from threadpoolctl import ThreadpoolController
 from recolab.data.histories import Histories
 from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.least_squares import gram_of
-from recolab.kernels.products import block_scores
+from recolab.kernels.products import block_scores, sum_rows
 from recolab.models.base import Traits
 from recolab.models.config import Around, DecayConfig, EpochConfig, Span
 from recolab.models.factors import FactorModel, Factors
@@ -40,7 +40,9 @@ from recolab.types import Floats, Ints
 NOISE_MULTIPLES, POPULARITY_SCALINGS = (0.45, 0.25), (0, 0.25)
 # By default, all cells together weigh this many times the observed ones, up to a limit on α.
 UNOBSERVED_MULTIPLE, MOST_UNOBSERVED_WEIGHT = 40, 0.7
-INITIAL_SPREAD = 0.1
+# By default, the items get this many factors for each cell, or share a table of this size.
+FACTORS_FOR_A_CELL, FREE_FACTORS, FEWEST_FACTORS, MOST_FACTORS = 16, 2**23, 64, 256
+INITIAL_SCALE = 0.5
 LONGEST_UNKEPT = 16  # the items of a user whose vector is not kept
 FOLD_IN_STEPS = 64
 ROTATED_AT_ONCE = 2048
@@ -48,7 +50,7 @@ SMALLEST_EIGENVALUE = 1e-6  # relative to the largest; below it, float32 has onl
 
 
 class IALSConfig(EpochConfig, DecayConfig):
-    n_factors: int = Field(256, ge=1)
+    n_factors: int | None = Field(None, ge=1)  # None follows the cells for each item
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
     unobserved_weight: float | None = Field(None, gt=0)  # α; None follows the data's density
     popularity_scaling: float | None = Field(None, ge=0, le=1)  # b; None follows it too
@@ -75,18 +77,29 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
     kept_users: Ints  # in rising order; `users` has a row for each
 
     def train(self) -> Iterator[float]:
-        config, cells, rng = self.config, self.by_user, np.random.default_rng(self.seed)
-        width = config.n_factors
-        users = Factors.random(cells.n_users, width, INITIAL_SPREAD / width**0.5, rng)
+        config, cells = self.config, self.by_user
+        width = config.n_factors or usual_factors(cells.n_items, len(cells))
+        self.users = users = self._first_users(width)
         self.items = Factors.zeros(cells.n_items, width)
         total = float(cells.ratings.sum(dtype=np.float64))
         # A query fades from its own last event, so under a half-life it has a vector of its own.
         self.kept_users = np.arange(cells.n_users if self.half_life == math.inf else 0)
-        self.users = users
         for _ in range(config.planned_epochs):
             self._improve(self.by_item, self.items.factors, users.factors, width)
             self.spectrum, loss = self._improve(cells, users.factors, self.items.factors, width)
             yield 1 + loss / total
+
+    def _first_users(self, width: int) -> Factors:
+        """Estimate the leading singular vectors by one power step, which saves several epochs."""
+        by_user, by_item, n_users = self.by_user.sparse, self.by_item.sparse, self.data.n_users
+        users = Factors.random(n_users, width, n_users**-0.5, np.random.default_rng(self.seed))
+        vectors = users.factors
+        vectors[:] = sum_rows(by_user, sum_rows(by_item, vectors))
+        spectrum, axes = principal_axes(vectors, width)
+        rotate(vectors, np.arange(n_users), axes / np.sqrt(spectrum)[:, None])
+        spread = sum_rows(by_item, vectors)
+        vectors *= INITIAL_SCALE * np.einsum("ij,ij->j", spread, spread) ** 0.25
+        return users
 
     def finish(self) -> None:
         self.kept_users = np.flatnonzero(self.by_user.lengths > LONGEST_UNKEPT)
@@ -167,6 +180,12 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
         typical_weight = len(cells) / root + self.unobserved_weight * root
         scaling = math.pow(typical_weight, config.frequency_scaling)
         return self._by_density(*NOISE_MULTIPLES) * noise_level(self.data) / scaling
+
+
+def usual_factors(n_items: int, n_cells: int) -> int:
+    """Return the default number of factors. A large catalogue of rare items cannot fill many."""
+    suited = max(FACTORS_FOR_A_CELL * n_cells, FREE_FACTORS) // n_items // 32 * 32
+    return min(max(suited, FEWEST_FACTORS), MOST_FACTORS, n_items)
 
 
 def principal_axes(vectors: Floats, width: int) -> tuple[Floats, Floats]:
