@@ -19,7 +19,7 @@ from recolab.schema import suggest
 from recolab.training import ablation, hold_outs
 from recolab.training.decay import with_fallback
 from recolab.training.progress import progress_bar
-from recolab.training.trainer import Training
+from recolab.training.trainer import Selection, Training
 from recolab.types import SplitName, Task
 
 COLD_FRACTION = 1 / 3  # of the items; with fewer, a few popular ones decide
@@ -70,20 +70,22 @@ def fit(
     if dataset.has_dates:
         training = _with_half_lives(training, rows)
     with progress_bar(name) as progress:
-        training, epochs = _validated(replace(training, progress=progress), rows)
+        training, selection = _validated(replace(training, progress=progress), rows)
         (rows,) = splits.labelled([rows], dataset, task, None, seed)
-        trained = training.fit(rows, epochs)
+        trained = training.fit(rows, selection.epochs, selection.start)
     # Another scenario served only to cut labels. The caller asked for none.
     return Recommender.of(replace(trained, rule=replace(trained.rule, scenario="for-you")))
 
 
-def _validated(training: Training, rows: pd.DataFrame) -> tuple[Training, int | None]:
+def _validated(training: Training, rows: pd.DataFrame) -> tuple[Training, Selection]:
     """Choose the variant, the epoch, and whether to keep the context, all on one hold-out."""
     config, variants = training.config, training.variants(rows)
     stops_early = isinstance(config, EpochConfig) and not config.epochs
     judged = _as_judged(training)
     if not (windows := judged.hold_outs(rows) if variants or stops_early else []):
-        return training, config.planned_epochs if isinstance(config, EpochConfig) else None
+        return training, Selection(
+            config.planned_epochs if isinstance(config, EpochConfig) else None
+        )
     best = judged.best_variant(variants or [{}], windows[-1])
     training, roles = training.having(best.chosen), ablation.roles_in_use(training)
     if stops_early and "context" in roles and ablation.is_open(training):
@@ -91,8 +93,8 @@ def _validated(training: Training, rows: pd.DataFrame) -> tuple[Training, int | 
         fewer = training.having({"inputs": "no-context" if len(roles) > 1 else "ids"})
         without = fewer.select(windows[-1])
         if ablation.favours_fewer(training, best, without, drops_attributes=False):
-            return fewer, without.epochs
-    return training, best.epochs
+            return fewer, without
+    return training, best
 
 
 def _as_judged(training: Training) -> Training:

@@ -1,17 +1,21 @@
 """Models that learn in epochs."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
 from recolab.errors import TrainingError
 from recolab.models.base import AnyModel, Model
 from recolab.models.config import Config, EpochConfig
+from recolab.types import Ints
 
 # Losses are means over standardised targets, so a sound one is of the order of 1.
 DIVERGED_LOSS = 1e3
+# Resumed training runs this share of the chosen epochs, and no fewer than this many.
+RESUMED_SHARE, FEWEST_RESUMED = 0.25, 2
 
 # This is called with an epoch's number and loss, and returns whether to continue.
 OnEpoch = Callable[[int, float], bool]
@@ -26,6 +30,11 @@ class IterativeModel(Model[E]):
     @abstractmethod
     def train(self) -> Iterator[float]:
         """Run the planned epochs, yielding the loss of each."""
+
+    @property
+    def planned_epochs(self) -> int:
+        """Return the most epochs that `train` runs."""
+        return self.config.planned_epochs
 
     def finish(self) -> None:
         """Compute whatever is needed only after the last epoch, wherever training stopped."""
@@ -44,6 +53,22 @@ class IterativeModel(Model[E]):
     def forget_derived(self) -> None:
         for name in self.derived:
             vars(self).pop(name, None)
+
+
+@runtime_checkable
+class Resumes(Protocol):
+    """A model that can go on from another's weights. A shallow copy of it keeps one epoch's."""
+
+    def resume(self, former: Self, users: Ints, items: Ints) -> bool:
+        """Take the weights of a model of some of the rows, and return whether they fit.
+
+        `users` and `items` hold the number that each has in `former`, or -1.
+        """
+
+
+def resumed_epochs(epochs: int) -> int:
+    """Return how long to go on with all the rows, from the weights of this epoch."""
+    return min(max(math.ceil(epochs * RESUMED_SHARE), FEWEST_RESUMED), epochs)
 
 
 def fit_with(model: AnyModel, on_epoch: OnEpoch) -> None:

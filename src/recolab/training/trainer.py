@@ -1,7 +1,8 @@
 """Train a model: validation chooses its epoch and half-life, and a refit on all rows uses them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +16,7 @@ from recolab.metrics.registry import Metric
 from recolab.models import registry
 from recolab.models.abilities import Ensemble, HasVariants
 from recolab.models.config import Config, DecayConfig, EpochConfig
-from recolab.models.iterative import IterativeModel, OnEpoch, fit_with
+from recolab.models.iterative import IterativeModel, OnEpoch, Resumes, fit_with, resumed_epochs
 from recolab.ranking.lists import top_lists
 from recolab.ranking.trained import Provenance, TrainedModel
 from recolab.training import hold_outs
@@ -41,6 +42,8 @@ class Selection:
     chosen: dict[str, Any] = field(default_factory=dict)  # settings, as a config's JSON has them
     # Each user's influence on the deciding metric in the last window, for paired comparisons.
     influences: list[float] = field(default_factory=list)
+    # The model at the chosen epoch in the last window, if a refit can go on from its weights.
+    start: TrainedModel | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of_windows(cls, scores: list[dict[str, float]], metric: Metric) -> "Selection":
@@ -56,7 +59,7 @@ class Selection:
     @property
     def summary(self) -> dict[str, Any]:
         """Return what a run's folder keeps, as JSON values."""
-        return {name: value for name, value in asdict(self).items() if name != "influences"}
+        return {n: value for n, value in vars(self).items() if n not in ("influences", "start")}
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,7 @@ class Training:
         trained: TrainedModel | None = None,
     ) -> Selection:
         """Train with early stopping. An ensemble passes its own untrained member as `trained`."""
-        trained = trained or self.untrained(held.train, held)
+        is_member, trained = trained is not None, trained or self.untrained(held.train, held)
         answer, metric = answering(trained, held.evaluation), self.protocol.metric
         deciding: list[Estimate] = []
 
@@ -159,33 +162,42 @@ class Training:
             values = validate() | _discovered(trained, held)
             return Selection(validation=values, influences=deciding[0].influences.tolist())
         scores: list[dict[str, float]] = []
-        curve = []
+        curve, planned, start = [], trained.model.planned_epochs, None
 
         def chosen() -> int:
             values = [metric.sign * score[metric.name] for score in scores]
             return len(values) if config.epochs else 1 + int(np.argmax(values))
 
         def on_epoch(epoch: int, loss: float) -> bool:
+            nonlocal start
             scores.append(validate())
             if chosen() == len(scores) and epoch >= (config.epochs or 0):
                 scores[-1] |= _discovered(trained, held)
+                if isinstance(trained.model, Resumes) and not (is_member or config.epochs):
+                    start = replace(trained, model=copy(trained.model))
             curve.append(
                 {"epoch": epoch, "loss": loss, f"validation_{metric}": scores[-1][metric.name]}
             )
-            self.progress("validating", epoch, config.planned_epochs)
+            self.progress("validating", epoch, planned)
             # Pruning after the last epoch would save no work.
-            more = config.goes_on(epoch, chosen()) and epoch < config.planned_epochs
+            more = config.goes_on(epoch, chosen()) and epoch < planned
             return more and watch(epoch, scores[-1][metric.name])
 
         self._train(trained, held.train, on_epoch)
         best = chosen() - 1
         influences = deciding[best].influences.tolist()
-        return Selection(best + 1, scores[best], curve, influences=influences)
+        return Selection(best + 1, scores[best], curve, influences=influences, start=start)
 
-    def fit(self, rows: pd.DataFrame, epochs: int | None) -> TrainedModel:
-        """Train on `rows` along the same schedule as `select`, and stop after `epochs`."""
+    def fit(
+        self, rows: pd.DataFrame, epochs: int | None, start: TrainedModel | None = None
+    ) -> TrainedModel:
+        """Train on `rows` along the same schedule as `select`, and stop after `epochs`.
+
+        Given the `start` that `select` kept, go on from its weights for fewer epochs, if they fit.
+        """
         trained = self.untrained(rows)
-        self._train(trained, rows, self.until(epochs))
+        remaining = resumed_epochs(epochs) if epochs and _resume(trained, start) else epochs
+        self._train(trained, rows, self.until(remaining))
         provenance = Provenance(
             epochs,
             self.dataset.simulated,
@@ -222,6 +234,15 @@ class Training:
 
 def values_of(found: Mapping[str, Estimate]) -> dict[str, float]:
     return {name: estimate.value for name, estimate in found.items()}
+
+
+def _resume(trained: TrainedModel, start: TrainedModel | None) -> bool:
+    if start is None or not isinstance(model := trained.model, Resumes):
+        return False
+    users, items = start.users.ids.get_indexer, start.items.ids.get_indexer
+    return model.resume(
+        cast("Any", start.model), users(trained.users.ids), items(trained.items.ids)
+    )
 
 
 def _discovered(trained: TrainedModel, held: HoldOut) -> dict[str, float]:

@@ -6,12 +6,14 @@
               is in the loss.  That is squared error, or on a sparse log or one with repeats, the
               cross-entropy of a softmax over the items (Liang et al. 2018)
 
-Vectors of very many ratings are scaled down. An epoch costs users x items x hidden units. In
-ranking, a new user's history is just another row.
+Vectors of very many ratings are scaled down. The input is sparse. Long vectors get outputs only
+for the entries of their batch and, in a softmax, for a sample of the others. An epoch costs vectors
+x those outputs x hidden units. In ranking, a new user's history is just another row.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, cast
 
@@ -22,20 +24,17 @@ from recolab.data.histories import Histories
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Around, Span
-from recolab.models.neural.base import (
-    Batch,
-    Network,
-    NeuralConfig,
-    NeuralModel,
-    Tensor,
-    compiled,
-    training_seconds,
-)
+from recolab.models.neural.base import NeuralModel
 from recolab.models.neural.habits import has_habits
-from recolab.models.queries import BLOCK_CELLS, Queries
-from recolab.models.scaling import output
+from recolab.models.neural.learning import NeuralConfig, network_cost
+from recolab.models.neural.network import Batch, Network, Tensor, built, with_one
+from recolab.models.neural.sampling import ItemSampler, Sample
+from recolab.models.neural.tables import Inputs, Lookup, Table, dense_parts
+from recolab.models.neural.trainer import Penalty
+from recolab.models.queries import Queries
 from recolab.types import Array, Floats, Ints, Task
 
+LONGEST_FULL_OUTPUT, SAMPLED_OUTPUTS = 5000, 256
 # Standardised ratings are shifted by this, so that an average rating differs from a missing one.
 INPUT_SHIFT = 3.0
 # Adam moves all the weights of a hidden unit at once, so more ratings than this in an average
@@ -78,12 +77,40 @@ class AutoRecRankingConfig(AutoRecConfig):
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
 
 
+@dataclass(frozen=True)
+class AutoRecNetwork(Network):
+    """A batch has each vector's V y, the decoder's rows for its outputs, and its observed cells."""
+
+    n_factors: int
+    error: Literal["observed", "squared", "softmax"]
+
+    def build(self) -> list[Any]:
+        from recolab.models.neural.layers import BiasedSigmoid
+
+        return [built(BiasedSigmoid(name="encoder"), self.n_factors)]
+
+    def codes(self, batch: Batch) -> Tensor:
+        return with_one(self.layers["encoder"](batch["products"]))
+
+    def loss(self, batch: Batch) -> Tensor:
+        from keras import ops
+
+        outputs, targets = self.codes(batch) @ ops.transpose(batch["decoder"]), batch["targets"]
+        if self.error == "softmax":
+            outputs = ops.log_softmax(outputs + batch["corrections"])
+        observed = ops.take(ops.ravel(outputs), batch["cells"], axis=0)
+        total = ops.sum(-observed if self.error == "softmax" else ops.square(observed - targets))
+        if self.error == "squared":  # every other entry has the target 0
+            total += ops.sum(ops.square(outputs)) - ops.sum(ops.square(observed))
+        return total / batch["usual_cells"][0]
+
+
 class AutoRec(NeuralModel[AutoRecConfig]):
     """An autoencoder over an item's ratings or a user's history."""
 
     configs = {"rating": AutoRecConfig, "ranking": AutoRecRankingConfig}
     traits = Traits(serves_histories=("ranking",))
-    derived = (*NeuralModel.derived, "_item_codes")
+    compiles = False  # its batches differ in size, and its time goes into one product anyway
 
     @cached_property
     def vectors(self) -> Histories:
@@ -100,7 +127,7 @@ class AutoRec(NeuralModel[AutoRecConfig]):
     def penalty(self) -> float:
         return cast("float", self.settings.regularization)
 
-    @property
+    @cached_property
     def _has_softmax(self) -> bool:
         if not isinstance(config := self.config, AutoRecRankingConfig):
             return False
@@ -124,17 +151,25 @@ class AutoRec(NeuralModel[AutoRecConfig]):
         super().restore(arrays)
         self.input_share = float(arrays.get("input_share", 1))
 
-    def build(self) -> Network:
-        import keras
+    def architecture(self) -> AutoRecNetwork:
+        if self.task == "rating":
+            return AutoRecNetwork(self.config.n_factors, "observed")
+        return AutoRecNetwork(self.config.n_factors, "softmax" if self._has_softmax else "squared")
 
-        config, length = self.config, self.vectors.n_items
+    @property
+    def tables(self) -> dict[str, Table]:
+        role, length = "user" if self.config.orientation == "item" else "item", self.vectors.n_items
+        kernel, bias = dense_parts("decoder", self.config.n_factors, length)
+        encoder = kernel._replace(name="encoder.kernel", layout="rows")
+        return {
+            "encoder": Table(role, length, [encoder]),
+            "decoder": Table(role, length, [kernel, bias]),
+        }
+
+    def penalties(self) -> dict[str, Penalty]:
         # The loss is a mean over the observed cells, so the penalty is shared among them too.
-        penalty = keras.regularizers.L2(self.penalty / 2 / len(self.vectors))
-        vector = keras.Input((length,))
-        encoder = self.dense("encoder", config.n_factors, "sigmoid", kernel_regularizer=penalty)
-        decoder = self.dense("decoder", length, kernel_regularizer=penalty)
-        code = encoder(vector)
-        return keras.Model(vector, {"code": code, "output": decoder(code)})
+        share, kernel = self.penalty / 2 / len(self.vectors), np.ones(self.config.n_factors)
+        return {"encoder": Penalty(0, share), "decoder": Penalty(0, share, np.append(kernel, 0))}
 
     @property
     def n_examples(self) -> int:
@@ -144,11 +179,44 @@ class AutoRec(NeuralModel[AutoRecConfig]):
         vectors = self.vectors.take(numbers)
         # Dropout is applied here, where it needs a random number only for each observed cell.
         kept = rng.random(len(vectors)) >= self.settings.dropout
-        # NaN marks a rating that was not observed, because 0 and negative numbers can be ratings.
-        unobserved = np.nan if self.task == "rating" else 0
+        outputs, corrections = self._outputs_for(vectors, rng)
+        is_whole = len(outputs) == vectors.n_items
+        columns = vectors.items if is_whole else np.searchsorted(outputs, vectors.items)
         return {
-            "inputs": self._inputs(vectors, kept / (1 - self.settings.dropout)),
-            "targets": vectors.dense(self._values(vectors), unobserved),
+            "offsets": vectors.offsets,
+            "entries": np.where(kept, vectors.items, -1),
+            "values": self._input_values(vectors) / (1 - self.settings.dropout),
+            "outputs": outputs,
+            "corrections": corrections,
+            "cells": vectors.users * np.int64(len(outputs)) + columns,
+            "targets": self._values(vectors),
+        }
+
+    def _outputs_for(self, vectors: Histories, rng: np.random.Generator) -> Sample:
+        length, needs_zeros = vectors.n_items, self.task == "ranking" and not self._has_softmax
+        if length <= LONGEST_FULL_OUTPUT or needs_zeros:
+            return Sample.of_all(length, length)
+        items, corrections = vectors.items, np.zeros(len(vectors), np.float32)
+        if self._has_softmax:
+            drawn = self._sampler.draw(rng)
+            items = np.append(items, drawn.items)
+            corrections = np.append(corrections, drawn.corrections)
+        # An item of the batch comes first, so it has no correction even if it was drawn too.
+        distinct, firsts = np.unique(items, return_index=True)
+        return Sample(distinct, corrections[firsts])
+
+    @cached_property
+    def _sampler(self) -> ItemSampler:
+        return ItemSampler(self.data, SAMPLED_OUTPUTS)
+
+    def inputs(self, examples: Mapping[str, Array]) -> Inputs:
+        sparse = [examples[name] for name in ("offsets", "entries", "values")]
+        count = len(sparse[0]) - 1
+        return {
+            "products": Lookup.of_sums("encoder", (count,), *sparse),
+            "decoder": Lookup.of("decoder", examples["outputs"]),
+            "usual_cells": np.array([count * len(self.vectors) / self.n_examples], np.float32),
+            **{name: examples[name] for name in ("corrections", "cells", "targets")},
         }
 
     def _values(self, vectors: Histories) -> Floats:
@@ -156,53 +224,42 @@ class AutoRec(NeuralModel[AutoRecConfig]):
             return self.data.scale.standardise(vectors.ratings)
         return np.ones(len(vectors), np.float32)
 
-    def _inputs(self, vectors: Histories, weights: Floats | float = 1) -> Floats:
+    def _input_values(self, vectors: Histories) -> Floats:
         values, share = self._values(vectors), self.input_share
         if self.task == "rating":
-            values = math.sqrt(share) * (values + share * INPUT_SHIFT)
-        return vectors.dense(weights * values, 0)
+            return math.sqrt(share) * (values + share * INPUT_SHIFT)
+        return values
 
-    def loss(self, batch: Batch) -> Tensor:
-        from keras import ops
+    def _codes(self, vectors: Histories) -> Floats:
+        sparse = vectors.offsets, vectors.items, self._input_values(vectors)
+        products = Lookup.of_sums("encoder", (vectors.n_users,), *sparse)
+        return self.apply("codes", {"products": products})
 
-        outputs, targets = self.network(batch["inputs"])["output"], batch["targets"]
-        if self._has_softmax:
-            losses = -targets * ops.log_softmax(outputs)
-        else:
-            losses = ops.square(ops.where(ops.isnan(targets), 0, outputs - targets))
-        cells_per_vector = len(self.vectors) / self.n_examples
-        return ops.mean(ops.sum(losses, axis=1)) / cells_per_vector
-
-    def outputs(self, queries: Queries) -> Floats:
-        weights, biases = self.network.get_layer("decoder").get_weights()
+    def encode(self, queries: Queries) -> Floats:
         if self.config.orientation == "user":
-            codes = self._encode(self._inputs(queries.histories.distinct))
-            scores: Floats = codes @ weights + biases
-        else:
-            scores = (self._item_codes @ weights[:, queries.users] + biases[queries.users]).T
-        return output(self, scores)
+            return self._codes(queries.histories.distinct)
+        return self.weights["decoder"][queries.users]
+
+    @cached_property
+    def catalogue(self) -> Floats:
+        if self.config.orientation == "user":
+            return self.weights["decoder"]
+        return self._codes(self.vectors)
 
     def item_vectors(self) -> Floats:
-        if self.config.orientation == "item":
-            return np.array(self._item_codes - self._item_codes.mean(axis=0))
-        return self.arrays()["decoder.kernel"].T
-
-    @cached_property
-    def _item_codes(self) -> Floats:
-        items = np.arange(self.n_examples)
-        parts = np.array_split(items, 1 + len(items) * self.vectors.n_items // BLOCK_CELLS)
-        return np.vstack(
-            [self._encode(self._inputs(self.vectors.take(p))) for p in parts if len(p)]
-        )
-
-    @cached_property
-    def _encode(self) -> Callable[[Floats], Floats]:
-        return compiled(lambda vectors: self.network(vectors)["code"])
+        vectors = self.catalogue[:, :-1]
+        return vectors - vectors.mean(axis=0) if self.config.orientation == "item" else vectors
 
     @classmethod
     def cost(cls, config: AutoRecConfig, task: Task, shape: Shape) -> Cost:
-        count, length = shape.n_users, shape.n_items
+        count, length, width = shape.n_users, shape.n_items, config.n_factors
         if config.orientation == "item":
             count, length = length, count
-        weights = 2 * length * config.n_factors
-        return Cost(training_seconds(config, count, weights, weights))
+        n_steps, outputs = math.ceil(count / config.batch_for(count)), length
+        if length > LONGEST_FULL_OUTPUT:
+            outputs = min(length, shape.n_rows // n_steps + SAMPLED_OUTPUTS)
+        lookups = width * (n_steps * 2 * outputs + shape.n_rows // 8)
+        lists = width * shape.n_items if task == "ranking" else 0
+        # Its large products run at twice the speed of the other networks' small ones.
+        products = count * outputs * width / 2
+        return network_cost(config, shape, products, lookups, lists, 2 * length * width)

@@ -36,14 +36,18 @@ def _first_process() -> int:
     return os.getpid()
 
 
-@contextmanager
-def in_float32() -> Iterator[None]:
-    """Build layers or trace a function in float32, and then restore the user's settings."""
+def refuse_a_fork() -> None:
     if _first_process() != os.getpid():
         raise InputError(
             "TensorFlow would hang in this process, which was forked after a network had been "
             'used. Start the pool with multiprocessing.get_context("spawn").'
         )
+
+
+@contextmanager
+def in_float32() -> Iterator[None]:
+    """Build layers or trace a function in float32, and then restore the user's settings."""
+    refuse_a_fork()
     config = load_keras().config
     with _SETTINGS_LOCK:
         floatx, policy = config.floatx(), config.dtype_policy()

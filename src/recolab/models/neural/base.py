@@ -1,101 +1,102 @@
-"""What the Keras models share: hyperparameters, weights, and scoring through a compiled network."""
+"""The base of the Keras models, which turns a trained network into scores and lists.
 
-import math
+A score depends on one vector for the query and one for the item. On a large catalogue, a list
+scores only a shortlist in full, and the softmax of `habits.py` is normalised on a fixed sample.
+"""
+
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
 
-from recolab.models.abilities import Shape
-from recolab.models.config import EpochConfig
-from recolab.models.iterative import IterativeModel
-from recolab.models.neural.backend import in_float32, load_keras
+from recolab.data.histories import Histories
+from recolab.models.abilities import pairs_from_blocks
 from recolab.models.neural.habits import OwnItems, has_habits, trends
+from recolab.models.neural.learning import N, TrainedByKeras
+from recolab.models.neural.sampling import ItemSampler, Sample
 from recolab.models.queries import Queries
+from recolab.models.scaling import output
+from recolab.models.search import Best, ItemTable, Search
 from recolab.types import Array, Floats, Ints
 
-Tensor: TypeAlias = Any
-Network: TypeAlias = Any  # a keras.Model
-Batch: TypeAlias = dict[str, Tensor]
-
-SMALLEST_BATCH = 16
-IMPOSSIBLE = -1e9  # a logit that softmax turns into 0
-# A log is sparse if it has fewer rows for each item than this, and fills less of the matrix.
-SPARSE_ROWS, SPARSE_DENSITY = 40, 0.01
-# Rough throughput of two cores, for estimates: multiply-adds, and weights that Adam updates.
-PRODUCTS_PER_SECOND = 2e10
-UPDATES_PER_SECOND = 4e8
+SAMPLED_ITEMS = 256
+PAIRS_AT_ONCE, QUERIES_AT_ONCE = 2**12, 2**9  # few enough that their vectors stay in the cache
 
 
-class NeuralConfig(EpochConfig):
-    learning_rate: float = Field(0.003, gt=0)
-    batch_size: int | None = Field(None, ge=1)  # None follows the data's size
-    weight_decay: float = Field(0, ge=0)
-    averaging: float = Field(0.7, ge=0, lt=1)  # the share of past epochs in the scoring weights
-    own_items: bool = True  # these two add the terms of `habits.py`, where users repeat items
-    trend: bool = True
+class NeuralModel(TrainedByKeras[N]):
+    """A Keras model. Unless a subclass says otherwise, a logit is the vectors' inner product."""
 
-    # With a fixed number of steps to an epoch, the other defaults suit small and large data alike.
-    steps_per_epoch: ClassVar[int] = 64
-    largest_batch: ClassVar[int] = 2**14
-
-    def defaults(self, shape: Shape) -> dict[str, Any]:
-        """Return the values that suit data of this shape, for settings whose default is None."""
-        return {}
-
-    def filled(self, defaults: Mapping[str, Any]) -> Any:
-        """Return a copy in which the settings that are None have these values."""
-        return self.model_copy(
-            update={n: v for n, v in defaults.items() if getattr(self, n) is None}
-        )
-
-    def batch_for(self, n_examples: int) -> int:
-        steady = math.ceil(n_examples / self.steps_per_epoch)
-        return self.batch_size or min(max(steady, SMALLEST_BATCH), self.largest_batch)
-
-    def decay_for(self, n_steps: int) -> float:
-        """Return the weight decay for an epoch of this many steps."""
-        return self.weight_decay
-
-
-N = TypeVar("N", bound=NeuralConfig)
-
-
-class NeuralModel(IterativeModel[N]):
-    """A Keras model. A subclass defines `build`, `n_examples`, `examples`, `loss` and `outputs`."""
-
-    derived: ClassVar[tuple[str, ...]] = ("_own_weights",)
+    large_catalogue: ClassVar[int] = 10_000  # up to this many items, a list scores them all
+    derived: ClassVar[tuple[str, ...]] = ("_own_weights", "catalogue", "item_table")
 
     @abstractmethod
-    def build(self) -> Network:
-        """Return the network. Its layers' names are the keys of the saved weights."""
+    def encode(self, queries: Queries) -> Floats:
+        """Return a vector for each query."""
 
     @property
     @abstractmethod
-    def n_examples(self) -> int: ...
+    def catalogue(self) -> Floats:
+        """Return a vector for each item that is scored."""
 
-    @abstractmethod
-    def examples(self, numbers: Ints, rng: np.random.Generator) -> dict[str, Array]:
-        """Return the inputs and targets of these examples, one row each."""
+    def logits(self, states: Floats, items: Floats) -> Floats:
+        """Return the logits of these queries' vectors x these items' vectors."""
+        return states @ items.T
 
-    @abstractmethod
-    def loss(self, batch: Batch) -> Tensor:
-        """Return the mean loss of a batch, without the penalties that the layers add."""
+    def pair_logits(self, states: Floats, items: Floats) -> Floats:
+        """Return the logit of each query's vector with the item's vector in the same row."""
+        return np.asarray(np.einsum("nk,nk->n", states, items))
 
-    @abstractmethod
+    def search_vectors(self, states: Floats | None = None) -> Floats:
+        """Return the vectors that find a shortlist: those of these queries, or of the items."""
+        return self.catalogue if states is None else states
+
+    def states(self, queries: Queries) -> Floats:
+        return np.concatenate([self.encode(run) for _, run in queries.batches(QUERIES_AT_ONCE)])
+
     def outputs(self, queries: Queries) -> Floats:
         """Return the network's own score for each query and each item."""
+        return output(self, self.logits(self.states(queries), self.catalogue))
 
     def score(self, queries: Queries) -> Floats:
         if not self.adds_habits:
             return self.outputs(queries)
-        logits = self._log_shares(queries)
+        logits, own = self._log_shares(queries), queries.histories.distinct
         if self._own_weights is not None:
-            self._own_items.add(self._own_weights, logits, queries.histories)
+            cells = own.users, own.items
+            logits[cells] = self._lifted(logits[cells], queries)
         return logits
+
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        if self.adds_habits and self._sample is None:
+            return pairs_from_blocks(self, queries, rows, items)
+        return self._pair_scores(queries, self.states(queries), rows, items)
+
+    @cached_property
+    def item_table(self) -> ItemTable:
+        return ItemTable(self.search_vectors(), self._item_trends)
+
+    def query_vectors(self, queries: Queries) -> Floats:
+        return self.search_vectors(self.states(queries))
+
+    def find_best(self, queries: Queries, search: Search) -> Best | None:
+        if self._sample is None:
+            return None
+        states, wider = self.states(queries), search.widened(self.shortlist_for(search.k))
+        items = wider.by_products(self.search_vectors(states), self.item_table).items
+        (rows, places), scores = np.nonzero(items >= 0), np.zeros(items.shape, np.float32)
+        if self._own_weights is None:
+            scores[rows, places] = self._pair_scores(queries, states, rows, items[rows, places])
+            return search.among(items, scores)
+        own = queries.histories.distinct
+        pairs = np.append(rows, own.users), np.append(items[rows, places], own.items)
+        rows, items = _permitted(search, *pairs)
+        return _best_pairs(search, rows, items, self._pair_scores(queries, states, rows, items))
+
+    def shortlist_for(self, k: int) -> int:
+        """Return how many items to score in full for a list of k. Inner products are exact."""
+        return k if self._own_weights is None else max(self.config.shortlist, 2 * k)
 
     @property
     def adds_habits(self) -> bool:
@@ -105,18 +106,79 @@ class NeuralModel(IterativeModel[N]):
     def learns_habits(self) -> bool:
         return self.task == "ranking" and has_habits(self.data)
 
+    def _pair_scores(self, queries: Queries, states: Floats, rows: Ints, items: Ints) -> Floats:
+        logits = self._trending_pairs(states, rows, items)
+        if not self.adds_habits:
+            return output(self, logits)
+        own = queries.histories.distinct
+        totals, shares = self._sampled_totals(states, own)
+        logits -= totals[rows]
+        if self._own_weights is not None:
+            places, is_own = _places(own, rows, items)
+            logits[is_own] = self._lifted(shares, queries)[places[is_own]]
+        return logits
+
+    def _trending_pairs(self, states: Floats, rows: Ints, items: Ints) -> Floats:
+        logits = np.empty(len(rows), np.float32)
+        for run in runs(len(rows), PAIRS_AT_ONCE):
+            logits[run] = self.pair_logits(states[rows[run]], self.catalogue[items[run]])
+        return logits if self._trends is None else logits + self._item_trends[items]
+
     def _log_shares(self, queries: Queries) -> Floats:
         """Add the trend, and normalise over the trained items, so that cold ones move no score."""
-        logits, n_items = np.array(self.outputs(queries)), self.data.n_items
-        if self._trends is not None:
-            logits[:, :n_items] += self._trends
-        logits -= logits[:, :n_items].max(axis=1, keepdims=True)
-        logits -= np.log(np.exp(logits[:, :n_items]).sum(axis=1, keepdims=True))
+        states = self.states(queries)
+        logits = self.logits(states, self.catalogue) + self._item_trends
+        if self._sample is None:
+            logits -= _log_totals(logits[:, : self.data.n_items])[:, None]
+        else:
+            logits -= self._sampled_totals(states, queries.histories.distinct)[0][:, None]
         return logits
+
+    def _sampled_totals(self, states: Floats, own: Histories) -> tuple[Floats, Floats]:
+        """Return each query's log Σ exp, and the normalised logits of its own items.
+
+        Those count exactly, since they may hold most of the sum. The sample stands for the rest.
+        """
+        assert self._sample is not None
+        items, corrections = self._sample
+        others = self.logits(states, self.catalogue[items]) + self._item_trends[items] + corrections
+        places = np.minimum(np.searchsorted(items, own.items), len(items) - 1)
+        is_drawn = items[places] == own.items
+        others[own.users[is_drawn], places[is_drawn]] = np.finfo(np.float32).min / 2
+        totals, logits = _log_totals(others), self._trending_pairs(states, own.users, own.items)
+        is_trained = own.items < self.data.n_items
+        np.logaddexp.at(totals, own.users[is_trained], logits[is_trained])
+        return totals, logits - totals[own.users]
+
+    def _own_shares(self, queries: Queries) -> Floats:
+        """Return the normalised logit of each distinct item of each history."""
+        if self._sample is not None:
+            return self._sampled_totals(self.states(queries), queries.histories.distinct)[1]
+        blocks = ((block, block.histories.distinct) for _, block in queries.blocks())
+        return np.concatenate([self._log_shares(b)[own.users, own.items] for b, own in blocks])
+
+    def _lifted(self, shares: Floats, queries: Queries) -> Floats:
+        assert self._own_weights is not None
+        return self._own_items.lifted(self._own_weights, shares, queries.histories)
+
+    @cached_property
+    def _sample(self) -> Sample | None:
+        """Return the sample that stands for a large catalogue, or None if all of it is scored."""
+        is_large = self.task == "ranking" and self.data.n_items > self.large_catalogue
+        if not (is_large and self.config.shortlist):
+            return None
+        return ItemSampler(self.data, SAMPLED_ITEMS).draw(np.random.default_rng([self.seed, 4]))
 
     @cached_property
     def _trends(self) -> Floats | None:
         return trends(self.data) if self.config.trend and self.learns_habits else None
+
+    @cached_property
+    def _item_trends(self) -> Floats:
+        """Return the trend of each item that is scored, which is 0 where there is none."""
+        padded = np.zeros(self.data.n_scored_items, np.float32)
+        padded[: self.data.n_items] = 0 if self._trends is None else self._trends
+        return padded
 
     @cached_property
     def _own_items(self) -> OwnItems:
@@ -125,135 +187,54 @@ class NeuralModel(IterativeModel[N]):
     @cached_property
     def _own_weights(self) -> Floats | None:
         is_wanted = self.config.own_items and self.learns_habits
-        return self._own_items.fit(self._log_shares) if is_wanted else None
-
-    @classmethod
-    def load_libraries(cls) -> None:
-        load_keras()
-
-    def defaults(self) -> dict[str, Any]:
-        return self.config.defaults(Shape(self.data.n_users, self.data.n_items, len(self.data)))
-
-    @cached_property
-    def settings(self) -> Any:
-        """Return the config, with the defaults that follow the data filled in."""
-        return self.config.filled(self.defaults())
-
-    @property
-    def has_repeats(self) -> bool:
-        return len(self.data.distinct) < len(self.data)
-
-    @cached_property
-    def network(self) -> Network:
-        with in_float32():
-            return self.build()
-
-    def train(self) -> Iterator[float]:
-        with in_float32():
-            from recolab.models.neural.trainer import Trainer
-
-            trainer = Trainer(self.network, self.loss, self.settings, self.n_examples)
-        yield from trainer.epochs(self.examples, np.random.default_rng(self.seed))
+        return self._own_items.fit(self._own_shares) if is_wanted else None
 
     def arrays(self) -> dict[str, Array]:
-        habits = {"trends": self._trends, "own_weights": self._own_weights}
-        weights = {name: weight.numpy() for name, weight in self._weights().items()}
-        return weights | {name: array for name, array in habits.items() if array is not None}
+        more = {"trends": self._trends, "own_weights": self._own_weights}
+        if self._sample is not None:
+            more |= {f"sample_{name}": array for name, array in self._sample._asdict().items()}
+        return super().arrays() | {name: a for name, a in more.items() if a is not None}
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
-        for name, weight in self._weights().items():
-            weight.assign(arrays[name])
-        self.forget_derived()
+        super().restore(arrays)
+        vars(self).pop("_item_trends", None)
         self._trends, self._own_weights = arrays.get("trends"), arrays.get("own_weights")
-
-    def _weights(self) -> dict[str, Tensor]:
-        return {
-            f"{layer.name}.{weight.name}": weight
-            for layer in self.network.layers
-            for weight in layer.weights
-        }
-
-    def next_seed(self) -> int:
-        """Return a seed for one layer. Keras's global seed is not reproducible across threads."""
-        return int(self._layer_seeds.integers(2**31))
-
-    @cached_property
-    def _layer_seeds(self) -> np.random.Generator:
-        return np.random.default_rng([self.seed, 1])
-
-    def embedding(
-        self, name: str, n_rows: int, width: int, penalty: float = 0, **options: Any
-    ) -> Any:
-        """Return an embedding layer. Each use of a row costs `penalty` times its squared norm."""
-        import keras
-
-        return keras.layers.Embedding(
-            n_rows,
-            width,
-            embeddings_initializer=keras.initializers.RandomNormal(0, 0.02, self.next_seed()),
-            activity_regularizer=keras.regularizers.L2(penalty) if penalty else None,
-            name=name,
-            **options,
-        )
-
-    def dense(self, name: str, width: int, activation: str | None = None, **options: Any) -> Any:
-        import keras
-
-        start = keras.initializers.GlorotUniform(self.next_seed())
-        return keras.layers.Dense(width, activation, kernel_initializer=start, name=name, **options)
-
-    def dropout(self, rate: float) -> Any:
-        from recolab.models.neural.layers import Dropout
-
-        return Dropout(rate, seed=self.next_seed())
+        sample = [arrays[key] for name in Sample._fields if (key := f"sample_{name}") in arrays]
+        self._sample = Sample(*sample) if sample else None
 
 
-def is_sparse(shape: Shape) -> bool:
-    """Say whether the catalogue is large for the log, so that most items are seldom seen."""
-    return shape.n_rows < shape.n_items * min(SPARSE_ROWS, SPARSE_DENSITY * shape.n_users)
+def runs(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
-def compiled(function: Callable[..., Tensor]) -> Callable[..., Floats]:
-    """Compile `function` with XLA. It must return one row for each row of its first input.
-
-    XLA compiles once for each shape, so rows are padded to a power of two. Inputs may be nested,
-    and those that are `shared` are passed last, as they are.
-    """
-    from keras import tree
-
-    from recolab.models.neural.trainer import with_xla
-
-    run = with_xla(function)
-
-    def padded(*inputs: Any, shared: tuple[Any, ...] = ()) -> Floats:
-        n_rows = len(tree.flatten(inputs)[0])
-        rows = np.minimum(np.arange(1 << (n_rows - 1).bit_length()), n_rows - 1)
-        outputs = run(*tree.map_structure(lambda array: array[rows], inputs), *shared)
-        return np.asarray(outputs)[:n_rows]
-
-    return padded
+def _log_totals(logits: Floats) -> Floats:
+    tops = logits.max(axis=1)
+    return np.asarray(tops + np.log(np.exp(logits - tops[:, None]).sum(axis=1)))
 
 
-def sampled_binary_loss(positive: Tensor, negative: Tensor, drawn: Tensor) -> Tensor:
-    """Sum the cross-entropy of each row's positive and of its negatives that were `drawn`."""
-    from keras import ops
-
-    return ops.softplus(-positive) + ops.sum(ops.where(drawn, ops.softplus(negative), 0), axis=1)
-
-
-def sampled_softmax_loss(
-    positive: Tensor, targets: Tensor, negative_logits: Tensor, negatives: Tensor
-) -> Tensor:
-    """Return the softmax loss of each row's targets, against negatives that the batch shares."""
-    from keras import ops
-
-    is_target = ops.any(targets[..., None] == negatives, axis=-2)
-    rest = ops.logsumexp(ops.where(is_target, IMPOSSIBLE, negative_logits), axis=-1, keepdims=True)
-    return ops.softplus(rest - positive)
+def _places(cells: Histories, rows: Ints, items: Ints) -> tuple[Ints, Array]:
+    """Return where each pair is among the sorted cells, and whether it is there."""
+    width = np.int64(cells.n_items)
+    keys, wanted = np.append(cells.users * width + cells.items, -1), rows * width + items
+    places = np.searchsorted(keys[:-1], wanted)
+    return places, keys[places] == wanted
 
 
-def training_seconds(config: NeuralConfig, n_examples: int, products: int, weights: int) -> float:
-    """Estimate the training time, given the multiply-adds of one example's forward pass."""
-    steps = n_examples / config.batch_for(n_examples)
-    epoch = 3 * products * n_examples / PRODUCTS_PER_SECOND + steps * weights / UPDATES_PER_SECOND
-    return config.planned_epochs * epoch
+def _permitted(search: Search, rows: Ints, items: Ints) -> tuple[Ints, Ints]:
+    """Return the distinct pairs that the lists may hold, in order."""
+    width = np.int64(search.barred.n_items)
+    keys = np.sort(rows * width + items)
+    rows, items = np.divmod(keys[np.diff(keys, prepend=-1) > 0], width)
+    kept = ~_places(search.barred.distinct, rows, items)[1]
+    if search.allowed is not None:
+        kept &= search.allowed[items]
+    return rows[kept], items[kept]
+
+
+def _best_pairs(search: Search, rows: Ints, items: Ints, scores: Floats) -> Best:
+    """Return each query's best of these pairs, which are in order of their queries."""
+    order, ranks = np.lexsort((-scores, rows)), np.arange(len(rows)) - np.searchsorted(rows, rows)
+    best, top = Best.empty(search.barred.n_users, search.k), ranks < search.k
+    cells = rows[top], ranks[top]
+    best.items[cells], best.scores[cells] = items[order[top]], scores[order[top]]
+    return best

@@ -8,16 +8,16 @@ The fields are the two ids, and each column of attributes or context. An epoch c
 perceptron's size. A new user or item is scored without its id, which training hides at random.
 """
 
-from functools import reduce
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from pydantic import Field
 
 from recolab.models.abilities import Cost, Shape
-from recolab.models.neural.base import Tensor
-from recolab.models.neural.fields import FeatureInputs
-from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
-from recolab.types import SIDES, Role, Task
+from recolab.models.neural.network import Batch, Tensor
+from recolab.models.neural.pairwise import PairConfig, PairModel, PairNetwork, Side, pair_cost
+from recolab.models.neural.tables import Part
+from recolab.types import Role, Task
 
 
 class DeepFMConfig(PairConfig):
@@ -34,26 +34,37 @@ class DeepFMRatingConfig(DeepFMConfig):
     patience: int = Field(10, ge=1)
 
 
-class Group(NamedTuple):
-    """A group of fields in the factorisation machine: their summed vector, and their own score."""
+@dataclass(frozen=True)
+class DeepFMNetwork(PairNetwork):
+    """The last number of an embedding is its linear weight w. A side's bias is its own score."""
 
-    vector: Tensor
-    score: Tensor
+    n_factors: int
 
-    @classmethod
-    def of(cls, vectors: Tensor, weights: Tensor) -> "Group":
+    def build(self) -> list[Any]:
+        return self.perceptron(self.n_factors)
+
+    def of_ids(self, role: Role, vectors: Tensor) -> Side:
         from keras import ops
 
-        vector, weight, squares = (
-            ops.sum(x, axis=1) for x in (vectors, weights, vectors * vectors)
-        )
-        return cls(vector, weight + ops.sum(vector * vector - squares, axis=-1, keepdims=True) / 2)
+        vector, weight = ops.split(vectors, [self.n_factors], axis=-1)
+        return Side(vector, weight, self.layers[f"mlp_from_{role}"](vector))
 
-    def joined(self, other: "Group") -> "Group":
+    def of_fields(self, role: Role, vectors: Tensor) -> Side:
         from keras import ops
 
-        crosses = ops.sum(self.vector * other.vector, axis=-1, keepdims=True)
-        return Group(self.vector + other.vector, self.score + other.score + crosses)
+        vectors, weights = ops.split(vectors, [self.n_factors], axis=-1)
+        vector, weight, squares = (ops.sum(x, -2) for x in (vectors, weights, vectors * vectors))
+        crosses = ops.sum(vector * vector - squares, axis=-1, keepdims=True) / 2
+        return Side(vector, weight + crosses, self.from_fields(role, vectors))
+
+    def join(self, one: Side, other: Side) -> Side:
+        from keras import ops
+
+        vector, bias, first_layer = super().join(one, other)
+        return Side(vector, bias + ops.sum(one.vector * other.vector, -1, True), first_layer)
+
+    def likeness(self, batch: Batch) -> Tensor:
+        return self.side(batch, "item").vector
 
 
 class DeepFM(PairModel[DeepFMConfig]):
@@ -62,30 +73,17 @@ class DeepFM(PairModel[DeepFMConfig]):
     configs = {"rating": DeepFMRatingConfig, "ranking": DeepFMConfig, "click": DeepFMRatingConfig}
     noise_multiples = {"rating": 0.42, "ranking": 0.08, "click": 0.045}
 
-    def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring:
+    def architecture(self) -> DeepFMNetwork:
+        config = self.config
+        shared = self.task, self.n_fields, config.layers, config.dropout
+        return DeepFMNetwork(*shared, config.n_factors)
+
+    def parts(self, role: Role, of_features: bool) -> list[Part]:
         width = self.config.n_factors
-        ids = {
-            role: Group(
-                self.id_vectors(inputs_by_role[role], role, width),
-                self.id_vectors(inputs_by_role[role], f"{role}_weight", 1),
-            )
-            for role in SIDES
-        }
-        groups, first_layers = {}, {}
-        for role, inputs in inputs_by_role.items():
-            members = [ids[role]] if role in ids else []
-            # The last number of a feature's embedding is its linear weight w.
-            if (fields := self.field_vectors(inputs, role, width + 1)) is not None:
-                fields, weights = fields[..., :-1], fields[..., -1:]
-                members.append(Group(*map(inputs.for_pairs, Group.of(fields, weights))))
-            groups[role] = reduce(Group.joined, members)
-            own = ids[role].vector if role in ids else None
-            first_layers[role] = self.first_layer(inputs, own, fields)
-        item, item_layer = groups.pop("item"), first_layers.pop("item")
-        machine = reduce(Group.joined, groups.values()).joined(item).score[..., 0]
-        score = machine + self.tower(added(first_layers.values()) + item_layer)
-        return Wiring(score, [*item, item_layer], [item.vector])
+        if of_features:
+            return [Part(f"{role}_features.embeddings", width + 1)]
+        return [Part(f"{role}.embeddings", width), Part(f"{role}_weight.embeddings", 1)]
 
     @classmethod
     def cost(cls, config: DeepFMConfig, task: Task, shape: Shape) -> Cost:
-        return Cost(pair_seconds(config, task, shape, config.n_factors))
+        return pair_cost(config, task, shape, config.n_factors)

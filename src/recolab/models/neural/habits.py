@@ -37,6 +37,7 @@ N_TERMS = 5 + len(HALF_LIVES)
 SAMPLED_USERS = 2000
 PRIOR = 1.0  # the precision of each weight, against one order for each sampled user
 ITEM_PRIOR = 5  # rows without a repeat that each item starts with
+LEAST_SHARE = 1e-6  # that a softmax leaves for the other items; less would be rounding
 LATE_SHARE, HALVINGS = 0.1, 9
 
 
@@ -76,24 +77,19 @@ class OwnItems:
         self.data = data
         self.seed = seed
 
-    def add(self, weights: Floats, logits: Floats, histories: Histories) -> None:
-        """Add the term to a block of normalised logits, in place."""
-        rows, items, terms = self._terms(histories, self._item_rates)
-        logits[rows, items] += np.column_stack([logits[rows, items], terms]) @ weights
+    def lifted(self, weights: Floats, logits: Floats, histories: Histories) -> Floats:
+        """Add the term to the normalised logits of the cells of `histories.distinct`."""
+        terms = self._terms(histories, self._item_rates)[2]
+        return np.asarray(logits + np.column_stack([logits, terms]) @ weights, np.float32)
 
     def fit(self, logits_of: Callable[[Queries], Floats]) -> Floats:
-        """Return w, given the network's normalised logits."""
-        queries, (rows, items, terms), chosen = self._last_orders
+        """Return w, given the network's normalised logits of some histories' distinct cells."""
+        queries, (rows, _, terms), chosen = self._last_orders
         if not len(queries):
             return np.zeros(1 + N_TERMS, np.float32)
-        own, rest = np.empty(len(rows)), np.empty(len(queries))
-        for numbers, block in queries.blocks():
-            inside = slice(*np.searchsorted(rows, [numbers[0], numbers[-1] + 1]))
-            logits, cells = logits_of(block), (rows[inside] - numbers[0], items[inside])
-            own[inside], shares = logits[cells], np.exp(logits[:, : self.data.n_items])
-            shares[cells] = 0
-            rest[numbers] = np.log(shares.sum(axis=1) + np.finfo(np.float32).tiny)
-        terms, starts = np.column_stack([own, terms]), queries.histories.distinct.offsets[:-1]
+        own, starts = logits_of(queries).astype(float), queries.histories.distinct.offsets[:-1]
+        rest = np.log(np.maximum(1 - np.add.reduceat(np.exp(own), starts), LEAST_SHARE))
+        terms = np.column_stack([own, terms])
 
         def loss(weights: Array) -> tuple[float, Array]:
             added = terms @ weights

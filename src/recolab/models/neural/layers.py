@@ -7,7 +7,9 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from recolab.models.neural.base import IMPOSSIBLE
+from recolab.models.neural.network import IMPOSSIBLE, Batch
+
+GOLDEN = 0x9E3779B9  # 2³² over the golden ratio, whose multiples are spread evenly
 
 
 class CausalAttention(keras.layers.Layer):  # type: ignore[misc]
@@ -35,25 +37,35 @@ class CausalAttention(keras.layers.Layer):  # type: ignore[misc]
         return ops.reshape(ops.swapaxes(mixed, 1, 2), (-1, length, size // 3))
 
 
-class Dropout(keras.layers.Dropout):  # type: ignore[misc]
-    """Dropout that is fast on a CPU: its mask is a hash of each position and the step's seed.
+class BiasedSigmoid(keras.layers.Layer):  # type: ignore[misc]
+    """The rest of a dense layer whose product with a sparse input has been looked up."""
 
-    XLA's own random numbers took half of Caser's training time, and more of DeepFM's.
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.bias = self.add_weight(shape[1:], "zeros", name="bias")
+
+    def call(self, products: Any) -> Any:
+        return ops.sigmoid(products + self.bias)
+
+
+def dropout(inputs: Any, rate: float, batch: Batch, place: int) -> Any:
+    """Apply dropout if the batch has a `seed`, as in training. Each `place` has its own mask.
+
+    The mask is a hash of each position and the seed. XLA's own random numbers took half of Caser's
+    training time on a CPU, and more of DeepFM's.
     """
-
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        if not training or self.rate == 0:
-            return inputs
-        seed, step = tf.unstack(tf.cast(self.seed_generator.next(), tf.uint32))
-        positions = tf.cast(tf.reshape(tf.range(tf.size(inputs)), tf.shape(inputs)), tf.uint32)
-        draws = _scramble(_scramble(positions) + _scramble(_scramble(seed) + step))
-        kept = draws >= tf.constant(int(self.rate * 2**32), tf.uint32)
-        return tf.where(kept, inputs / (1 - self.rate), 0)
+    if "seed" not in batch or rate == 0:
+        return inputs
+    positions = tf.cast(tf.reshape(tf.range(tf.size(inputs)), tf.shape(inputs)), tf.uint32)
+    # The places take runs of one sequence that lie 2²⁶ positions apart.
+    offset = batch["seed"][0] + tf.constant((place << 26) * GOLDEN % 2**32, tf.uint32)
+    draws = _scramble(positions * tf.constant(GOLDEN, tf.uint32) + offset)
+    kept = draws >= tf.constant(int(rate * 2**32), tf.uint32)
+    return inputs * (tf.cast(kept, inputs.dtype) / (1 - rate))
 
 
 def _scramble(bits: Any) -> Any:
-    """Apply MurmurHash3's finaliser (Austin Appleby), in which each bit affects every other."""
-    for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+    """Mix as MurmurHash3's finaliser does (Austin Appleby), so that each bit moves the top ones."""
+    for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         shifted = tf.bitwise.right_shift(bits, tf.constant(shift, tf.uint32))
         bits = tf.bitwise.bitwise_xor(bits, shifted) * tf.constant(multiplier, tf.uint32)
     return bits

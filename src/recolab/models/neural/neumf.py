@@ -12,16 +12,16 @@ training hides at random.
 """
 
 from collections.abc import Iterator
-from itertools import starmap
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from pydantic import Field
 
 from recolab.models.abilities import Cost, Shape
-from recolab.models.neural.base import Tensor
-from recolab.models.neural.fields import FeatureInputs
-from recolab.models.neural.pairwise import PairConfig, PairModel, Wiring, added, pair_seconds
-from recolab.types import SIDES, Array, Role, Task
+from recolab.models.neural.network import Batch, Tensor, dense
+from recolab.models.neural.pairwise import PairConfig, PairModel, PairNetwork, Side, pair_cost
+from recolab.models.neural.tables import Part
+from recolab.types import Array, Role, Task
 
 
 class NeuMFConfig(PairConfig):
@@ -30,6 +30,53 @@ class NeuMFConfig(PairConfig):
     pretrain_epochs: int = Field(0, ge=0)
     learning_rate: float = Field(0.005, gt=0)
 
+    @property
+    def factors(self) -> dict[str, int]:
+        """Return the width of each half's embeddings, which is 0 for a half that is left out."""
+        widths = {"gmf": self.n_factors, "mlp": self.mlp_factors}
+        return {half: n if self.halves in (half, "both") else 0 for half, n in widths.items()}
+
+
+@dataclass(frozen=True)
+class NeuMFNetwork(PairNetwork):
+    """An embedding holds the GMF half's numbers, and then the perceptron's."""
+
+    gmf_factors: int
+    mlp_factors: int
+
+    def build(self) -> list[Any]:
+        layers = self.perceptron(self.mlp_factors) if self.widths else []
+        if self.gmf_factors:
+            # Weights of 1 make this half start as a plain dot product, which learns quickly.
+            layers.append(dense("gmf_output", self.gmf_factors, 1, kernel_initializer="ones"))
+        return layers
+
+    def of_ids(self, role: Role, vectors: Tensor) -> Side:
+        from keras import ops
+
+        gmf, mlp = ops.split(vectors, [self.gmf_factors], axis=-1)
+        first_layer = self.layers[f"mlp_from_{role}"](mlp) if self.widths else mlp
+        return Side(gmf, ops.zeros_like(vectors[..., :1]), first_layer)
+
+    def of_fields(self, role: Role, vectors: Tensor) -> Side:
+        from keras import ops
+
+        gmf, mlp = ops.split(vectors, [self.gmf_factors], axis=-1)
+        first_layer = self.from_fields(role, mlp) if self.widths else mlp[..., 0, :]
+        return Side(ops.sum(gmf, axis=-2), ops.zeros_like(vectors[..., 0, :1]), first_layer)
+
+    def asking(self, batch: Batch) -> Side:
+        vector, bias, first_layer = side = super().asking(batch)
+        if not (output := self.layers.get("gmf_output")):
+            return side
+        return Side(vector * output.kernel[:, 0], bias + output.bias, first_layer)
+
+    def likeness(self, batch: Batch) -> Tensor:
+        from keras import ops
+
+        ids, fields = batch["item_ids"], batch.get("item_fields")
+        return ids if fields is None else ids + ops.sum(fields, axis=-2)
+
 
 class NeuMF(PairModel[NeuMFConfig]):
     """Generalised matrix factorisation beside a perceptron."""
@@ -37,34 +84,17 @@ class NeuMF(PairModel[NeuMFConfig]):
     configs = {"ranking": NeuMFConfig, "click": NeuMFConfig}
     noise_multiples = {"ranking": 0.07, "click": 0.07}
 
-    def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring:
-        import keras
+    def architecture(self) -> NeuMFNetwork:
+        config, factors = self.config, self.config.factors
+        widths = config.layers if factors["mlp"] else ()
+        return NeuMFNetwork(self.task, self.n_fields, widths, config.dropout, *factors.values())
 
-        config, logits, item_part, likeness = self.config, [], [], []
-
-        def embed(half: str, width: int) -> list[tuple[FeatureInputs, Tensor, Tensor]]:
-            ids = {r: self.id_vectors(inputs_by_role[r], f"{half}_{r}", width) for r in SIDES}
-            roles = [
-                (inputs, ids.get(role), self.field_vectors(inputs, f"{half}_{role}", width))
-                for role, inputs in inputs_by_role.items()
-            ]
-            likeness.append(_summed(*roles[1]))
-            return roles
-
-        if config.halves != "mlp":
-            user, item, *context = starmap(_summed, embed("gmf", config.n_factors))
-            # Weights of 1 make this half start as a plain dot product, which learns quickly.
-            output = keras.layers.Dense(1, kernel_initializer="ones", name="gmf_output")
-            logits.append(output(added([user, *context]) * item)[..., 0])
-            item_part.append(item)
-        if config.halves != "gmf":
-            user, item, *context = starmap(self.first_layer, embed("mlp", config.mlp_factors))
-            logits.append(self.tower(added([user, *context]) + item))
-            item_part.append(item)
-        return Wiring(added(logits), item_part, likeness)
+    def parts(self, role: Role, of_features: bool) -> list[Part]:
+        name = f"{role}_features" if of_features else role
+        return [Part(f"{h}_{name}.embeddings", n) for h, n in self.config.factors.items() if n]
 
     def train(self) -> Iterator[float]:
-        if self.config.pretrain_epochs and self.config.halves == "both":
+        if self.config.pretrain_epochs and self.config.halves == "both" and not self.is_resumed:
             self.pretrain()
         yield from super().train()
 
@@ -79,11 +109,4 @@ class NeuMF(PairModel[NeuMFConfig]):
 
     @classmethod
     def cost(cls, config: NeuMFConfig, task: Task, shape: Shape) -> Cost:
-        return Cost(pair_seconds(config, task, shape, config.n_factors + config.mlp_factors))
-
-
-def _summed(inputs: FeatureInputs, ids: Tensor | None, fields: Tensor | None) -> Tensor:
-    from keras import ops
-
-    described = [] if fields is None else [inputs.for_pairs(ops.sum(fields, axis=1))]
-    return added(described if ids is None else [ids, *described])
+        return pair_cost(config, task, shape, sum(config.factors.values()))

@@ -1,44 +1,48 @@
 """Networks that score a user against items: what DeepFM and NeuMF share.
 
-A network takes users of shape (rows, 1) and items of shape (rows, n) or (1, n), and broadcasts.
-So the user's part is computed once for a positive and all its negatives, and each item's part is
-computed once for all the lists that the model serves.
+    score   p_uᵀq_i + b_u + c_i + tower(a_u + a_i),  where the context belongs to the user's side
+
+a_u and a_i are the two sides' terms of the perceptron's first layer. So the user's part is computed
+once for a positive and all its negatives, and each item's once for all the lists.
+
+A shortlist needs inner products alone. The tower's outputs for a few users span nearly all of its
+outputs for any other, so they become further item factors. A query's weights on them are fitted to
+its own outputs for a few items.
 """
 
-import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from functools import cached_property, reduce
-from itertools import accumulate, pairwise
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from recolab.data.encoding import Encoded
-from recolab.models.abilities import Shape, pairs_from_blocks
-from recolab.models.config import MOST_VALIDATION_USERS, Around, Span
+from recolab.models.abilities import Cost, Shape
+from recolab.models.config import Around, Span
 from recolab.models.hybrid import HybridConfig, HybridModel
-from recolab.models.neural.base import (
-    PRODUCTS_PER_SECOND,
-    Batch,
-    Network,
+from recolab.models.neural.base import PAIRS_AT_ONCE, SAMPLED_ITEMS, NeuralModel, runs
+from recolab.models.neural.learning import (
+    HUGE_CATALOGUE,
     NeuralConfig,
-    NeuralModel,
-    Tensor,
-    compiled,
     is_sparse,
-    sampled_binary_loss,
-    training_seconds,
+    network_cost,
+    round_size,
 )
-from recolab.models.neural.fields import FeatureInputs, as_table
+from recolab.models.neural.network import Batch, Network, Tensor, dense
+from recolab.models.neural.sampling import sampled_binary_loss
+from recolab.models.neural.tables import Inputs, Lookup, Part, Table
+from recolab.models.neural.trainer import Penalty
 from recolab.models.queries import Queries
-from recolab.models.scaling import intercept, output
-from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role, Task
+from recolab.models.scaling import intercept
+from recolab.types import SIDES, Array, Floats, Ints, Role, Task
 
-# This many pairs are scored at once, which bounds the memory of their hidden layers.
-PAIRS_AT_ONCE = 2**16
-ITEMS_AT_ONCE = 2**12
+LARGE_CATALOGUE = 2000
+# The tower's factors come from its outputs for this many users, and are fitted on this many items.
+TOWER_USERS, TOWER_FACTORS, TOWER_ITEMS = 24, 14, 64
 
 Widths = Annotated[
     tuple[PositiveInt, ...],
@@ -65,84 +69,150 @@ class PairConfig(NeuralConfig, HybridConfig):
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
         """On a sparse log, a random negative is nearly always an easy one, so more are drawn."""
-        return {"n_negatives": 16 if is_sparse(shape) else 4}
+        return {"n_negatives": 16 if is_sparse(shape) and shape.n_items <= HUGE_CATALOGUE else 4}
 
 
 P = TypeVar("P", bound=PairConfig)
 
 
-class Wiring(NamedTuple):
-    score: Tensor
-    item_part: list[Tensor]  # all that the score needs of the item
-    likeness: list[Tensor]  # the vectors that `similar` compares
+class Side(NamedTuple):
+    """All that the score needs of one side, or of some of its fields."""
+
+    vector: Tensor
+    bias: Tensor
+    first_layer: Tensor
+
+
+@dataclass(frozen=True)
+class PairNetwork(Network):
+    """A batch has each role's `ids` and `fields`. With `rows`, the fields are a table to index."""
+
+    task: Task
+    n_fields: tuple[tuple[Role, int], ...]  # of each role that has features
+    widths: tuple[int, ...]  # of the perceptron, if there is one
+    dropout: float
+
+    @abstractmethod
+    def of_ids(self, role: Role, vectors: Tensor) -> Side: ...
+
+    @abstractmethod
+    def of_fields(self, role: Role, vectors: Tensor) -> Side: ...
+
+    @abstractmethod
+    def likeness(self, batch: Batch) -> Tensor:
+        """Return the vectors that `similar` compares."""
+
+    def join(self, one: Side, other: Side) -> Side:
+        return Side(*(a + b for a, b in zip(one, other, strict=True)))
+
+    def perceptron(self, width: int) -> list[Any]:
+        """Return the perceptron's layers, for embeddings of this width."""
+        first, last = self.widths[0], self.widths[-1]
+        layers = [dense(f"mlp_from_{r}", width, first, use_bias=r == "user") for r in SIDES]
+        for role, count in self.n_fields:
+            layers.append(dense(f"mlp_from_{role}_features", count * width, first, use_bias=False))
+        for depth, sizes in enumerate(pairwise(self.widths), start=2):
+            layers.append(dense(f"mlp_{depth}", *sizes, "relu"))
+        return [*layers, dense("mlp_output", last, 1)]
+
+    def from_fields(self, role: Role, vectors: Tensor) -> Tensor:
+        """Return the fields' term of the perceptron's first layer."""
+        from keras import ops
+
+        _, *pairs, count, width = vectors.shape
+        flat = ops.reshape(vectors, (-1, *pairs, count * width))
+        return self.layers[f"mlp_from_{role}_features"](flat)
+
+    def side(self, batch: Batch, *roles: Role) -> Side:
+        from keras import ops
+
+        side, described = self.of_ids(roles[0], batch[f"{roles[0]}_ids"]), dict(self.n_fields)
+        for role in filter(described.get, roles):
+            fields = self.of_fields(role, batch[f"{role}_fields"])
+            if (rows := batch.get(f"{role}_rows")) is not None:
+                fields = Side(*(ops.take(part, rows, axis=0) for part in fields))
+            side = self.join(side, fields)
+        return side
+
+    def asking(self, batch: Batch) -> Side:
+        return self.side(batch, "user", "context")
+
+    def tower(self, batch: Batch) -> Tensor:
+        """Apply the perceptron's remaining layers to the sum of the first, to give one number."""
+        from keras import ops
+
+        from recolab.models.neural.layers import dropout
+
+        hidden = ops.relu(batch["first_layer"])
+        for depth in range(2, 1 + len(self.widths)):
+            hidden = self.layers[f"mlp_{depth}"](dropout(hidden, self.dropout, batch, depth))
+        return ops.squeeze(self.layers["mlp_output"](hidden), -1)
+
+    def query_vectors(self, batch: Batch) -> Tensor:
+        from keras import ops
+
+        vector, bias, first_layer = self.asking(batch)
+        return ops.concatenate([vector, bias, ops.ones_like(bias), first_layer], axis=-1)
+
+    def item_vectors(self, batch: Batch) -> Tensor:
+        from keras import ops
+
+        vector, bias, first_layer = self.side(batch, "item")
+        return ops.concatenate([vector, ops.ones_like(bias), bias, first_layer], axis=-1)
+
+    def loss(self, batch: Batch) -> Tensor:
+        from keras import ops
+
+        user, item = self.asking(batch), self.side(batch, "item")
+        scores = ops.sum(user.vector * item.vector, axis=-1) + ops.squeeze(
+            user.bias + item.bias, -1
+        )
+        if self.widths:
+            scores += self.tower(batch | {"first_layer": user.first_layer + item.first_layer})
+        if self.task == "rating":
+            return ops.mean(ops.square(scores - batch["targets"]))
+        if self.task == "click":
+            return ops.mean(
+                ops.softplus((1 - 2 * batch["targets"]) * (scores + batch["intercept"]))
+            )
+        return ops.mean(sampled_binary_loss(scores[:, 0], scores[:, 1:], batch["drawn"]))
 
 
 class PairModel(NeuralModel[P], HybridModel[P]):
     noise_multiples: ClassVar[dict[Task, float]]  # of the default penalty for each use of an id
-    derived = (*NeuralModel.derived, "_catalogue", "_item_vectors")
+    large_catalogue = LARGE_CATALOGUE
+    derived = (*NeuralModel.derived, "_item_vectors", "_tower_factors")
+    network: PairNetwork
 
     @abstractmethod
-    def wire(self, inputs_by_role: dict[Role, FeatureInputs]) -> Wiring: ...
+    def parts(self, role: Role, of_features: bool) -> list[Part]:
+        """Return the parts of a role's table of ids, or of its table of features."""
 
     @property
     def penalty(self) -> float:
         return self.penalty_for(self.config.regularization, self.noise_multiples[self.task])
 
-    def build(self) -> Network:
-        import keras
+    @property
+    def n_fields(self) -> tuple[tuple[Role, int], ...]:
+        features = self.data.features
+        return tuple((role, len(features.encoders[role].fields)) for role in features.roles)
 
-        encoders, roles = self.data.features.encoders, self.data.features.roles
-        inputs = {r: FeatureInputs.of(r, encoders[r]) for r in dict.fromkeys([*SIDES, *roles])}
-        score, item_part, likeness = self.wire(inputs)
-        item = inputs.pop("item").inputs
-        asking = {name: tensor for own in inputs.values() for name, tensor in own.inputs.items()}
-        self._item_half = keras.Model(item, item_part)
-        self._other_half = keras.Model([asking, item_part], score)
-        self._likeness = keras.Model(item, likeness)
-        return keras.Model(asking | item, score)
+    @property
+    def tables(self) -> dict[str, Table]:
+        tables: dict[str, Table] = {r: Table(r, self.count(r), self.parts(r, False)) for r in SIDES}
+        for role in self.data.features.roles:
+            name, n_codes = f"{role}_features", self.data.features.encoders[role].n_codes
+            tables[name] = Table(name, n_codes, self.parts(role, True))
+        return tables
 
-    def id_vectors(self, inputs: FeatureInputs, name: str, width: int) -> Tensor:
-        return inputs.id_vectors(self.embedding(name, self.count(inputs.role), width, self.penalty))
-
-    def field_vectors(self, inputs: FeatureInputs, name: str, width: int) -> Tensor | None:
-        from keras import ops
-
-        if not inputs.encoder:
-            return None
-
-        def penalty(vectors: Tensor) -> Tensor:
-            paid = self.feature_costs(inputs.role, self._n_negatives)[1][:, None]
-            prices = (self.penalty * paid / self.n_examples).astype(np.float32)
-            return ops.sum(ops.square(vectors) * prices)
-
-        name, n_codes = f"{name}_features", inputs.encoder.n_codes
-        return inputs.field_vectors(
-            self.embedding(name, n_codes, width, embeddings_regularizer=penalty)
+    def penalties(self) -> dict[str, Penalty]:
+        penalties: dict[str, Penalty] = dict.fromkeys(
+            SIDES, Penalty(self.penalty / self.batch_size)
         )
-
-    def first_layer(
-        self, inputs: FeatureInputs, ids: Tensor | None, fields: Tensor | None
-    ) -> Tensor:
-        """Return one role's term of W [user, item, context], which many pairs then share."""
-        import keras
-
-        name, width, terms = f"mlp_from_{inputs.role}", self.config.layers[0], []
-        if ids is not None:
-            terms.append(self.dense(name, width, use_bias=inputs.role == "user")(ids))
-        if fields is not None:
-            layer = self.dense(f"{name}_features", width, use_bias=False)
-            terms.append(inputs.for_pairs(layer(keras.layers.Flatten()(fields))))
-        return added(terms)
-
-    def tower(self, first_layer: Tensor) -> Tensor:
-        """Apply the perceptron's remaining layers, which end in one number."""
-        from keras import ops
-
-        hidden = ops.relu(first_layer)
-        for depth, width in enumerate(self.config.layers[1:], start=2):
-            hidden = self.dropout(self.config.dropout)(hidden)
-            hidden = self.dense(f"mlp_{depth}", width, "relu")(hidden)
-        return self.dense("mlp_output", 1)(hidden)[..., 0]
+        for role in self.data.features.roles:
+            paid = self.penalty * self.feature_costs(role, self._n_negatives)[1]
+            penalties[f"{role}_features"] = Penalty(per_row=paid / self.n_examples)
+        return penalties
 
     @property
     def _n_negatives(self) -> int:
@@ -164,153 +234,147 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         else:
             batch["targets"] = rows.ratings[numbers, None]
         for role in self.data.features.roles:
-            places = batch.get(f"{role}s", numbers[:, None])
-            if role in SIDES:
-                shown = rng.random(places.shape) >= self.hidden_share(role)
-                batch[f"{role}_shown"] = shown.astype(np.float32)
             if role == "context":
-                batch |= _named(role, self.contexts(places, rng))
-            elif not self._is_taken_whole(role):
-                batch |= _named(role, self.data.features.tables[role].take(places))
+                context = self.contexts(numbers[:, None], rng)
+                batch |= {"context_codes": context.codes, "context_values": context.values}
+            else:
+                shown = rng.random(batch[f"{role}s"].shape) >= self.hidden_share(role)
+                batch[f"{role}_shown"] = shown
         return batch
 
+    def inputs(self, examples: Mapping[str, Array]) -> Inputs:
+        inputs, features = Inputs(), self.data.features
+        for role in SIDES:
+            ids = examples[f"{role}s"]
+            inputs[f"{role}_ids"] = Lookup.of(role, ids, examples.get(f"{role}_shown"))
+            if role in self._whole_tables:
+                inputs |= self._whole_tables[role] | {f"{role}_rows": np.maximum(ids, 0)}
+            elif features.encoders[role]:
+                inputs |= self._fields(role, features.tables[role].take(ids))
+        if features.encoders["context"]:
+            context = Encoded(examples["context_codes"], examples["context_values"])
+            inputs |= self._fields("context", context)
+        if self.task == "ranking":
+            return inputs | {"drawn": examples["items"][:, 1:] >= 0}
+        start = np.array([intercept(self)], np.float32)
+        return inputs | {"targets": examples["targets"], "intercept": start}
+
     def _is_taken_whole(self, role: Role) -> bool:
-        """Say whether a step takes the role's whole table, because it is shorter than a batch."""
+        """Say whether a step takes the role's whole table, which is far shorter than a batch."""
         in_a_row = 1 + self._n_negatives if role == "item" else 1
-        in_a_batch = in_a_row * self.config.batch_for(self.n_examples)
-        return role in SIDES and self.count(role) < in_a_batch
+        return role in SIDES and 2 * self.count(role) < in_a_row * self.batch_size
 
-    def loss(self, batch: Batch) -> Tensor:
-        from keras import ops
+    @cached_property
+    def _whole_tables(self) -> dict[Role, Inputs]:
+        whole = {}
+        for role in filter(self._is_taken_whole, self.data.features.roles):
+            numbers = np.arange(round_size(self.count(role)))
+            numbers[self.count(role) :] = -1
+            whole[role] = self._fields(role, self.data.features.tables[role].take(numbers))
+        return whole
 
-        inputs = {f"{role}_ids": ops.maximum(batch[f"{role}s"], 0) for role in SIDES}
-        inputs |= {name: tensor for name, tensor in batch.items() if name.endswith("_shown")}
-        for role in self.data.features.roles:
-            if self._is_taken_whole(role):
-                table = self.data.features.tables[role].take(np.arange(self.count(role)))
-                inputs |= {n: ops.convert_to_tensor(a) for n, a in _named(role, table).items()}
-                inputs[f"{role}_rows"] = inputs[f"{role}_ids"]
-            else:
-                inputs |= as_table(role, batch)
-        scores = self.network(inputs, training=True)
-        if self.task == "rating":
-            return ops.mean(ops.square(scores - batch["targets"]))
-        if self.task == "click":
-            return ops.mean(ops.softplus((1 - 2 * batch["targets"]) * (scores + intercept(self))))
-        drawn = batch["items"][:, 1:] >= 0
-        return ops.mean(sampled_binary_loss(scores[:, 0], scores[:, 1:], drawn))
+    def _fields(self, role: Role, features: Encoded) -> Inputs:
+        if not (encoder := self.data.features.encoders[role]):
+            return {}
+        return {f"{role}_fields": Lookup.of_fields(f"{role}_features", features, encoder)}
 
-    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
-        if self.adds_habits:
-            return pairs_from_blocks(self, queries, rows, items)
-        asking, scores = self._asking(queries), []
-        for part in _runs(len(rows), PAIRS_AT_ONCE):
-            inputs = {name: array[rows[part]] for name, array in asking.items()}
-            scores.append(self._scores(inputs, self._catalogue[items[part], None])[:, 0])
-        return output(self, np.concatenate(scores))
+    def _feed(self, role: Role, numbers: Ints, features: Encoded) -> Inputs:
+        """Return the network's inputs for these users or items. The number -1 is a cold one."""
+        rows = numbers if self.uses_ids(role) else np.full(len(numbers), -1)
+        return {f"{role}_ids": Lookup.of(role, rows)} | self._fields(role, features)
 
-    def outputs(self, queries: Queries) -> Floats:
-        from keras import ops
+    def encode(self, queries: Queries) -> Floats:
+        return self._encode(queries.users, queries.attributes, queries.context)
 
-        asking, catalogue = self._asking(queries), ops.convert_to_tensor(self._catalogue[None])
-        size = max(1, PAIRS_AT_ONCE >> self.data.n_scored_items.bit_length())  # a power of two
-        scores = [
-            self._scores({name: array[part] for name, array in asking.items()}, shared=(catalogue,))
-            for part in _runs(len(queries), size)
-        ]
-        return output(self, np.concatenate(scores))
+    def _encode(self, users: Ints, attributes: Encoded, context: Encoded) -> Floats:
+        inputs = self._feed("user", users, attributes) | self._fields("context", context)
+        return self.apply("query_vectors", inputs)
+
+    @cached_property
+    def catalogue(self) -> Floats:
+        return self._of_every_item("item_vectors")
 
     def item_vectors(self) -> Floats:
         return self._item_vectors
 
-    def _asking(self, queries: Queries) -> dict[str, Array]:
-        inputs = self._feed("user", queries.users, queries.attributes)
-        if self.data.features.encoders["context"]:
-            inputs |= _named("context", queries.context.take(np.arange(len(queries))[:, None]))
-        return inputs
-
-    def _feed(self, role: Role, numbers: Ints, features: Encoded) -> dict[str, Array]:
-        """Return the network's inputs for these users or items. The number -1 is a cold one."""
-        inputs: dict[str, Array] = {f"{role}_ids": np.maximum(numbers, 0, dtype=np.int32)[:, None]}
-        if self.data.features.encoders[role]:
-            shown = (numbers[:, None] >= 0) & self.uses_ids(role)
-            inputs[f"{role}_shown"] = shown.astype(np.float32)
-            inputs |= _named(role, features.take(np.arange(len(numbers))[:, None]))
-        return inputs
-
-    @cached_property
-    def _catalogue(self) -> Floats:
-        """Return the item's part of the network's computation, for every item."""
-        return self._of_every_item(self._item_parts)
-
     @cached_property
     def _item_vectors(self) -> Floats:
-        vectors = self._of_every_item(_side_by_side(self._likeness))
+        vectors = self._of_every_item("likeness")
         if self.data.features.encoders["item"]:
             vectors -= vectors.mean(axis=0)  # what all items share does not make any two similar
         return vectors
 
-    def _of_every_item(self, function: Callable[..., Floats]) -> Floats:
+    def _of_every_item(self, method: str) -> Floats:
         numbers, table = np.arange(self.data.n_scored_items), self.data.features.tables["item"]
         trained = np.where(numbers < self.data.n_items, numbers, -1)
-        runs = _runs(self.data.n_scored_items, ITEMS_AT_ONCE)
-        return np.concatenate(
-            [function(self._feed("item", trained[run], table.take(numbers[run]))) for run in runs]
-        )
+        parts = runs(len(numbers), PAIRS_AT_ONCE)
+        inputs = (self._feed("item", trained[run], table.take(numbers[run])) for run in parts)
+        return np.concatenate([self.apply(method, each) for each in inputs])
+
+    def _halves(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """Split vectors into the part for an inner product and the term of the first layer."""
+        cut = vectors.shape[1] - sum(self.network.widths[:1])
+        return vectors[:, :cut], vectors[:, cut:]
+
+    def _tower(self, first_layer: Floats) -> Floats:
+        if not self.network.widths:
+            return np.zeros(first_layer.shape[:-1], np.float32)
+        flat = first_layer.reshape(-1, first_layer.shape[-1])
+        return self.apply("tower", {"first_layer": flat}).reshape(first_layer.shape[:-1])
+
+    def _towers(self, states: Floats, items: Floats) -> Floats:
+        """Return the tower's outputs for these queries x these items."""
+        asking, offered = self._halves(states)[1], self._halves(items)[1]
+        outputs = np.empty((len(states), len(items)), np.float32)
+        for columns in runs(len(items), 2 * PAIRS_AT_ONCE):
+            terms = np.ascontiguousarray(offered[columns])
+            for rows in runs(len(states), 2 * PAIRS_AT_ONCE // len(terms)):
+                outputs[rows, columns] = self._tower(asking[rows, None] + terms)
+        return outputs
+
+    def logits(self, states: Floats, items: Floats) -> Floats:
+        return self._halves(states)[0] @ self._halves(items)[0].T + self._towers(states, items)
+
+    def pair_logits(self, states: Floats, items: Floats) -> Floats:
+        (one, asking), (other, offered) = self._halves(states), self._halves(items)
+        return super().pair_logits(one, other) + self._tower(asking + offered)
+
+    def shortlist_for(self, k: int) -> int:
+        return max(self.config.shortlist, 2 * k)
+
+    def search_vectors(self, states: Floats | None = None) -> Floats:
+        factors, probes, fit = self._tower_factors
+        if states is None:
+            return np.hstack([self._halves(self.catalogue)[0], factors])
+        return np.hstack([self._halves(states)[0], self._towers(states, probes) @ fit])
 
     @cached_property
-    def _item_parts(self) -> Callable[..., Floats]:
-        return _side_by_side(self._item_half)
-
-    @cached_property
-    def _scores(self) -> Callable[..., Floats]:
-        ends = accumulate((tensor.shape[-1] for tensor in self._item_half.outputs), initial=0)
-        spans, half = list(pairwise(ends)), self._other_half
-        return compiled(
-            lambda inputs, parts: half([_tabled(inputs), [parts[..., a:b] for a, b in spans]])
-        )
-
-
-def _side_by_side(network: Network) -> Callable[..., Floats]:
-    """Compile a network that takes one item per row, and concatenate its outputs."""
-    from keras import ops, tree
-
-    return compiled(
-        lambda inputs: ops.concatenate(tree.flatten(network(_tabled(inputs))), -1)[:, 0]
-    )
+    def _tower_factors(self) -> tuple[Floats, Floats, Floats]:
+        """Return the items' factors, a few items' vectors, and the map from their outputs."""
+        features, users = self.data.features, np.arange(min(TOWER_USERS, self.data.n_users))
+        context = Encoded.blank(len(users), features.encoders["context"].n_slots)
+        states = self._encode(users, features.tables["user"].take(users), context)
+        outputs = np.nan_to_num(self._towers(states, self.catalogue), posinf=0, neginf=0)
+        items = np.arange(self.data.n_items) if self._sample is None else self._sample.items
+        items = items[:: max(len(items) // TOWER_ITEMS, 1)]
+        # A shift of all of one query's scores changes no list, so only differences are fitted.
+        outputs -= outputs[:, items].mean(axis=1, keepdims=True)
+        directions = np.linalg.svd(outputs[:, items], full_matrices=False)[0][:, :TOWER_FACTORS]
+        factors = outputs.T @ directions
+        return factors, self.catalogue[items], np.linalg.pinv(factors[items], 1e-3).T
 
 
-def added(terms: Iterable[Tensor]) -> Tensor:
-    return reduce(operator.add, terms)
-
-
-def _named(role: Role, features: Encoded) -> dict[str, Array]:
-    return {f"{role}_codes": features.codes, f"{role}_values": features.values}
-
-
-def _tabled(inputs: Batch) -> Batch:
-    for role in ROLES:
-        if f"{role}_codes" in inputs:
-            inputs = inputs | as_table(role, inputs)
-    return inputs
-
-
-def _runs(count: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, count, size)]
-
-
-def pair_seconds(config: PairConfig, task: Task, shape: Shape, width: int) -> float:
-    """Estimate the training time of a network with `width` weights for each user and item."""
-    per_pair = sum(a * b for a, b in pairwise((width, *config.layers)))
+def pair_cost(config: PairConfig, task: Task, shape: Shape, width: int) -> Cost:
+    """Estimate the cost of a network with `width` weights for each user and item."""
+    tower = sum(a * b for a, b in pairwise((*config.layers, 1))) + 32 * config.layers[0]
     pairs = 1 + config.filled(config.defaults(shape)).n_negatives if task == "ranking" else 1
-    weights = width * (shape.n_users + shape.n_items)
-    # After each epoch, ranking scores the whole catalogue, from the second layer on.
-    lists = min(shape.n_users, MOST_VALIDATION_USERS) if task == "ranking" else 0
-    n_items = max(shape.n_items, shape.n_described_items)
-    scoring = lists * n_items * (per_pair - width * config.layers[0]) / PRODUCTS_PER_SECOND
-    training = training_seconds(config, shape.n_rows, pairs * per_pair, weights)
-    seconds = training + config.planned_epochs * scoring
-    if not shape.has_features or config.inputs == "ids":
-        return seconds
-    ablation = seconds if config.ablation else 0
-    return seconds + training + ablation  # features about double the training
+    products = shape.n_rows * ((1 + pairs) * width * config.layers[0] + pairs * tower)
+    n_items, lists = max(shape.n_items, shape.n_described_items), 0
+    if task == "ranking" and n_items > LARGE_CATALOGUE and config.shortlist:
+        lists = n_items * (width + TOWER_FACTORS) + (config.shortlist + SAMPLED_ITEMS) * tower
+    elif task == "ranking":
+        lists = n_items * tower
+    # Features about double the training, and an ablation adds that of the ids once more.
+    times = 2 + config.ablation if shape.has_features and config.inputs != "ids" else 1
+    lookups, weights = shape.n_rows * (1 + pairs) * width, width * (shape.n_users + shape.n_items)
+    return network_cost(config, shape, times * products, times * lookups, lists, weights)

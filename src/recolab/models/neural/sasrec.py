@@ -8,12 +8,13 @@
 
 It departs from the paper in the softmax (Klenitskiy and Vasilev 2023) and in learning distances
 rather than positions, both of which take far fewer epochs. A history is cut into windows from its
-end, so that all of it is used. An epoch costs rows x items x K with the full softmax. There is no
-user embedding, so it serves any history.
+end, so that all of it is used. An epoch costs rows x the softmax's items x K. There is no user
+embedding, so it serves any history.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,20 +22,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from recolab.models.abilities import Cost, Shape
-from recolab.models.base import Traits
 from recolab.models.config import Choice, Span
-from recolab.models.neural.base import (
-    IMPOSSIBLE,
-    Batch,
-    Network,
-    NeuralConfig,
-    NeuralModel,
-    Tensor,
-    compiled,
-    is_sparse,
-    sampled_softmax_loss,
-    training_seconds,
-)
+from recolab.models.neural.learning import is_sparse, network_cost
+from recolab.models.neural.network import Batch, Network, Tensor, built, dense
+from recolab.models.neural.sampling import are_targets, log_total
+from recolab.models.neural.sequences import SequenceConfig, SequenceModel, last_items
+from recolab.models.neural.tables import Inputs, Lookup, Part, Table
 from recolab.models.queries import Queries
 from recolab.types import Array, Floats, Ints, Task
 
@@ -54,7 +47,7 @@ DEFAULTS = {
 SPARSE_BATCH, DECAY_STEPS = 64, 400
 
 
-class SASRecConfig(NeuralConfig):
+class SASRecConfig(SequenceConfig):
     """A setting that is None follows the data: see DEFAULTS."""
 
     n_factors: int | None = Field(None, ge=1)
@@ -63,7 +56,6 @@ class SASRecConfig(NeuralConfig):
     n_blocks: int | None = Field(None, ge=1)
     n_heads: int = Field(1, ge=1)
     dropout: float | None = Field(None, ge=0, lt=1)
-    full_softmax_items: int = Field(5000, ge=0)  # a larger catalogue is sampled
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
     weight_decay: float | None = Field(None, ge=0)  # type: ignore[assignment]
     max_epochs: int = Field(40, ge=1)
@@ -94,43 +86,91 @@ class SASRecConfig(NeuralConfig):
         return defaults
 
 
-class SASRec(NeuralModel[SASRecConfig]):
+@dataclass(frozen=True)
+class SASRecNetwork(Network):
+    """A batch has the `items` of each window and of the targets after it, and their `vectors`."""
+
+    n_factors: int
+    window: int
+    n_blocks: int
+    n_heads: int
+    dropout: float
+
+    def build(self) -> list[Any]:
+        import keras
+
+        from recolab.models.neural.layers import CausalAttention
+
+        width, norms, layers = self.n_factors, ["norm"], []
+        for block in range(1, self.n_blocks + 1):
+            name = f"attention_{block}"
+            norms += [f"norm_{block}a", f"norm_{block}b"]
+            layers += [
+                dense(f"{name}_input", width, 3 * width),
+                built(CausalAttention(self.n_heads, name=name), self.window, 3 * width),
+                dense(f"{name}_output", width, width),
+                dense(f"inner_{block}", width, width, "relu"),
+                dense(f"outer_{block}", width, width),
+            ]
+        for name in norms:
+            norm = keras.layers.LayerNormalization(epsilon=1e-5, name=name)
+            layers.append(built(norm, self.window, width))
+        return layers
+
+    def states(self, batch: Batch) -> Tensor:
+        from recolab.models.neural.layers import dropout
+
+        layers, rate, present = self.layers, self.dropout, batch["items"][:, : self.window] >= 0
+        hidden = dropout(batch["vectors"][:, : self.window] * self.n_factors**0.5, rate, batch, 0)
+        for block in range(1, self.n_blocks + 1):
+            name = f"attention_{block}"
+            parts = layers[f"{name}_input"](layers[f"norm_{block}a"](hidden))
+            seen = layers[f"{name}_output"](layers[name](parts, present))
+            hidden += dropout(seen, rate, batch, 2 * block - 1)
+            inner = layers[f"inner_{block}"](layers[f"norm_{block}b"](hidden))
+            hidden += dropout(layers[f"outer_{block}"](inner), rate, batch, 2 * block)
+        return layers["norm"](hidden)
+
+    def last_states(self, batch: Batch) -> Tensor:
+        return self.states(batch)[:, -1]
+
+    def loss(self, batch: Batch) -> Tensor:
+        from keras import ops
+
+        length, items, states = self.window, batch["items"], self.states(batch)
+        later = [slice(shift, shift + length) for shift in range(1, 1 + items.shape[1] - length)]
+        targets = ops.stack([items[:, run] for run in later], axis=-1)
+        positive = ops.stack([ops.sum(states * batch["vectors"][:, r], -1) for r in later], axis=-1)
+        logits = states @ ops.transpose(batch["others"]) + batch["corrections"]
+        if "met_at" in batch:
+            reach = ops.arange(length, dtype="float32")[:, None] + len(later)
+            spared = batch["met_at"][:, None] <= reach
+        else:
+            spared = are_targets(batch["negatives"], targets)
+        losses = ops.softplus(log_total(logits, spared) - positive)
+        real = ops.logical_and(targets >= 0, items[:, :length, None] >= 0)
+        weights = ops.cast(real, "float32") * LATER_TARGET ** np.arange(len(later), dtype="f")
+        return ops.sum(ops.where(real, weights * losses, 0)) / ops.maximum(ops.sum(weights), 1)
+
+
+class SASRec(SequenceModel[SASRecConfig]):
     """Self-attention over the history, to predict the next item."""
 
     configs = {"ranking": SASRecConfig}
-    traits = Traits(needs_order=True, serves_histories=("ranking",))
 
     @cached_property
     def window(self) -> int:
         usual = np.quantile(self.data.lengths, COVERED_USERS, method="higher")
         return self.config.window or min(int(usual), LONGEST_WINDOW)
 
-    def build(self) -> Network:
-        import keras
-        from keras import ops
+    def architecture(self) -> SASRecNetwork:
+        c = self.settings
+        return SASRecNetwork(c.n_factors, self.window, c.n_blocks, c.n_heads, c.dropout)
 
-        config, width = self.settings, self.settings.n_factors
-
-        def norm(name: str, hidden: Tensor) -> Tensor:
-            return keras.layers.LayerNormalization(epsilon=1e-5, name=name)(hidden)
-
-        window = keras.Input((self.window,), dtype="int32", name="window")
-        items = self.embedding("item", self.data.n_items, width)(ops.maximum(window, 0))
-        hidden = self.dropout(config.dropout)(items * width**0.5)
-        for block in range(1, config.n_blocks + 1):
-            seen = self._attention(f"attention_{block}", norm(f"norm_{block}a", hidden), window)
-            hidden += self.dropout(config.dropout)(seen)
-            inner = self.dense(f"inner_{block}", width, "relu")(norm(f"norm_{block}b", hidden))
-            hidden += self.dropout(config.dropout)(self.dense(f"outer_{block}", width)(inner))
-        return keras.Model(window, norm("norm", hidden))
-
-    def _attention(self, name: str, hidden: Tensor, window: Tensor) -> Tensor:
-        from recolab.models.neural.layers import CausalAttention
-
-        width = self.settings.n_factors
-        parts = self.dense(f"{name}_input", 3 * width)(hidden)
-        mixed = CausalAttention(self.config.n_heads, name=name)(parts, window >= 0)
-        return self.dense(f"{name}_output", width)(mixed)
+    @property
+    def tables(self) -> dict[str, Table]:
+        parts = [Part("item.embeddings", self.settings.n_factors)]
+        return {"item": Table("item", self.data.n_items, parts)}
 
     @cached_property
     def _cuts(self) -> tuple[Ints, Ints]:
@@ -148,59 +188,29 @@ class SASRec(NeuralModel[SASRecConfig]):
         data, length = self.data, self.window
         users, starts = (array[numbers] for array in self._cuts)
         items = data.windows(users, starts, length + self.settings.n_targets)
-        batch: dict[str, Array] = {"items": items}
-        if data.n_items > self.config.full_softmax_items:
-            batch["negatives"] = rng.integers(
-                data.n_items, size=(len(users), length), dtype=np.int32
-            )
-        elif not self.has_repeats:
+        batch = {"items": items} | self.negatives(rng)
+        if len(data.distinct) == len(data):
             # If no user repeats an item, those already seen are left out of the softmax.
-            own = data.take(users)
+            own, negatives = data.take(users), batch["negatives"]
             shifts = data.offsets[users] - starts - own.offsets[:-1]
-            positions = np.arange(len(own), dtype=float) + shifts[own.users]
-            batch["met_at"] = own.dense(positions, length)
+            positions = np.arange(len(own)) + shifts[own.users]
+            columns = np.minimum(np.searchsorted(negatives, own.items), len(negatives) - 1)
+            drawn = negatives[columns] == own.items
+            batch["met_at"] = np.full((len(users), len(negatives)), np.inf, np.float32)
+            batch["met_at"][own.users[drawn], columns[drawn]] = positions[drawn]
         return batch
 
-    def loss(self, batch: Batch) -> Tensor:
-        from keras import ops
+    def inputs(self, examples: Mapping[str, Array]) -> Inputs:
+        vectors, others = (Lookup.of("item", examples[name]) for name in ("items", "negatives"))
+        return {**examples, "vectors": vectors, "others": others}
 
-        length, items, vectors = self.window, batch["items"], self._vectors
-        window = items[:, :length]
-        shifts = range(1, 1 + self.settings.n_targets)
-        targets = ops.stack([items[:, shift : shift + length] for shift in shifts], axis=-1)
-        states = self.network(window, training=True)
-        wanted = ops.take(vectors, ops.maximum(targets, 0), axis=0)
-        positive = ops.sum(states[:, :, None] * wanted, axis=-1)
-        if "negatives" in batch:
-            negatives = ops.ravel(batch["negatives"])
-            logits = states @ ops.transpose(ops.take(vectors, negatives, axis=0))
-            # If no user repeats an item, none of the window's own is a negative.
-            spared = targets if self.has_repeats else items[:, None]
-            losses = sampled_softmax_loss(positive, spared, logits, negatives)
-        else:
-            logits = states @ ops.transpose(vectors)
-            if "met_at" in batch:
-                met = batch["met_at"][:, None] <= ops.arange(length, dtype="float32")[:, None]
-                logits = ops.where(met, IMPOSSIBLE, logits)
-            losses = ops.logsumexp(logits, axis=-1, keepdims=True) - positive
-        real = ops.logical_and(targets >= 0, window[..., None] >= 0)
-        weights = ops.cast(real, "float32") * LATER_TARGET ** np.arange(len(shifts), dtype="f")
-        return ops.sum(ops.where(real, weights * losses, 0)) / ops.maximum(ops.sum(weights), 1)
-
-    def outputs(self, queries: Queries) -> Floats:
-        histories = queries.histories
-        starts = histories.offsets[1:] - self.window
-        return self._logits(histories.windows(np.arange(len(queries)), starts, self.window))
+    def encode(self, queries: Queries) -> Floats:
+        items = last_items(queries, self.window)
+        return self.apply("last_states", {"items": items, "vectors": Lookup.of("item", items)})
 
     @property
-    def _vectors(self) -> Tensor:
-        return self.network.get_layer("item").embeddings
-
-    @cached_property
-    def _logits(self) -> Callable[[Ints], Floats]:
-        from keras import ops
-
-        return compiled(lambda window: self.network(window)[:, -1] @ ops.transpose(self._vectors))
+    def catalogue(self) -> Floats:
+        return self.weights["item"]
 
     @classmethod
     def cost(cls, config: SASRecConfig, task: Task, shape: Shape) -> Cost:
@@ -211,7 +221,7 @@ class SASRec(NeuralModel[SASRecConfig]):
         length = config.window or min(math.ceil(2 * history), LONGEST_WINDOW)
         # Each user's first window is partly padding.
         n_windows, width = shape.n_rows // length + shape.n_users // 2 + 1, settings.n_factors
-        full = shape.n_items <= config.full_softmax_items
-        negatives = shape.n_items if full else length * settings.batch_for(n_windows)
-        products = length * width * (negatives + settings.n_blocks * (6 * width + 2 * length))
-        return Cost(training_seconds(settings, n_windows, products, width * shape.n_items))
+        blocks = length * width * settings.n_blocks * (6 * width + 2 * length)
+        products = n_windows * (blocks + length * width * config.softmax_items(shape.n_items))
+        work = products, shape.n_rows * width, 4 * blocks + width * shape.n_items
+        return network_cost(config, shape, *work, width * shape.n_items)

@@ -1,100 +1,134 @@
-"""The trainer of every network. It runs many AdamW steps in each call of compiled code."""
+"""The trainer of every network. Keras gives each step's gradients, and kernels apply AdamW."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
-import keras
 import numpy as np
-import tensorflow as tf
 
-from recolab.models.neural.backend import in_float32
-from recolab.types import Array, Ints
+from recolab.kernels import adam
+from recolab.models.neural.network import Network
+from recolab.models.neural.tables import Inputs, Lookup, looked_up
+from recolab.types import Floats, Ints
 
-# Compiled code gets this many bytes of examples at once. Keras's `fit` passes one batch at a time,
-# and these networks are so small that the calls would take most of the time.
-CHUNK_BYTES = 2**26
-
-Examples = Callable[[Ints, np.random.Generator], dict[str, Array]]
+Weights = dict[str, Floats]  # by table
 
 
-def with_xla(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` for each shape of its arrays.
+class Penalty(NamedTuple):
+    """What a table adds to a step's loss, as multiples of its weights' squares."""
 
-    Calling a `tf.function` does the same, but warns of "retracing" once a few models have.
-    """
-    traced = tf.function(function, jit_compile=True, autograph=False)
-
-    def run(*arrays: Any) -> Any:
-        tensors = tf.nest.map_structure(tf.convert_to_tensor, arrays)
-        with in_float32():
-            concrete = traced.get_concrete_function(*tensors)
-        return concrete(*tensors)
-
-    return run
+    per_use: float = 0  # each time that a batch looks a row up
+    per_row: Floats | float = 0  # whether or not it does
+    per_column: Floats | float = 1  # which scales `per_row`
 
 
-class Trainer:
+class AdamW:
+    """AdamW in epochs of `n_steps`. Within one, a row is current only once it has been `read`."""
+
     def __init__(
-        self, network: Any, loss: Callable[[dict[str, Any]], Any], config: Any, n_examples: int
+        self,
+        weights: Weights,
+        penalties: Mapping[str, Penalty],
+        learning_rate: float,
+        weight_decay: float,
+        n_steps: int,
     ) -> None:
-        self.network = network
-        self.loss = loss
-        self.config = config
-        self.n_examples = n_examples
-        # All batches have one size, so that one compiled program serves them all.
-        self.n_steps: int = math.ceil(n_examples / config.batch_for(n_examples))
-        self.batch_size = math.ceil(n_examples / self.n_steps)
-        self.weights = network.trainable_weights
-        self.optimizer = keras.optimizers.AdamW(
-            config.learning_rate, weight_decay=config.decay_for(self.n_steps)
-        )
-        self.optimizer.build(self.weights)
-        self.run_steps = with_xla(self._run_steps)
+        self.weights, self.learning_rate, self.n_steps = weights, learning_rate, n_steps
+        self._tables, self._slopes = {}, {}
+        for name, table in weights.items():
+            (n_rows, width), penalty = table.shape, penalties.get(name, Penalty())
+            state, clocks = (
+                np.zeros((n_rows, 3, width), np.float32),
+                np.zeros((n_rows, 2), np.int32),
+            )
+            self._tables[name] = table, state, clocks
+            self._slopes[name] = (
+                np.float32(2 * penalty.per_use),
+                np.full(n_rows, 2 * penalty.per_row, np.float32),
+                np.full(width, penalty.per_column, np.float32),
+            )
+        first, second = float(adam.FIRST_DECAY), float(adam.SECOND_DECAY)
+        kept = max(1 - learning_rate * weight_decay, 0)
+        self._decays = np.array([kept, first, second, first / math.sqrt(second)])
+        fades = self._decays ** np.arange(n_steps + 1)[:, None]
+        self._fades = np.where(fades < adam.FLOOR, 0, fades).astype(np.float32)
+        self._begin(0)
 
-    def epochs(self, examples: Examples, rng: np.random.Generator) -> Iterator[float]:
-        """Yield each epoch's loss, while the network holds the weights to score with.
+    def _begin(self, epoch: int) -> None:
+        self._epoch, self._now = epoch, 0
+        _, first, second, both = self._decays
+        steps = epoch * self.n_steps + np.arange(1, self.n_steps + 1)
+        rates = self.learning_rate * np.sqrt(1 - second**steps) / (1 - first**steps)
+        tails = list(accumulate(rates[::-1], lambda later, rate: both * (rate + later), initial=0))
+        self._rates, self._tails = rates.astype(np.float32), np.array(tails[::-1], np.float32)
 
-        Those are a running average of the weights at each epoch's end. It removes the noise of
-        the last steps as a decaying learning rate would, but at every epoch, so training can
-        stop after any of them.
+    def read(self, table: str, rows: Ints) -> None:
+        adam.catch_up(*self._tables[table], rows, self._now, self._fades, self._tails)
+
+    def step(self, lookups: list[Lookup], gradients: list[Floats]) -> None:
+        """Take one step, given the gradient of each lookup's vectors."""
+        rate, kept = self._rates[self._now], self._fades[1, 0]
+        self._now += 1
+        for (name, _, *entries), gradient in zip(lookups, gradients, strict=True):
+            table, state, _ = self._tables[name]
+            flat = gradient.reshape(-1, table.shape[1])
+            flat.flags.writeable = False  # as some of TensorFlow's are, so that one kernel serves
+            adam.add_gradients(table, state, *entries, flat, self._slopes[name][0])
+        for name, _, _, rows, _ in lookups:
+            slopes = self._slopes[name][1:]
+            adam.take_step(*self._tables[name], rows, self._now, rate, kept, *slopes)
+
+    def end_epoch(self) -> None:
+        """Make every row current."""
+        for name, (table, _, clocks) in self._tables.items():
+            self.read(name, np.arange(len(table), dtype=np.int32))
+            clocks -= self.n_steps
+        self._begin(self._epoch + 1)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    network: Network
+    optimizer: AdamW
+    inputs: Callable[[Ints], Inputs]  # of the examples with these numbers
+    n_examples: int
+    batch_size: int
+    xla: bool
+
+    def epochs(
+        self, rng: np.random.Generator, averaging: float, n_averaged: int
+    ) -> Iterator[tuple[float, Weights]]:
+        """Yield each epoch's loss, and new arrays of the weights to score with, without end.
+
+        Those are a running average of the weights at each epoch's end, in which the starting
+        weights stand for `n_averaged` epochs. It removes the noise of the last steps as a decaying
+        learning rate would, but at every epoch, so training can stop after any of them.
         """
-        example_bytes = sum(array.nbytes for array in examples(np.arange(1), rng).values())
-        n_chunks = math.ceil(self.n_examples * example_bytes / CHUNK_BYTES)
-        chunk_steps = math.ceil(self.n_steps / n_chunks)
-        live = average = self.network.get_weights()
-        for epoch in range(self.config.planned_epochs):
-            self.network.set_weights(live)
-            loss = self._epoch(examples, chunk_steps, rng)
-            live = self.network.get_weights()
-            past = min(self.config.averaging, epoch / (epoch + 2))
-            average = [
-                past * old + (1 - past) * new for old, new in zip(average, live, strict=True)
-            ]
-            self.network.set_weights(average)
-            yield loss
+        live = self.optimizer.weights
+        average = {name: table.copy() for name, table in live.items()}
+        while True:
+            loss = self._epoch(rng)
+            past = min(averaging, n_averaged / (n_averaged + 2))
+            with np.errstate(all="ignore"):  # the caller reports a divergence
+                average = {n: past * average[n] + (1 - past) * live[n] for n in live}
+            n_averaged += 1
+            yield loss, average
 
-    def _epoch(self, examples: Examples, chunk_steps: int, rng: np.random.Generator) -> float:
-        order = rng.permutation(self.n_examples)
-        total = 0.0
-        for first in range(0, self.n_steps, chunk_steps):
-            # The last batch is filled up from the start of the order.
-            places = np.arange(first * self.batch_size, (first + chunk_steps) * self.batch_size)
-            chunk = {
-                name: array.reshape(chunk_steps, self.batch_size, *array.shape[1:])
-                for name, array in examples(order.take(places, mode="wrap"), rng).items()
-            }
-            total += float(self.run_steps(chunk, np.int32(min(chunk_steps, self.n_steps - first))))
-        return total / self.n_steps
+    def _epoch(self, rng: np.random.Generator) -> float:
+        # All batches have one size, so the last is filled up from the start of the order.
+        shape = self.optimizer.n_steps, self.batch_size
+        losses = [self.step(batch) for batch in np.resize(rng.permutation(self.n_examples), shape)]
+        self.optimizer.end_epoch()
+        return sum(losses) / len(losses)
 
-    def _run_steps(self, chunk: dict[str, Any], n_steps: Any) -> Any:
-        def step(number: Any, total: Any) -> tuple[Any, Any]:
-            with tf.GradientTape() as tape:
-                loss = self.loss({name: tensor[number] for name, tensor in chunk.items()})
-                objective = loss + sum(self.network.losses)
-            gradients = tape.gradient(objective, self.weights)
-            # Sparse gradients would need shapes that XLA cannot know beforehand.
-            self.optimizer.apply([tf.convert_to_tensor(gradient) for gradient in gradients])
-            return number + 1, total + loss
-
-        return tf.while_loop(lambda number, _: number < n_steps, step, (0, 0.0))[1]
+    def step(self, numbers: Ints) -> float:
+        inputs = self.inputs(numbers)
+        lookups = {name: given for name, given in inputs.items() if isinstance(given, Lookup)}
+        for lookup in lookups.values():
+            self.optimizer.read(lookup.table, lookup.rows)
+        batch = looked_up(inputs, self.optimizer.weights)
+        loss, *gradients = self.network.run("loss", batch, tuple(lookups), self.xla)
+        self.optimizer.step(list(lookups.values()), gradients)
+        return float(loss)

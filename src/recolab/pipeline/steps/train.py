@@ -20,6 +20,7 @@ from recolab.metrics.registry import Metric
 from recolab.models import registry
 from recolab.models.abilities import HasFindings
 from recolab.models.config import Config
+from recolab.models.iterative import Resumes
 from recolab.pipeline.steps.answer import ABLATION, FEATURED, answer
 from recolab.pipeline.steps.split import Parts
 from recolab.ranking.trained import TrainedModel
@@ -80,7 +81,8 @@ def trial(out: Path, free: list[str], earlier: list[Path], **shared: Any) -> Non
     with progress_bar(f"{protocol.task}/{training.name} trial {len(earlier) + 1}") as progress:
 
         def select(config: Config, watch: Watch) -> Selection:
-            return replace(training, config=config, progress=progress).choose(windows, watch)
+            selection = replace(training, config=config, progress=progress).choose(windows, watch)
+            return replace(selection, start=None)  # a trial keeps no weights
 
         search = {name: training.config.search[name] for name in free}
         untrained = training.untrained(parts.train).model
@@ -95,7 +97,9 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
         brief = [asdict(one) | {"selection": one.selection.summary} for one in tried]
         write_json(out / TUNING, {"best": best, "trials": brief})
         training = _changed(training, tried[best].settings)
-        done = None if is_repeat else tried[best]  # a trial has the first seed
+        # A trial has the first seed, and none of the weights that a refit could go on from.
+        resumes = issubclass(registry.model_class(training.name), Resumes)
+        done = None if is_repeat or resumes else tried[best]
     for folder, variant in _variants(training, parts, done).items():
         trained, facts = variant.refitted(parts)
         trained.save(out / folder / "model")
@@ -148,7 +152,7 @@ class _Validated:
         """Return the refitted model and its training.json."""
         with progress_bar(_label(self.training)) as progress, stopwatch() as elapsed:
             training = replace(self.training, progress=progress).having(self.selection.chosen)
-            trained = training.fit(parts.known, self.selection.epochs)
+            trained = training.fit(parts.known, self.selection.epochs, self.selection.start)
             seconds = self.seconds + elapsed()
         trained = replace(trained, provenance=replace(trained.provenance, held_out=True))
         facts = self.selection.summary | {"fit_seconds": round(seconds, 2)}
