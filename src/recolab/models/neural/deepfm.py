@@ -33,6 +33,8 @@ class DeepFMRatingConfig(DeepFMConfig):
     max_epochs: int = Field(60, ge=1)
     patience: int = Field(10, ge=1)
 
+    largest_batch = 2**14
+
 
 @dataclass(frozen=True)
 class DeepFMNetwork(PairNetwork):

@@ -37,6 +37,12 @@ class NeuMFConfig(PairConfig):
         return {half: n if self.halves in (half, "both") else 0 for half, n in widths.items()}
 
 
+class NeuMFClickConfig(NeuMFConfig):
+    patience: int = Field(6, ge=1)
+
+    largest_batch = 2**14
+
+
 @dataclass(frozen=True)
 class NeuMFNetwork(PairNetwork):
     """An embedding holds the GMF half's numbers, and then the perceptron's."""
@@ -81,7 +87,7 @@ class NeuMFNetwork(PairNetwork):
 class NeuMF(PairModel[NeuMFConfig]):
     """Generalised matrix factorisation beside a perceptron."""
 
-    configs = {"ranking": NeuMFConfig, "click": NeuMFConfig}
+    configs = {"ranking": NeuMFConfig, "click": NeuMFClickConfig}
     noise_multiples = {"ranking": 0.07, "click": 0.07}
 
     def architecture(self) -> NeuMFNetwork:

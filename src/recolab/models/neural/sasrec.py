@@ -59,7 +59,7 @@ class SASRecConfig(SequenceConfig):
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
     weight_decay: float | None = Field(None, ge=0)  # type: ignore[assignment]
     max_epochs: int = Field(40, ge=1)
-    patience: int = Field(4, ge=1)
+    patience: int = Field(3, ge=1)
 
     largest_batch = 32
     search = {
