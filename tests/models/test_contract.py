@@ -20,7 +20,7 @@ for name in registry.MODELS:
         "is_baseline": name in BASELINES,
         "has_similarities": name not in WITHOUT_SIMILARITIES,
         "predicts_next_item": model.traits.needs_order or name == "covisit",
-        "takes_degenerate_logs": not issubclass(model, NeuralModel),  # each would compile anew
+        "takes_degenerate_logs": not issubclass(model, NeuralModel),  # each trains for seconds
         **EXCEPTIONS.get(name, {}),
     }
     title = f"Test{model.__name__}"

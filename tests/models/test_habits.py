@@ -72,9 +72,10 @@ def test_the_fitted_term_gives_own_items_their_true_share(columns):
     rows = shop(has_season=False)
     data = data_of(rows[columns])
     own = habits.OwnItems(data, seed=0)
-    weights = own.fit(lambda queries: np.full((len(queries), 40), -np.log(40)))
+    weights = own.fit(lambda queries: np.full(len(queries.histories.distinct), -np.log(40)))
     logits = np.full((150, 40), -np.log(40))
-    own.add(weights, logits, data)
+    cells = data.distinct.users, data.distinct.items
+    logits[cells] = own.lifted(weights, logits[cells], data)
     staple_share = (rows["item"] == rows["user"] % 30).mean()
     assert np.exp(log_softmax(logits, axis=1)).max(axis=1).mean() == pytest.approx(
         staple_share, abs=0.08

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 from scipy.special import expit
 
 import recolab
@@ -12,6 +11,8 @@ from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
 from recolab.models.abilities import Shape
 from recolab.training.trainer import Training
+
+SAMPLED = {"full_softmax_items": 0, "n_sampled": 20}
 
 
 def relu(x):
@@ -64,8 +65,8 @@ def test_neumf_and_its_loss(log, halves):
     if halves != "gmf":
         logits += perceptron(w, w["mlp_user.embeddings"][3], w["mlp_item.embeddings"])
     np.testing.assert_allclose(model.score(query)[0], logits, atol=1e-4)
-    loss = model.loss({"users": tf.constant([[3]]), "items": tf.constant([[7, 8, -1]])})
-    assert float(loss) == pytest.approx(softplus(-logits[7]) + softplus(logits[8]), rel=1e-4)
+    loss = model.loss({"users": np.array([[3]]), "items": np.array([[7, 8, -1]])})
+    assert loss == pytest.approx(softplus(-logits[7]) + softplus(logits[8]), rel=1e-4)
 
 
 def test_neumf_draws_fresh_unseen_negatives(log):
@@ -103,9 +104,13 @@ def test_autorec_counts_a_zero_rating_and_ignores_missing_ones(log, orientation)
     row = output[:, 3] if orientation == "item" else output[3]
     np.testing.assert_allclose(model.score(query)[0], row * spread + mean, atol=1e-4)
     loss = model.loss(model.examples(np.arange(len(y)), np.random.default_rng(0)))
-    assert float(loss) * len(log) == pytest.approx(np.nansum((output - y) ** 2), rel=1e-4)
+    assert loss * len(log) == pytest.approx(np.nansum((output - y) ** 2), rel=1e-4)
     squares = (w["encoder.kernel"] ** 2).sum() + (w["decoder.kernel"] ** 2).sum()
-    assert float(sum(model.network.losses)) * len(log) == pytest.approx(10 / 2 * squares, rel=1e-4)
+    penalty = sum(
+        (model.weights[table] ** 2 * per_row * per_column).sum()
+        for table, (_, per_row, per_column) in model.penalties().items()
+    )
+    assert penalty * len(log) == pytest.approx(10 / 2 * squares, rel=1e-4)
 
 
 def caser_logits(w, window, user):
@@ -125,11 +130,9 @@ def caser_logits(w, window, user):
     return dense(w, "output", state)
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, {"full_softmax_items": 0}, {"loss": "binary", "n_negatives": 1}], ids=str
-)
+@pytest.mark.parametrize("settings", [{}, SAMPLED, {"loss": "binary", "n_negatives": 1}], ids=str)
 def test_caser_and_its_losses(log, settings):
-    settings |= {"n_factors": 6, "n_targets": 2, "dropout": 0, "user_dropout": 0}
+    settings = settings | {"n_factors": 6, "n_targets": 2, "dropout": 0, "user_dropout": 0}
     model, w, query = with_random_weights("caser", "ranking", log, **settings)
     history = query.histories.items
     np.testing.assert_allclose(model.score(query)[0], caser_logits(w, history[-5:], 3), atol=1e-4)
@@ -141,29 +144,35 @@ def test_caser_and_its_losses(log, settings):
     wanted = logits[history[2:4]]
     if model.config.loss == "binary":
         expected = softplus(-wanted) + softplus(logits[batch["negatives"][0]])
-    elif "negatives" in batch:
-        expected = np.logaddexp(wanted, logits[batch["negatives"][0]]) - wanted
+    elif not model.config.full_softmax_items:
+        others = (logits[batch["negatives"]] + batch["corrections"])[
+            ~np.isin(batch["negatives"], history[2:4])
+        ]
+        expected = np.logaddexp.reduce([*wanted, *others]) - wanted
     else:
         expected = np.log(np.exp(logits).sum()) - wanted
-    assert float(model.loss(batch)) == pytest.approx(expected.mean(), rel=1e-4)
+    assert model.loss(batch) == pytest.approx(expected.mean(), rel=1e-4)
 
 
-@pytest.mark.parametrize("settings", [{"full_softmax_items": 0}, {"loss": "binary"}], ids=str)
+@pytest.mark.parametrize("settings", [SAMPLED, {"loss": "binary"}], ids=str)
 def test_casers_other_losses_learn_the_next_item(log, settings):
     model = recolab.fit("caser", log, epochs=15, **settings)
     assert 104 in set(model.recommend(history=pd.DataFrame({"item": [102, 103]}), k=2)["item"])
 
 
 def test_dropout_drops_its_share_afresh_each_step_and_only_in_training():
-    from recolab.models.neural.layers import Dropout
+    from recolab.models.neural.layers import dropout
 
-    layer, ones = Dropout(0.25, seed=1), np.ones((300, 200), np.float32)
-    first, second = (layer(ones, training=True).numpy() for _ in range(2))
+    ones = np.ones((300, 200), np.float32)
+    first, *others = (
+        dropout(ones, 0.25, {"seed": np.array([seed], np.uint32)}, place).numpy()
+        for seed, place in ((1, 0), (2, 0), (1, 1))
+    )
     assert np.unique(first) == pytest.approx([0, 1 / 0.75])
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.01)
-    assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.005)
-    assert ((first[1:] == 0) & (first[:-1] == 0)).mean() == pytest.approx(0.25**2, abs=0.005)
-    assert (layer(ones).numpy() == 1).all()
+    for second in (*others, np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
+        assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.005)
+    assert (dropout(ones, 0.25, {}, 0) == 1).all()
 
 
 def test_caser_learns_nothing_from_a_file_that_is_sorted_by_id():
@@ -216,8 +225,8 @@ def test_sasrec_and_its_loss(log):
         for at in range(len(history) - 1)
     ]
     batch = model.examples(np.array([3]), np.random.default_rng(0))
-    loss = model.loss({name: tf.constant(array) for name, array in batch.items()})
-    assert float(loss) == pytest.approx(np.mean(losses), abs=1e-4)
+    loss = model.loss(batch)
+    assert loss == pytest.approx(np.mean(losses), abs=1e-4)
 
 
 def test_sasrecs_windows_hold_every_step_of_every_history_once(log):
@@ -230,25 +239,29 @@ def test_sasrecs_windows_hold_every_step_of_every_history_once(log):
 
 
 def test_sasrec_learns_the_next_item_from_a_sampled_softmax(log):
-    model = recolab.fit("sasrec", log, epochs=15, full_softmax_items=0)
+    model = recolab.fit("sasrec", log, epochs=15, **SAMPLED)
     assert model.recommend(history=pd.DataFrame({"item": range(101, 106)}))["item"][0] == 106
 
 
 def test_sasrecs_sampled_loss_spares_own_items_and_fades_later_targets(log):
-    settings = {"n_factors": 8, "window": 20, "dropout": 0, "n_targets": 2, "full_softmax_items": 0}
+    settings = {"n_factors": 8, "window": 20, "dropout": 0, "n_targets": 2} | SAMPLED
     model, w, query = with_random_weights("sasrec", "ranking", log, **settings)
     history, batch = query.histories.items, model.examples(np.array([3]), np.random.default_rng(0))
     logits = sasrec_logits(w, history, n_heads=1)
-    others = [item for item in batch["negatives"][0] if item not in history]
-    assert 0 < len(others) < 20
+    negatives = batch["negatives"]
+    assert 0 < np.isin(negatives, history).sum() < 20
+    others = [
+        (row[negatives] + batch["corrections"])[~np.isin(negatives, history[: at + 3])]
+        for at, row in enumerate(logits)
+    ]
     steps = [(at, ahead) for ahead in (1, 2) for at in range(len(history) - ahead)]
     losses = [
-        softplus(np.logaddexp.reduce(logits[at, others]) - logits[at, history[at + ahead]])
+        softplus(np.logaddexp.reduce(others[at]) - logits[at, history[at + ahead]])
         for at, ahead in steps
     ]
     expected = np.average(losses, weights=[0.5**ahead for _, ahead in steps])
-    loss = model.loss({name: tf.constant(array) for name, array in batch.items()})
-    assert float(loss) == pytest.approx(expected, abs=1e-4)
+    loss = model.loss(batch)
+    assert loss == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -259,6 +272,7 @@ def test_sasrecs_sampled_loss_spares_own_items_and_fades_later_targets(log):
         (Shape(160_000, 60_000, 25_000_000), (0.004, 0.1, 4)),
         (Shape(20_000, 12_000, 150_000), (0.0015, 0.3, 16)),
         (Shape(256_000, 40_000, 1_000_000), (0.0015, 0.03, 16)),
+        (Shape(256_000, 80_000, 1_000_000), (0.0015, 0.03, 4)),
     ],
 )
 def test_defaults_follow_the_shape_and_leave_a_given_setting(shape, expected):
@@ -278,7 +292,20 @@ def test_autorec_takes_a_softmax_on_a_sparse_log(log):
         cross_entropy = y * (np.logaddexp.reduce(output, axis=1, keepdims=True) - output)
         expected = (cross_entropy if has_softmax else (output - y) ** 2).sum() / y.sum()
         loss = model.loss(model.examples(np.arange(len(y)), np.random.default_rng(0)))
-        assert float(loss) == pytest.approx(expected, rel=1e-4)
+        assert loss == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("task", ["rating", "ranking"])
+def test_autorec_has_the_same_loss_with_outputs_for_only_some_entries(log, task, monkeypatch):
+    settings = {"orientation": "user", "n_factors": 7, "dropout": 0}
+    settings |= {"loss": "softmax"} if task == "ranking" else {}
+    model, rng = with_random_weights("autorec", task, log, **settings)[0], np.random.default_rng(0)
+    whole = model.loss(model.examples(np.arange(2), rng))
+    monkeypatch.setattr("recolab.models.neural.autorec.LONGEST_FULL_OUTPUT", 0)
+    monkeypatch.setattr("recolab.models.neural.autorec.SAMPLED_OUTPUTS", 20)
+    batches = [model.examples(np.arange(2), rng) for _ in range(50)]
+    assert max(len(batch["outputs"]) for batch in batches) <= 50
+    assert np.mean([model.loss(batch) for batch in batches]) == pytest.approx(whole, rel=0.005)
 
 
 def test_autorec_scales_long_vectors_down_unless_it_was_saved_without_that():

@@ -46,12 +46,6 @@ def test_fit_ends_up_trained_on_every_row(log):
     assert recolab.fit("mf", log, epochs=7).provenance.epochs == 7
 
 
-def test_many_chunks_train_as_one_does(log, monkeypatch):
-    whole = recolab.fit("deepfm", log, epochs=2).predict(log)
-    monkeypatch.setattr("recolab.models.neural.trainer.CHUNK_BYTES", 5000)
-    np.testing.assert_allclose(recolab.fit("deepfm", log, epochs=2).predict(log), whole, atol=1e-5)
-
-
 def test_a_user_who_has_every_item_does_not_stall_training():
     rows = frame(*(("all", item) for item in range(5)), ("some", 0), ("some", 1))
     assert (

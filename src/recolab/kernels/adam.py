@@ -14,7 +14,7 @@ from recolab.types import Floats, Ints
 
 FIRST_DECAY, SECOND_DECAY, EPSILON = np.float32(0.9), np.float32(0.999), np.float32(1e-7)
 FLOOR = np.float32(1e-15)  # added to a gradient, so that no moment becomes a slow, denormal number
-OPTIONS = {"fastmath": True, "error_model": "numpy", "nogil": True}
+OPTIONS = {"fastmath": True, "error_model": "numpy"}
 
 
 @kernel(**OPTIONS)
