@@ -1,18 +1,15 @@
 """Measure the time and peak memory of `recolab inspect` on a large simulated CSV file.
 
-uv run python benchmarks/reading.py [ROWS]
+uv run python benchmarks/reading.py [ROWS] [--beside]
 """
 
-import os
-import subprocess
-import sys
-import time
-from multiprocessing import get_context
+import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from versions import add_option, measured, versions
 
 FILES = {
     "numbers.csv": "Numbers for ids, and seconds for times",
@@ -38,22 +35,22 @@ def write_files(folder: Path, n_rows: int) -> None:
     ).to_csv(folder / "text.csv", index=False)
 
 
-def main(n_rows: int = 10_000_000) -> None:
-    with TemporaryDirectory() as folder:
-        # Write them in a separate process, since a child's peak memory starts at its parent's.
-        with get_context("spawn").Pool(1) as pool:
-            pool.apply(write_files, (Path(folder), n_rows))
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=int, nargs="?", default=10_000_000)
+    add_option(parser)
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as folder, versions(arguments.beside) as environments:
+        write_files(Path(folder), arguments.rows)
         for name, label in FILES.items():
-            started = time.perf_counter()
-            command = [sys.executable, "-m", "recolab", "inspect", name]
-            child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(child.pid, 0)
-            if status:
-                sys.exit(f"recolab inspect failed on {name}.")
-            seconds, size = time.perf_counter() - started, Path(folder, name).stat().st_size
-            peak = usage.ru_maxrss * 1024 / 1e9
-            print(f"{label:42}{size / 1e6:5.0f} MB {seconds:6.1f} s {peak:5.1f} GB")
+            file = Path(folder, name)
+            for version, environment in environments.items():
+                with TemporaryDirectory(dir=folder) as place:  # so that no step is cached
+                    usage = measured(["-m", "recolab", "inspect", str(file)], environment, place)
+                print(
+                    f"{label}, {file.stat().st_size / 1e6:.0f} MB, {version}: {usage}", flush=True
+                )
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

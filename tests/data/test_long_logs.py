@@ -178,7 +178,8 @@ def test_a_saved_dataset_reads_its_rows_only_when_they_are_needed(options):
     assert SavedDataset.open(folder).period == whole.period
     assert (saved.has_dates, saved.has_ratings, saved.draws_negatives) == (True, True, False)
     assert saved.item_text("title") == plain.item_text("title")
-    assert "interactions" not in vars(saved)
+    assert (other := saved.with_positive("all")).positive == "all"
+    assert "interactions" not in vars(saved) | vars(other)
     pd.testing.assert_frame_equal(saved.interactions, plain.interactions)
     again = replace(saved, name="other").before(cutoff)
     pd.testing.assert_frame_equal(again.interactions, plain.interactions)

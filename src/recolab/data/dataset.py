@@ -90,7 +90,7 @@ class Dataset:
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(self.interactions)
+        return list(self.interactions.columns)
 
     @property
     def has_ratings(self) -> bool:
@@ -121,6 +121,9 @@ class Dataset:
         hashes.sort()  # on millions of rows, several times as quick as `duplicated`
         same = _same_as_next(hashes)
         return int(np.count_nonzero(np.append(same, False) | np.append(False, same))) / len(rows)
+
+    def with_positive(self, rule: str | None) -> "Dataset":
+        return replace(self, positive=rule)
 
     def before(self, time: pd.Timestamp) -> "Dataset":
         """Return the log as it would have been exported just before `time`.
@@ -316,6 +319,7 @@ def _stable_order(keys: Array) -> Ints:
     steps = keys - keys.min() if len(keys) else keys.copy()
     if steps.max(initial=0) >= 2**31:
         steps //= np.gcd.reduce(steps)
+    order: Array
     if steps.max(initial=0) < 2**31:
         order, packed = np.arange(len(keys), dtype=np.uint32), steps.astype(np.int64, copy=False)
     else:

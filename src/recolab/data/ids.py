@@ -79,7 +79,7 @@ class IdMap:
 
     def __init__(self, ids: Iterable[Any]) -> None:
         is_typed = isinstance(ids, pd.Index) and len(ids) and ids.dtype in ("int64", "str")
-        self.ids = pd.Index(ids if is_typed else list(ids)).rename(None)  # type: ignore[arg-type]
+        self.ids = pd.Index(ids if is_typed else list(ids)).rename(None)
 
     @cached_property
     def _keys(self) -> pd.Index:
@@ -126,7 +126,7 @@ class IdMap:
             table, own = np.full(ids.max() + 1, -1, np.int32), self.ids.to_numpy()
             fits = (own >= 0) & (own < len(table))
             table[own[fits]] = np.flatnonzero(fits)
-            return table[ids.to_numpy()]
+            return np.asarray(table[ids.to_numpy()])
         codes, distinct = _distinct_keys(ids)
         return self._keys.get_indexer(pd.Index(distinct, dtype=object)).astype(np.int32)[codes]
 

@@ -40,11 +40,16 @@ class SavedDataset(Dataset):
         return saved
 
     @cached_property
-    def interactions(self) -> pd.DataFrame:  # type: ignore[override]
+    def interactions(self) -> pd.DataFrame:
         return self._read()
 
+    def with_positive(self, rule: str | None) -> Dataset:
+        if "interactions" in vars(self):
+            return super().with_positive(rule)
+        return self._of(self._outline.with_positive(rule), self._read, has_dates=self.has_dates)
+
     def before(self, time: pd.Timestamp) -> Dataset:
-        if "_read" not in vars(self):  # `dataclasses.replace` made it, with its rows
+        if "interactions" in vars(self):  # they were read, or `dataclasses.replace` gave them
             return super().before(time)
 
         def read() -> Dataset:

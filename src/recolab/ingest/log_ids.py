@@ -35,6 +35,7 @@ class LogIds:
 
     @classmethod
     def of(cls, cells: pd.Series, role: str) -> "LogIds":
+        codes: Ints
         codes, written = pd.factorize(cells)
         codes = codes.astype(np.int32)
         distinct = compact.expanded(pd.Series(written, name=cells.name)).infer_objects()

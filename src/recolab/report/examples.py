@@ -35,7 +35,6 @@ def examples(
 ) -> list[Example]:
     """`lists` and `histories` are indexed by request. A history is what it knew beyond `known`."""
     titles, found = Titles(dataset), []
-    known = known[known["user"].isin(lists["user"].unique())]
     known = known[known["label"] == 1] if "label" in known else known
     for letter, (request, listed) in zip(
         ascii_uppercase, lists.groupby(level=0, sort=False), strict=False

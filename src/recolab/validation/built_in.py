@@ -39,8 +39,8 @@ WARNINGS = {
 def expectations(reading: Reading, trains: bool) -> tuple[pd.DataFrame, list[Any]]:
     """Return the columns to validate, and the expectations for them.
 
-    Great Expectations is quick only on 64-bit numbers. So text ids are numbered for it, and the rows
-    that deserve a warning are flagged beforehand.
+    Great Expectations is quick only on 64-bit numbers. So text ids are numbered for it, and the
+    rows that deserve a warning are flagged beforehand.
     """
     rows = reading.dataset.interactions
     ids = {side: rows[side] for side in SIDES}

@@ -1,7 +1,7 @@
 """Columns of text that are kept as integers, so that a long log's raw text is never held whole.
 
 A column of plain whole numbers is kept as those numbers, and any other as a category, unless its
-values seldom repeat, as with ISO times. Nothing is lost: `astype("str")` gives back the text of either.
+values seldom repeat, as with ISO times. Nothing is lost: `astype("str")` gives back the text.
 """
 
 from collections.abc import Iterable

@@ -81,9 +81,9 @@ def _from_epoch(counts: pd.Series) -> tuple[pd.Series, str]:
         least, most = counts.min(), counts.max()
         for low, high, unit, name in EPOCH_UNITS:
             if low <= least and most < high:
-                times = counts.to_numpy(np.int64).view(f"datetime64[{unit}]")
-                times = times if unit == "ns" else times.astype("datetime64[us]")
-                return pd.Series(times, counts.index, copy=False), f"as {name} since 1970"
+                stamps = counts.to_numpy(np.int64).view(f"datetime64[{unit}]")
+                stamps = stamps if unit == "ns" else stamps.astype("datetime64[us]")
+                return pd.Series(stamps, counts.index, copy=False), f"as {name} since 1970"
     sizes, found = counts.abs(), {}
     for low, high, unit, name in EPOCH_UNITS:
         if (own := sizes.between(low, high, "left").fillna(False)).any():

@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from io import BytesIO
 from itertools import chain, islice, pairwise
 from typing import Any
@@ -150,9 +149,9 @@ def _regulariser(head: bytes, separator: str) -> Callable[[bytes], bytes]:
     if separator == "::":
         return lambda text: text.replace(mark, UNIT_SEPARATOR.encode())
     if separator == " " and re.search(rb"(?m)^ |  ", sample):
-        return partial(re.sub, rb"(?m)^ +|(?<= ) +", b"")
+        return lambda text: re.sub(rb"(?m)^ +|(?<= ) +", b"", text)
     if separator != " " and sample.count(mark + b" ") > sample.count(mark) / 2:
-        return partial(re.sub, rb'(?<=[%s]) +(?=")' % re.escape(mark), b"")
+        return lambda text: re.sub(rb'(?<=[%s]) +(?=")' % re.escape(mark), b"", text)
     return bytes
 
 
@@ -231,7 +230,7 @@ class Parser:
                 yield grid
 
     def _parsed(self, text: bytes) -> tuple[pd.DataFrame, Ints, dict[int, int]]:
-        """Return the rows, the line breaks within each, and the widths of those that are too wide."""
+        """Return the rows, the line breaks within each, and the widths of any too wide."""
         ragged: dict[int, str] = {}
 
         def keep(row: Any) -> str:
@@ -287,7 +286,7 @@ def _refuse_swallowed_rows(
         if (spanning := column[column.str.contains("\n", regex=False)]).empty:
             continue
         inner = spanning.str.rstrip("\n").str.split("\n").str[1:].explode().fillna("")
-        cells = inner.str.split(dialect.separator, regex=False)
+        cells: Any = inner.str.split(dialect.separator, regex=False)
         familiar = sum(
             cells.str[n].isin(others[others != ""].unique())
             for n, (_, others) in enumerate(grid.items())
