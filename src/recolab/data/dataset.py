@@ -88,7 +88,7 @@ class Dataset:
         name = f"{self.name} (simulated)" if self.simulated else self.name
         return f"<Dataset {name}: {len(self.interactions):,} rows of {list(self.interactions)}>"
 
-    @cached_property
+    @property
     def columns(self) -> list[str]:
         return list(self.interactions.columns)
 

@@ -122,7 +122,7 @@ class IdMap:
             return np.array([self._numbers.get(key, -1) for key in keys], np.int32)
         if ids.dtype == self.ids.dtype == "int64":  # two integers match only if they are equal
             if len(ids) < len(self) or not _are_small_numbers(ids):
-                return self.ids.get_indexer(pd.Index(ids, copy=False)).astype(np.int32)
+                return np.asarray(self.ids.get_indexer(pd.Index(ids, copy=False)), np.int32)
             table, own = np.full(ids.max() + 1, -1, np.int32), self.ids.to_numpy()
             fits = (own >= 0) & (own < len(table))
             table[own[fits]] = np.flatnonzero(fits)

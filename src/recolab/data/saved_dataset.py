@@ -34,7 +34,7 @@ class SavedDataset(Dataset):
     ) -> "SavedDataset":
         """`known` has the values of the cached properties that would otherwise read the rows."""
         saved = object.__new__(cls)  # the dataclass's own constructor would need the rows
-        vars(saved).update(vars(outline), columns=outline.columns, **known)
+        vars(saved).update(vars(outline), **known)
         vars(saved).update(_outline=outline, _read=read)
         del vars(saved)["interactions"]
         return saved
@@ -42,6 +42,10 @@ class SavedDataset(Dataset):
     @cached_property
     def interactions(self) -> pd.DataFrame:
         return self._read()
+
+    @property
+    def columns(self) -> list[str]:
+        return super().columns if "interactions" in vars(self) else self._outline.columns
 
     def with_positive(self, rule: str | None) -> Dataset:
         if "interactions" in vars(self):
