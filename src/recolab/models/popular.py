@@ -43,7 +43,10 @@ CAP_QUANTILE = 0.9
 
 def decayed(ages: Array, half_life: float) -> Floats:
     """Return what is left of an event after each of these timedelta64 ages."""
-    return np.asarray(np.exp2(-np.maximum(ages / DAY.to_timedelta64(), 0) / half_life))
+    days: Floats = ages / DAY.to_timedelta64()
+    np.maximum(days, 0, out=days)  # in place, since a log may have a hundred million rows
+    days /= -half_life
+    return np.exp2(days, out=days)
 
 
 def user_counts(data: TrainingData, half_life: float = math.inf) -> Array:

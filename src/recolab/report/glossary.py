@@ -89,8 +89,8 @@ class Audience:
         if dataset.target_events:
             is_shop = all(PURCHASE.search(event) for event in dataset.target_events)
         else:
-            has_orders = "basket" in dataset.interactions and not dataset.has_sessions
-            is_shop = has_orders or "value" in dataset.interactions
+            has_orders = "basket" in dataset.columns and not dataset.has_sessions
+            is_shop = has_orders or "value" in dataset.columns
         if dataset.is_anonymous:
             person = "session" if dataset.has_sessions else "order"
         else:

@@ -117,7 +117,7 @@ def with_fallback(
     if protocol.task == "click" or not dataset.has_dates:  # a click model needs click rates
         return protocol
     if protocol.task == "rating":
-        dataset = replace(dataset, positive=EVERY_RATING)
+        dataset = dataset.with_positive(EVERY_RATING)
     windows = hold_outs.windows(train, validation, protocol.for_lists(DEFAULT_K))
     days = best_half_life("trending", DecayConfig(), dataset, windows)
     return replace(protocol, fallback_half_life=days if days < math.inf else None)

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from recolab.data.dataset import Dataset
+from recolab.data.saved_dataset import SavedDataset
 from recolab.errors import RecolabError
 from recolab.files import read_json
 from recolab.pipeline import run_folder
@@ -21,7 +22,7 @@ from recolab.pipeline.outcome import Outcome, ranked, tested
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import Result, leading_first
 from recolab.pipeline.steps.download import Source
-from recolab.pipeline.steps.split import Parts
+from recolab.pipeline.steps.split import known_rows_of
 from recolab.pipeline.steps.track import experiment_name, track_verdict
 from recolab.report.cautions import cautions
 from recolab.report.decision import decision
@@ -50,8 +51,8 @@ def report(
     """Write the run's folder and report. `run_ids` has each finished model's MLflow run."""
     by_task = {task: {e: i for e, i in run_ids.items() if e.task == task} for task in plan.tasks}
     by_task = {task: ids for task, ids in by_task.items() if ids}
-    dataset, tasks = Dataset.load(plan.validate.folder / "dataset"), leading_first(by_task)
-    times, left_out = dataset.interactions.get("time"), left_out or LeftOut()
+    dataset, tasks = SavedDataset.open(plan.validate.folder / "dataset"), leading_first(by_task)
+    period, left_out = dataset.period, left_out or LeftOut()
     unfinished = [entry for entry in plan.entries if entry in left_out.models]
     skipped = plan.lineup.skipped | {str(entry): left_out.models[entry] for entry in unfinished}
     sections = [
@@ -60,7 +61,7 @@ def report(
             left_out=[entry.model for entry in unfinished if entry.task == task],
             lacking_seeds=sorted(entry.model for entry in left_out.seeds if entry.task == task),
             audience=Audience.of(dataset),
-            span=None if times is None else times.max() - times.min(),
+            span=None if period is None else period[1] - period[0],
             promote=_promote_command(out, None if task == tasks[0] else task),
         )
         for task, ids in by_task.items()
@@ -144,7 +145,7 @@ def _page(
     }
     if found := best("examples", sections[:1]):
         entry, lists = found
-        known = Parts.load(plan.split(entry.task).folder).known
+        known = known_rows_of(plan.split(entry.task).folder, lists["user"])
         histories = pd.read_parquet(plan.train(entry).folder / "examples_history.parquet")
         page["example_model"] = entry.model
         page["examples"] = examples(sections[0], dataset, known, lists, histories)

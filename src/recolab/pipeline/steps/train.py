@@ -12,6 +12,7 @@ from typing import Any
 from recolab.custom.functions import Function
 from recolab.custom.tables import tables_of
 from recolab.data.dataset import Dataset
+from recolab.data.saved_dataset import SavedDataset
 from recolab.errors import TrainingError
 from recolab.evaluation.per_user import PER_USER, per_user_table
 from recolab.evaluation.protocol import Protocol
@@ -69,7 +70,7 @@ def _prepared(
     """Load the data and set up the training, from the arguments that the three steps share."""
     registry.load_libraries(model)
     protocol = protocol_of(validated, split, task, metric, k)
-    dataset = at_cutoff(Dataset.load(validated / "dataset"), protocol)
+    dataset = at_cutoff(SavedDataset.open(validated / "dataset"), protocol)
     return Training(model, config, dataset, protocol, seed), Parts.load(split)
 
 
