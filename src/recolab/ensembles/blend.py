@@ -19,7 +19,8 @@ from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
-from recolab.types import SIDES, Floats, Ints, Task
+from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE
+from recolab.types import SIDES, Bools, Floats, Ints, Task
 
 if TYPE_CHECKING:
     from recolab.training.trainer import Training
@@ -79,15 +80,28 @@ class Blend(EnsembleModel[BlendConfig]):
 
     def score(self, queries: Queries) -> Floats:
         n_items = self.data.n_scored_items
-        return self._mixed([m.block(queries)[:, :n_items] for m in self.members.values()])
+        return self._mixed([own[:, :n_items] for own in self.member_scores(queries)])
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task == "ranking":
             return abilities.pairs_from_blocks(self, queries, rows, items)
-        return self._mixed([member.pairs(queries, rows, items) for member in self.members.values()])
+        found = [(m.answers(queries), m.pairs(queries, rows, items)) for m in self.members.values()]
+        return self._mixed([_with_gaps(scores, answers[rows]) for answers, scores in found])
+
+    def member_scores(self, queries: Queries) -> list[Floats]:
+        """Return each member's ratings or, in ranking, each query's standardised scores."""
+        members = self.members.values()
+        found = [_with_gaps(m.scores(queries), m.answers(queries)[:, None]) for m in members]
+        for scores in found if self.task == "ranking" else ():
+            trained = scores[:, : self.data.n_items]  # so that cold items move no score
+            if (trained := trained[:, ~np.isnan(trained).all(axis=0)]).size:
+                spreads = trained.std(axis=1, keepdims=True)
+                scores -= trained.mean(axis=1, keepdims=True)
+                scores /= np.where(spreads > NO_EVIDENCE, spreads, np.nan)
+        return found
 
     def _mixed(self, scores: list[Floats]) -> Floats:
-        """Add up the members' scores. A member returns NaN for what it cannot score."""
+        """Add up the members' scores. A member has NaN for what it cannot score."""
         total, present = np.zeros((2, *scores[0].shape), np.float32)
         for weight, own in zip(self.weights.tolist(), scores, strict=True):
             has_one = ~np.isnan(own)
@@ -101,3 +115,8 @@ class Blend(EnsembleModel[BlendConfig]):
     @classmethod
     def cost(cls, config: BlendConfig, task: Task, shape: Shape) -> Cost:
         return config.cost(config.names, shape, n_fits=2)
+
+
+def _with_gaps(scores: Floats, answered: Bools) -> Floats:
+    """Put NaN where a member has no score of its own."""
+    return np.where(answered & (scores != LAST_PLACE), scores, np.float32(np.nan))

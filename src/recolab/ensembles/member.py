@@ -1,16 +1,29 @@
-"""One model inside an ensemble. It returns NaN for a user or an item that it cannot score."""
+"""One model inside an ensemble.
+
+A query that it cannot use scores 0, which is no evidence. An item that it cannot score has
+`LAST_PLACE`.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from recolab.data.encoding import Encoded
+from recolab.data.histories import Histories
 from recolab.models import registry
-from recolab.models.abilities import pair_scores, traits_of
+from recolab.models.abilities import (
+    FindsBest,
+    HasInnerProducts,
+    ScoresPairs,
+    pair_scores,
+    traits_of,
+)
 from recolab.models.base import AnyModel
 from recolab.models.config import Config
 from recolab.models.queries import Queries
-from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE, Scorer, SeenRule, narrowed
+from recolab.models.search import Best
+from recolab.ranking.lists import model_lists
+from recolab.ranking.scorer import LAST_PLACE, Scorer, SeenRule, narrowed
 from recolab.types import Bools, Floats, Ints
 
 
@@ -22,46 +35,45 @@ class Member:
         weights = data.weights if traits.uses_weights else None
         data = replace(data, weights=weights, features=data.features.only(traits.learns_from))
         self.model = kind(config, ensemble.task, data, ensemble.seed)
-        self.scorer = Scorer(self.model, SeenRule())
-
-    def pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
-        queries, scores = self._own(queries), np.full(len(rows), np.nan, np.float32)
-        able = self.scorer.is_personal(queries)[rows] & self.scorer.can_score("item", items)
-        if able.any():
-            own = narrowed(queries, self.model)
-            scores[able] = pair_scores(self.model, own, rows[able], items[able])
-        return scores
+        self.scorer = Scorer(self.model, SeenRule(allow_seen=True))  # the ensemble bars items
+        finds_best = isinstance(self.model, FindsBest | HasInnerProducts)
+        # Such a member gives `lists` and `pairs` without scoring the whole catalogue.
+        self.is_sparse = finds_best and isinstance(self.model, ScoresPairs)
 
     def answers(self, queries: Queries) -> Bools:
         """Mark the queries whose user, attributes or history this member can use."""
         return self.scorer.is_personal(self._own(queries))
 
+    def serves(self, queries: Queries) -> Bools:
+        """Mark the queries that it scores: those that it answers, or all if it only counts."""
+        return self.answers(queries) | self.scorer.is_own_fallback
+
     def scores(self, queries: Queries) -> Floats:
-        """Return the model's own scores, or 0, which is no evidence, for a query it cannot use."""
-        queries = self._own(queries)
-        if (able := self.scorer.is_personal(queries) | self.scorer.is_own_fallback).all():
+        """Return the score of every item of the catalogue."""
+        queries, able = self._own(queries), self.serves(queries)
+        if able.all():
             return self.scorer.block(queries)
         scores = np.zeros((len(queries), self.scorer.n_items), np.float32)
         if able.any():
             scores[able] = self.scorer.block(queries.take(np.flatnonzero(able)))
         return scores
 
-    def block(self, queries: Queries) -> Floats:
-        """Return ratings or, in ranking, each query's standardised scores."""
-        queries = self._own(queries)
-        scores = np.full((len(queries), self.scorer.n_items), np.nan, np.float32)
-        if not len(rows := np.flatnonzero(self.scorer.is_personal(queries))):
-            return scores
-        block = self.scorer.block(queries.take(rows))
-        scored = np.flatnonzero(block[0] != LAST_PLACE)
-        block = block[:, scored]
-        if self.model.task == "ranking":
-            trained = block[:, : self.model.data.n_items]  # so that cold items move no score
-            spreads = trained.std(axis=1, keepdims=True)
-            block -= trained.mean(axis=1, keepdims=True)
-            block /= np.where(spreads > NO_EVIDENCE, spreads, np.nan)
-        scores[np.ix_(rows, scored)] = block
+    def pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        """Return the score of `items[n]` for query `rows[n]`."""
+        served = self.serves(queries)[rows]
+        scores = np.where(served, LAST_PLACE, np.float32(0))
+        if (able := served & self.scorer.can_score("item", items)).any():
+            own = narrowed(self._own(queries), self.model)
+            scores[able] = pair_scores(self.model, own, rows[able], items[able])
         return scores
+
+    def lists(self, queries: Queries, barred: Histories, k: int) -> Best:
+        """Return the best k items outside `barred`. A query that it cannot use gets none."""
+        best, asking = Best.empty(len(queries), k), replace(self._own(queries), excluded=barred)
+        if len(rows := np.flatnonzero(self.serves(queries))):
+            asking = asking if len(rows) == len(asking) else asking.take(rows)
+            best.put(rows, model_lists(self.scorer, asking, k))
+        return best
 
     def _own(self, queries: Queries) -> Queries:
         roles, blank = self.model.data.features.roles, Encoded.blank(len(queries))

@@ -72,12 +72,12 @@ def _softmax_weights(trial: TrainedModel, evaluation: ListEvaluation) -> Floats:
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
-    members, queries = cast("Blend", trial.model).members.values(), list_queries(trial, evaluation)
+    blend, queries = cast("Blend", trial.model), list_queries(trial, evaluation)
     items = trial.items.find(evaluation.targets["item"])
     targets = queries.item_sets(evaluation.groups[items >= 0], items[items >= 0])
     parts = []
     for rows, block in queries.blocks():
-        scores = np.stack([np.nan_to_num(member.block(block)) for member in members], axis=-1)
+        scores = np.nan_to_num(np.stack(blend.member_scores(block), axis=-1))
         totals, own = listable(trial.scorer, scores.sum(axis=-1), block), targets.take(rows)
         best = np.arange(len(rows))[:, None], np.argsort(-totals, axis=1)[:, :POOL]
         parts.append((scores[best], np.isfinite(totals[best]), own.dense(own.ratings + 1, 0)[best]))
@@ -91,5 +91,5 @@ def _softmax_weights(trial: TrainedModel, evaluation: ListEvaluation) -> Floats:
         slope = np.einsum("up,upm->m", np.exp(logs) - votes, pool) + RIDGE * weights
         return RIDGE * weights @ weights / 2 - logs[votes > 0] @ votes[votes > 0], slope
 
-    start = np.zeros(len(members))
+    start = np.zeros(len(blend.members))
     return np.asarray(minimize(loss, start, jac=True, bounds=[(0, None)] * len(start)).x)

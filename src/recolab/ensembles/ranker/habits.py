@@ -20,6 +20,25 @@ Features = dict[str, Array]
 PRIOR_ROWS = 2
 
 
+class Pairs:
+    """The distinct pairs of user and item in some histories, sorted."""
+
+    def __init__(self, rows: Histories) -> None:
+        self._width = rows.n_items + 1  # so that a list's padding of -1 is no other user's item
+        codes = rows.users.astype(np.int64) * self._width + rows.items
+        self._codes, self.of_rows = np.unique(codes, return_inverse=True)
+        self.users, self.items = np.divmod(self._codes, self._width)
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def find(self, lists: Ints) -> Ints:
+        """Return the number of each pair of a user and an item of that user's list, or -1."""
+        asked = np.arange(len(lists))[:, None] * self._width + lists
+        places = np.searchsorted(self._codes, asked)
+        return np.where(np.append(self._codes, -2)[places] == asked, places, -1)
+
+
 @dataclass(frozen=True)
 class Past:
     """Histories, with how long ago each row was."""
@@ -44,17 +63,14 @@ class Past:
         return self.data.importance(self.rows)
 
     @cached_property
-    def pairs(self) -> tuple[Ints, Ints]:
-        """Return the sorted codes of the distinct pairs of user and item, and each row's pair."""
-        codes = self.rows.users.astype(np.int64) * self.rows.n_items + self.rows.items
-        distinct, of_rows = np.unique(codes, return_inverse=True)
-        return distinct, of_rows
+    def pairs(self) -> Pairs:
+        return Pairs(self.rows)
 
 
 def user_features(past: Past) -> Features:
     rows, n_users = past.rows, past.rows.n_users
     n_steps = _largest(rows.users, past.steps, n_users) + 1
-    n_distinct = np.bincount(past.pairs[0] // rows.n_items, minlength=n_users)
+    n_distinct = np.bincount(past.pairs.users, minlength=n_users)
     found = {
         "user: events": rows.lengths,
         "user: steps": n_steps,
@@ -69,8 +85,7 @@ def user_features(past: Past) -> Features:
 
 def pair_features(past: Past, pools: Ints) -> Features:
     """Describe the user's own events with each candidate. An item that is new to them has NaN."""
-    rows, (codes, of_rows) = past.rows, past.pairs
-    n_pairs, users = len(codes), codes // rows.n_items
+    rows, n_pairs, users, of_rows = past.rows, len(past.pairs), past.pairs.users, past.pairs.of_rows
     counts, first = np.bincount(of_rows, minlength=n_pairs), _largest(of_rows, past.steps, n_pairs)
     n_steps = _largest(rows.users, past.steps, rows.n_users)[users] + 1
     recent = np.bincount(of_rows, 0.8**past.steps, n_pairs)
@@ -96,10 +111,8 @@ def pair_features(past: Past, pools: Ints) -> Features:
         }
         for n in (1, 4):
             found[f"pair: events, half-life {n}"] = np.bincount(of_rows, 0.5 ** (ages / n), n_pairs)
-    asked = np.arange(len(pools))[:, None] * rows.n_items + pools
-    places = np.searchsorted(codes, asked)
-    places[np.append(codes, -1)[places] != asked] = n_pairs
-    return {name: np.append(values, np.nan)[places] for name, values in found.items()}
+    places = past.pairs.find(pools)
+    return {name: np.append(values, np.nan).astype(np.float32)[places] for name, values in found.items()}
 
 
 def item_features(past: Past) -> Features:

@@ -7,10 +7,13 @@ The latest window is the validation. It chooses the members' settings and weighs
 that are grown on the earlier windows must beat the best member there, by the comparison's metric.
 If they do, they are grown again on all the windows. Holding out some users instead would flatter
 the trees, which can learn from the other users which items that window favoured.
+
+In a comparison, that validation is the ranker's too, so the labels are cut and the trees are grown
+only once. The refit then has only the members to train.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -18,22 +21,23 @@ import pandas as pd
 
 from recolab.data.histories import Histories
 from recolab.ensembles.ranker.candidates import source_weights
-from recolab.ensembles.ranker.model import POOLS_AT_ONCE, Ranker, RankerConfig, Setup
+from recolab.ensembles.ranker.habits import Pairs
+from recolab.ensembles.ranker.model import Ranker, RankerConfig, Setup
 from recolab.ensembles.ranker.trees import Examples, Trees, as_table
 from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
+from recolab.metrics.estimate import Estimate
 from recolab.models import registry
 from recolab.models.covisit import in_baskets
 from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
-from recolab.ranking.lists import QUERIES_PER_PASS
 from recolab.ranking.scorer import narrowed
 from recolab.ranking.trained import TrainedModel
 from recolab.training import hold_outs
-from recolab.training.answers import estimates, evaluation_of, list_queries
+from recolab.training.answers import answering, estimates, evaluation_of, list_queries
 from recolab.training.hold_outs import HoldOut
 from recolab.training.trainer import Training
-from recolab.types import Bools, Ints
+from recolab.types import Bools, Floats, Ints
 
 MOST_WINDOWS, FEWEST_LABELS = 8, 30
 # A backtest takes every window, with few requests of each, since trees that have met only a few
@@ -68,12 +72,9 @@ class Labels:
         n_targets = np.bincount(evaluation.groups, minlength=len(queries))
         return cls(narrowed(queries.take(rows), trial.model), targets.take(rows), n_targets[rows])
 
-    def blocks(self) -> Iterator["Labels"]:
-        for rows, block in self.queries.blocks(QUERIES_PER_PASS, POOLS_AT_ONCE):
-            yield Labels(block, self.targets.take(rows), self.n_targets[rows])
-
-    def hits(self, lists: Ints) -> Bools:
-        return _holds(self.targets, lists)
+    def hits(self, rows: Ints, lists: Ints) -> Bools:
+        """Mark the targets in the lists of these requests."""
+        return Pairs(self.targets.take(rows)).find(lists) >= 0
 
 
 @dataclass(frozen=True)
@@ -81,40 +82,155 @@ class Window:
     """What one window's labels gave."""
 
     examples: list[Examples]
-    names: list[str]
-    n_labels: int  # requests with a target among their candidates
     reach: float  # the mean share of a request's targets that were among its candidates
     n_candidates: float  # the mean
 
 
-def learn(ranker: Ranker, training: Training, rows: pd.DataFrame) -> None:
-    setup, windows = _first_setup(ranker, training, rows), _windows(training, rows)
+@dataclass(frozen=True)
+class Lessons:
+    """All that the windows teach. With these, a ranker has only its members to train."""
+
+    setup: Setup
+    settings: dict[str, dict[str, Any]]  # of the members, where they differ from the defaults
+    epochs: dict[str, int | None] = field(default_factory=dict)
+    findings: dict[str, Any] = field(default_factory=dict)
+    trees: Trees | None = None
+    # The scores in a comparison's validation windows, oldest first.
+    validation: list[dict[str, Estimate]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, facts: Mapping[str, Any]) -> "Lessons":
+        trees = facts["trees"] and Trees(facts["trees"]["text"], tuple(facts["trees"]["names"]))
+        return cls(**{**facts, "setup": Setup(**facts["setup"]), "trees": trees})
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Return what `teach` needs, as JSON values."""
+        return asdict(replace(self, validation=[]))
+
+    def teach(self, ranker: Ranker, training: Training) -> None:
+        ranker.set_up(self.setup)
+        for name in self.settings.keys() & ranker.members.keys():
+            ranker.change_member(training, name, self.settings[name])
+        _train_members(ranker, training, self.epochs)
+        if self.trees is not None:
+            ranker.describe_items()
+        ranker.order_by(self.trees, self.findings)
+
+
+def learn(
+    ranker: Ranker, training: Training, rows: pd.DataFrame, given: Sequence[HoldOut] = ()
+) -> Lessons:
+    """Learn from the windows of `rows`. The last of them may be `given`, and are then scored."""
+    setup, windows = _first_setup(ranker, training, rows), _windows(training, rows, given)
     ranker.set_up(setup)
     if ranker.members["covisit"].model.config.baskets is None:
         # The features follow the kind of log, so no window may judge that for itself.
         training = ranker.change_member(training, "covisit", {"baskets": in_baskets(ranker.data)})
-    epochs, trees, findings = dict[str, int | None](), None, dict[str, Any]()
-    if latest := next(windows, None):
-        training = ranker.settle_members(training, [latest])
-        trial, metric = _untrained(training, latest, setup), training.protocol.metric
+    if not (latest := next(windows, None)):
+        return Lessons(setup, _config(training).member_settings)
+    training = ranker.settle_members(training, [latest])
+    course = Course(training, latest, setup)
+    # The new-items split ranks only cold items, so trees would learn to favour them everywhere.
+    if not training.protocol.new_items and course.weigh_sources():
+        course.cut_labels(windows, len(given))
+    trees = course.validated_trees()
+    scores = [course.scored(age, held, bool(trees)) for age, held in enumerate(reversed(given))]
+    settings = _config(training).member_settings
+    return Lessons(course.setup, settings, course.epochs, course.findings, trees, scores[::-1])
+
+
+class Course:
+    """The work on the windows, which are numbered by their age. It starts with the members."""
+
+    def __init__(self, training: Training, latest: HoldOut, setup: Setup) -> None:
+        self.training, self.latest, self.metric = training, latest, training.protocol.metric
+        trial, alone = _untrained(training, latest, setup), replace(latest, discovery=None)
         selections = {
-            name: training.select(latest, trained=replace(trial, name=name, model=member.model))
+            name: training.select(alone, trained=replace(trial, name=name, model=member.model))
             for name, member in _ranker(trial).members.items()
         }
-        epochs = {name: own.epochs for name, own in selections.items()}
-        scores = {name: own.validation[metric.name] for name, own in selections.items()}
-        best_first = sorted(setup.members, key=lambda name: -metric.sign * scores[name])
+        self.epochs = {name: own.epochs for name, own in selections.items()}
+        scores = {name: own.validation[self.metric.name] for name, own in selections.items()}
+        best_first = sorted(setup.members, key=lambda name: -self.metric.sign * scores[name])
         hedge = HEDGE if training.protocol.backtest and best_first[0] == "repeat" else 0
         _ranker(trial).set_up(replace(setup, members=best_first, hedge=hedge))
-        findings = {"members": {name: scores[name] for name in best_first}}
-        # The new-items split ranks only cold items, so trees would learn to favour them everywhere.
-        if not training.protocol.new_items:
-            trees = _validated_trees(training, trial, latest, windows, epochs, findings)
-        ranker.set_up(_ranker(trial).setup)
-    _train_members(ranker, training, epochs)
-    if trees is not None:
+        self.findings: dict[str, Any] = {"members": {name: scores[name] for name in best_first}}
+        self.trials, self.labelled = {0: trial}, list[Window]()  # only trials that will be scored
+        self._with_trees: dict[str, Estimate] = {}  # the latest window's scores
+
+    @property
+    def setup(self) -> Setup:
+        return _ranker(self.trials[0]).setup
+
+    def weigh_sources(self) -> bool:
+        """Weigh each source by its discounted gain. Return False if no request is personal."""
+        ranker = _ranker(self.trials[0])
         ranker.describe_items()
-    ranker.order_by(trees, findings)
+        labels = Labels.of(self.trials[0], self.latest, WEIGHING_REQUESTS)
+
+        def found(rows: Ints, block: Queries) -> dict[str, Floats]:
+            """Return each source's part of the mean share of the targets, at each rank."""
+            sources, votes = ranker.sources(block, ranker.past(block)), 1 / labels.n_targets[rows]
+            return {name: votes @ labels.hits(rows, own.best) for name, own in sources.items()}
+
+        parts = ranker.in_blocks(labels.queries, found)
+        shares = {
+            name: np.sum([part[name] for part in parts], axis=0) / len(labels.queries)
+            for name in (parts[0] if parts else ())
+        }
+        self.findings["sources"] = {name: float(own.sum()) for name, own in shares.items()}
+        if shares:
+            discounts = 1 / np.log2(np.arange(ranker.config.n_candidates) + 2)
+            gains = {name: float(own @ discounts) for name, own in shares.items()}
+            ranker.set_up(replace(ranker.setup, weights=source_weights(gains)))
+        return bool(shares)
+
+    def cut_labels(self, earlier: Iterator[HoldOut], n_scored: int) -> None:
+        training, latest = self.training, self.latest
+        # The share is the same in every window, or the trees would learn to tell the windows apart.
+        share = SAMPLED_SHARE if len(latest.evaluation.requests) >= MANY_REQUESTS else 1
+        self.labelled.append(first := _labelled(training, self.trials[0], latest, 0, share))
+        self.findings |= {"reach": first.reach, "n_candidates": first.n_candidates}
+        for age, held in enumerate(earlier, start=1):
+            training.progress("cutting labels", age, MOST_WINDOWS)
+            _ranker(trial := self._trained(held)).describe_items()
+            self.labelled.append(_labelled(training, trial, held, age, share))
+            if age < n_scored:
+                self.trials[age] = trial
+            if not training.protocol.backtest and _n_labels(self.labelled) >= ENOUGH_LABELS:
+                break
+
+    def validated_trees(self) -> Trees | None:
+        """Return trees grown on every window, if validation favours them. `findings` says why."""
+        if (trees := self._before(0)) is None:
+            return None
+        _ranker(self.trials[0]).order_by(trees, {})
+        self._with_trees = estimates(self.trials[0], self.latest.evaluation)
+        self.findings["trees"] = score = self._with_trees[self.metric.name].value
+        lead = self.metric.sign * (score - self.findings["members"][self.setup.members[0]])
+        trees = _grown(self.training, self.labelled) if lead > 0 else trees
+        self.findings |= {"uses_trees": lead > 0, "importances": trees.importances}
+        return trees if lead > 0 else None
+
+    def scored(self, age: int, held: HoldOut, uses_trees: bool) -> dict[str, Estimate]:
+        """Score a validation window. Its trees, if any, have seen only the windows before it."""
+        trial = self.trials.get(age) or self._trained(held)
+        if age or not uses_trees:
+            _ranker(trial).order_by(self._before(age) if uses_trees else None, {})
+        found = self._with_trees if uses_trees and not age else estimates(trial, held.evaluation)
+        if (discovery := held.discovery) is None:
+            return found
+        return found | discovery.discovery_estimates(answering(trial, discovery)())
+
+    def _before(self, age: int) -> Trees | None:
+        earlier = self.labelled[age + 1 :]
+        return _grown(self.training, earlier) if _n_labels(earlier) >= FEWEST_LABELS else None
+
+    def _trained(self, held: HoldOut) -> TrainedModel:
+        trial = _untrained(self.training, held, self.setup)
+        _train_members(_ranker(trial), self.training, self.epochs)
+        return trial
 
 
 def _first_setup(ranker: Ranker, training: Training, rows: pd.DataFrame) -> Setup:
@@ -132,64 +248,16 @@ def _first_setup(ranker: Ranker, training: Training, rows: pd.DataFrame) -> Setu
     return Setup(names, {}, protocol.allow_seen, protocol.scenario, horizon)
 
 
-def _windows(training: Training, rows: pd.DataFrame) -> Iterator[HoldOut]:
+def _windows(training: Training, rows: pd.DataFrame, given: Sequence[HoldOut]) -> Iterator[HoldOut]:
     """Yield hold-outs, the latest first. After two, stop if under a fifth of the rows remain."""
-    dataset, protocol, rest = training.dataset, training.protocol, rows
-    for number in range(MOST_WINDOWS):
+    yield from reversed(given)
+    dataset, protocol, rest = training.dataset, training.protocol, given[0].train if given else rows
+    for number in range(len(given), MOST_WINDOWS):
         rest, held = hold_outs.labelled_cut(rest, dataset, protocol, training.seed + number)
         if rest.empty or (number > 1 and len(rest) < len(rows) / 5):
             return
         if window := hold_outs.of_rows(rest, held, protocol):
             yield window
-
-
-def _validated_trees(
-    training: Training,
-    trial: TrainedModel,
-    latest: HoldOut,
-    earlier: Iterator[HoldOut],
-    epochs: dict[str, int | None],
-    findings: dict[str, Any],
-) -> Trees | None:
-    """Return trees grown on every window, if validation favours them. Add to `findings` why."""
-    ranker, metric = _ranker(trial), training.protocol.metric
-    ranker.describe_items()
-    gains, findings["sources"] = _judge_sources(ranker, Labels.of(trial, latest, WEIGHING_REQUESTS))
-    if not gains:  # no request is personal
-        return None
-    ranker.set_up(setup := replace(ranker.setup, weights=source_weights(gains)))
-    # The share is the same in every window, or the trees would learn to tell the windows apart.
-    share = SAMPLED_SHARE if len(latest.evaluation.requests) >= MANY_REQUESTS else 1
-    windows = [_labelled(training, trial, latest, 0, share)]
-    for held in earlier:
-        training.progress("cutting labels", len(windows), MOST_WINDOWS)
-        older = _untrained(training, held, setup)
-        _train_members(_ranker(older), training, epochs)
-        _ranker(older).describe_items()
-        windows.append(_labelled(training, older, held, len(windows), share))
-        if not training.protocol.backtest and _n_labels(windows) >= ENOUGH_LABELS:
-            break
-    findings |= {"reach": windows[0].reach, "n_candidates": windows[0].n_candidates}
-    if _n_labels(windows[1:]) < FEWEST_LABELS:
-        return None
-    ranker.order_by(trees := _grown(training, windows[1:]), {})
-    findings["trees"] = score = estimates(trial, latest.evaluation)[metric.name].value
-    is_favoured = metric.sign * (score - findings["members"][setup.members[0]]) > 0
-    trees = _grown(training, windows) if is_favoured else trees
-    findings |= {"uses_trees": is_favoured, "importances": trees.importances}
-    return trees if is_favoured else None
-
-
-def _judge_sources(ranker: Ranker, labels: Labels) -> tuple[dict[str, float], dict[str, float]]:
-    """Return each source's discounted gain, and the mean share of the targets that it lists."""
-    gains, reaches = dict[str, float](), dict[str, float]()
-    for block in labels.blocks():
-        for name, source in ranker.sources(block.queries, ranker.past(block.queries)).items():
-            shares = block.hits(source.best) / block.n_targets[:, None] / len(labels.queries)
-            discounts = 1 / np.log2(np.arange(shares.shape[1]) + 2)
-            gains[name] = gains.get(name, 0) + float(shares.sum(axis=0) @ discounts)
-            reaches[name] = reaches.get(name, 0) + float(shares.sum())
-    return gains, reaches
 
 
 def _labelled(
@@ -198,28 +266,30 @@ def _labelled(
     """Describe a window's candidates. Only a request with a target among them teaches an order."""
     most = MOST_IN_A_PERIOD if training.protocol.backtest else MOST_REQUESTS
     ranker, labels = _ranker(trial), Labels.of(trial, held, most)
-    rng, n_requests = np.random.default_rng([training.seed, age]), max(len(labels.queries), 1)
-    parts, names, n_labels, reach, n_candidates = [], list[str](), 0, 0.0, 0
-    for block in labels.blocks():
-        pools, features, _ = ranker.candidates(block.queries)
+    n_requests, rng = len(labels.queries), np.random.default_rng([training.seed, age])
+    sampled = rng.random((n_requests, ranker.pool_width)) < kept_share
+    # As in the metrics, a request counts once, however many targets it has.
+    weights = WINDOW_DECAY**age / np.minimum(labels.n_targets, training.protocol.k)
+    n_hits, n_listable = np.zeros((2, n_requests))
+
+    def described(rows: Ints, block: Queries) -> Examples:
+        pools, features = ranker.candidates(block)
         listable = pools >= 0
-        if (excluded := block.queries.excluded) is not None:
-            listable &= ~_holds(excluded, pools)
-        hits, names = block.hits(pools) & listable, list(features)
-        teaches = hits.sum(axis=1) > 0
-        wanted = listable & teaches[:, None] & (hits | (rng.random(pools.shape) < kept_share))
-        # As in the metrics, a request counts once, however many targets it has.
-        weights = WINDOW_DECAY**age / np.minimum(block.n_targets, training.protocol.k)
-        table = as_table(features, names, wanted)
-        parts.append(Examples(table, hits[wanted], weights[wanted.nonzero()[0]]))
-        n_labels, n_candidates = n_labels + teaches.sum(), n_candidates + listable.sum()
-        reach += (hits.sum(axis=1) / block.n_targets).sum()
-    return Window(parts, names, int(n_labels), reach / n_requests, n_candidates / n_requests)
+        if block.excluded is not None:
+            listable &= Pairs(block.excluded).find(pools) < 0
+        hits = labels.hits(rows, pools) & listable
+        n_hits[rows], n_listable[rows] = hits.sum(axis=1), listable.sum(axis=1)
+        teaches = hits.any(axis=1)
+        wanted = listable & teaches[:, None] & (hits | sampled[rows])
+        table, own = as_table(features, list(features), wanted), rows[wanted.nonzero()[0]]
+        return Examples(table, tuple(features), hits[wanted], weights[own], int(teaches.sum()))
+
+    parts, count = ranker.in_blocks(labels.queries, described), max(n_requests, 1)
+    return Window(parts, (n_hits / labels.n_targets).sum() / count, n_listable.sum() / count)
 
 
 def _grown(training: Training, windows: Sequence[Window]) -> Trees:
-    config = cast("RankerConfig", training.config)
-    n_labels = _n_labels(windows)
+    config, n_labels = _config(training), _n_labels(windows)
     parameters = {
         "num_iterations": config.n_trees,
         "num_leaves": config.n_leaves or max(round(np.cbrt(n_labels) / 1.5), 4),
@@ -228,11 +298,11 @@ def _grown(training: Training, windows: Sequence[Window]) -> Trees:
         "seed": training.seed % 2**31,
     }
     parts = [part for window in windows for part in window.examples if len(part.chosen)]
-    return Trees.grow(parts, windows[0].names, parameters)
+    return Trees.grow(parts, parameters)
 
 
 def _n_labels(windows: Sequence[Window]) -> int:
-    return sum(window.n_labels for window in windows)
+    return sum(part.n_labels for window in windows for part in window.examples)
 
 
 def _untrained(training: Training, held: HoldOut, setup: Setup) -> TrainedModel:
@@ -250,8 +320,5 @@ def _ranker(trial: TrainedModel) -> Ranker:
     return cast("Ranker", trial.model)
 
 
-def _holds(sets: Histories, lists: Ints) -> Bools:
-    """Mark each listed item that is in its request's set."""
-    width = sets.n_items + 1  # so that the padding of -1 is no other request's item
-    listed = np.arange(len(lists))[:, None] * width + lists
-    return np.isin(listed, sets.users.astype(np.int64) * width + sets.items)
+def _config(training: Training) -> RankerConfig:
+    return cast("RankerConfig", training.config)

@@ -14,39 +14,48 @@ an item out never reorders the others.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from numba import set_num_threads
 from pydantic import Field
 
-from recolab.data.histories import Histories
 from recolab.ensembles.base import EnsembleConfig, EnsembleModel, Names, prefixed, under
 from recolab.ensembles.member import Member
 from recolab.ensembles.ranker import habits
-from recolab.ensembles.ranker.candidates import Proposal, depth_of, new_pools, own_pools, rank_votes
+from recolab.ensembles.ranker.candidates import Proposal, depth_of, new_pools, own_pools, pool_scores, rank_votes
 from recolab.ensembles.ranker.habits import Features, Past
 from recolab.ensembles.ranker.paths import Paths
 from recolab.ensembles.ranker.trees import Trees, lightgbm
+from recolab.kernels.compilation import openmp_threads
 from recolab.models import abilities
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Span
 from recolab.models.covisit import Covisit
 from recolab.models.queries import Queries
-from recolab.ranking.lists import item_queries
+from recolab.models.search import Best, Search
+from recolab.ranking.lists import QUERIES_PER_PASS, item_queries
 from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE
 from recolab.types import SIDES, Array, Floats, Ints, Scenario, Task
 
 if TYPE_CHECKING:
+    from recolab.metrics.estimate import Estimate
+    from recolab.training.hold_outs import HoldOut
     from recolab.training.trainer import Training
+
+T = TypeVar("T")
 
 QUICK_SECONDS = {"ease": 3, "graph": 100}  # graph's time includes a list for every user
 # A request's seconds on two cores, roughly: its trees, and the sources' passes over each item.
 REQUEST_SECONDS, ITEM_SECONDS = 1e-3, 1.5e-8
 POOLS_AT_ONCE = 1024  # in a small catalogue, the features outweigh a block's scores
+MOST_THREADS = 8  # each holds a block's features
+LAST_STEP, SECOND_HOP, SIMILAR_USERS = "content: last step", "second hop", "similar users"
 MOST_FITS, MOST_REQUESTS = 9, 70_000  # over all the windows of labels
 
 
@@ -111,9 +120,23 @@ class Ranker(EnsembleModel[RankerConfig]):
             member.model.fit()
 
     def fit_members(self, training: "Training", rows: pd.DataFrame) -> None:
-        from recolab.ensembles.ranker.learning import learn  # which a served ranker does not need
+        from recolab.ensembles.ranker import learning  # which a served ranker does not need
 
-        learn(self, training, rows)
+        learning.learn(self, training, rows).teach(self, training)
+
+    def validate(
+        self, training: "Training", rows: pd.DataFrame, windows: Sequence["HoldOut"]
+    ) -> tuple[list[dict[str, "Estimate"]], dict[str, Any]]:
+        """Score each window with trees from the earlier ones, which learning has to do anyway."""
+        from recolab.ensembles.ranker import learning
+
+        lessons = learning.learn(self, training, rows, windows)
+        return lessons.validation, lessons.facts
+
+    def refit(self, training: "Training", lessons: Mapping[str, Any]) -> None:
+        from recolab.ensembles.ranker import learning
+
+        learning.Lessons.of(lessons).teach(self, training)
 
     @property
     def suited_members(self) -> list[str]:
@@ -146,19 +169,65 @@ class Ranker(EnsembleModel[RankerConfig]):
         return [self.members[name] for name in self.setup.members]
 
     def score(self, queries: Queries) -> Floats:
-        if self.trees is None:
-            return self._fallback(queries, {})
-        if len(queries) > POOLS_AT_ONCE:
-            return np.vstack([self.score(block) for _, block in queries.blocks(most=POOLS_AT_ONCE)])
-        pools, features, known = self.candidates(queries)
-        scores, real = _scaled(self._fallback(queries, known)), pools >= 0
-        pooled = np.full(pools.shape, -np.inf)
-        pooled[real] = self.trees.probabilities(features, real)
-        if hedge := self.setup.hedge:
-            theirs = np.where(real, np.take_along_axis(scores, pools, axis=1), -np.inf)
-            pooled = (1 - hedge) * rank_votes(pooled) + hedge * rank_votes(theirs)
-        scores[np.nonzero(real)[0], pools[real]] = 1 + pooled[real]
+        scores = self._fallback(queries)
+        if self.trees is not None:
+            pools, pooled = self._ranked(self.trees, queries)
+            real = pools >= 0
+            _scaled(scores)[np.nonzero(real)[0], pools[real]] = pooled[real]
         return scores
+
+    def find_best(self, queries: Queries, search: Search) -> Best | None:
+        """List from the pools. Where a filter leaves too few of a pool, `score` fills the list."""
+        if self.trees is None:
+            best = self.best_first[0]
+            if not best.is_sparse:
+                return None
+            items, scores = best.lists(queries, search.barred, search.k)
+            return search.among(np.where(scores > LAST_PLACE, items, -1), scores)
+        if search.k > self.config.n_candidates:
+            return None
+        return search.among(*self._ranked(self.trees, queries))
+
+    def in_blocks(self, queries: Queries, work: Callable[[Ints, Queries], T]) -> list[T]:
+        """Do the work for each block of requests, with its row numbers, on all the cores."""
+        if all(member.is_sparse for member in self.members.values()):
+            blocks = list(queries.batches(POOLS_AT_ONCE))
+        else:
+            blocks = list(queries.blocks(QUERIES_PER_PASS, POOLS_AT_ONCE))
+        if (n_threads := min(openmp_threads(), len(blocks), MOST_THREADS)) < 2:
+            return [work(*block) for block in blocks]
+        # Each thread has a core's worth of work, so its kernels and its trees must not ask for more.
+        with ThreadPoolExecutor(n_threads, initializer=set_num_threads, initargs=(1,)) as threads:
+            return list(threads.map(work, *zip(*blocks, strict=True)))
+
+    def _ranked(self, trees: Trees, queries: Queries) -> tuple[Ints, Floats]:
+        """Return the pools, and their candidates' scores."""
+        pools = np.empty((len(queries), self.pool_width), np.int32)
+        scores = np.full(pools.shape, -np.inf)
+
+        def rank(rows: Ints, block: Queries) -> None:
+            pool, features = self.candidates(block)
+            pooled, real = scores[rows], pool >= 0
+            pooled[real] = trees.probabilities(features, real)
+            if hedge := self.setup.hedge:
+                theirs = self._repeat_scores(block, pool, features)
+                pooled = (1 - hedge) * rank_votes(pooled) + hedge * rank_votes(theirs)
+            pools[rows], scores[rows] = pool, 1 + pooled
+
+        self.in_blocks(queries, rank)
+        return pools, scores
+
+    def _repeat_scores(self, queries: Queries, pools: Ints, features: Features) -> Floats:
+        """Return the scores that the trees are hedged with. Other members order what is cold."""
+        scores = features["repeat"].copy()
+        is_cold = (pools >= self.data.n_items).any(axis=1) | ~self.best_first[0].serves(queries)
+        if len(rows := np.flatnonzero(is_cold)):
+            scores[rows] = np.take_along_axis(self._fallback(queries.take(rows)), pools[rows], 1)
+        return np.where(pools >= 0, scores, -np.inf)
+
+    @property
+    def pool_width(self) -> int:
+        return self.config.n_candidates * (2 if "repeat" in self.members else 1)
 
     def similarities(self, items: Ints) -> Floats | None:
         """If it was trained for related items, the trees order those of a one-item history."""
@@ -176,39 +245,36 @@ class Ranker(EnsembleModel[RankerConfig]):
         return Past(self.data, queries.histories, steps, sizes, self.setup.horizon)
 
     def sources(self, queries: Queries, past: Past) -> dict[str, Proposal]:
+        queries = replace(queries, allowed=None, candidates=None, excluded=None)
         rows, found = queries.histories, dict[str, Proposal]()
 
-        def add(name: str, scores: Floats) -> None:
-            depth = depth_of(self.setup.weights.get(name, 1), self.config.n_candidates)
-            found[name] = Proposal.of(scores, rows, depth)
+        def depth(name: str) -> int:
+            return depth_of(self.setup.weights.get(name, 1), self.config.n_candidates)
 
-        for name in self.members:
+        for name, member in self.members.items():
             if name != "repeat":  # its new items are those of `trending`
-                add(name, self._scores(name, queries))
-        if "content" in self.members:
-            last_step = replace(queries, histories=rows.where(past.steps == 0))
-            add("content: last step", self._scores("content", last_step))
-        add("second hop", self.paths.second_hop(found["covisit"]))
-        add("similar users", self.paths.of_similar_users(past, queries.users, rows.n_items))
+                found[name] = Proposal.of_member(member, queries, rows, depth(name))
+        if content := self.members.get("content"):
+            last_step, name = replace(queries, histories=rows.where(past.steps == 0)), LAST_STEP
+            found[name] = Proposal.of_member(content, last_step, rows, depth(name))
+        found[SECOND_HOP] = self.paths.second_hop(found["covisit"], rows, depth(SECOND_HOP))
+        found[SIMILAR_USERS] = self.paths.of_similar_users(past, queries.users, depth(SIMILAR_USERS))
         return found
 
-    def candidates(self, queries: Queries) -> tuple[Ints, Features, dict[str, Floats]]:
-        """Return the pools, their features, and each source's scores of every item."""
-        past, rows, size = self.past(queries), queries.histories, self.config.n_candidates
+    def candidates(self, queries: Queries) -> tuple[Ints, Features]:
+        """Return the pools of a block of requests, and their features."""
+        past, size = self.past(queries), self.config.n_candidates
         sources = self.sources(queries, past)
-        pools, votes = new_pools(sources, self.setup.weights, size)
-        features, scores = Features(), {name: source.scores for name, source in sources.items()}
-        if "repeat" in self.members:
-            scores["repeat"] = self._scores("repeat", queries)
-            barred = self.members["repeat"].scorer.seen(queries)
-            if self.setup.allow_seen:
-                barred = Histories.empty(len(queries), rows.n_items)
-            pools = np.hstack([pools, own_pools(scores["repeat"], rows, barred, size)])
-            votes = np.pad(votes, ((0, 0), (0, size)))
+        pools, votes = new_pools(sources, self.setup.weights, past.rows.n_items, size)
+        features, pooled = Features(), Features()
+        if repeat := self.members.get("repeat"):
+            pools = np.hstack([pools, self._own_pools(repeat, queries, past)])
+            votes = np.pad(votes, ((0, 0), (0, pools.shape[1] - size)))
             features |= habits.pair_features(past, pools)
+            pooled["repeat"] = pool_scores(repeat, queries, pools)
         # Popularity is among the item's habits, as a share.
-        names = sorted(scores.keys() - {"popular", "trending"})
-        pooled = {name: np.take_along_axis(scores[name], pools, axis=1) for name in names}
+        pooled |= {name: sources[name].at(pools) for name in sources.keys() - {"popular", "trending"}}
+        pooled = dict(sorted(pooled.items()))
         for name, own in (pooled | self.paths.further_hops(sources, pools)).items():
             features[name] = own = np.where((pools < 0) | (own == LAST_PLACE), np.nan, own)
             # The user's own items score far higher, so new items are compared among themselves.
@@ -217,31 +283,37 @@ class Ranker(EnsembleModel[RankerConfig]):
         features |= {"votes": votes} | self.paths.features(past, pools) | habits.user_features(past)
         known = np.where(pools < self.data.n_items, pools, -1)
         for name, values in self.item_features.items():
-            features[name] = np.append(values, np.nan)[known]
-        return pools, features, scores
+            features[name] = np.where(known >= 0, values[known], np.nan)
+        return pools, features
+
+    def _own_pools(self, repeat: Member, queries: Queries, past: Past) -> Ints:
+        """Return the items of each history that may be listed, in the order of `repeat`."""
+        pairs, events = past.pairs, past.rows.events
+        listable = np.full(len(pairs), self.setup.allow_seen or events is not None)
+        if events is not None and not self.setup.allow_seen:
+            listable[pairs.of_rows[self.data.event_types.are_targets(events)]] = False
+        users, items = pairs.users[listable], pairs.items[listable]
+        scores = repeat.pairs(queries, users, items)
+        return own_pools(users, items, scores, len(queries), self.config.n_candidates)
 
     def _scores(self, name: str, queries: Queries) -> Floats:
         scores = self.members[name].scores(queries)[:, : self.data.n_scored_items]
         return np.ascontiguousarray(scores)
 
-    def _fallback(self, queries: Queries, known: Mapping[str, Floats]) -> Floats:
+    def _fallback(self, queries: Queries) -> Floats:
         """Return the best member's scores. The next that can fills in a cold user or item."""
-
-        def scores_of(name: str) -> Floats:
-            return known[name] if name in known else self._scores(name, queries)
-
         (best, *others), n_trained = self.setup.members, self.data.n_items
-        scores = scores_of(best)
+        scores = self._scores(best, queries)
         able = (n for n in (best, *others) if self.members[n].model.data.n_scored_items > n_trained)
         if (name := next(able, best)) != best:  # cold items then follow all the others
             lowest = scores[:, :n_trained].min(axis=1, keepdims=True)
-            cold = _scaled(scores_of(name)[:, n_trained:].copy())
+            cold = _scaled(self._scores(name, queries)[:, n_trained:].copy())
             lowered = lowest - (2 - np.maximum(cold, -1)) * np.maximum(np.abs(lowest), 1)
             scores[:, n_trained:] = np.where(cold == LAST_PLACE, LAST_PLACE, lowered)
-        left = ~(self.members[best].answers(queries) | self.members[best].scorer.is_own_fallback)
+        left = ~self.members[best].serves(queries)
         for name in others if left.any() else ():
             if (rows := left & self.members[name].answers(queries)).any():
-                scores[rows], left = scores_of(name)[rows], left & ~rows
+                scores[rows], left = self._scores(name, queries)[rows], left & ~rows
         return scores
 
     @property

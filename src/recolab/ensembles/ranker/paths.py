@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from recolab.data.histories import Histories
-from recolab.ensembles.ranker.candidates import Proposal
+from recolab.ensembles.ranker.candidates import Proposal, as_sparse
 from recolab.ensembles.ranker.habits import Features, Past
-from recolab.kernels.pools import nearest_users, pool_products
-from recolab.kernels.products import Sparse, sparse_product
+from recolab.kernels.pools import best_of_product, pool_products
+from recolab.kernels.products import Sparse
 from recolab.models.covisit import Covisit, CovisitConfig
 from recolab.types import Array, Floats, Ints
 
@@ -64,24 +64,23 @@ class Paths:
         rows, found = past.rows, Features()
         shares = np.column_stack([recency**past.steps for recency in RECENCIES.values()])
         shares = (shares * (past.importance / np.sqrt(past.sizes))[:, None]).astype(np.float32)
-        for name, graph in self._every_graph.items():
-            sums = pool_products(rows.offsets, rows.items, shares, graph.sparse, pools)
+        for name in self._every_graph:
+            sums = self._through(name, (rows.offsets, rows.items, shares), pools)
             found |= {f"{name}: {way}": sums[..., n] for n, way in enumerate(RECENCIES)}
         return found
 
     def further_hops(self, sources: Mapping[str, Proposal], pools: Ints) -> Features:
         found = Features()
         for source, name in () if self.covisit.has_baskets else FURTHER_HOPS:
-            (offsets, items, scores), graph = _best_of(sources[source]), self._every_graph[name]
-            sums = pool_products(offsets, items, scores.reshape(-1, 1), graph.sparse, pools)
+            sums = self._through(name, _best_of(sources[source]), pools)
             found[f"{source}, then {name}"] = sums[..., 0]
         return found
 
-    def second_hop(self, first: Proposal) -> Floats:
+    def second_hop(self, first: Proposal, own: Histories, depth: int) -> Proposal:
         """Score the neighbours of each history's best neighbours."""
-        return sparse_product(_best_of(first), self.covisit.graph.sparse, first.scores.shape[1])
+        return Proposal.of_product(_best_of(first), self.covisit.graph.sparse, own, depth)
 
-    def of_similar_users(self, past: Past, askers: Ints, width: int) -> Floats:
+    def of_similar_users(self, past: Past, askers: Ints, depth: int) -> Proposal:
         """Score an item by the share of the similar users who have it, weighted by likeness².
 
         Likeness sums over shared items, of which the recent and the rare count most.
@@ -89,12 +88,18 @@ class Paths:
         n_users, n_items = self.covisit.data.n_users, self.covisit.data.n_items
         rows = replace(past.rows, ratings=(MATCH_RECENCY**past.steps).astype(np.float32))
         rows = rows.where((past.steps < MATCHED_STEPS) & (rows.items < n_items))
-        users, likeness = nearest_users(
-            rows.sparse, self._audiences, askers, n_users, SIMILAR_USERS, WIDEST_AUDIENCE
+        themselves = as_sparse(askers[:, None], askers[:, None])[:2]
+        users, likeness = best_of_product(
+            rows.sparse, self._audiences, n_users, themselves, SIMILAR_USERS, by_column=False
         )
         votes = np.square(likeness)
         votes /= np.maximum(votes.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
-        return sparse_product(_sparse(users, votes), self._holdings, width)
+        return Proposal.of_product(as_sparse(users, votes), self._holdings, past.rows, depth)
+
+    def _through(self, name: str, left: Sparse, pools: Ints) -> Floats:
+        # A bestseller is the neighbour of most items, so its reversed row is long, and is sorted.
+        graph = self._every_graph[name]
+        return pool_products(left, graph.sparse, graph.n_items, pools, is_sorted=name == "reversed")
 
     @cached_property
     def _every_graph(self) -> dict[str, Histories]:
@@ -108,7 +113,9 @@ class Paths:
         data = self.covisit.data
         cells, rarity = data.by_item, np.log1p(data.n_users / data.by_item.lengths)
         weights = rarity[cells.users] / np.sqrt(data.distinct.lengths)[cells.items]
-        return cells.offsets, cells.items, weights.astype(np.float32)
+        places = np.arange(len(cells)) - cells.offsets[cells.users]
+        weighted = Histories(cells.offsets, cells.items, weights.astype(np.float32), cells.n_items)
+        return weighted.where(places < WIDEST_AUDIENCE).sparse
 
     @cached_property
     def _holdings(self) -> Sparse:
@@ -117,10 +124,4 @@ class Paths:
 
 
 def _best_of(source: Proposal) -> Sparse:
-    best = source.best[:, :HOPPING_ITEMS]
-    return _sparse(best, source.at(best))
-
-
-def _sparse(lists: Ints, values: Floats) -> Sparse:
-    real = lists >= 0
-    return np.concatenate([[0], np.cumsum(real.sum(axis=1))]), lists[real], values[real]
+    return as_sparse(source.best[:, :HOPPING_ITEMS], source.scores[:, :HOPPING_ITEMS])

@@ -32,8 +32,10 @@ class Examples:
     """Candidates, of which some were then chosen."""
 
     features: Floats
+    names: tuple[str, ...]  # of the features
     chosen: Bools
     weights: Floats
+    n_labels: int  # the requests that they come from
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Trees:
 
     @classmethod
     def grow(
-        cls, parts: Sequence[Examples], names: Sequence[str], parameters: Mapping[str, Any]
+        cls, parts: Sequence[Examples], parameters: Mapping[str, Any]
     ) -> "Trees":
         examples = lightgbm().Dataset(
             [part.features for part in parts],
@@ -51,7 +53,7 @@ class Trees:
             weight=np.concatenate([part.weights for part in parts]),
         )
         settings = PARAMETERS | dict(parameters) | {"num_threads": openmp_threads()}
-        return cls(lightgbm().train(settings, examples).model_to_string(), tuple(names))
+        return cls(lightgbm().train(settings, examples).model_to_string(), parts[0].names)
 
     @classmethod
     def restored(cls, arrays: Mapping[str, Array]) -> "Trees":
