@@ -5,6 +5,7 @@ A query that it cannot use scores 0, which is no evidence. An item that it canno
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +13,6 @@ from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.models import registry
 from recolab.models.abilities import (
-    FindsBest,
-    HasInnerProducts,
     ScoresPairs,
     pair_scores,
     traits_of,
@@ -21,7 +20,7 @@ from recolab.models.abilities import (
 from recolab.models.base import AnyModel
 from recolab.models.config import Config
 from recolab.models.queries import Queries
-from recolab.models.search import Best
+from recolab.models.search import Best, is_small
 from recolab.ranking.lists import model_lists
 from recolab.ranking.scorer import LAST_PLACE, Scorer, SeenRule, narrowed
 from recolab.types import Bools, Floats, Ints
@@ -36,9 +35,13 @@ class Member:
         data = replace(data, weights=weights, features=data.features.only(traits.learns_from))
         self.model = kind(config, ensemble.task, data, ensemble.seed)
         self.scorer = Scorer(self.model, SeenRule(allow_seen=True))  # the ensemble bars items
-        finds_best = isinstance(self.model, FindsBest | HasInnerProducts)
-        # Such a member gives `lists` and `pairs` without scoring the whole catalogue.
-        self.is_sparse = finds_best and isinstance(self.model, ScoresPairs)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Say whether, once trained, it gives `lists` and `pairs` without scoring every item."""
+        if is_small(self.scorer.n_items) or not isinstance(self.model, ScoresPairs):
+            return False
+        return self.scorer.shortcut(self.scorer.queries(np.zeros(1, np.int32)), 1) is not None
 
     def answers(self, queries: Queries) -> Bools:
         """Mark the queries whose user, attributes or history this member can use."""

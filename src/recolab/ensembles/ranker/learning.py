@@ -23,7 +23,7 @@ from recolab.data.histories import Histories
 from recolab.ensembles.ranker.candidates import source_weights
 from recolab.ensembles.ranker.habits import Pairs
 from recolab.ensembles.ranker.model import Ranker, RankerConfig, Setup
-from recolab.ensembles.ranker.trees import Examples, Trees, as_table
+from recolab.ensembles.ranker.trees import Examples, Trees, as_columns
 from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
 from recolab.metrics.estimate import Estimate
@@ -49,7 +49,7 @@ HEDGE = 0.3
 WEIGHING_REQUESTS = 2000
 WINDOW_DECAY = 0.9  # an earlier window counts this much of the one after it
 # With this many validation requests, a share of the negatives teaches as much as all of them.
-MANY_REQUESTS, SAMPLED_SHARE = 2000, 0.3
+MANY_REQUESTS, SAMPLED_SHARE = 500, 0.3
 
 
 @dataclass(frozen=True)
@@ -281,7 +281,8 @@ def _labelled(
         n_hits[rows], n_listable[rows] = hits.sum(axis=1), listable.sum(axis=1)
         teaches = hits.any(axis=1)
         wanted = listable & teaches[:, None] & (hits | sampled[rows])
-        table, own = as_table(features, list(features), wanted), rows[wanted.nonzero()[0]]
+        table = np.ascontiguousarray(as_columns(features, list(features), wanted).T)
+        own = rows[wanted.nonzero()[0]]
         return Examples(table, tuple(features), hits[wanted], weights[own], int(teaches.sum()))
 
     parts, count = ranker.in_blocks(labels.queries, described), max(n_requests, 1)
