@@ -10,6 +10,8 @@ import pandas as pd
 from recolab.data import backtest, splits
 from recolab.data.dataset import Dataset
 from recolab.data.durations import spelled
+from recolab.data.row_files import count_rows, read_rows, rows_of_users, write_rows
+from recolab.data.saved_dataset import SavedDataset
 from recolab.errors import InputError
 from recolab.evaluation.lists import ListEvaluation
 from recolab.evaluation.protocol import Protocol
@@ -50,11 +52,36 @@ class Parts:
     def save(self, folder: Path) -> None:
         for part in PARTS:
             table = getattr(self, part)
-            table.assign(position=table.index).to_parquet(folder / f"{part}.parquet", index=False)
+            write_rows(table.assign(position=table.index), folder / f"{part}.parquet")
 
     @classmethod
-    def load(cls, folder: Path) -> "Parts":
-        return cls(*(pd.read_parquet(folder / f"{p}.parquet").set_index("position") for p in PARTS))
+    def load(cls, folder: Path, known_columns: list[str] | None = None) -> "Parts":
+        """Read a split. Of the rows before the test, only any `known_columns` are read."""
+        train, validation, test = (folder / f"{part}.parquet" for part in PARTS)
+        known = read_rows(train, validation, columns=known_columns and [*known_columns, "position"])
+        return cls.of(_by_position(known), count_rows(train), _by_position(read_rows(test)))
+
+    @classmethod
+    def of(cls, known: pd.DataFrame, n_train: int, test: pd.DataFrame) -> "Parts":
+        """`known` has the training rows and then the validation rows, which share its memory."""
+        parts = cls(known.iloc[:n_train], known.iloc[n_train:], test)
+        if known.index.is_monotonic_increasing:
+            vars(parts)["known"] = known
+        return parts
+
+
+def known_rows_of(folder: Path, users: pd.Series) -> pd.DataFrame:
+    """Return these users' rows of a split's `known` part."""
+    rows = pd.concat(rows_of_users(folder / f"{part}.parquet", users) for part in PARTS[:2])
+    return rows.set_index("position").sort_index(kind="stable")
+
+
+def _by_position(rows: pd.DataFrame) -> pd.DataFrame:
+    positions = rows.pop("position").to_numpy()
+    is_run = len(positions) and positions[-1] - positions[0] == len(positions) - 1
+    if is_run and (positions[1:] > positions[:-1]).all():  # a range takes no memory
+        return rows.set_axis(pd.RangeIndex(positions[0], positions[-1] + 1, name="position"))
+    return rows.set_axis(pd.Index(positions, name="position", copy=False))
 
 
 def split(
@@ -70,18 +97,24 @@ def split(
         known, test, n_copies = _beside(given, dataset, task, seed)
         protocol = asked.protocol(task, dataset, known, seed)
     else:
+        dataset = dataset.ordered(seed)
         known, test, protocol = _cut(dataset, task, asked, seed, fold)
+    times, n_rows = dataset.interactions.get("time"), len(dataset.interactions)
+    dataset = SavedDataset.open(validated / "dataset")  # its rows are no longer needed
     train, validation = (
         hold_outs.cut(known, dataset, protocol, seed) if len(known) else (known,) * 2
     )
     if train.empty:
         raise _refusal("no rows to train on", dataset, protocol, is_short=True)
-    left_out = len(dataset.interactions) - len(known) - (0 if given else len(test))
+    left_out = n_rows - len(known) - (0 if given else len(test))
     train, validation, test = splits.labelled([train, validation, test], dataset, task, name, seed)
     if task == "ranking" and "label" in test:  # a low rating is not a target
         left_out += 0 if given else int((test["label"] == 0).sum())
         test = test[test["label"] == 1]
-    parts, repeats = Parts(train, validation, test), repeat_share(validation, train)
+    known = pd.concat([train, validation])
+    parts = Parts.of(known, len(train), test)
+    train, validation = parts.train, parts.validation
+    repeats = repeat_share(validation, train)
     if options.allow_seen is None and name != "new-items":  # nobody has had a new item before
         protocol = replace(protocol, allow_seen=repeats > NOTABLE_REPEATS)
     if options.scenario is None and ((name == "time" and not given) or dataset.is_anonymous):
@@ -115,7 +148,7 @@ def split(
     if history is not None and history["in_cart"].any():
         carts = history.loc[history["in_cart"], ["request", "user", "item"]]
         carts.to_parquet(out / "carts.parquet", index=False)
-    facts = described(dataset, protocol, parts.known, test, evaluation, windows, bool(given))
+    facts = described(dataset, times, protocol, parts.known, test, evaluation, windows, bool(given))
     facts |= {
         "scenario_inferred": options.scenario is None,
         "allow_seen_inferred": options.allow_seen is None,
