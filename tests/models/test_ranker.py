@@ -1,6 +1,8 @@
 """The two-stage ranker: its formulas in plain NumPy, its labels, its fallback and its scenarios."""
 
+import json
 import multiprocessing
+import re
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
@@ -25,10 +27,13 @@ from planted import (
 from recolab.data import backtest
 from recolab.ensembles.ranker import learning
 from recolab.ensembles.ranker.model import Ranker
+from recolab.ensembles.ranker.trees import Examples, Trees
 from recolab.evaluation.protocol import Protocol
 from recolab.models import registry
 from recolab.models.abilities import Shape
+from recolab.ranking.lists import every_score, top_lists
 from recolab.recommender import Recommender
+from recolab.training import hold_outs
 from recolab.training.answers import estimates, evaluation_of
 from recolab.training.trainer import Training
 
@@ -47,7 +52,11 @@ def ranker():
 @pytest.fixture(scope="module")
 def pooled(ranker):
     queries = ranker.scorer.queries(USERS)
-    return queries, *ranker.model.candidates(queries)[:2]
+    return queries, *ranker.model.candidates(queries)
+
+
+def whole_rows(source, n_items):
+    return source.at(np.tile(np.arange(n_items), (len(source.best), 1)))
 
 
 def own_rows(ranker, user):
@@ -74,7 +83,7 @@ def test_the_pool_is_the_reciprocal_rank_fusion_of_the_sources(ranker, pooled):
     for user in USERS:
         own, votes = queries.histories.take(np.array([user])).items, np.zeros(len(ranker.items))
         for name, source in sources.items():
-            weight, scores = model.setup.weights[name], source.scores[user]
+            weight, scores = model.setup.weights[name], whole_rows(source, len(votes))[user]
             best = [i for i in np.argsort(-scores, kind="stable") if i not in own]
             for rank, item in enumerate(best[: int(np.ceil(20 * weight**0.5))], start=1):
                 votes[item] += weight / (rank + 4) * (abs(scores[item]) >= 1e-6)
@@ -136,7 +145,7 @@ def test_in_a_sequence_the_best_neighbours_lead_on_to_theirs():
     model = recolab.fit("ranker", undated(planted_log()), **QUICK).model
     model.describe_items()  # which it has skipped if validation dropped the trees
     queries, graph = model.best_first[0].scorer.queries(USERS), model.members["covisit"].model.graph
-    pools, features, _ = model.candidates(queries)
+    pools, features = model.candidates(queries)
     first, covisits = (
         model.sources(queries, model.past(queries))["covisit"],
         graph.dense(graph.ratings, 0),
@@ -144,7 +153,7 @@ def test_in_a_sequence_the_best_neighbours_lead_on_to_theirs():
     for user in USERS:
         best, pool = (items[items >= 0] for items in (first.best[user], pools[user]))
         for name, weights in (("second hop", covisits), ("covisit, then reversed", covisits.T)):
-            expected = (first.scores[user, best] @ weights[best])[pool]
+            expected = (whole_rows(first, len(covisits))[user, best] @ weights[best])[pool]
             np.testing.assert_allclose(features[name][user, : len(pool)], expected, 1e-4)
             beside = features[f"{name}, relative to the best"][user, : len(pool)]
             np.testing.assert_allclose(beside, expected / expected.max(), 1e-4)
@@ -197,6 +206,77 @@ def test_many_requests_are_pooled_a_few_at_a_time(ranker, monkeypatch):
     monkeypatch.setattr(Ranker, "candidates", lambda s, q: sizes.append(len(q)) or pool(s, q))
     assert_frame_equal(ranker.recommend(range(50)), expected)
     assert sizes == [16, 16, 16, 2]
+
+
+@pytest.mark.parametrize("has_trees", [True, False])
+def test_a_large_catalogue_gets_the_same_lists_without_whole_rows(ranker, has_trees, monkeypatch):
+    ranker.save("model")
+    loaded, queries = recolab.load("model"), ranker.scorer.queries(np.arange(40))
+    model = loaded.model
+    model.order_by(model.trees if has_trees else None, {})
+    queries = queries.excluding(np.arange(40), np.arange(40))
+    rows = every_score(loaded.scorer, queries)[0]
+
+    monkeypatch.setattr("recolab.models.search.SMALL_CATALOGUE", 0)
+    monkeypatch.setattr(Ranker, "score", None)
+    loaded = recolab.load("model")
+    loaded.model.order_by(model.trees, {})
+    sparse = {name for name, member in loaded.model.members.items() if member.is_sparse}
+    assert sparse >= {"popular", "trending", "repeat", "covisit"}
+    lists = top_lists(loaded.scorer, queries, 10)
+    np.testing.assert_array_equal(lists.items, np.argsort(-rows, kind="stable")[:, :10])
+    np.testing.assert_array_equal(lists.scores, -np.sort(-rows)[:, :10])
+
+
+def test_threads_give_the_lists_of_one(ranker, monkeypatch):
+    expected = ranker.recommend(range(50))
+    monkeypatch.setattr("recolab.ensembles.ranker.model.POOLS_AT_ONCE", 8)
+    monkeypatch.setattr("recolab.ensembles.ranker.model.openmp_threads", lambda: 3)
+    assert_frame_equal(ranker.recommend(range(50)), expected)
+
+
+@pytest.mark.parametrize("least_in_a_leaf", [5, 10_000])  # the second leaves a tree of one leaf
+def test_the_trees_give_lightgbm_s_probabilities_at_thresholds_and_gaps(least_in_a_leaf):
+    rng, names = np.random.default_rng(0), ("a", "b", "c")
+    table = rng.normal(size=(1500, 3)).astype(np.float32)
+    chosen = np.sin(3 * table).sum(axis=1) > 0
+    table[rng.random(1500) < 0.1 + 0.2 * chosen, 0] = np.nan  # the others have no gap in training
+    settings = {"num_iterations": 20, "min_data_in_leaf": least_in_a_leaf}
+    trees = Trees.grow([Examples(table, names, chosen, np.ones(1500), 1)], settings)
+    limits = " ".join(re.findall("^threshold=(.*)", trees.text, re.MULTILINE)).split()
+    table[:500] = rng.choice(np.array([0, *limits], float).clip(-9, 9), (500, 3))
+    table[rng.random(table.shape) < 0.1] = np.nan
+    features = dict(zip(names, table.T.reshape(3, 50, 30), strict=True))
+    expected = lightgbm.Booster(model_str=trees.text).predict(table)
+    np.testing.assert_allclose(
+        trees.probabilities(features, np.ones((50, 30), bool)), expected, 1e-6
+    )
+
+
+def test_its_validation_scores_each_window_with_earlier_trees_and_serves_its_refit(monkeypatch):
+    data = recolab.read(PAST)
+    rows = data.rows_for("ranking", 0)
+    protocol = Protocol.on(data, "ranking", "time", 0)
+    protocol = replace(protocol, allow_seen=True, backtest=backtest.after(rows, windows=2))
+    training = Training("ranker", registry.configure("ranker", "ranking", QUICK), data, protocol, 0)
+    windows = hold_outs.windows(*hold_outs.cut(rows, data, protocol, 0), protocol, discovers=True)
+    fitted = training.fit(rows, None)
+    alone, n_labels, grow = fitted.model, [], Trees.grow
+
+    def counted(parts, parameters):
+        n_labels.append(sum(part.n_labels for part in parts))
+        return grow(parts, parameters)
+
+    monkeypatch.setattr(Trees, "grow", counted)
+    (older, latest), lessons = training.untrained(rows).model.validate(training, rows, windows)
+    refitted = training.untrained(rows).model
+    refitted.refit(training, json.loads(json.dumps(lessons)))
+    for_latest, for_all, for_older = n_labels
+    assert for_older < for_latest < for_all
+    assert latest["ndcg_at_10"].value == alone.findings["trees"] != older["ndcg_at_10"].value
+    assert len(older["ndcg_at_10"].influences) == len(windows[0].evaluation.user_ids)
+    assert older.keys() == latest.keys() > estimates(fitted, windows[0].evaluation).keys()
+    np.testing.assert_equal(refitted.arrays(), alone.arrays())
 
 
 def test_a_seed_repeats(ranker):

@@ -50,17 +50,17 @@ class EnsembleConfig(Config):
         able = (name for name in self.names if self.task in registry.model_class(name).configs)
         return {n: registry.configure(n, self.task, self.member_settings.get(n, {})) for n in able}
 
-    def cost(self, names: Sequence[str], shape: Shape, n_fits: int) -> Cost:
-        """Return the cost of training each of these members `n_fits` times."""
-        seconds = 0.0
+    def cost(self, names: Sequence[str], shape: Shape, n_times: float) -> Cost:
+        """Return the cost of training each of these members `n_times` times, and keeping one."""
+        seconds = size = 0.0
         for name in names:
             if (own := self.member_configs.get(name)) is None:
                 return Cost(skip_reason=f"its member {name} does not do {self.task}")
             cost = abilities.cost_of(registry.model_class(name), own, self.task, shape)
             if cost.skip_reason:
                 return Cost(skip_reason=f"of its member {name}, {cost.skip_reason}")
-            seconds += n_fits * cost.seconds
-        return Cost(seconds)
+            seconds, size = seconds + n_times * cost.seconds, size + cost.bytes
+        return Cost(seconds, size)
 
     @model_validator(mode="after")
     def _members_can_join(self) -> Self:

@@ -7,6 +7,7 @@ Each member trains twice: without a hold-out, which chooses its epoch, half-life
 then on all rows. A member that cannot score a user or an item leaves its weight to the others.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from recolab.ensembles.member import Member
 from recolab.models import abilities
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
+from recolab.models.config import MOST_VALIDATION_USERS
 from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
 from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from recolab.training.trainer import Training
 
 LEAST_WEIGHT = 1e-4  # so that a member still answers where no other can
+# In ranking, each member's score of every item is standardised and added, in about this time.
+CELL_SECONDS, VALIDATION_PASSES = 1e-8, 6
 
 
 class BlendConfig(EnsembleConfig):
@@ -114,7 +118,11 @@ class Blend(EnsembleModel[BlendConfig]):
 
     @classmethod
     def cost(cls, config: BlendConfig, task: Task, shape: Shape) -> Cost:
-        return config.cost(config.names, shape, n_fits=2)
+        """A blend stacks for its validation and again for its refit, which doubles the training."""
+        members = config.cost(config.names, shape, n_times=2)
+        n_lists = VALIDATION_PASSES * min(shape.n_users, MOST_VALIDATION_USERS) + shape.n_users / 2
+        n_cells = n_lists * shape.n_items * len(config.names) if task == "ranking" else 0
+        return replace(members, seconds=members.seconds + CELL_SECONDS * n_cells)
 
 
 def _with_gaps(scores: Floats, answered: Bools) -> Floats:

@@ -11,7 +11,7 @@ from recolab.kernels.products import Sparse
 from recolab.types import Floats, Ints
 
 LAST_TIE = 2**31 - 1
-SCANNED_POOLS = 8  # a sorted row of more than this many pools is bisected for each candidate
+SCANNED_POOLS = 16  # a sorted row of more than this many pools is bisected for each candidate
 
 
 def best_of_product(

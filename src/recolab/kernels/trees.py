@@ -30,17 +30,23 @@ def add_leaves(
     0 is the leaf ~c. `places` is scratch, for the rows of one pass.
     """
     for first in range(0, len(sums), len(places)):
-        start, count = np.uint64(first), np.uint64(min(len(places), len(sums) - first))
+        own = sums[first : first + len(places)]
         for tree in range(len(starts) - 1):
-            for row in range(count):
-                places[row] = starts[tree]
+            root = np.int32(starts[tree])
+            for row in range(len(own)):
+                places[row] = root
             for node in range(starts[tree], starts[tree + 1]):
-                feature, threshold, here = np.uint32(features[node]), thresholds[node], np.int32(node)
-                left, right, gaps_right = children[node, 0], children[node, 1], missing_right[node]
-                for row in range(count):
-                    value, place = columns[feature, start + row], places[row]
-                    goes_right = (value > threshold) | (gaps_right & (value != value))
-                    child = right if goes_right else left
-                    places[row] = child if place == here else place
-            for row in range(count):
-                sums[start + row] += leaves[np.uint32(~places[row])]
+                values, limit = columns[features[node], first : first + len(own)], thresholds[node]
+                here = np.int32(node)
+                left, right = np.int32(children[node, 0] - here), np.int32(children[node, 1] - here)
+                # NaN fails either comparison. A row that is at another node moves by 0.
+                if missing_right[node]:
+                    for row in range(len(own)):
+                        move = left if values[row] <= limit else right
+                        places[row] += -np.int32(places[row] == here) & move
+                else:
+                    for row in range(len(own)):
+                        move = right if values[row] > limit else left
+                        places[row] += -np.int32(places[row] == here) & move
+            for row in range(len(own)):
+                own[row] += leaves[np.uint32(~places[row])]

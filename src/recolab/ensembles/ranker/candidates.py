@@ -87,7 +87,9 @@ def new_pools(
         weights[name] / (np.arange(1, source.best.shape[1] + 1) + RANK_OFFSET)
         for name, source in sources.items()
     ]
-    ballots = as_sparse(lists, np.broadcast_to(np.concatenate(votes, dtype=np.float32), lists.shape))
+    ballots = as_sparse(
+        lists, np.broadcast_to(np.concatenate(votes, dtype=np.float32), lists.shape)
+    )
     rows = np.arange(len(lists) + 1)
     identity, none = (rows, rows[:-1], np.ones(len(lists))), (np.zeros_like(rows), rows[:0])
     return best_of_product(identity, ballots, n_items, none, size, by_column=False)

@@ -112,7 +112,9 @@ def pair_features(past: Past, pools: Ints) -> Features:
         for n in (1, 4):
             found[f"pair: events, half-life {n}"] = np.bincount(of_rows, 0.5 ** (ages / n), n_pairs)
     places = past.pairs.find(pools)
-    return {name: np.append(values, np.nan).astype(np.float32)[places] for name, values in found.items()}
+    return {
+        name: np.append(values, np.nan).astype(np.float32)[places] for name, values in found.items()
+    }
 
 
 def item_features(past: Past) -> Features:

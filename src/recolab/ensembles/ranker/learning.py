@@ -157,6 +157,8 @@ class Course:
         _ranker(trial).set_up(replace(setup, members=best_first, hedge=hedge))
         self.findings: dict[str, Any] = {"members": {name: scores[name] for name in best_first}}
         self.trials, self.labelled = {0: trial}, list[Window]()  # only trials that will be scored
+        # The share is the same in every window, or the trees would learn to tell the windows apart.
+        self.kept_share = SAMPLED_SHARE if len(latest.evaluation.requests) >= MANY_REQUESTS else 1
         self._with_trees: dict[str, Estimate] = {}  # the latest window's scores
 
     @property
@@ -187,9 +189,7 @@ class Course:
         return bool(shares)
 
     def cut_labels(self, earlier: Iterator[HoldOut], n_scored: int) -> None:
-        training, latest = self.training, self.latest
-        # The share is the same in every window, or the trees would learn to tell the windows apart.
-        share = SAMPLED_SHARE if len(latest.evaluation.requests) >= MANY_REQUESTS else 1
+        training, latest, share = self.training, self.latest, self.kept_share
         self.labelled.append(first := _labelled(training, self.trials[0], latest, 0, share))
         self.findings |= {"reach": first.reach, "n_candidates": first.n_candidates}
         for age, held in enumerate(earlier, start=1):
@@ -198,7 +198,8 @@ class Course:
             self.labelled.append(_labelled(training, trial, held, age, share))
             if age < n_scored:
                 self.trials[age] = trial
-            if not training.protocol.backtest and _n_labels(self.labelled) >= ENOUGH_LABELS:
+            n_labels = _n_labels(_examples(self.labelled))
+            if not training.protocol.backtest and n_labels >= ENOUGH_LABELS:
                 break
 
     def validated_trees(self) -> Trees | None:
@@ -209,7 +210,7 @@ class Course:
         self._with_trees = estimates(self.trials[0], self.latest.evaluation)
         self.findings["trees"] = score = self._with_trees[self.metric.name].value
         lead = self.metric.sign * (score - self.findings["members"][self.setup.members[0]])
-        trees = _grown(self.training, self.labelled) if lead > 0 else trees
+        trees = _grown(self.training, _examples(self.labelled)) if lead > 0 else trees
         self.findings |= {"uses_trees": lead > 0, "importances": trees.importances}
         return trees if lead > 0 else None
 
@@ -224,8 +225,10 @@ class Course:
         return found | discovery.discovery_estimates(answering(trial, discovery)())
 
     def _before(self, age: int) -> Trees | None:
-        earlier = self.labelled[age + 1 :]
-        return _grown(self.training, earlier) if _n_labels(earlier) >= FEWEST_LABELS else None
+        """Grow trees that are only to be validated. Where negatives abound, half of them do."""
+        if _n_labels(parts := _examples(self.labelled[age + 1 :])) < FEWEST_LABELS:
+            return None
+        return _grown(self.training, [p.thinned() for p in parts] if self.kept_share < 1 else parts)
 
     def _trained(self, held: HoldOut) -> TrainedModel:
         trial = _untrained(self.training, held, self.setup)
@@ -289,8 +292,8 @@ def _labelled(
     return Window(parts, (n_hits / labels.n_targets).sum() / count, n_listable.sum() / count)
 
 
-def _grown(training: Training, windows: Sequence[Window]) -> Trees:
-    config, n_labels = _config(training), _n_labels(windows)
+def _grown(training: Training, parts: Sequence[Examples]) -> Trees:
+    config, n_labels = _config(training), _n_labels(parts)
     parameters = {
         "num_iterations": config.n_trees,
         "num_leaves": config.n_leaves or max(round(np.cbrt(n_labels) / 1.5), 4),
@@ -298,12 +301,15 @@ def _grown(training: Training, windows: Sequence[Window]) -> Trees:
         "learning_rate": config.learning_rate,
         "seed": training.seed % 2**31,
     }
-    parts = [part for window in windows for part in window.examples if len(part.chosen)]
     return Trees.grow(parts, parameters)
 
 
-def _n_labels(windows: Sequence[Window]) -> int:
-    return sum(part.n_labels for window in windows for part in window.examples)
+def _examples(windows: Sequence[Window]) -> list[Examples]:
+    return [part for window in windows for part in window.examples if part.n_labels]
+
+
+def _n_labels(parts: Sequence[Examples]) -> int:
+    return sum(part.n_labels for part in parts)
 
 
 def _untrained(training: Training, held: HoldOut, setup: Setup) -> TrainedModel:

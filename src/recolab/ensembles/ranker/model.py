@@ -27,7 +27,14 @@ from pydantic import Field
 from recolab.ensembles.base import EnsembleConfig, EnsembleModel, Names, prefixed, under
 from recolab.ensembles.member import Member
 from recolab.ensembles.ranker import habits
-from recolab.ensembles.ranker.candidates import Proposal, depth_of, new_pools, own_pools, pool_scores, rank_votes
+from recolab.ensembles.ranker.candidates import (
+    Proposal,
+    depth_of,
+    new_pools,
+    own_pools,
+    pool_scores,
+    rank_votes,
+)
 from recolab.ensembles.ranker.habits import Features, Past
 from recolab.ensembles.ranker.paths import Paths
 from recolab.ensembles.ranker.trees import Trees, lightgbm
@@ -50,13 +57,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-QUICK_SECONDS = {"ease": 3, "graph": 100}  # graph's time includes a list for every user
-# A request's seconds on two cores, roughly: its trees, and the sources' passes over each item.
-REQUEST_SECONDS, ITEM_SECONDS = 1e-3, 1.5e-8
+# `ease` is fitted for every window in items³ time. `graph` may pass over the rows for every list.
+MOST_ITEMS_FOR_EASE, MOST_WORK_FOR_GRAPH = 6700, 2.7e11  # the second is users x rows
 POOLS_AT_ONCE = 1024  # in a small catalogue, the features outweigh a block's scores
 MOST_THREADS = 8  # each holds a block's features
 LAST_STEP, SECOND_HOP, SIMILAR_USERS = "content: last step", "second hop", "similar users"
-MOST_FITS, MOST_REQUESTS = 9, 70_000  # over all the windows of labels
+# The cost on two cores, roughly: of a request's pool, of its part in growing the trees, of each
+# item where a member scores them all, and of a row in all the windows.
+POOL_SECONDS, LABEL_SECONDS, ITEM_SECONDS, ROW_SECONDS = 2e-4, 4e-4, 3e-9, 1e-5
+LABELS_OF_A_USER, MOST_LABELS, ROWS_FOR_A_TEST_REQUEST = 6, 40_000, 20
+MEMBER_TRAININGS = 3  # a member's fits for all the windows, over those of its own comparison
 
 
 class RankerConfig(EnsembleConfig):
@@ -77,9 +87,12 @@ class RankerConfig(EnsembleConfig):
         """
         if not self.has_usual_members:
             return list(self.names)
-        costs = {name: self.cost([name], shape, n_fits=1) for name in QUICK_SECONDS}
-        quick = [n for n, c in costs.items() if not c.skip_reason and c.seconds <= QUICK_SECONDS[n]]
-        return [name for name in self.names if name not in costs or name in quick[:1]]
+        quick = {
+            "ease": shape.n_items <= MOST_ITEMS_FOR_EASE,
+            "graph": shape.n_users * shape.n_rows <= MOST_WORK_FOR_GRAPH,
+        }
+        able = [n for n in quick if quick[n] and not self.cost([n], shape, 1).skip_reason]
+        return [name for name in self.names if name not in quick or name in able[:1]]
 
 
 @dataclass(frozen=True)
@@ -196,7 +209,7 @@ class Ranker(EnsembleModel[RankerConfig]):
             blocks = list(queries.blocks(QUERIES_PER_PASS, POOLS_AT_ONCE))
         if (n_threads := min(openmp_threads(), len(blocks), MOST_THREADS)) < 2:
             return [work(*block) for block in blocks]
-        # Each thread has a core's worth of work, so its kernels and its trees must not ask for more.
+        # The threads fill the cores, so the members' kernels must not ask for more.
         with ThreadPoolExecutor(n_threads, initializer=set_num_threads, initargs=(1,)) as threads:
             return list(threads.map(work, *zip(*blocks, strict=True)))
 
@@ -258,7 +271,9 @@ class Ranker(EnsembleModel[RankerConfig]):
             last_step, name = replace(queries, histories=rows.where(past.steps == 0)), LAST_STEP
             found[name] = Proposal.of_member(content, last_step, rows, depth(name))
         found[SECOND_HOP] = self.paths.second_hop(found["covisit"], rows, depth(SECOND_HOP))
-        found[SIMILAR_USERS] = self.paths.of_similar_users(past, queries.users, depth(SIMILAR_USERS))
+        found[SIMILAR_USERS] = self.paths.of_similar_users(
+            past, queries.users, depth(SIMILAR_USERS)
+        )
         return found
 
     def candidates(self, queries: Queries) -> tuple[Ints, Features]:
@@ -273,7 +288,9 @@ class Ranker(EnsembleModel[RankerConfig]):
             features |= habits.pair_features(past, pools)
             pooled["repeat"] = pool_scores(repeat, queries, pools)
         # Popularity is among the item's habits, as a share.
-        pooled |= {name: sources[name].at(pools) for name in sources.keys() - {"popular", "trending"}}
+        pooled |= {
+            name: sources[name].at(pools) for name in sources.keys() - {"popular", "trending"}
+        }
         pooled = dict(sorted(pooled.items()))
         for name, own in (pooled | self.paths.further_hops(sources, pools)).items():
             features[name] = own = np.where((pools < 0) | (own == LAST_PLACE), np.nan, own)
@@ -339,10 +356,17 @@ class Ranker(EnsembleModel[RankerConfig]):
 
     @classmethod
     def cost(cls, config: RankerConfig, task: Task, shape: Shape) -> Cost:
-        members = config.cost(config.names_for(shape), shape, MOST_FITS)
-        n_requests = min(MOST_FITS * shape.n_users, MOST_REQUESTS + shape.n_users)
-        seconds = n_requests * (REQUEST_SECONDS + ITEM_SECONDS * shape.n_items)
-        return replace(members, seconds=members.seconds + seconds)
+        names = [n for n in config.names_for(shape) if n != "content" or shape.has_features]
+        members = config.cost(names, shape, MEMBER_TRAININGS)
+        n_labels = min(LABELS_OF_A_USER * shape.n_users, MOST_LABELS)
+        n_requests = n_labels + min(shape.n_users, shape.n_rows / ROWS_FOR_A_TEST_REQUEST)
+        n_scored = shape.n_items * len(set(names) - set(config.baselines))
+        seconds = n_requests * (POOL_SECONDS + ITEM_SECONDS * n_scored)
+        seconds += n_labels * LABEL_SECONDS + shape.n_rows * ROW_SECONDS
+        # The paths count the co-visits again, in up to two other ways.
+        paths = config.cost(["covisit"], shape, MEMBER_TRAININGS)
+        seconds += members.seconds + 2 * paths.seconds
+        return replace(members, seconds=seconds, bytes=members.bytes + paths.bytes)
 
 
 def _scaled(scores: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any
@@ -27,6 +27,7 @@ PARAMETERS = {
 }
 MISSING_LEFT, KNOWS_MISSING = 2, 8  # bits of a node's `decision_type`
 LARGEST = np.finfo(np.float32).max
+ZERO = np.float32(1e-35)  # LightGBM reads a value of up to this size as 0
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class Examples:
     weights: Floats
     n_labels: int  # the requests that they come from
 
+    def thinned(self) -> "Examples":
+        """Keep every other one of those that were not chosen."""
+        kept = self.chosen | (np.cumsum(~self.chosen) % 2 == 0)
+        rows = {name: getattr(self, name)[kept] for name in ("features", "chosen", "weights")}
+        return replace(self, **rows)
+
 
 @dataclass(frozen=True)
 class Trees:
@@ -46,9 +53,7 @@ class Trees:
     names: tuple[str, ...]  # of the features, in the order of its columns
 
     @classmethod
-    def grow(
-        cls, parts: Sequence[Examples], parameters: Mapping[str, Any]
-    ) -> "Trees":
+    def grow(cls, parts: Sequence[Examples], parameters: Mapping[str, Any]) -> "Trees":
         examples = lightgbm().Dataset(
             [part.features for part in parts],
             np.concatenate([part.chosen for part in parts]),
@@ -93,10 +98,14 @@ class Trees:
         sides = [np.concatenate(read(f"{side}_child", int)) for side in ("left", "right")]
         children = np.column_stack(sides)
         children += np.where(children < 0, -firsts[trees], starts[trees])
-        exact, kinds = np.concatenate(read("threshold", float)), np.concatenate(read("decision_type", int))
+        exact, kinds = (
+            np.concatenate(read("threshold", float)),
+            np.concatenate(read("decision_type", int)),
+        )
         # Features have 32 bits, so rounding a threshold down sends each the same way.
         nearest = exact.clip(-LARGEST, LARGEST).astype(np.float32)
-        thresholds = np.where(nearest > exact, np.nextafter(nearest, -LARGEST), nearest)
+        is_high = (nearest > exact) | (nearest == -ZERO)
+        thresholds = np.where(is_high, np.nextafter(nearest, -LARGEST), nearest)
         # Where a feature was never missing in training, LightGBM reads NaN as 0.
         missing_right = np.where(kinds & KNOWS_MISSING, kinds & MISSING_LEFT == 0, exact < 0)
         nodes = np.concatenate(features), thresholds, missing_right, children.astype(np.int32)
