@@ -6,6 +6,7 @@ ids.json       the users' and items' own ids, in the model's order, the items' t
 history.npz    each user's training interactions, the encoded attributes, and what the
                fallback has counted
 weights.npz    what the model learned, by name
+index.faiss    the approximate index of a large catalogue, if it has one
 """
 
 import json
@@ -17,14 +18,16 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from recolab.arrays_file import read_arrays, write_arrays
 from recolab.data.histories import Histories
 from recolab.errors import InputError, RecolabError
 from recolab.files import new_folder, read_json, write_json
 from recolab.models import plugins, registry
-from recolab.models.scaling import noise_level
+from recolab.models.scaling import floored, noise_level
 from recolab.types import Array
 
 FORMAT = 3
+INDEX = "index.faiss"
 FALLBACK = "fallback_"  # the prefix of its arrays in history.npz
 # What ranking models did before these settings existed. An older one is refitted in the same way.
 _NO_HABITS = {"own_items": False, "trend": False}
@@ -43,10 +46,12 @@ class Contents:
     weights: dict[str, Array]
 
 
-def write(folder: Path, contents: Contents) -> None:
+def write(folder: Path, contents: Contents, index: bytes | None = None) -> None:
     vacant = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     own = {"model.json", "ids.json", "history.npz", "weights.npz"}
-    if not vacant and (folder.is_file() or {path.name for path in folder.iterdir()} != own):
+    if not vacant and (
+        folder.is_file() or {path.name for path in folder.iterdir()} - {INDEX} != own
+    ):
         raise InputError(f"{folder} holds something other than a saved model. Choose a new folder.")
     description = {"format": FORMAT, **contents.description}
     name, task, settings = (description[key] for key in ("name", "task", "settings"))
@@ -56,14 +61,14 @@ def write(folder: Path, contents: Contents) -> None:
     with new_folder(folder) as draft:
         write_json(draft / "model.json", description)
         write_json(draft / "ids.json", contents.ids)
-        np.savez(draft / "history.npz", allow_pickle=False, **contents.history)
-        np.savez(draft / "weights.npz", allow_pickle=False, **contents.weights)
+        write_arrays(draft / "history.npz", contents.history)
+        write_arrays(draft / "weights.npz", contents.weights)
+        if index:
+            (draft / INDEX).write_bytes(index)
 
 
 def _check_weights(name: str, weights: dict[str, Array]) -> None:
     for key, array in weights.items():
-        if key in ("file", "allow_pickle"):  # `np.savez` would take these as its own arguments
-            raise RecolabError(f"{name} cannot be saved with an array named {key!r}. Rename it.")
         is_number = isinstance(array, int | float | np.generic)
         if not is_number and not (isinstance(array, np.ndarray) and not array.dtype.hasobject):
             raise RecolabError(
@@ -72,7 +77,7 @@ def _check_weights(name: str, weights: dict[str, Array]) -> None:
             )
 
 
-def read(folder: Path) -> Contents:
+def read(folder: Path, mapped: bool = False) -> Contents:
     if not (folder / "model.json").is_file():
         raise InputError(
             f"{folder} is not a saved model: it has no model.json. "
@@ -81,7 +86,7 @@ def read(folder: Path) -> Contents:
     try:
         description = read_json(folder / "model.json")
         version = description.pop("format")
-        contents = _migrated(folder, description, version) if version <= FORMAT else None
+        contents = _migrated(folder, description, version, mapped) if version <= FORMAT else None
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Copy or save it again.") from None
     if contents is None:
@@ -98,9 +103,11 @@ def read(folder: Path) -> Contents:
     return contents
 
 
-def _migrated(folder: Path, description: dict[str, Any], version: int) -> Contents:
+def _migrated(folder: Path, description: dict[str, Any], version: int, mapped: bool) -> Contents:
     """Read the other files, and bring an older format up to date."""
-    history, weights = (_arrays(folder / name) for name in ("history.npz", "weights.npz"))
+    history, weights = (
+        read_arrays(folder / name, mapped) for name in ("history.npz", "weights.npz")
+    )
     ids = read_json(folder / "ids.json")
     if version == 1:  # it had no attributes, and only the items of its training rows
         ids |= {"encoders": {}, "id_headers": {}}
@@ -120,7 +127,23 @@ def _migrated(folder: Path, description: dict[str, Any], version: int) -> Conten
         if "ials" in members:
             _pin_ials(members["ials"], history, description["n_trained_items"])
         weights["members"] = np.array(json.dumps(members))
+    prefix = "" if description["name"] == "ials" else "ials/"
+    if f"{prefix}item_factors" in weights and f"{prefix}spectrum" not in weights:
+        _rotate_ials(weights, prefix)
     return Contents(description, ids, history, weights)
+
+
+def _rotate_ials(weights: dict[str, Array], prefix: str) -> None:
+    """Turn an older `ials` to the axes of its items, which changes no score. It kept every user."""
+    users, items = (weights[f"{prefix}{role}_factors"] for role in ("user", "item"))
+    spectrum, axes = np.linalg.eigh(items.T.astype(np.float64) @ items)
+    turned = {
+        "user_factors": users @ axes.astype(np.float32),
+        "item_factors": items @ axes.astype(np.float32),
+        "spectrum": floored(spectrum),
+        "kept_users": np.arange(len(users)),
+    }
+    weights |= {prefix + name: array for name, array in turned.items()}
 
 
 def _pin_ials(settings: dict[str, Any], history: dict[str, Array], n_items: int) -> None:
@@ -147,8 +170,3 @@ def _count_rows(
     history |= {FALLBACK + name: array for name, array in counted.items()}
     if description["name"] == "popular":
         weights |= counted
-
-
-def _arrays(path: Path) -> dict[str, Array]:
-    with path.open("rb") as file, np.load(file) as arrays:
-        return dict(arrays)

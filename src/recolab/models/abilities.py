@@ -5,7 +5,7 @@ The functions here call such a method if the model has it, and otherwise use a d
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,10 @@ class Shape:
 
 @dataclass(frozen=True)
 class Cost:
-    """A rough estimate of what one training takes on two cores."""
+    """What a model's step in a comparison usually takes on two cores, within a factor of three.
+
+    `seconds` covers the validation, the refit and the test lists. `bytes` is the model's size.
+    """
 
     seconds: float = 0
     bytes: float = 0
@@ -72,7 +75,7 @@ class HasInnerProducts(Protocol):
     """The score is an inner product plus an item's bias. If it is more, add `find_best`."""
 
     @property
-    def item_table(self) -> ItemTable:
+    def item_table(self) -> ItemTable | None:
         """Return the same object until the vectors change: cache it, and name it in `derived`."""
 
     def query_vectors(self, queries: Queries) -> Floats:
@@ -184,9 +187,13 @@ def find_best(model: AnyModel, queries: Queries, search: Search) -> Best | None:
     """Return the lists of a model that can find them without scoring every item, or else None."""
     if isinstance(model, FindsBest):
         return model.find_best(queries, search)
-    if isinstance(model, HasInnerProducts):
-        return search.by_products(model.query_vectors(queries), model.item_table)
-    return None
+    if search.is_small or (table := item_table_of(model)) is None:
+        return None
+    return search.by_products(cast("HasInnerProducts", model).query_vectors(queries), table)
+
+
+def item_table_of(model: AnyModel) -> ItemTable | None:
+    return model.item_table if isinstance(model, HasInnerProducts) else None
 
 
 def pair_scores(model: AnyModel, queries: Queries, rows: Ints, items: Ints) -> Floats:

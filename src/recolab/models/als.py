@@ -16,12 +16,14 @@ import numpy as np
 from pydantic import Field
 
 from recolab.data.histories import Histories
+from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
+from recolab.models.costs import epochs_run, factor_cost, solving_seconds
 from recolab.models.factors import FactorModel, Factors, regress, side_scores
 from recolab.models.iterative import IterativeModel
 from recolab.models.scaling import penalty_per_row
-from recolab.types import Floats
+from recolab.types import Floats, Task
 
 NOISE_MULTIPLE = 0.48
 INITIAL_SPREAD = 0.03
@@ -64,6 +66,11 @@ class ALS(FactorModel[A], IterativeModel[A]):
             self.items = self.step(by_item, self.items, self.users, by_item)
             self.users = self.step(cells, self.users, self.items, cells)
             yield self.squared_error()
+
+    @classmethod
+    def cost(cls, config: ALSConfig, task: Task, shape: Shape) -> Cost:
+        an_epoch = solving_seconds(shape, config.n_factors)
+        return factor_cost(shape, task, config.n_factors, an_epoch, epochs_run(config, 8))
 
     def fold_in(self, cells: Histories) -> Factors:
         start = Factors.zeros(cells.n_users, self.config.n_factors)

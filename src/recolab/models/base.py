@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from recolab.data.training_data import TrainingData
 from recolab.models.config import Config
 from recolab.models.queries import Queries
@@ -42,6 +44,8 @@ class Model(ABC, Generic[C]):
     }  # one for each task it does
     traits: ClassVar[Traits] = Traits()
     learned: ClassVar[tuple[str, ...]] = ()  # the array attributes that `fit` sets
+    # Cached properties that are saved too, only because they would take a pass over all the rows.
+    remembered: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, config: C, task: Task, data: TrainingData, seed: int) -> None:
         self.config = config
@@ -59,12 +63,15 @@ class Model(ABC, Generic[C]):
 
     def arrays(self) -> dict[str, Array]:
         """Return all that was learned. With the data and the config, these rebuild the model."""
-        return {name: getattr(self, name) for name in self.learned}
+        arrays = {name: getattr(self, name) for name in self.learned}
+        return arrays | {name: np.asarray(getattr(self, name)) for name in self.remembered}
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         """Set the model up from the result of `arrays`, instead of calling `fit`."""
         for name in self.learned:
             setattr(self, name, arrays[name])
+        for name in set(self.remembered) & set(arrays):
+            setattr(self, name, arrays[name] if arrays[name].ndim else arrays[name].item())
 
 
 AnyModel = Model[Any]

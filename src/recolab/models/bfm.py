@@ -13,6 +13,7 @@ factors². A cold user or item has only its features. A query with no time takes
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -21,14 +22,16 @@ from pydantic import Field
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
+from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import EpochConfig, Span
+from recolab.models.costs import epochs_run, factor_cost, solving_seconds
 from recolab.models.factors import FactorModel, Factors, regress, side_scores
 from recolab.models.gibbs import Effects, Explained, as_side, design
 from recolab.models.iterative import IterativeModel
 from recolab.models.queries import Queries
-from recolab.models.windows import Draw, Windows, burn_in, side_by_side
-from recolab.types import SIDES, Array, Floats, Ints, Role
+from recolab.models.windows import WINDOWS, Draw, Windows, burn_in, side_by_side
+from recolab.types import SIDES, Array, Floats, Ints, Role, Task
 
 KEPT = ("user", "item", "day", "visit", "user_features", "item_features", "user_precision")
 
@@ -64,6 +67,14 @@ class BayesianFM(FactorModel[BFMConfig], IterativeModel[BFMConfig]):
                 self._windows = Windows()
             self._windows.add(draw)
             yield loss
+
+    @classmethod
+    def cost(cls, config: BFMConfig, task: Task, shape: Shape) -> Cost:
+        a_sweep = 6 * solving_seconds(shape, config.n_factors)
+        cost = factor_cost(
+            shape, task, WINDOWS * config.n_factors, a_sweep, epochs_run(config, 200)
+        )
+        return replace(cost, bytes=3 * cost.bytes)  # an id is a feature too, and so is each visit
 
     def _chain(self, visits: Ints) -> Iterator[tuple[Draw, float]]:
         """Yield each sweep's sample and mean squared error. `visits` has each row's visit."""

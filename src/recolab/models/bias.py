@@ -11,11 +11,12 @@ from pydantic import Field
 
 from recolab.data.histories import Histories
 from recolab.kernels.products import residual_sums
-from recolab.models.abilities import block_from_pairs
+from recolab.models.abilities import Cost, Shape, block_from_pairs
 from recolab.models.base import Model, Traits
 from recolab.models.config import Config, Span
+from recolab.models.costs import step_cost
 from recolab.models.queries import Queries
-from recolab.types import Floats, Ints
+from recolab.types import Floats, Ints, Task
 
 SWEEPS = 20
 
@@ -39,6 +40,10 @@ class Bias(Model[BiasConfig]):
         for _ in range(SWEEPS):
             self.item_bias = self._damped_means(by_item, user_bias)
             user_bias = self.fold_in(cells)
+
+    @classmethod
+    def cost(cls, config: BiasConfig, task: Task, shape: Shape) -> Cost:
+        return step_cost(shape, 2e-7 * shape.n_rows, 4 * shape.n_items)
 
     def fold_in(self, cells: Histories) -> Floats:
         """Return the biases of users who have these distinct cells."""

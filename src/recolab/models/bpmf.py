@@ -19,15 +19,16 @@ from recolab.data.histories import Histories
 from recolab.kernels.least_squares import gram_of
 from recolab.kernels.products import block_scores
 from recolab.kernels.simd import padded
-from recolab.models.abilities import Forecast
+from recolab.models.abilities import Cost, Forecast, Shape
 from recolab.models.base import Traits
 from recolab.models.config import EpochConfig, Span
+from recolab.models.costs import epochs_run, factor_cost, solving_seconds
 from recolab.models.factors import FactorModel, Factors, Prior, regress, side_scores
 from recolab.models.iterative import IterativeModel
 from recolab.models.likelihoods import Gaussian
 from recolab.models.queries import Queries
-from recolab.models.windows import Draw, Windows, burn_in, side_by_side
-from recolab.types import SIDES, Array, Floats, Ints, Role
+from recolab.models.windows import WINDOWS, Draw, Windows, burn_in, side_by_side
+from recolab.types import SIDES, Array, Floats, Ints, Role, Task
 
 INITIAL_SPREAD = 0.1
 PRIOR_ROWS = 2  # the strength of the prior on a mean of 0, as a number of rows
@@ -63,6 +64,13 @@ class BPMF(FactorModel[BPMFConfig], IterativeModel[BPMFConfig]):
             self._moments[0] += scores
             self._moments[1] += np.square(scores, out=scores)
             yield loss
+
+    @classmethod
+    def cost(cls, config: BPMFConfig, task: Task, shape: Shape) -> Cost:
+        a_sweep = 1.3 * solving_seconds(shape, config.n_factors)
+        return factor_cost(
+            shape, task, WINDOWS * config.n_factors, a_sweep, epochs_run(config, 150)
+        )
 
     def _chain(self) -> Iterator[tuple[Draw, float]]:
         """Yield each sweep's sample and mean squared error. It has the users' prior, and 1 / α."""

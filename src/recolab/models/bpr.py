@@ -18,12 +18,14 @@ from recolab.data.histories import Histories
 from recolab.kernels.bpr import draw_negatives, fit_users, triples_epoch
 from recolab.kernels.negatives import unseen_items
 from recolab.kernels.sgd import group_of, shuffled_blocks
+from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
+from recolab.models.costs import epochs_run, factor_cost
 from recolab.models.factors import FactorModel, Factors
 from recolab.models.iterative import IterativeModel
 from recolab.models.scaling import penalty_per_row
-from recolab.types import Floats
+from recolab.types import Floats, Task
 
 NOISE_MULTIPLE = {"log": 0.05, "hinge": 0.15}
 INITIAL_SPREAD = 0.03
@@ -110,6 +112,11 @@ class BPR(FactorModel[BPRConfig], IterativeModel[BPRConfig]):
                 np.float32(self.penalty),
                 np.float32(self.margin),
             )
+
+    @classmethod
+    def cost(cls, config: BPRConfig, task: Task, shape: Shape) -> Cost:
+        an_epoch = 5e-10 * config.n_factors * shape.n_rows
+        return factor_cost(shape, task, config.n_factors, an_epoch, epochs_run(config, 50))
 
     def fold_in(self, cells: Histories) -> Factors:
         return fold_in_pairwise(cells, self.items, self.penalty, self.margin)

@@ -31,11 +31,14 @@ from scipy.sparse import csr_array
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.errors import InputError
+from recolab.models.abilities import Cost, Shape, pairs_from_blocks
 from recolab.models.base import Model, Traits
 from recolab.models.config import Config, Span
+from recolab.models.costs import step_cost
 from recolab.models.likeness import Likeness, TermSpace, VectorSpace
 from recolab.models.queries import Queries
-from recolab.types import SIDES, Array, Floats, Ints, Role
+from recolab.models.search import Best, ItemTable, Search, is_small
+from recolab.types import SIDES, Array, Floats, Ints, Role, Task
 
 MOST_FEATURES = 3000  # for each side; the most common are kept
 Method = Literal["tf-idf", "vectors", "both", "ridge"]
@@ -120,6 +123,14 @@ class Content(Model[ContentConfig]):
         roles = SIDES if self.method == "ridge" or encoders["user"] else ()
         self.ridges = {r: Ridge.fit(self._trained(r), encoders[r].n_codes, penalty) for r in roles}
 
+    @classmethod
+    def cost(cls, config: ContentConfig, task: Task, shape: Shape) -> Cost:
+        """It validates a few methods. Each describes the items anew, with about twenty terms."""
+        n_items = max(shape.n_items, shape.n_described_items)
+        n_features = min(n_items, MOST_FEATURES)
+        fitting = 1e-4 * n_items + 5e-11 * n_features**3
+        return step_cost(shape, fitting, 4 * n_features**2 + 200 * n_items, 3e-9 * n_items, 2)
+
     def uses_ids(self, role: Role) -> bool:
         return role == ("user" if self.data.features.encoders["item"] else "item")
 
@@ -127,13 +138,44 @@ class Content(Model[ContentConfig]):
         if not self.data.features.encoders["item"]:
             return self._predicted_rows(queries.attributes)
         score = self._fitted if self.method == "ridge" else self._likeness.scores
-        scores = score(_ones(queries.histories.distinct))
+        scores = score(_rows(queries))
         if self.ridges and len(new := np.flatnonzero(queries.histories.lengths == 0)):
             rows = self._predicted_rows(queries.attributes.take(new))
             n_cold = self.data.n_scored_items - self.data.n_items
             scores[new] = self._fitted(np.pad(rows, ((0, 0), (0, n_cold))))
             scores[new, : self.data.n_items] = rows
         return scores
+
+    def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        if self._compares(queries) and (sums := self._likeness.sums(_rows(queries))):
+            return sums.at(rows, items)
+        return pairs_from_blocks(self, queries, rows, items)
+
+    def find_best(self, queries: Queries, search: Search) -> Best | None:
+        if not self._compares(queries):
+            return None
+        if table := self.item_table:
+            return search.by_products(self.query_vectors(queries), table)
+        sums = self._likeness.sums(_rows(queries))
+        return sums and sums.best(search)
+
+    @property
+    def item_table(self) -> ItemTable | None:
+        return self._likeness.item_table if self._has_cosines else None
+
+    def query_vectors(self, queries: Queries) -> Floats:
+        return np.asarray(_rows(queries) @ self._likeness.spaces[0].rows)
+
+    @property
+    def _has_cosines(self) -> bool:
+        return bool(self.data.features.encoders["item"]) and self.method != "ridge"
+
+    def _compares(self, queries: Queries) -> bool:
+        """Say whether all these queries are scored by cosines, in a catalogue worth searching."""
+        all_have_a_past = not self.ridges or queries.histories.lengths.all()
+        return bool(
+            self._has_cosines and all_have_a_past and not is_small(self.data.n_scored_items)
+        )
 
     def similarities(self, items: Ints) -> Floats | None:
         """Return the cosine similarity of the items' features."""
@@ -211,6 +253,10 @@ def _design(rows: Encoded, columns: Ints) -> csr_array:
     return csr_array(entries, (len(rows), np.count_nonzero(columns >= 0)))
 
 
+def _rows(queries: Queries) -> csr_array:
+    return _ones(queries.histories.distinct)
+
+
 def _ones(cells: Histories) -> csr_array:
-    entries = np.ones(len(cells), np.float32), cells.items, cells.offsets
+    entries = np.ones(len(cells), np.float32), cells.items, cells.offsets.astype(np.int32)
     return csr_array(entries, (cells.n_users, cells.n_items))

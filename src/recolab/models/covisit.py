@@ -30,13 +30,14 @@ from recolab.kernels.grouping import by_group
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Config, Span
+from recolab.models.costs import step_cost
 from recolab.models.queries import Queries
-from recolab.models.sums import SumModel, Sums, SumTable, popularity_tie_breaks
+from recolab.models.sums import SumModel, Sums, SumTable, tie_breaks
 from recolab.types import Floats, Ints, Task
 
 WIDEST_STEP = 256
 NEIGHBOURS_AT_ONCE = 2**22
-PAIRS_A_SECOND = 5e7  # on two cores, roughly
+PAIRS_A_SECOND = 4e8  # on two cores, roughly
 # The defaults where events come singly, and where most come in baskets. A cart says more than one
 # event does, so the past matters less. And a bestseller is near each of its items, which adds up.
 SEQUENCE_DEFAULTS = {"recency": 0.6, "popularity_scaling": 0.2}
@@ -71,6 +72,7 @@ class Covisit(SumModel[CovisitConfig]):
 
     configs = {"ranking": CovisitConfig}
     learned = ("offsets", "others", "weights", "has_order", "has_baskets")
+    remembered = ("_n_users",)
     traits = Traits(uses_times=True, serves_histories=("ranking",), stochastic=False)
 
     def fit(self) -> None:
@@ -112,7 +114,8 @@ class Covisit(SumModel[CovisitConfig]):
         history = shape.n_rows / max(shape.n_users, 1)
         n_pairs = shape.n_rows * min(history, WIDEST_STEP + 2 * config.window)
         n_kept = min(shape.n_items * min(config.n_neighbors, shape.n_items), n_pairs)
-        return Cost((n_pairs + 20 * shape.n_rows) / PAIRS_A_SECOND, 16 * n_kept + 64 * shape.n_rows)
+        a_fit = (n_pairs + 100 * shape.n_rows + 50 * n_kept) / PAIRS_A_SECOND
+        return step_cost(shape, 2 * a_fit, 8 * n_kept, 1e-5 + 3e-7 * history)
 
     def steps(self, queries: Queries) -> tuple[Ints, Ints]:
         """Return the age and the size of each history row's step. The latest step has age 0."""
@@ -145,9 +148,12 @@ class Covisit(SumModel[CovisitConfig]):
         return defaults[name] if given is None else given
 
     @cached_property
+    def _n_users(self) -> Ints:
+        return self.data.by_item.lengths
+
+    @cached_property
     def _discounts(self) -> Floats:
-        n_users = self.data.by_item.lengths
-        return ((n_users + 1.0) ** -self._setting("popularity_scaling")).astype(np.float32)
+        return ((self._n_users + 1.0) ** -self._setting("popularity_scaling")).astype(np.float32)
 
     @cached_property
     def graph(self) -> Histories:
@@ -162,7 +168,7 @@ class Covisit(SumModel[CovisitConfig]):
 
     @cached_property
     def _table(self) -> SumTable:
-        return SumTable(self.graph, popularity_tie_breaks(self.data))
+        return SumTable(self.graph, tie_breaks(self._n_users, self.data))
 
 
 def in_baskets(data: TrainingData) -> bool:

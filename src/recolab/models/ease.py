@@ -17,6 +17,7 @@ from recolab.memory import free_bytes
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Around, DecayConfig
+from recolab.models.costs import FITS_WITH_A_HALF_LIFE, step_cost
 from recolab.models.queries import Queries
 from recolab.models.scaling import noise_level
 from recolab.models.strengths import StrengthModel
@@ -65,7 +66,9 @@ class EASE(StrengthModel[EASEConfig]):
 
     @classmethod
     def cost(cls, config: EASEConfig, task: Task, shape: Shape) -> Cost:
-        cost = Cost(shape.n_items**3 / FLOPS, 4 * shape.n_items**2)
+        fitting = FITS_WITH_A_HALF_LIFE * shape.n_items**3 / FLOPS
+        a_list = 2e-10 * shape.n_items * shape.n_rows / shape.n_users
+        cost = step_cost(shape, fitting, 4 * shape.n_items**2, a_list, FITS_WITH_A_HALF_LIFE - 1)
         needed, free = cost.bytes / 1e9, free_bytes() / 1e9
         if needed <= (config.max_gigabytes or free):
             return cost

@@ -22,14 +22,16 @@ from pydantic import Field
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
 from recolab.kernels import fm
+from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.bpr import fold_in_pairwise
 from recolab.models.config import Around, Span
+from recolab.models.costs import epochs_run, factor_cost
 from recolab.models.factors import FactorModel, Factors, regress, side_scores
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.queries import Queries
 from recolab.models.scaling import intercept
-from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role
+from recolab.types import ROLES, SIDES, Array, Floats, Ints, Role, Task
 
 LOSSES = {"squared": fm.SQUARED, "logistic": fm.LOGISTIC, "pairwise": fm.PAIRWISE}
 NOISE_MULTIPLE = {"squared": 0.35, "logistic": 0.07, "pairwise": 0.05, "click": 0.14}
@@ -104,6 +106,13 @@ class FactorisationMachine(FactorModel[FMConfig], HybridModel[FMConfig]):
                     penalties,
                 )
             yield loss / len(rows)
+
+    @classmethod
+    def cost(cls, config: FMConfig, task: Task, shape: Shape) -> Cost:
+        """With features, a row has several times the terms, and there is an ablation."""
+        passes = (4 if shape.has_features else 1) * (1 if task == "rating" else 3)
+        an_epoch = 1.2e-9 * passes * config.n_factors * shape.n_rows
+        return factor_cost(shape, task, config.n_factors, an_epoch, epochs_run(config, 35))
 
     @property
     def _ends(self) -> list[int]:

@@ -29,6 +29,7 @@ from recolab.kernels.simd import LANES, padded
 from recolab.models.abilities import Cost, Shape, pairs_from_blocks
 from recolab.models.base import Traits
 from recolab.models.config import Around, DecayConfig, Span
+from recolab.models.costs import FITS_WITH_A_HALF_LIFE, step_cost
 from recolab.models.queries import Queries
 from recolab.models.scaling import noise_penalty
 from recolab.models.search import Best, Search, is_small
@@ -71,9 +72,8 @@ class Graph(StrengthModel[GraphConfig]):
         return self.config.regularization or NOISE_MULTIPLE * noise_penalty(self.data) ** 3
 
     def fit(self) -> None:
-        # A smaller λ bends the filter more sharply, which takes more steps to follow.
-        needed = min(math.ceil(STEPS_MULTIPLE / math.sqrt(self.penalty)), MOST_STEPS)
-        nodes = (1 - np.polynomial.chebyshev.chebpts1(self.config.n_steps or needed)) / 2
+        n_steps = self.config.n_steps or _needed_steps(self.penalty)
+        nodes = (1 - np.polynomial.chebyshev.chebpts1(n_steps)) / 2
         # Large and small nodes take turns, since a run of small ones would magnify rounding.
         self.nodes = np.column_stack([nodes, nodes[::-1]]).ravel()[: len(nodes)]
         self.ridge = np.array(self.penalty)
@@ -171,10 +171,25 @@ class Graph(StrengthModel[GraphConfig]):
 
     @classmethod
     def cost(cls, config: GraphConfig, task: Task, shape: Shape) -> Cost:
-        """Count a list for every user, as the fit is next to nothing."""
-        passes = 2 * (config.n_steps or 3) * math.ceil(shape.n_users / LANES) + 2 * POWER_STEPS
-        panels = 4 * LANES * (shape.n_users + 2 * shape.n_items)
-        return Cost(passes * shape.n_rows / CELLS_A_SECOND, 16 * shape.n_rows + panels)
+        """The fit is next to nothing, so the time is that of the lists."""
+        n_users, n_items, n_rows = shape.n_users, shape.n_items, shape.n_rows
+        noise = math.sqrt(n_users / n_rows) + math.sqrt(n_items / n_rows)
+        n_steps = config.n_steps or _needed_steps(
+            config.regularization or NOISE_MULTIPLE * noise**3
+        )
+        a_pass = (n_rows + 4 * (n_users + n_items)) / CELLS_A_SECOND
+        fitting = FITS_WITH_A_HALF_LIFE * 2 * POWER_STEPS * a_pass
+        if n_steps > 1 or is_small(n_items):
+            a_list, n_bytes = 2 * n_steps * a_pass / LANES, 16.0 * n_rows
+        else:
+            a_list, n_bytes = 2e-5, 16 * n_rows + 24 * n_rows**2 / n_users
+            fitting += FITS_WITH_A_HALF_LIFE * 1e-8 * n_bytes
+        return step_cost(shape, fitting, n_bytes, a_list, FITS_WITH_A_HALF_LIFE - 1)
+
+
+def _needed_steps(penalty: float) -> int:
+    """A smaller λ bends the filter more sharply, which takes more steps to follow."""
+    return min(math.ceil(STEPS_MULTIPLE / math.sqrt(penalty)), MOST_STEPS)
 
 
 def _panel(n_rows: int) -> Floats:

@@ -27,26 +27,27 @@ from recolab.data.histories import Histories
 from recolab.kernels.conjugate import improve_rows
 from recolab.kernels.least_squares import gram_of
 from recolab.kernels.products import block_scores, sum_rows
+from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Around, DecayConfig, EpochConfig, Span
+from recolab.models.costs import epochs_run, factor_cost
 from recolab.models.factors import FactorModel, Factors
 from recolab.models.iterative import IterativeModel
 from recolab.models.queries import Queries
-from recolab.models.scaling import noise_level
+from recolab.models.scaling import floored, noise_level
 from recolab.models.strengths import StrengthModel
-from recolab.types import Floats, Ints
+from recolab.types import Floats, Ints, Task
 
 # The defaults move from the first value to the second as the data gets sparse.
 NOISE_MULTIPLES, POPULARITY_SCALINGS = (0.45, 0.25), (0, 0.25)
 # By default, all cells together weigh this many times the observed ones, up to a limit on α.
 UNOBSERVED_MULTIPLE, MOST_UNOBSERVED_WEIGHT = 40, 0.7
 # By default, the items get this many factors for each cell, or share a table of this size.
-FACTORS_FOR_A_CELL, FREE_FACTORS, FEWEST_FACTORS, MOST_FACTORS = 16, 2**23, 64, 256
+FACTORS_FOR_A_CELL, FREE_FACTORS, FEWEST_FACTORS, MOST_FACTORS = 24, 2**23, 64, 256
 INITIAL_SCALE = 0.5
 LONGEST_UNKEPT = 16  # the items of a user whose vector is not kept
 FOLD_IN_STEPS = 64
 ROTATED_AT_ONCE = 2048
-SMALLEST_EIGENVALUE = 1e-6  # relative to the largest; below it, float32 has only rounding left
 
 
 class IALSConfig(EpochConfig, DecayConfig):
@@ -57,7 +58,7 @@ class IALSConfig(EpochConfig, DecayConfig):
     frequency_scaling: float = Field(0, ge=0, le=1)  # ν; 0 gives every row the same penalty
     n_steps: int = Field(3, ge=1)  # of conjugate gradient, in each solve
     max_epochs: int = Field(15, ge=1)
-    patience: int = Field(5, ge=1)
+    patience: int = Field(3, ge=1)
 
     search = {
         "n_factors": Span(16, 512),
@@ -72,6 +73,7 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
 
     configs = {"ranking": IALSConfig}
     learned = ("spectrum", "kept_users")
+    remembered = ("penalty", "unobserved_weight", "_item_weights", "_usual_fading")
     traits = Traits(uses_weights=True, serves_histories=("ranking",))
     spectrum: Floats  # the diagonal of the items' Gram matrix, which has nothing else
     kept_users: Ints  # in rising order; `users` has a row for each
@@ -88,6 +90,17 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
             self._improve(self.by_item, self.items.factors, users.factors, width)
             self.spectrum, loss = self._improve(cells, users.factors, self.items.factors, width)
             yield 1 + loss / total
+
+    @classmethod
+    def cost(cls, config: IALSConfig, task: Task, shape: Shape) -> Cost:
+        n_users, n_items, n_rows = shape.n_users, shape.n_items, shape.n_rows
+        width = config.n_factors or usual_factors(n_items, n_rows)
+        an_epoch = width * (1e-9 * n_rows + 7e-11 * width * (n_users + n_items))
+        n_validated, n_refitted = epochs_run(config, 6)
+        n_tried = 0 if config.half_life else 5
+        cost = factor_cost(shape, task, width, an_epoch, (n_validated, n_refitted + n_tried))
+        n_kept = n_users * math.exp(-LONGEST_UNKEPT * n_users / n_rows)
+        return replace(cost, bytes=4 * width * (n_items + n_kept))
 
     def _first_users(self, width: int) -> Factors:
         """Estimate the leading singular vectors by one power step, which saves several epochs."""
@@ -198,7 +211,7 @@ def principal_axes(vectors: Floats, width: int) -> tuple[Floats, Floats]:
     if np.isfinite(gram).all():
         with _thread_pools().limit(limits=1, user_api="blas"):  # or the bits would depend on them
             values[:width], axes.T[:width, :width] = np.linalg.eigh(gram[:width, :width])
-    return np.maximum(values, SMALLEST_EIGENVALUE * max(values.max(), SMALLEST_EIGENVALUE)), axes
+    return floored(values), axes
 
 
 def rotate(vectors: Floats, rows: Ints, axes: Floats) -> None:

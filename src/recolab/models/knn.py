@@ -28,22 +28,26 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.kernels.grouping import by_group
 from recolab.kernels.neighbours import nearest, weighted_averages
-from recolab.models.abilities import block_from_pairs
+from recolab.models.abilities import Cost, Shape, block_from_pairs
 from recolab.models.base import Traits
 from recolab.models.bias import Bias, BiasConfig
 from recolab.models.config import Choice, Config, DecayConfig, Span
+from recolab.models.costs import FITS_WITH_A_HALF_LIFE, step_cost
 from recolab.models.queries import Queries
 from recolab.models.scaling import noise_penalty
 from recolab.models.search import Best, Search
 from recolab.models.strengths import StrengthModel
-from recolab.models.sums import SumModel, Sums, SumTable, popularity_tie_breaks
-from recolab.types import Floats, Ints
+from recolab.models.sums import SumModel, Sums, SumTable, tie_breaks
+from recolab.types import Floats, Ints, Task
 
 NEIGHBOURS_AT_ONCE = 2**22
 # Where most overlaps are one or two users, the cosine favours rare items that met by chance.
 DENSE_ITEMS = {"n_neighbors": 20, "shrinkage": 10, "popularity_scaling": 0.5}
 SPARSE_ITEMS = {"n_neighbors": 300, "shrinkage": 0.5, "popularity_scaling": 0.25}
 SPARSE_NOISE = 1 / 3  # which users and items reach with 36 cells each
+# For the estimates of cost: Σ (a user's rows)² over its value for equal histories, and the part of
+# Σ (an item's share of the rows)² that stays however many items there are.
+HISTORIES_SKEW, BESTSELLERS_SQUARED = 2.5, 0.001
 
 
 class KNNConfig(Config):
@@ -92,6 +96,10 @@ class Neighbourhood(StrengthModel[Any], SumModel[Any]):
         model.fit()
         return model
 
+    @property
+    def _tie_breaks(self) -> Floats:
+        return tie_breaks(self.data.by_item.lengths, self.data)
+
     def cells_of(self, histories: Histories) -> Histories:
         """Return the distinct cells with their strengths or, in rating, their residuals."""
         if self.task == "ranking":
@@ -138,7 +146,9 @@ class Neighbourhood(StrengthModel[Any], SumModel[Any]):
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task == "ranking":
             return super().score_pairs(queries, rows, items)
-        return self.baseline.score_pairs(queries, rows, items) + self.residuals(queries, rows, items)
+        return self.baseline.score_pairs(queries, rows, items) + self.residuals(
+            queries, rows, items
+        )
 
     def find_best(self, queries: Queries, search: Search) -> Best | None:
         return super().find_best(queries, search) if self.task == "ranking" else None
@@ -169,6 +179,13 @@ class Neighbourhood(StrengthModel[Any], SumModel[Any]):
 class UserKNN(Neighbourhood):
     """Nearest neighbours among users: what the most similar users rated or chose."""
 
+    @classmethod
+    def cost(cls, config: Any, task: Task, shape: Shape) -> Cost:
+        """The fit is nothing, and a request reads the users of each of its items."""
+        n_read = shape.n_rows**2 * (2 / shape.n_items + BESTSELLERS_SQUARED) / shape.n_users
+        a_request = 1e-5 + 1e-9 * n_read
+        return step_cost(shape, 0, 0, a_request, FITS_WITH_A_HALF_LIFE if task == "ranking" else 3)
+
     def fit(self) -> None:
         """The training rows are the whole model."""
 
@@ -182,7 +199,7 @@ class UserKNN(Neighbourhood):
 
     @cached_property
     def _table(self) -> SumTable:
-        return SumTable(self.by_user, popularity_tie_breaks(self.data), is_sorted=True)
+        return SumTable(self.by_user, self._tie_breaks, is_sorted=True)
 
     def sums(self, queries: Queries) -> Sums:
         return Sums(self._table, self._neighbours(queries))
@@ -205,6 +222,19 @@ class ItemKNN(Neighbourhood):
             graph = self._ranking_graph(norms)
         self.offsets, self.others, self.weights = graph.sparse
 
+    @classmethod
+    def cost(cls, config: Any, task: Task, shape: Shape) -> Cost:
+        n_pairs = HISTORIES_SKEW * shape.n_rows**2 / shape.n_users
+        if task == "rating":
+            kept, n_fits = max(config.n_candidates, config.n_neighbors), 2
+        else:
+            is_sparse = shape.n_rows < 36 * (shape.n_users + shape.n_items) / 2
+            kept = config.n_neighbors or (SPARSE_ITEMS if is_sparse else DENSE_ITEMS)["n_neighbors"]
+            n_fits = FITS_WITH_A_HALF_LIFE
+        n_kept = min(shape.n_items * min(kept, shape.n_items), n_pairs / 2)
+        a_fit = 1e-9 * n_pairs + 1e-7 * (n_kept + shape.n_rows)
+        return step_cost(shape, n_fits * a_fit, 8 * n_kept, 2e-5, n_fits - 1)
+
     def _ranking_graph(self, norms: Floats) -> Histories:
         usual = SPARSE_ITEMS if noise_penalty(self.data) > SPARSE_NOISE else DENSE_ITEMS
         settings, cells = usual | self.config.model_dump(exclude_none=True), self.by_user
@@ -222,7 +252,7 @@ class ItemKNN(Neighbourhood):
 
     @cached_property
     def _table(self) -> SumTable:
-        return SumTable(self.graph.transposed(), popularity_tie_breaks(self.data), is_sorted=True)
+        return SumTable(self.graph.transposed(), self._tie_breaks, is_sorted=True)
 
     def sums(self, queries: Queries) -> Sums:
         return Sums(self._table, self.cells_of(queries.histories))

@@ -1,11 +1,16 @@
 """Sums of cosines between items' descriptions, without a matrix of items x items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
 
+from recolab.data.histories import Histories
+from recolab.kernels.products import sparse_product
+from recolab.models.search import ItemTable
+from recolab.models.sums import Sums, SumTable
 from recolab.types import Floats, Ints
 
 FEWEST_PROBES, MOST_PROBES, PROBES_AT_ONCE = 64, 1024, 64
@@ -32,9 +37,12 @@ class TermSpace:
 
     def sums(self, histories: csr_array) -> Floats:
         """Return each history's summed cosines to every item."""
-        profiles = histories @ self.rows
-        used = np.unique(profiles.indices)
-        return np.asarray(self._by_term[used].T @ profiles[:, used].T.toarray(order="C")).T
+        profiles = self.profiles(histories)
+        return sparse_product(profiles.sparse, self.by_term.sparse, self.rows.shape[0])
+
+    def profiles(self, histories: csr_array) -> Histories:
+        """Return each history's summed terms."""
+        return rows_of(histories @ self.rows)
 
     def squares(self) -> Floats:
         """Return each item's summed squared cosines to the trained items.
@@ -56,8 +64,8 @@ class TermSpace:
         return total
 
     @cached_property
-    def _by_term(self) -> csr_array:
-        return self.rows.T.tocsr()
+    def by_term(self) -> Histories:
+        return rows_of(self.rows.T.tocsr())
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,29 @@ class Likeness:
         """Sum the cosines to each history, with a discount for an item that is like many."""
         return self._weighted(histories, self._discounts)
 
+    def sums(self, histories: csr_array) -> Sums | None:
+        """Return the same scores as sparse sums, if items have only terms."""
+        if self._sum_table is None:
+            return None
+        return Sums(self._sum_table, cast("TermSpace", self.spaces[0]).profiles(histories))
+
+    @cached_property
+    def item_table(self) -> ItemTable | None:
+        """Return the items' side of the same scores, if items have only one vector."""
+        space, *others = self.spaces
+        if others or isinstance(space, TermSpace):
+            return None
+        return ItemTable(space.rows * self._discounts[0][:, None])
+
+    @cached_property
+    def _sum_table(self) -> SumTable | None:
+        space, *others = self.spaces
+        if others or isinstance(space, VectorSpace):
+            return None
+        terms = rows_of(space.rows.T.tocsr())
+        terms = replace(terms, ratings=terms.ratings * self._discounts[0][terms.items])
+        return SumTable(terms, np.zeros(terms.n_items, np.float32), is_sorted=True)
+
     def cosines(self, items: Ints) -> Floats:
         n, shape = len(items), (len(items), len(self._shares))
         alone = csr_array((np.ones(n, np.float32), items, np.arange(n + 1)), shape)
@@ -124,6 +155,12 @@ class Likeness:
             squares[space.n_trained :] += 1  # a cold item's cosine to itself
             discounts.append(self._shares / np.sqrt(np.maximum(squares, 1)))
         return discounts
+
+
+def rows_of(matrix: csr_array) -> Histories:
+    matrix.sort_indices()
+    offsets, columns = matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32)
+    return Histories(offsets, columns, np.asarray(matrix.data, np.float32), matrix.shape[1])
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -22,12 +22,14 @@ from pydantic import Field
 from recolab.data.histories import Histories
 from recolab.data.training_data import RatingScale
 from recolab.kernels.sgd import GROUPS, group_of, sgd_epoch, shuffled_blocks
+from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Around, EpochConfig, Span
+from recolab.models.costs import epochs_run, factor_cost
 from recolab.models.factors import FactorModel, Factors, regress
 from recolab.models.iterative import IterativeModel
 from recolab.models.scaling import penalty_per_row
-from recolab.types import Floats, Ints
+from recolab.types import Floats, Ints, Task
 
 NOISE_MULTIPLE = 0.34
 INITIAL_SPREAD = 0.03
@@ -108,6 +110,11 @@ class MatrixFactorisation(FactorModel[MFConfig], IterativeModel[MFConfig]):
             counts = np.diff((due + rng.random()).astype(int), prepend=0)
             rows = np.arange(len(cells)).repeat(counts)
             yield shuffled(cells.users[rows], cells.items[rows], cells.ratings[rows])
+
+    @classmethod
+    def cost(cls, config: MFConfig, task: Task, shape: Shape) -> Cost:
+        an_epoch = 2e-10 * config.n_factors * shape.n_rows
+        return factor_cost(shape, task, config.n_factors, an_epoch, epochs_run(config, 60))
 
     def fold_in(self, cells: Histories) -> Factors:
         weights = cells.weights

@@ -31,11 +31,13 @@ from recolab.data.durations import DAY
 from recolab.data.histories import Histories
 from recolab.data.training_data import TrainingData
 from recolab.kernels.grouping import by_group
+from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Config, DecayConfig
+from recolab.models.costs import step_cost
 from recolab.models.queries import Queries
 from recolab.models.sums import SumModel, Sums, SumTable
-from recolab.types import Array, Floats, Ints
+from recolab.types import Array, Floats, Ints, Task
 
 LIGHTEST_PRIOR, HEAVIEST_PRIOR = 1, 10**4
 CAP_QUANTILE = 0.9
@@ -79,6 +81,10 @@ class Popular(SumModel[Any]):
         self.counts = np.bincount(data.items, shares, data.n_items)
         self.clicks = np.bincount(data.items, shares * data.ratings, data.n_items)
 
+    @classmethod
+    def cost(cls, config: Config, task: Task, shape: Shape) -> Cost:
+        return step_cost(shape, 1e-7 * shape.n_rows, 8 * shape.n_items)
+
     def arrays(self) -> dict[str, Array]:
         return {"counts": self.counts} | ({"clicks": self.clicks} if self.task == "click" else {})
 
@@ -120,6 +126,11 @@ class Trending(Popular):
     @property
     def half_life(self) -> float:
         return float(self.config.half_life or math.inf)
+
+    @classmethod
+    def cost(cls, config: Config, task: Task, shape: Shape) -> Cost:
+        """It tries eight half-lives."""
+        return step_cost(shape, 5e-7 * shape.n_rows, 8 * shape.n_items, 5e-6, n_validations=9)
 
     def fit(self) -> None:
         self.counts = user_counts(self.data, self.half_life)

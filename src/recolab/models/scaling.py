@@ -8,6 +8,8 @@ from recolab.data.histories import Histories
 from recolab.models.base import AnyModel
 from recolab.types import Floats
 
+SMALLEST_EIGENVALUE = 1e-6  # relative to the largest; below it, float32 has only rounding left
+
 
 def uses_ratings(model: AnyModel) -> bool:
     return model.task == "rating" or model.traits.needs_ratings
@@ -45,3 +47,9 @@ def noise_penalty(data: Histories) -> float:
 
 def penalty_per_row(regularization: float | None, noise_multiple: float, data: Histories) -> float:
     return noise_multiple * noise_penalty(data) if regularization is None else regularization
+
+
+def floored(spectrum: Floats) -> Floats:
+    """Raise the eigenvalues that are next to nothing, so that it is safe to divide by them."""
+    floor = SMALLEST_EIGENVALUE * max(spectrum.max(), SMALLEST_EIGENVALUE)
+    return np.maximum(spectrum, floor).astype(np.float32)

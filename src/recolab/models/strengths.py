@@ -77,4 +77,6 @@ class StrengthModel(Model[C]):
 
     @cached_property
     def _usual_fading(self) -> float:
+        if self.half_life == math.inf:
+            return 1
         return math.sqrt(np.square(self._fading).mean(dtype=np.float64))

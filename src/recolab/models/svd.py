@@ -8,6 +8,7 @@ The fill is fitted as if it had been observed. That bias is what `mf` removes. T
 a sparse one plus an outer product, so a Lanczos step costs rows. A new user is one more projection.
 """
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from recolab.data.histories import Histories
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import Choice, Config, Span
+from recolab.models.costs import factor_cost
 from recolab.models.factors import FactorModel, Factors
 from recolab.models.scaling import noise_penalty
 from recolab.types import Floats, Task
@@ -92,7 +94,11 @@ class SVD(FactorModel[SVDConfig]):
     @classmethod
     def cost(cls, config: SVDConfig, task: Task, shape: Shape) -> Cost:
         if (config.n_factors or 0) <= (most := min(shape.n_users, shape.n_items)):
-            return Cost()
+            width = config.n_factors or 3 * math.sqrt(
+                shape.n_rows / (shape.n_users + shape.n_items)
+            )
+            a_fit = width * (1e-8 * shape.n_rows + 1e-8 * width * most)
+            return factor_cost(shape, task, math.ceil(width), a_fit, (1, 1))
         size = f"{shape.n_users:,} users x {shape.n_items:,} items"
         return Cost(skip_reason=f"a matrix of {size} allows an n_factors of at most {most:,}")
 

@@ -83,7 +83,7 @@ def write_lists(out: Path, recommender: Recommender, tables: Iterable[pd.DataFra
     lines = [
         f"Wrote {out}: {n_rows:,} rows for {len(_askers(recommender)):,} {schema.names[0]}s, of "
         f"which {n_fallbacks:,} come from the fallback.",
-        *(f"Note: {note}" for note in recommender.provenance.notes),
+        *(f"Note: {note}" for note in recommender.notes),
     ]
     if "context" in recommender.features:
         lines.append("Note: These lists are for the usual context.")
@@ -123,5 +123,5 @@ def copy_model(out: Path, model: Source) -> None:
 
 
 def score_shard(out: Path, model: Path, k: int, users: tuple[int, int]) -> None:
-    table = lists(Recommender.load(model / "model"), k, users)
+    table = lists(Recommender.load(model / "model", mapped=True), k, users)
     _with_ids(table, flat).to_parquet(out / "lists.parquet", index=False)

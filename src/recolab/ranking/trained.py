@@ -1,5 +1,8 @@
 """A model with the ids of its users and items, which is what gets saved, evaluated and served."""
 
+import hashlib
+import os
+import warnings
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +18,11 @@ from recolab.data.event_types import EventTypes
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap
 from recolab.data.training_data import TrainingData
-from recolab.errors import InputError
+from recolab.errors import FallbackWarning, InputError
 from recolab.models import registry
+from recolab.models.abilities import item_table_of
 from recolab.models.base import AnyModel
+from recolab.ranking.index import CellIndex, IndexFacts, add_index, suits_an_index
 from recolab.ranking.lists import Lists
 from recolab.ranking.scorer import LAST_PLACE, Scorer, SeenRule
 from recolab.types import Array, Floats, Ints, Kind, Role, Scenario, Task
@@ -55,6 +60,8 @@ class TrainedModel:
     titles: dict[str, str] = field(default_factory=dict)  # by id key
     provenance: Provenance = Provenance()
     popularity: dict[str, Array] | None = None  # what the fallback counted
+    index: IndexFacts | None = None  # if it has one, or if one was tried and fell short
+    index_problem: str | None = None  # why the index that it was saved with is not used
 
     @classmethod
     def of(cls, other: "TrainedModel") -> Self:
@@ -92,6 +99,19 @@ class TrainedModel:
         features = self.model.data.features
         return {role: features.encoders[role].kinds for role in features.roles}
 
+    @property
+    def notes(self) -> list[str]:
+        """What anyone who uses the model's lists should know."""
+        about_index = self.index_problem or self.index
+        return self.provenance.notes + ([str(about_index)] if about_index else [])
+
+    def indexed(self) -> Self:
+        """Return this model with an approximate index, if its catalogue is large enough for one."""
+        if not suits_an_index(self.model):
+            return self
+        own = self.over(self.catalogue)  # the index is kept by the model, which must not be shared
+        return replace(own, index=add_index(own.scorer))
+
     def knowing(self, role: Role, ids: pd.Series) -> Self:
         """Return this model with all these ids in its catalogue."""
         if (self.catalogue.ids[role].find(ids) >= 0).all():
@@ -99,12 +119,13 @@ class TrainedModel:
         return self.over(self.catalogue.with_ids(role, ids))
 
     def over(self, catalogue: Catalogue) -> Self:
-        """Return the same learned model, over a catalogue that has grown or changed."""
+        """Return the same learned model, over a catalogue that has changed. It has no index."""
         old = self.model
         data = replace(old.data, features=catalogue.features)
         model = type(old)(old.config, old.task, data, old.seed)
         model.restore(old.arrays())
-        return replace(self, model=model, users=catalogue.ids["user"], items=catalogue.ids["item"])
+        users, items = catalogue.ids["user"], catalogue.ids["item"]
+        return replace(self, model=model, users=users, items=items, index=None, index_problem=None)
 
     def numbered(self, pairs: pd.DataFrame) -> tuple[Ints, Ints]:
         if not isinstance(pairs, pd.DataFrame) or not {"user", "item"} <= set(pairs.columns):
@@ -145,13 +166,24 @@ class TrainedModel:
             "n_trained_items": self.model.data.n_items,
             "provenance": asdict(self.provenance),
         }
+        index = None
+        if self.index:
+            description["index"] = asdict(self.index)
+            if (table := item_table_of(self.model)) and isinstance(table.index, CellIndex):
+                index = table.index.serialized()
+                description["index_sha256"] = hashlib.sha256(index).hexdigest()
         ids["titles"] = self.titles
         contents = storage.Contents(description, ids, history, self.model.arrays())
-        storage.write(Path(folder).expanduser(), contents)
+        storage.write(Path(folder).expanduser(), contents, index)
 
     @classmethod
-    def load(cls, folder: str | Path) -> Self:
-        contents = storage.read(Path(folder))
+    def load(cls, folder: str | Path, mapped: bool = False) -> Self:
+        """Read a saved model. With `mapped`, processes that load one folder share its arrays.
+
+        The folder may then be deleted or saved over, but its files must not be rewritten in place.
+        """
+        mapped = mapped and os.name == "posix"  # elsewhere, a mapped file cannot be deleted
+        contents = storage.read(Path(folder), mapped)
         facts, ids, history = contents.description, contents.ids, contents.history
         name, task, n_items = facts["name"], facts["task"], facts["n_trained_items"]
         config = registry.configure(name, task, facts["settings"])
@@ -167,7 +199,7 @@ class TrainedModel:
         disliked = None
         if "disliked_items" in history:
             disliked = Histories.of_arrays(history, n_items, "disliked_")
-        return cls(
+        trained = cls(
             name,
             model,
             catalogue.ids["user"],
@@ -182,3 +214,21 @@ class TrainedModel:
                 if key.startswith(storage.FALLBACK)
             },
         )
+        return (
+            trained._with_saved_index(Path(folder), facts, mapped) if "index" in facts else trained
+        )
+
+    def _with_saved_index(self, folder: Path, facts: dict[str, Any], mapped: bool) -> Self:
+        index, path = IndexFacts(**facts["index"]), folder / storage.INDEX
+        if index.is_used and (table := item_table_of(self.model)):
+            try:
+                table.index = CellIndex.read(path, facts["index_sha256"], table, index, mapped)
+            except (OSError, ValueError, RuntimeError, ImportError) as error:
+                why = error.strerror if isinstance(error, OSError) else error
+                problem = (
+                    f"The model's {storage.INDEX} cannot be used ({why}), so its lists are exact "
+                    "and slower. Copy or promote the model again."
+                )
+                warnings.warn(problem, FallbackWarning, stacklevel=3)
+                return replace(self, index_problem=problem)
+        return replace(self, index=index)

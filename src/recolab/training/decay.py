@@ -25,8 +25,8 @@ from recolab.training.setup import untrained
 
 # The half-lives that are tried against no decay, in horizons. A model that only counts tries many.
 COUNTING_HORIZONS, HORIZONS, COSTLY_HORIZONS = (8, 4, 2, 1, 1 / 2, 1 / 4, 1 / 8), (4, 1), (2,)
-COSTLY_SECONDS = 30
-TRIAL_EPOCHS = 3
+COSTLY_SECONDS = 100
+TRIAL_EPOCHS = 2
 FEWEST_USERS = 10  # with fewer, the choice would be luck
 
 
@@ -62,7 +62,7 @@ class _Trial:
 
     @property
     def seconds(self) -> float:
-        """Return roughly how long one fit takes."""
+        """Return roughly how long the model's whole step takes."""
         model, data = self.shared.model, self.shared.model.data
         shape = Shape(data.n_users, data.n_items, len(data))
         return cost_of(type(model), model.config, model.task, shape).seconds
