@@ -21,6 +21,8 @@ from recolab.ranking.lists import every_score, top_lists
 from recolab.recommender import Recommender
 from recolab.training.trainer import Training
 
+NEW_USERS = ["u0", "u1", "u2", "u3"]
+
 
 def training_of(name, data, task="ranking", **settings):
     return Training(name, registry.configure(name, task, settings), data, Protocol(task), seed=0)
@@ -97,28 +99,27 @@ def test_xla_trains_the_same_and_compiles_once_for_other_seeds_settings_and_rows
 def test_a_refit_goes_on_from_the_chosen_weights_and_learns_new_users_and_items(name, log):
     data = recolab.read(log, **planted_tables(), positive="all")
     rows, epochs = data.rows_for("ranking", 0), []
-    is_new = rows["user"].isin(["u0", "u1", "u2", "u3"]) | (rows["item"] == 100)
+    is_new = rows["user"].isin(NEW_USERS)
     training = training_of(name, data, max_epochs=40 if name == "autorec" else 8)
-    selection = training.select(training.hold_outs(rows[~is_new])[-1])
-    start = selection.start
-    replayed = training.fit(training.hold_outs(rows[~is_new])[-1].train, selection.epochs)
-    np.testing.assert_array_equal(*(m.model.weights["layers"] for m in (start, replayed)))
+    held = training.hold_outs(rows[~is_new & (rows["item"] != 100)])[-1]
+    selection = training.select(held)
+    start, replayed = selection.start, training.fit(held.train, selection.epochs)
+    expected = Recommender.of(replayed).predict(held.train)
+    np.testing.assert_array_equal(Recommender.of(start).predict(held.train), expected)
 
-    resumed = training.untrained(rows)
-    users, items = (
-        old.find(pd.Series(new.ids))
-        for old, new in ((start.users, resumed.users), (start.items, resumed.items))
-    )
-    assert resumed.model.resume(start.model, users, items)
-    before = [Recommender.of(m).predict(rows[~is_new][:200]) for m in (start, resumed)]
-    if name != "autorec":  # whose input now has the new item
-        assert np.corrcoef(*(scores[before[0] > -1e9] for scores in before))[0, 1] > 0.9
+    # With more users and items, the others have new numbers and the same scores.
+    wider = training.untrained(pd.concat([held.train, rows[is_new]]))
+    users, items = start.users.ids.get_indexer, start.items.ids.get_indexer
+    assert wider.model.resume(start.model, users(wider.users.ids), items(wider.items.ids))
+    np.testing.assert_allclose(Recommender.of(wider).predict(held.train), expected, atol=1e-4)
 
     watched = replace(training, progress=lambda phase, epoch, total: epochs.append(epoch))
     model = Recommender.of(watched.fit(rows, selection.epochs, start))
     assert len(epochs) == max(-(-selection.epochs // 4), 2) < selection.epochs
-    lists = model.recommend(["u0", "u1", "u2", "u3"], k=3)
+    lists = model.recommend(NEW_USERS, k=3)
     assert ((lists["item"] - 100) // 15 == lists["user"].str[1:].astype(int)).mean() > 0.7
+    scores = model.predict(pd.DataFrame({"user": [f"u{n}" for n in range(120)], "item": 100}))
+    assert scores.reshape(30, 4).mean(axis=0).argmax() == 0  # the new item's club
 
 
 def test_a_refit_starts_again_if_the_weights_do_not_fit(log):

@@ -138,7 +138,9 @@ class Neighbourhood(StrengthModel[Any], SumModel[Any]):
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task == "ranking":
             return super().score_pairs(queries, rows, items)
-        return self.baseline.score_pairs(queries, rows, items) + self.residuals(queries, rows, items)
+        return self.baseline.score_pairs(queries, rows, items) + self.residuals(
+            queries, rows, items
+        )
 
     def find_best(self, queries: Queries, search: Search) -> Best | None:
         return super().find_best(queries, search) if self.task == "ranking" else None

@@ -88,7 +88,9 @@ class Sums:
         """Return the score of `items[n]` for query `queries[n]`."""
         order, offsets = by_group(np.array(queries, np.int32), self.weights.n_users)
         sums, base = np.empty(len(order), np.float32), self.table.base[items]
-        sums[order] = sums_at(*self._terms, self.table.is_sorted, offsets, items[order].astype(np.int32))
+        sums[order] = sums_at(
+            *self._terms, self.table.is_sorted, offsets, items[order].astype(np.int32)
+        )
         return np.where(sums > 0, sums, base) if self.own_is_final else sums + base
 
     def best(self, search: Search) -> Best:

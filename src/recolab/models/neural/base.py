@@ -164,8 +164,7 @@ class NeuralModel(TrainedByKeras[N]):
     @cached_property
     def _sample(self) -> Sample | None:
         """Return the sample that stands for a large catalogue, or None if all of it is scored."""
-        is_large = self.task == "ranking" and self.data.n_items > self.large_catalogue
-        if not (is_large and self.config.shortlist):
+        if self.data.n_items <= self.large_catalogue or not self.config.shortlist:
             return None
         return ItemSampler(self.data, SAMPLED_ITEMS).draw(np.random.default_rng([self.seed, 4]))
 

@@ -19,7 +19,7 @@ from recolab.models.neural.tables import Inputs, Lookup, Table, former_codes, lo
 from recolab.models.neural.trainer import AdamW, Penalty, Trainer, Weights
 from recolab.types import Array, Floats, Ints
 
-SMALLEST_BATCH = 16
+SMALLEST_BATCH, FEWEST_STEPS = 16, 16
 FEWEST_FOR_XLA = 10_000  # rows; with fewer, compiling would take longer than it saves
 # A log is sparse if it has fewer rows for each item than this, and fills less of the matrix.
 SPARSE_ROWS, SPARSE_DENSITY = 40, 0.01
@@ -43,6 +43,9 @@ class NeuralConfig(EpochConfig):
     # With a fixed number of steps to an epoch, the other defaults suit small and large data alike.
     steps_per_epoch: ClassVar[int] = 64
     largest_batch: ClassVar[int] = 2**14
+    efficient_batch: ClassVar[int] = (
+        0  # in a smaller one, a step's fixed costs take most of the time
+    )
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
         """Return the values that suit data of this shape, for settings whose default is None."""
@@ -55,8 +58,21 @@ class NeuralConfig(EpochConfig):
         )
 
     def batch_for(self, n_examples: int) -> int:
+        efficient = min(self.efficient_batch, math.ceil(n_examples / FEWEST_STEPS))
+        return self.batch_size or max(self._steady_batch(n_examples), efficient)
+
+    def _steady_batch(self, n_examples: int) -> int:
         steady = math.ceil(n_examples / self.steps_per_epoch)
         return self.batch_size or min(max(steady, SMALLEST_BATCH), self.largest_batch)
+
+    def rates_for(self, n_examples: int, n_steps: int) -> tuple[float, float]:
+        """Return the learning rate and the weight decay.
+
+        Where batches are made larger for speed, both grow by the square root, so that an epoch of
+        Adam does about as much as before.
+        """
+        scale = math.sqrt(self.batch_for(n_examples) / self._steady_batch(n_examples))
+        return scale * self.learning_rate, scale * self.decay_for(n_steps)
 
     def decay_for(self, n_steps: int) -> float:
         """Return the weight decay for an epoch of this many steps."""
@@ -155,7 +171,7 @@ class TrainedByKeras(IterativeModel[N]):
     def trainer(self, rng: np.random.Generator) -> Trainer:
         config, n_steps = self.settings, math.ceil(self.n_examples / self.batch_size)
         live = {name: table.copy() for name, table in self.weights.items()}
-        rates = config.learning_rate, config.decay_for(n_steps)
+        rates = config.rates_for(self.n_examples, n_steps)
         layers = Lookup.of(LAYERS, np.zeros(1, int))
 
         def inputs(numbers: Ints) -> Inputs:
@@ -168,7 +184,8 @@ class TrainedByKeras(IterativeModel[N]):
 
     def train(self) -> Iterator[float]:
         rng = np.random.default_rng([self.seed, 3] if self.is_resumed else self.seed)
-        epochs = self.trainer(rng).epochs(rng, self.config.averaging, int(self.is_resumed))
+        past = self.config.averaging, int(self.is_resumed)
+        epochs = self.trainer(rng).epochs(rng, self.weights, *past)
         for loss, weights in islice(epochs, self.planned_epochs):
             self.weights = weights
             yield loss

@@ -58,9 +58,9 @@ class PairConfig(NeuralConfig, HybridConfig):
     n_negatives: int | None = Field(None, ge=1)  # for each positive, in ranking
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
     weight_decay: float = Field(0.1, ge=0)
-    patience: int = Field(4, ge=1)
+    patience: int = Field(3, ge=1)
 
-    largest_batch = 2**12
+    efficient_batch, largest_batch = 2**11, 2**12
     search = {
         "n_factors": Span(8, 128),
         "regularization": Around(4),

@@ -98,21 +98,19 @@ class Trainer:
     xla: bool
 
     def epochs(
-        self, rng: np.random.Generator, averaging: float, n_averaged: int
+        self, rng: np.random.Generator, average: Weights, averaging: float, n_averaged: int
     ) -> Iterator[tuple[float, Weights]]:
         """Yield each epoch's loss, and new arrays of the weights to score with, without end.
 
-        Those are a running average of the weights at each epoch's end, in which the starting
-        weights stand for `n_averaged` epochs. It removes the noise of the last steps as a decaying
-        learning rate would, but at every epoch, so training can stop after any of them.
+        Those are a running average of the weights at each epoch's end, in which the first
+        `average` stands for `n_averaged` epochs. It removes the noise of the last steps as a
+        decaying learning rate would, but at every epoch, so training can stop after any of them.
         """
-        live = self.optimizer.weights
-        average = {name: table.copy() for name, table in live.items()}
         while True:
-            loss = self._epoch(rng)
-            past = min(averaging, n_averaged / (n_averaged + 2))
-            with np.errstate(all="ignore"):  # the caller reports a divergence
-                average = {n: past * average[n] + (1 - past) * live[n] for n in live}
+            loss, past = self._epoch(rng), min(averaging, n_averaged / (n_averaged + 2))
+            average = {
+                n: _mixed(average[n], live, past) for n, live in self.optimizer.weights.items()
+            }
             n_averaged += 1
             yield loss, average
 
@@ -132,3 +130,11 @@ class Trainer:
         loss, *gradients = self.network.run("loss", batch, tuple(lookups), self.xla)
         self.optimizer.step(list(lookups.values()), gradients)
         return float(loss)
+
+
+def _mixed(old: Floats, new: Floats, share_of_old: float) -> Floats:
+    with np.errstate(all="ignore"):  # the model reports a divergence
+        mixed = old - new
+        mixed *= share_of_old
+        mixed += new
+    return mixed
