@@ -19,6 +19,7 @@ from recolab.models import abilities
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
 from recolab.models.config import MOST_VALIDATION_USERS
+from recolab.models.costs import TESTED_SHARE
 from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
 from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE
@@ -120,7 +121,8 @@ class Blend(EnsembleModel[BlendConfig]):
     def cost(cls, config: BlendConfig, task: Task, shape: Shape) -> Cost:
         """A blend stacks for its validation and again for its refit, which doubles the training."""
         members = config.cost(config.names, shape, n_times=2)
-        n_lists = VALIDATION_PASSES * min(shape.n_users, MOST_VALIDATION_USERS) + shape.n_users / 2
+        n_validated = VALIDATION_PASSES * min(shape.n_users, MOST_VALIDATION_USERS)
+        n_lists = n_validated + TESTED_SHARE * shape.n_users
         n_cells = n_lists * shape.n_items * len(config.names) if task == "ranking" else 0
         return replace(members, seconds=members.seconds + CELL_SECONDS * n_cells)
 

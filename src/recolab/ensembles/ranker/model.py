@@ -62,11 +62,11 @@ MOST_ITEMS_FOR_EASE, MOST_WORK_FOR_GRAPH = 6700, 2.7e11  # the second is users x
 POOLS_AT_ONCE = 1024  # in a small catalogue, the features outweigh a block's scores
 MOST_THREADS = 8  # each holds a block's features
 LAST_STEP, SECOND_HOP, SIMILAR_USERS = "content: last step", "second hop", "similar users"
-# The cost on two cores, roughly: of a request's pool, of its part in growing the trees, of each
-# item where a member scores them all, and of a row in all the windows.
-POOL_SECONDS, LABEL_SECONDS, ITEM_SECONDS, ROW_SECONDS = 2e-4, 4e-4, 3e-9, 1e-5
+# The cost on two cores, roughly: of a request's pool, of its part in growing the trees, and of each
+# item that a member other than the baselines scores for it.
+POOL_SECONDS, LABEL_SECONDS, ITEM_SECONDS = 2e-4, 4e-4, 3e-9
 LABELS_OF_A_USER, MOST_LABELS, ROWS_FOR_A_TEST_REQUEST = 6, 40_000, 20
-MEMBER_TRAININGS = 3  # a member's fits for all the windows, over those of its own comparison
+MEMBER_TRAININGS = 2  # a member's fits for all the windows, over those of its own comparison
 
 
 class RankerConfig(EnsembleConfig):
@@ -362,10 +362,10 @@ class Ranker(EnsembleModel[RankerConfig]):
         n_requests = n_labels + min(shape.n_users, shape.n_rows / ROWS_FOR_A_TEST_REQUEST)
         n_scored = shape.n_items * len(set(names) - set(config.baselines))
         seconds = n_requests * (POOL_SECONDS + ITEM_SECONDS * n_scored)
-        seconds += n_labels * LABEL_SECONDS + shape.n_rows * ROW_SECONDS
+        seconds += n_labels * LABEL_SECONDS
         # The paths count the co-visits again, in up to two other ways.
         paths = config.cost(["covisit"], shape, MEMBER_TRAININGS)
-        seconds += members.seconds + 2 * paths.seconds
+        seconds += members.seconds + paths.seconds
         return replace(members, seconds=seconds, bytes=members.bytes + paths.bytes)
 
 
