@@ -282,7 +282,7 @@ def _labelled(
             listable &= Pairs(block.excluded).find(pools) < 0
         hits = labels.hits(rows, pools) & listable
         n_hits[rows], n_listable[rows] = hits.sum(axis=1), listable.sum(axis=1)
-        teaches = hits.any(axis=1)
+        teaches = n_hits[rows] > 0
         wanted = listable & teaches[:, None] & (hits | sampled[rows])
         table = np.ascontiguousarray(as_columns(features, list(features), wanted).T)
         own = rows[wanted.nonzero()[0]]

@@ -73,7 +73,7 @@ class Trees:
         columns = as_columns(features, self.names, wanted)
         sums = np.zeros(columns.shape[1])
         add_leaves(columns, *self._nodes, np.empty(ROWS_AT_ONCE, np.int32), sums)
-        return (1 / (1 + np.exp(-sums))).astype(np.float32)
+        return np.asarray(1 / (1 + np.exp(-sums)), np.float32)
 
     @property
     def importances(self) -> dict[str, float]:
