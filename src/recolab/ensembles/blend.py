@@ -7,6 +7,7 @@ Each member trains twice: without a hold-out, which chooses its epoch, half-life
 then on all rows. A member that cannot score a user or an item leaves its weight to the others.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -17,14 +18,19 @@ from recolab.ensembles.member import Member
 from recolab.models import abilities
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Traits
+from recolab.models.config import MOST_VALIDATION_USERS
+from recolab.models.costs import TESTED_SHARE
 from recolab.models.iterative import fit_with
 from recolab.models.queries import Queries
-from recolab.types import SIDES, Floats, Ints, Task
+from recolab.ranking.scorer import LAST_PLACE, NO_EVIDENCE
+from recolab.types import SIDES, Bools, Floats, Ints, Task
 
 if TYPE_CHECKING:
     from recolab.training.trainer import Training
 
 LEAST_WEIGHT = 1e-4  # so that a member still answers where no other can
+# In ranking, each member's score of every item is standardised and added, in about this time.
+CELL_SECONDS, VALIDATION_PASSES = 1e-8, 6
 
 
 class BlendConfig(EnsembleConfig):
@@ -79,15 +85,28 @@ class Blend(EnsembleModel[BlendConfig]):
 
     def score(self, queries: Queries) -> Floats:
         n_items = self.data.n_scored_items
-        return self._mixed([m.block(queries)[:, :n_items] for m in self.members.values()])
+        return self._mixed([own[:, :n_items] for own in self.member_scores(queries)])
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         if self.task == "ranking":
             return abilities.pairs_from_blocks(self, queries, rows, items)
-        return self._mixed([member.pairs(queries, rows, items) for member in self.members.values()])
+        found = [(m.answers(queries), m.pairs(queries, rows, items)) for m in self.members.values()]
+        return self._mixed([_with_gaps(scores, answers[rows]) for answers, scores in found])
+
+    def member_scores(self, queries: Queries) -> list[Floats]:
+        """Return each member's ratings or, in ranking, each query's standardised scores."""
+        members = self.members.values()
+        found = [_with_gaps(m.scores(queries), m.answers(queries)[:, None]) for m in members]
+        for scores in found if self.task == "ranking" else ():
+            trained = scores[:, : self.data.n_items]  # so that cold items move no score
+            if (trained := trained[:, ~np.isnan(trained).all(axis=0)]).size:
+                spreads = trained.std(axis=1, keepdims=True)
+                scores -= trained.mean(axis=1, keepdims=True)
+                scores /= np.where(spreads > NO_EVIDENCE, spreads, np.nan)
+        return found
 
     def _mixed(self, scores: list[Floats]) -> Floats:
-        """Add up the members' scores. A member returns NaN for what it cannot score."""
+        """Add up the members' scores. A member has NaN for what it cannot score."""
         total, present = np.zeros((2, *scores[0].shape), np.float32)
         for weight, own in zip(self.weights.tolist(), scores, strict=True):
             has_one = ~np.isnan(own)
@@ -100,4 +119,14 @@ class Blend(EnsembleModel[BlendConfig]):
 
     @classmethod
     def cost(cls, config: BlendConfig, task: Task, shape: Shape) -> Cost:
-        return config.cost(config.names, shape, n_fits=2)
+        """A blend stacks for its validation and again for its refit, which doubles the training."""
+        members = config.cost(config.names, shape, n_times=2)
+        n_validated = VALIDATION_PASSES * min(shape.n_users, MOST_VALIDATION_USERS)
+        n_lists = n_validated + TESTED_SHARE * shape.n_users
+        n_cells = n_lists * shape.n_items * len(config.names) if task == "ranking" else 0
+        return replace(members, seconds=members.seconds + CELL_SECONDS * n_cells)
+
+
+def _with_gaps(scores: Floats, answered: Bools) -> Floats:
+    """Put NaN where a member has no score of its own."""
+    return np.where(answered & (scores != LAST_PLACE), scores, np.float32(np.nan))

@@ -132,6 +132,6 @@ class SumModel(Model[C]):
         return self.sums(queries).best(search)
 
 
-def popularity_tie_breaks(data: Histories) -> Floats:
-    """Return base scores that order the items by popularity, and are too small to change more."""
-    return (TIE_BREAK * data.by_item.lengths / data.n_users).astype(np.float32)
+def tie_breaks(n_users: Ints, data: Histories) -> Floats:
+    """Return base scores that order the items by their users, and are too small to do more."""
+    return (TIE_BREAK * n_users / data.n_users).astype(np.float32)
