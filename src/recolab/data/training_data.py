@@ -10,7 +10,7 @@ from recolab.data.catalogue import Features
 from recolab.data.event_types import EventTypes
 from recolab.data.histories import Histories
 from recolab.data.present import real_end
-from recolab.types import Bools, Floats, Weighting
+from recolab.types import Array, Bools, Floats, Weighting
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,13 @@ class TrainingData(Histories):
         """Return the present, from which the rows' ages are measured."""
         assert self.times is not None
         return real_end(self.times)
+
+    def ages(self, rows: Histories) -> Array:
+        """Return the time from each row to the end of training, or to its history's later end."""
+        assert rows.times is not None
+        now = np.full(rows.n_users, self.last_time)
+        np.maximum.at(now, rows.users, rows.times)
+        return np.asarray(now[rows.users] - rows.times)
 
     @cached_property
     def scale(self) -> RatingScale:

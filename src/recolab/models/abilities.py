@@ -3,7 +3,7 @@
 The functions here call such a method if the model has it, and otherwise use a default.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
@@ -18,6 +18,8 @@ from recolab.models.search import Best, ItemTable, Search
 from recolab.types import Floats, Ints, Role, Task
 
 if TYPE_CHECKING:
+    from recolab.metrics.estimate import Estimate
+    from recolab.training.hold_outs import HoldOut
     from recolab.training.trainer import Training
 
 
@@ -151,6 +153,19 @@ class LoadsLibraries(Protocol):
 class Ensemble(Protocol):
     def fit_members(self, training: "Training", rows: pd.DataFrame) -> None:
         """Replace `fit`, with access to the hold-out and the early stopping of `training`."""
+
+
+@runtime_checkable
+class ValidatesItself(Protocol):
+    """The model learns from hold-outs, and so its validation does most of its refit's work."""
+
+    def validate(
+        self, training: "Training", rows: pd.DataFrame, windows: Sequence["HoldOut"]
+    ) -> tuple[list[dict[str, "Estimate"]], dict[str, Any]]:
+        """Return the scores in these last windows of `rows`, and its lessons as JSON values."""
+
+    def refit(self, training: "Training", lessons: Mapping[str, Any]) -> None:
+        """Replace `fit`, with the lessons that `validate` drew from the same rows."""
 
 
 @runtime_checkable

@@ -152,9 +152,7 @@ class Repeat(Trending):
         _, firsts, places = np.unique(cells, return_index=True, return_inverse=True)
         scores = self._table.base[rows.items[firsts]]
         if rows.times is not None and self.half_life < math.inf:
-            now = np.full(len(queries), self.data.last_time)
-            np.maximum.at(now, rows.users, rows.times)
-            weights = weights * decayed(now[rows.users] - rows.times, self.half_life)
+            weights = weights * decayed(self.data.ages(rows), self.half_life)
             scores += 1  # however they have faded, own items come first
         np.add.at(scores, places, weights.astype(np.float32))
         offsets = np.searchsorted(rows.users[firsts], np.arange(len(queries) + 1))

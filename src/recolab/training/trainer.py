@@ -14,7 +14,7 @@ from recolab.evaluation.protocol import Protocol
 from recolab.metrics.estimate import Estimate
 from recolab.metrics.registry import Metric
 from recolab.models import registry
-from recolab.models.abilities import Ensemble, HasVariants
+from recolab.models.abilities import Ensemble, HasVariants, ValidatesItself
 from recolab.models.config import Config, DecayConfig, EpochConfig
 from recolab.models.iterative import IterativeModel, OnEpoch, Resumes, fit_with, resumed_epochs
 from recolab.ranking.lists import top_lists
@@ -44,6 +44,7 @@ class Selection:
     influences: list[float] = field(default_factory=list)
     # The model at the chosen epoch in the last window, if a refit can go on from its weights.
     start: TrainedModel | None = field(default=None, compare=False, repr=False)
+    lessons: dict[str, Any] = field(default_factory=dict, repr=False)  # see `ValidatesItself`
 
     @classmethod
     def of_windows(cls, scores: list[dict[str, float]], metric: Metric) -> "Selection":
@@ -59,7 +60,8 @@ class Selection:
     @property
     def summary(self) -> dict[str, Any]:
         """Return what a run's folder keeps, as JSON values."""
-        return {n: value for n, value in vars(self).items() if n not in ("influences", "start")}
+        left_out = "influences", "start", "lessons"
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ class Training:
         self, windows: Sequence[HoldOut], watch: Watch = lambda epoch, score: True
     ) -> Selection:
         """Stop early in the last window, and train up to that epoch before each earlier one."""
+        if issubclass(registry.model_class(self.name), ValidatesItself):
+            return self._validated_by_itself(windows)
         # Discovery lists for every variant cost less than training an iterative winner again.
         is_reusable = isinstance(self.config, EpochConfig) or windows[-1].discovery is None
         last = self._tried(windows[-1], discovers=is_reusable)
@@ -132,6 +136,14 @@ class Training:
             )
         means = Selection.of_windows([*scores, last.validation], self.protocol.metric)
         return replace(last, validation=means.validation, windows=means.windows, chosen=chosen)
+
+    def _validated_by_itself(self, windows: Sequence[HoldOut]) -> Selection:
+        rows = pd.concat([windows[-1].train, windows[-1].validation]).sort_index(kind="stable")
+        model, metric = cast("ValidatesItself", self.untrained(rows).model), self.protocol.metric
+        found, lessons = model.validate(self, rows, windows)
+        means = Selection.of_windows(list(map(values_of, found)), metric)
+        influences = found[-1][metric.name].influences.tolist()
+        return replace(means, influences=influences, lessons=lessons)
 
     def untrained(self, rows: pd.DataFrame, held: HoldOut | None = None) -> TrainedModel:
         """Set the model up on `rows`, with any cold items that `held` will have it rank."""
@@ -189,15 +201,23 @@ class Training:
         return Selection(best + 1, scores[best], curve, influences=influences, start=start)
 
     def fit(
-        self, rows: pd.DataFrame, epochs: int | None, start: TrainedModel | None = None
+        self,
+        rows: pd.DataFrame,
+        epochs: int | None,
+        start: TrainedModel | None = None,
+        lessons: Mapping[str, Any] | None = None,
     ) -> TrainedModel:
         """Train on `rows` along the same schedule as `select`, and stop after `epochs`.
 
         Given the `start` that `select` kept, go on from its weights for fewer epochs, if they fit.
+        Given the `lessons` that `choose` drew from these rows, do not learn them again.
         """
         trained = self.untrained(rows)
         remaining = resumed_epochs(epochs) if epochs and _resume(trained, start) else epochs
-        self._train(trained, rows, self.until(remaining))
+        if lessons:
+            cast("ValidatesItself", trained.model).refit(self, lessons)
+        else:
+            self._train(trained, rows, self.until(remaining))
         provenance = Provenance(
             epochs,
             self.dataset.simulated,

@@ -52,11 +52,9 @@ class Past:
     @cached_property
     def ages(self) -> Floats | None:
         """Return the horizons from each row to the end of training, or to a later event."""
-        if self.horizon is None or (times := self.rows.times) is None:
+        if self.horizon is None or self.rows.times is None:
             return None
-        now = np.full(self.rows.n_users, self.data.last_time)
-        np.maximum.at(now, self.rows.users, times)
-        return _in_horizons(now[self.rows.users] - times, self.horizon)
+        return _in_horizons(self.data.ages(self.rows), self.horizon)
 
     @cached_property
     def importance(self) -> Floats:

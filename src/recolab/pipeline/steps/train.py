@@ -158,7 +158,8 @@ class _Validated:
         """Return the refitted model and its training.json."""
         with progress_bar(_label(self.training)) as progress, stopwatch() as elapsed:
             training = replace(self.training, progress=progress).having(self.selection.chosen)
-            trained = training.fit(parts.known, self.selection.epochs, self.selection.start)
+            found = self.selection
+            trained = training.fit(parts.known, found.epochs, found.start, found.lessons)
             seconds = self.seconds + elapsed()
         trained = replace(trained, provenance=replace(trained.provenance, held_out=True))
         facts = self.selection.summary | {"fit_seconds": round(seconds, 2)}
