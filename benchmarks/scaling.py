@@ -1,89 +1,73 @@
-"""Measure how time and memory grow when simulated data has ten times as many rows.
+"""Measure how the time from fit to everyone's lists grows on a shop that is ten times as large.
 
-The work is a fit, followed by predictions for a tenth of the rows.
+uv run python benchmarks/scaling.py [--models a,b] [--rows 100000] [--beside]
 
-uv run python benchmarks/scaling.py [--models a,b] [--rows 1000000]
-
-The numbers of users and items grow tenfold too. Only `ease` keeps the same catalogue, since its
-cost depends on the number of items.
+Each model has its defaults, and runs in a fresh process on the simulated shop, after a small run
+that compiles its kernels. The time is the processor's. It should grow at most fifteen times.
 """
 
 import argparse
+import json
+import sys
 import time
-import tracemalloc
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
+from simulated_shop import described, shop
+from versions import CURRENT, add_option, measured, versions
 
 import recolab
-from recolab.data.dataset import Dataset
+from recolab.models import registry
 
-ROWS_FOR_A_USER, ROWS_FOR_AN_ITEM = 100, 250
-MODELS: dict[str, dict[str, Any]] = {
-    "user-knn": {},
-    "item-knn": {},
-    "svd": {"n_factors": 32},
-    "mf": {"epochs": 20},
-    "als": {"epochs": 5},
-    "pmf": {"epochs": 5},
-    "bpmf": {"epochs": 20},
-    "bpr": {"epochs": 20},
-    "ials": {"epochs": 5},
-    "ease": {},
-    "fm": {"epochs": 5},
-}
+USERS_FOR_A_ROW, ITEMS_FOR_A_ROW = 0.4, 0.2
+WARM_UP_ROWS, GROWTH, MOST_GROWTH = 25_000, 10, 15
+# `ease` is the one default that is left out: a comparison skips it on a catalogue of this size.
+MODELS = ["trending", "repeat", *(name for name in registry.DEFAULTS["ranking"] if name != "ease")]
 
 
-def simulated(n_rows: int, n_items: int) -> Dataset:
-    """Activity and popularity are log-normal, and ratings follow eight planted factors."""
-    rng, columns, factors = np.random.default_rng(0), {}, []
-    for role, count in (("user", n_rows // ROWS_FOR_A_USER), ("item", n_items)):
-        weights = rng.lognormal(size=count)
-        columns[role] = rng.choice(count, n_rows, p=weights / weights.sum())
-        factors.append(rng.standard_normal((count, 8), np.float32)[columns[role]])
-    ratings = np.round(3 + np.vecdot(*factors) / 4 + rng.normal(0, 0.7, n_rows)).clip(1, 5)
-    return recolab.read(pd.DataFrame(columns).assign(rating=ratings), order="file", positive="all")
+def seconds(name: str, n_rows: int) -> tuple[float, float]:
+    """Return the time of a fit, and of a top 10 for every user."""
+    n_items = round(ITEMS_FOR_A_ROW * n_rows)
+    rows = shop(n_rows, round(USERS_FOR_A_ROW * n_rows), n_items)
+    items = described(n_items, "title") if registry.traits(name).needs_attributes else None
+    data, users = recolab.read(rows, items=items), rows["user"].unique()
+    started = time.process_time()
+    model = recolab.fit(name, data, "ranking")
+    fitted = time.process_time()
+    model.recommend(users)
+    return fitted - started, time.process_time() - fitted
 
 
-def cost(name: str, data: Dataset) -> tuple[float, float]:
-    """Return the time in seconds, and the peak allocation in megabytes."""
-
-    def work() -> None:
-        model = recolab.fit(name, data, **MODELS[name])
-        model.predict(data.interactions[::10])
-
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started, peak / 1e6
+def report(name: str, n_rows: int) -> None:
+    """Print the times at both sizes, as one line of JSON. A model that is unknown has none."""
+    if name not in registry.MODELS:
+        print("null")
+        return
+    seconds(name, WARM_UP_ROWS)
+    print(json.dumps([seconds(name, n_rows), seconds(name, GROWTH * n_rows)]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=lambda text: text.split(","), default=list(MODELS))
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    arguments = parser.parse_args()
-    rows, items = arguments.rows, arguments.rows // ROWS_FOR_AN_ITEM
-    warm_up, small, large = (
-        simulated(5000, 200),
-        simulated(rows, items),
-        simulated(10 * rows, 10 * items),
-    )
-    for name in arguments.models:
-        cost(name, warm_up)
-        (seconds, memory) = cost(name, small)
-        (more_seconds, more_memory) = cost(
-            name, simulated(10 * rows, items) if name == "ease" else large
-        )
-        print(
-            f"{name:9}{seconds:6.2f} s to{more_seconds:6.1f} s {more_seconds / seconds:5.1f}x"
-            f"{memory:7.0f} MB to{more_memory:6.0f} MB {more_memory / memory:5.1f}x",
-            flush=True,
-        )
+    parser.add_argument("--models", type=lambda text: text.split(","), default=MODELS)
+    parser.add_argument("--rows", type=int, default=100_000, help="of the smaller shop")
+    add_option(parser)
+    arguments, misses = parser.parse_args(), []
+    print(f"{'':25}{'fit + lists, seconds':>34}")
+    with versions(arguments.beside) as environments:
+        for name in arguments.models:
+            for version, environment in environments.items():
+                call = f"import scaling; scaling.report{name, arguments.rows}"
+                usage = measured(["-c", call], environment, Path(__file__).parent)
+                if not (times := json.loads(usage.output.splitlines()[-1])):
+                    continue
+                small, large = (f"{fit:.2f} + {lists:.2f}" for fit, lists in times)
+                growth, peak = sum(times[1]) / sum(times[0]), usage.peak_bytes / 1e9
+                figures = f"{small:>15} to {large:>15}{growth:7.1f}x{peak:6.1f} GB"
+                print(f"{name:10}{version:15}{figures}", flush=True)
+                if version == CURRENT and growth > MOST_GROWTH:
+                    misses.append(name)
+    if misses:
+        sys.exit(f"These grow more than {MOST_GROWTH} times: {', '.join(misses)}.")
 
 
 if __name__ == "__main__":

@@ -127,7 +127,7 @@ class Content(Model[ContentConfig]):
     def cost(cls, config: ContentConfig, task: Task, shape: Shape) -> Cost:
         """It validates a few methods. Each describes the items anew, with about twenty terms."""
         n_items = max(shape.n_items, shape.n_described_items)
-        n_features = min(n_items, MOST_FEATURES)
+        n_features = min(n_items // 10, MOST_FEATURES)
         fitting = 1e-4 * n_items + 5e-11 * n_features**3
         return step_cost(shape, fitting, 4 * n_features**2 + 200 * n_items, 3e-9 * n_items, 2)
 

@@ -17,7 +17,7 @@ PAIR_SECONDS = 0.01  # of the validation after each epoch, apart from any lists
 def step_cost(
     shape: Shape, fitting: float, n_bytes: float, a_list: float = 0, n_validations: float = 0
 ) -> Cost:
-    """Return the cost of a step whose fits take `fitting` seconds in all, and each list `a_list`."""
+    """Return the cost of a step from the seconds of all its fits and of one list."""
     fixed = STEP_SECONDS + ROW_SECONDS * shape.n_rows + ID_SECONDS * (shape.n_users + shape.n_items)
     validated = n_validations * min(shape.n_users, MOST_VALIDATION_USERS)
     return Cost(fixed + fitting + a_list * (TESTED_SHARE * shape.n_users + validated), n_bytes)

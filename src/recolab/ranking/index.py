@@ -1,9 +1,9 @@
 """An approximate index of a large catalogue, for a model whose score is an inner product.
 
-The items that can score highest are always scanned exactly, which settles many queries. faiss groups
-the rest into cells by k-means, with one byte for each factor, and a query reads only the cells that
-point its way. What it finds there is scored exactly. So a list may miss an item, but it never has a
-wrong score.
+The items that can score highest are always scanned exactly, which settles many queries. faiss
+groups the rest into cells by k-means, with one byte for each factor, and a query reads only the
+cells that point its way. What it finds there is scored exactly. So a list may miss an item, but it
+never has a wrong score.
 """
 
 import hashlib
@@ -51,7 +51,7 @@ class IndexFacts:
         if self.is_used:
             return f"Its lists come from an approximate index, which {found}."
         return (
-            f"Its lists are exact, as an approximate index {found}, and needs {LEAST_RECALL:.0%}."
+            f"Its lists are exact, since an approximate index {found}, which is too little."
         )
 
 
@@ -69,6 +69,7 @@ class CellIndex:
         n_cells = max(min(round(2 * math.sqrt(len(items))), len(items) // TRAINING_ITEMS), 1)
         width, metric = table.vectors.shape[1] + 1, faiss.METRIC_INNER_PRODUCT
         cells = faiss.index_factory(_whole(width), f"IVF{n_cells},SQ8", metric)
+        cells.by_residual = False  # the centres have length 1, and so would swamp a short vector
         sample = np.random.default_rng(seed).permutation(items)[: TRAINING_ITEMS * n_cells]
         with _threads(openmp_threads()):
             cells.train(_joined(table.vectors[sample], table.bias[sample]))
@@ -129,7 +130,7 @@ def _recall(scorer: Scorer, queries: Queries, exact: Best) -> float:
     found = Best.empty(*exact.items.shape)
     for rows, few in queries.batches(
         BATCH - 1
-    ):  # a larger batch would be more exact than a request
+    ):  # more at once would be scanned deeper
         found.put(rows, model_lists(scorer, few, K))
     hits = (found.items[:, :, None] == exact.items[:, None]).any(axis=2)
     hits |= found.scores >= exact.scores[:, -1:]
