@@ -140,18 +140,23 @@ def test_solve_rows_and_its_draws(width, rng):
 
 @pytest.mark.parametrize("width", WIDTHS)
 def test_conjugate_gradient(width, rng):
-    has, q, start = abs(holey(rng, 12, 50)), normal(rng, 50, width), normal(rng, 12, width)
-    x, ridges, gram = padded(start), 0.5 + rng.random(12, F32), gram_of(padded(q))
-    losses = improve_rows(*sparse(has), padded(q), gram, ridges, 2, x)
+    has, q, start = abs(holey(rng, 24, 50)), normal(rng, 50, width), normal(rng, 24, width)
+    has[1:3] = np.tri(2, 50)
+    x, ridges, spectrum = padded(start), 0.5 + rng.random(24, F32), 3 * rng.random(width, F32)
+    losses = improve_rows(sparse(has), padded(q), padded(spectrum[None])[0], ridges, 2, x)
+    assert {0, 1, 2, 50} <= set(np.count_nonzero(has, axis=1))
     for user, plain in enumerate(start.astype(float)):
-        matrix = q.T @ q + ridges[user] * np.eye(width) + (has[user] * q.T) @ q
-        wanted = has[user] @ q
-        assert losses[user] == pytest.approx(plain @ matrix @ plain - 2 * plain @ wanted, abs=1e-3)
-        # Two steps reach the best point in the plane of the residual and its product.
-        residual = wanted - matrix @ plain
-        basis = np.linalg.qr(np.column_stack([residual, matrix @ residual])).Q
-        best = plain + basis @ np.linalg.solve(basis.T @ matrix @ basis, basis.T @ residual)
+        diagonal, wanted = spectrum + ridges[user], has[user] @ q
+        matrix = np.diag(diagonal) + (has[user] * q.T) @ q
+        if np.count_nonzero(has[user]) <= 2:
+            best = np.linalg.solve(matrix, wanted)
+        else:  # two steps reach the best point in the plane of the first two directions
+            residual = wanted - matrix @ plain
+            first = residual / diagonal
+            basis = np.linalg.qr(np.column_stack([first, matrix @ first / diagonal])).Q
+            best = plain + basis @ np.linalg.solve(basis.T @ matrix @ basis, basis.T @ residual)
         assert_allclose(x[user, :width], best, atol=1e-4)
+        assert losses[user] == pytest.approx(best @ matrix @ best - 2 * best @ wanted, abs=1e-3)
 
 
 def assert_disjoint(rows_of_workers, *columns):

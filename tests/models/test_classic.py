@@ -16,7 +16,9 @@ from planted import REPOSITORY, evaluated, frame
 from recolab import storage
 from recolab.evaluation.protocol import Protocol
 from recolab.models.bpmf import draw_prior
+from recolab.models.ials import usual_factors
 from recolab.models.knn import DENSE_ITEMS, SPARSE_ITEMS
+from recolab.ranking.scorer import Scorer, SeenRule
 from recolab.training.answers import answers, evaluation_of
 
 
@@ -315,8 +317,25 @@ def test_ials_solves_least_squares_over_all_cells(scaling, b, log):
         np.linalg.solve(q.T * (row + 0.3) @ q + ridge * np.eye(4), row @ q)
         for row, ridge in zip(weights, ridges, strict=True)
     ]
-    assert_allclose(model.users.factors[:, :4], exact, atol=1e-3)
+    known = Scorer(model, SeenRule()).queries(np.arange(len(has)))
+    assert_allclose(model.asking(known).factors[:, :4], exact, atol=1e-3)
     assert_allclose(model.fold_in(model.cells_of(model.data)).factors[:, :4], exact, atol=1e-3)
+
+
+def test_ials_keeps_the_vectors_of_long_histories_and_solves_for_the_rest():
+    model = recolab.fit("ials", random_log(60, 200, 0.08), n_factors=4, epochs=60)
+    ials, lengths = model.model, model.model.data.distinct.lengths
+    assert 0 < len(ials.arrays()["user_factors"]) == (lengths > 16).sum() < len(lengths)
+    asked = ials.asking(model.scorer.queries(np.arange(len(lengths))))
+    assert_allclose(asked.factors, ials.fold_in(ials.cells_of(ials.data)).factors, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("n_items", "n_cells", "expected"),
+    [(60, 1800, 60), (25_000, 10**5, 256), (200_000, 10**6, 96), (10**6, 10**6, 64)],
+)
+def test_ials_has_fewer_factors_for_a_large_catalogue_of_rare_items(n_items, n_cells, expected):
+    assert usual_factors(n_items, n_cells) == expected
 
 
 def test_ials_weighs_unobserved_cells_less_where_nearly_all_are():
@@ -343,6 +362,8 @@ def test_an_ials_saved_before_its_rules_for_sparse_data_folds_in_by_its_own_loss
     settings = members.get("ials", saved.description["settings"])
     del settings["popularity_scaling"], settings["half_life"]
     settings["regularization"] = None
+    for key in model.model.members["ials"].model.remembered if members else model.model.remembered:
+        del saved.weights[f"ials/{key}" if members else key]
     if members:
         saved.weights["members"] = np.array(json.dumps(members))
     storage.write(Path("older"), saved)

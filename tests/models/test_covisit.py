@@ -182,11 +182,13 @@ def test_a_huge_basket_is_sampled_evenly_and_does_not_dominate():
 
 
 def test_its_cost_is_linear_in_the_log():
-    small, large = (
+    costs = [
         covisit.Covisit.cost(covisit.CovisitConfig(), "ranking", Shape(n, n, 1000 * n))
-        for n in (10**4, 10**5)
-    )
-    assert (large.seconds, large.bytes) == pytest.approx((10 * small.seconds, 10 * small.bytes))
+        for n in (10**4, 10**5, 10**6)
+    ]
+    first, second = np.diff([(cost.seconds, cost.bytes) for cost in costs], axis=0)
+    assert (first > 0).all()
+    assert second == pytest.approx(10 * first)
 
 
 @pytest.mark.parametrize("scenario", ["for-you", "next-item", "cart", "related"])

@@ -53,7 +53,8 @@ def test_a_known_user_of_ials_has_the_vector_of_their_query():
         np.linalg.solve(q.T * (row + 0.3) @ q + 2 * np.eye(4), row @ q)
         for row in strengths(model, 10)[1]
     ]
-    assert_allclose(model.model.users.factors[:, :4], exact, atol=2e-3)
+    known = model.scorer.queries(np.arange(len(exact)))
+    assert_allclose(model.model.asking(known).factors[:, :4], exact, atol=2e-3)
 
 
 @pytest.mark.parametrize("name", MODELS)

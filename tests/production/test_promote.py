@@ -200,3 +200,15 @@ def test_a_stored_recipe_opens_and_a_newer_one_is_refused():
     assert chosen.experiment.data.positive == "4"
     with pytest.raises(recolab.InputError, match="Upgrade recolab"):
         Recipe.of(version(json.dumps(json.loads(stored) | {"format": 3, "more": 1})))
+
+
+def test_a_large_catalogue_is_indexed_and_the_recall_is_reported(cli, monkeypatch):
+    monkeypatch.setattr("recolab.models.search.SMALL_CATALOGUE", 0)
+    monkeypatch.setattr("recolab.ranking.index.FEWEST_ITEMS", 60)
+    monkeypatch.setattr("recolab.ranking.index.EXACT_ITEMS", 10)
+    status, out, _ = cli("promote", "runs/log", "--task", "rating")
+    champion = recolab.load("models:/log-rating@champion")
+    assert status == 0
+    assert champion.model.item_table.index is not None
+    assert f"which finds {champion.index.recall:.1%} of the exact top 10." in out
+    assert "approximate index" in Registry().champion("log-rating").description

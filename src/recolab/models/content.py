@@ -157,7 +157,7 @@ class Content(Model[ContentConfig]):
         if table := self.item_table:
             return search.by_products(self.query_vectors(queries), table)
         sums = self._likeness.sums(_rows(queries))
-        return sums and sums.best(search)
+        return None if sums is None else sums.best(search)
 
     @property
     def item_table(self) -> ItemTable | None:

@@ -34,7 +34,7 @@ from recolab.models.queries import Queries
 from recolab.models.scaling import noise_penalty
 from recolab.models.search import Best, Search, is_small
 from recolab.models.strengths import StrengthModel
-from recolab.models.sums import Sums, SumTable
+from recolab.models.sums import Sums, SumTable, rows_of
 from recolab.types import Floats, Ints, Task
 
 NOISE_MULTIPLE = 2.5
@@ -88,20 +88,21 @@ class Graph(StrengthModel[GraphConfig]):
         return self._filtered(self.cells_of(queries.histories))
 
     def score_pairs(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
-        if (sums := self._sums(self.cells_of(queries.histories))) is None:
+        if self._table is None:
             return pairs_from_blocks(self, queries, rows, items)
-        return sums.at(rows, items)
+        return self._sums(self._table, self.cells_of(queries.histories)).at(rows, items)
 
     def find_best(self, queries: Queries, search: Search) -> Best | None:
-        sums = self._table and self._sums(self.cells_of(queries.histories))
-        return sums and sums.best(search)
+        if self._table is None:
+            return None
+        return self._sums(self._table, self.cells_of(queries.histories)).best(search)
 
     def similarities(self, items: Ints) -> Floats:
         ones = np.ones(len(items), np.float32)
         return self._filtered(Histories(np.arange(len(items) + 1), items, ones, self.data.n_items))
 
-    def _sums(self, cells: Histories) -> Sums | None:
-        return self._table and Sums(self._table, replace(cells, ratings=self._sources(cells)))
+    def _sums(self, table: SumTable, cells: Histories) -> Sums:
+        return Sums(table, replace(cells, ratings=self._sources(cells)))
 
     def _sources(self, cells: Histories) -> Floats:
         return cells.ratings * self._popularity[cells.items] ** -self.config.source_scaling
@@ -117,15 +118,14 @@ class Graph(StrengthModel[GraphConfig]):
 
         graph = csr_array(self._graph[0][::-1], (self.data.n_users, n_items))
         pairs = graph.T @ graph  # by columns, which is all one in a symmetric matrix
-        pairs.sort_indices()
         scales = self._boosts / np.float32(self.largest * (self.nodes[0] + self.ridge))
-        items, values = np.int32(pairs.indices), np.float32(pairs.data * scales[pairs.indices])
-        rows = Histories(np.int64(pairs.indptr), items, values, n_items)
+        rows = rows_of(pairs)
+        rows = replace(rows, ratings=np.asarray(rows.ratings * scales[rows.items], np.float32))
         return SumTable(rows, np.zeros(n_items, np.float32), is_sorted=True)
 
     def _filtered(self, cells: Histories) -> Floats:
-        if sums := self._sums(cells):
-            return sums.dense()
+        if self._table is not None:
+            return self._sums(self._table, cells).dense()
         n_items, values = self.data.n_items, self._sources(cells)
         # RᵀR stands for A, so the nodes and λ are scaled up to it.
         nodes, ridge = (self.nodes * self.largest).tolist(), float(self.ridge * self.largest)

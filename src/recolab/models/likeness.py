@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, diags_array, hstack
 from recolab.data.histories import Histories
 from recolab.kernels.products import sparse_product
 from recolab.models.search import ItemTable
-from recolab.models.sums import Sums, SumTable
+from recolab.models.sums import Sums, SumTable, rows_of
 from recolab.types import Floats, Ints
 
 FEWEST_PROBES, MOST_PROBES, PROBES_AT_ONCE = 64, 1024, 64
@@ -155,12 +155,6 @@ class Likeness:
             squares[space.n_trained :] += 1  # a cold item's cosine to itself
             discounts.append(self._shares / np.sqrt(np.maximum(squares, 1)))
         return discounts
-
-
-def rows_of(matrix: csr_array) -> Histories:
-    matrix.sort_indices()
-    offsets, columns = matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32)
-    return Histories(offsets, columns, np.asarray(matrix.data, np.float32), matrix.shape[1])
 
 
 def _unit(vectors: Floats) -> Floats:

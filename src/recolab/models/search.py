@@ -114,7 +114,9 @@ class Search:
     @cached_property
     def is_narrow(self) -> bool:
         """Say whether most items are ruled out, so that it pays to drop them before searching."""
-        return self.allowed is not None and 2 * np.count_nonzero(self.allowed) < len(self.allowed)
+        return self.allowed is not None and 2 * int(np.count_nonzero(self.allowed)) < len(
+            self.allowed
+        )
 
     @cached_property
     def filters(self) -> Filters:
@@ -200,7 +202,7 @@ class Search:
             items = np.pad(items, ((0, 0), (0, missing)))
             scores = np.pad(scores, ((0, 0), (0, missing)), constant_values=-np.inf)
         order = np.lexsort((items, -scores))[:, : self.k]
-        items, scores = (np.take_along_axis(each, order, axis=1) for each in (items, scores))
+        items, scores = np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
         return Best(np.where(scores > -np.inf, items, -1).astype(np.int32), scores)
 
     def _cells(self, items: Ints) -> Ints:

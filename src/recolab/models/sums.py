@@ -10,6 +10,7 @@ The last two take a time that follows the values that are read, and not the size
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from recolab.models.base import C, Model
 from recolab.models.queries import Queries
 from recolab.models.search import Best, Search, is_small
 from recolab.types import Floats, Ints
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # A query that reads more values than this share of the items is quicker with a whole row.
 HEAVY_SHARE = 0.1
@@ -135,3 +139,10 @@ class SumModel(Model[C]):
 def tie_breaks(n_users: Ints, data: Histories) -> Floats:
     """Return base scores that order the items by their users, and are too small to do more."""
     return (TIE_BREAK * n_users / data.n_users).astype(np.float32)
+
+
+def rows_of(matrix: "csr_array") -> Histories:
+    """Return SciPy's sparse matrix as the kernels take it, with each row sorted."""
+    matrix.sort_indices()
+    offsets, columns = matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32)
+    return Histories(offsets, columns, np.asarray(matrix.data, np.float32), matrix.shape[1])

@@ -50,9 +50,7 @@ class IndexFacts:
         found = f"finds {self.recall:.1%} of the exact top {K}"
         if self.is_used:
             return f"Its lists come from an approximate index, which {found}."
-        return (
-            f"Its lists are exact, since an approximate index {found}, which is too little."
-        )
+        return f"Its lists are exact, since an approximate index {found}, which is too little."
 
 
 @dataclass
@@ -128,9 +126,7 @@ def add_index(scorer: Scorer) -> IndexFacts:
 def _recall(scorer: Scorer, queries: Queries, exact: Best) -> float:
     """Return the share of the exact lists that is found. An item that ties with the last counts."""
     found = Best.empty(*exact.items.shape)
-    for rows, few in queries.batches(
-        BATCH - 1
-    ):  # more at once would be scanned deeper
+    for rows, few in queries.batches(BATCH - 1):  # more at once would be scanned deeper
         found.put(rows, model_lists(scorer, few, K))
     hits = (found.items[:, :, None] == exact.items[:, None]).any(axis=2)
     hits |= found.scores >= exact.scores[:, -1:]

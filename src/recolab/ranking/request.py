@@ -118,6 +118,8 @@ class Request:
         if self.exclude is not None:
             rows, ids = self._item_sets(self.exclude, "exclude")
             known = (items := model.items.find(ids)) >= 0
+            if rows is None and len(queries) == 1:  # a mask would take passes over the catalogue
+                rows = np.zeros(len(items), np.int64)
             if rows is None:
                 allowed = True if queries.allowed is None else queries.allowed
                 queries = replace(queries, allowed=allowed & ~_marked(items, model))

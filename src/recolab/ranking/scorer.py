@@ -137,7 +137,7 @@ class Scorer:
 
     def fallback_shortcut(self, queries: Queries, k: int) -> Best | None:
         search = self._search(queries, k, len(self.popular.counts))
-        return search and self.popular.find_best(queries, search)
+        return None if search is None else self.popular.find_best(queries, search)
 
     def _search(self, queries: Queries, k: int, n_items: int) -> Search | None:
         """Return what the lists may hold of the first `n_items`, if a search can fill them."""
