@@ -106,7 +106,10 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
         """Estimate the leading singular vectors by one power step, which saves several epochs."""
         by_user, by_item, n_users = self.by_user.sparse, self.by_item.sparse, self.data.n_users
         users = Factors.random(n_users, width, n_users**-0.5, np.random.default_rng(self.seed))
-        vectors = users.factors
+        vectors, cells = users.factors, self.by_user
+        # A user who shares no item with another starts at 0, stays there, and gets the fallback.
+        is_shared = self.by_item.lengths[cells.items] > 1
+        vectors[np.bincount(cells.users, is_shared, n_users) == 0] = 0
         vectors[:] = sum_rows(by_user, sum_rows(by_item, vectors))
         spectrum, axes = principal_axes(vectors, width)
         rotate(vectors, np.arange(n_users), axes / np.sqrt(spectrum)[:, None])
