@@ -1,7 +1,6 @@
 """The searches of a large catalogue, against whole rows of scores."""
 
 import json
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -179,7 +178,7 @@ def test_a_small_catalogue_or_a_sparse_model_gets_no_index(monkeypatch):
     assert fitted("bpr").indexed().index is None
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="it reads Linux's memory map")
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's memory map")
 def test_a_mapped_model_uses_its_files_in_place_and_outlives_its_folder():
     (model := fitted("ials").indexed()).save("model")
     mapped, users = Recommender.load("model", mapped=True), model.users.ids[:20]

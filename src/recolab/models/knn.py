@@ -20,7 +20,7 @@ neighbours are found at request time, so both models serve any history.
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -32,6 +32,7 @@ from recolab.models.abilities import Cost, Shape, block_from_pairs
 from recolab.models.base import Traits
 from recolab.models.bias import Bias, BiasConfig
 from recolab.models.config import Choice, Config, DecayConfig, Span
+from recolab.models.config import Search as Ranges
 from recolab.models.costs import FITS_WITH_A_HALF_LIFE, step_cost
 from recolab.models.queries import Queries
 from recolab.models.scaling import noise_penalty
@@ -54,7 +55,7 @@ class KNNConfig(Config):
     n_neighbors: int = Field(40, ge=1)
     shrinkage: float = Field(10, ge=0)  # the overlap at which a similarity is halved
 
-    search = {"n_neighbors": Span(5, 400), "shrinkage": Span(1.0, 500)}
+    search: ClassVar[Ranges] = {"n_neighbors": Span(5, 400), "shrinkage": Span(1.0, 500)}
 
 
 class KNNRankingConfig(KNNConfig, DecayConfig):

@@ -114,9 +114,8 @@ class Search:
     @cached_property
     def is_narrow(self) -> bool:
         """Say whether most items are ruled out, so that it pays to drop them before searching."""
-        return self.allowed is not None and 2 * int(np.count_nonzero(self.allowed)) < len(
-            self.allowed
-        )
+        allowed = self.allowed
+        return allowed is not None and 2 * int(np.count_nonzero(allowed)) < len(allowed)
 
     @cached_property
     def filters(self) -> Filters:

@@ -66,7 +66,7 @@ class CellIndex:
         items = table.order[EXACT_ITEMS:]
         n_cells = max(min(round(2 * math.sqrt(len(items))), len(items) // TRAINING_ITEMS), 1)
         width, metric = table.vectors.shape[1] + 1, faiss.METRIC_INNER_PRODUCT
-        cells = faiss.index_factory(_whole(width), f"IVF{n_cells},SQ8", metric)
+        cells: Any = faiss.index_factory(_whole(width), f"IVF{n_cells},SQ8", metric)
         cells.by_residual = False  # the centres have length 1, and so would swamp a short vector
         sample = np.random.default_rng(seed).permutation(items)[: TRAINING_ITEMS * n_cells]
         with _threads(openmp_threads()):
@@ -95,7 +95,7 @@ class CellIndex:
         with path.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
                 raise ValueError("it is not the file that was saved")
-        cells = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC if mapped else 0)
+        cells: Any = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC if mapped else 0)
         if cells.ntotal + facts.n_exact != len(table):
             raise ValueError("it belongs to another model")
         cells.nprobe = facts.n_probes
