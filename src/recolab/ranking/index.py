@@ -1,9 +1,9 @@
 """An approximate index of a large catalogue, for a model whose score is an inner product.
 
-The items that can score highest are always scanned exactly, which settles many queries. faiss groups
-the rest into cells by k-means, with one byte for each factor, and a query reads only the cells that
-point its way. What it finds there is scored exactly. So a list may miss an item, but it never has a
-wrong score.
+The items that can score highest are always scanned exactly, which settles many queries. faiss
+groups the rest into cells by k-means, with one byte for each factor, and a query reads only the
+cells that point its way. What it finds there is scored exactly. So a list may miss an item, but it
+never has a wrong score.
 """
 
 import hashlib
@@ -50,9 +50,7 @@ class IndexFacts:
         found = f"finds {self.recall:.1%} of the exact top {K}"
         if self.is_used:
             return f"Its lists come from an approximate index, which {found}."
-        return (
-            f"Its lists are exact, as an approximate index {found}, and needs {LEAST_RECALL:.0%}."
-        )
+        return f"Its lists are exact, since an approximate index {found}, which is too little."
 
 
 @dataclass
@@ -68,7 +66,8 @@ class CellIndex:
         items = table.order[EXACT_ITEMS:]
         n_cells = max(min(round(2 * math.sqrt(len(items))), len(items) // TRAINING_ITEMS), 1)
         width, metric = table.vectors.shape[1] + 1, faiss.METRIC_INNER_PRODUCT
-        cells = faiss.index_factory(_whole(width), f"IVF{n_cells},SQ8", metric)
+        cells: Any = faiss.index_factory(_whole(width), f"IVF{n_cells},SQ8", metric)
+        cells.by_residual = False  # the centres have length 1, and so would swamp a short vector
         sample = np.random.default_rng(seed).permutation(items)[: TRAINING_ITEMS * n_cells]
         with _threads(openmp_threads()):
             cells.train(_joined(table.vectors[sample], table.bias[sample]))
@@ -96,7 +95,7 @@ class CellIndex:
         with path.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
                 raise ValueError("it is not the file that was saved")
-        cells = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC if mapped else 0)
+        cells: Any = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC if mapped else 0)
         if cells.ntotal + facts.n_exact != len(table):
             raise ValueError("it belongs to another model")
         cells.nprobe = facts.n_probes
@@ -127,9 +126,7 @@ def add_index(scorer: Scorer) -> IndexFacts:
 def _recall(scorer: Scorer, queries: Queries, exact: Best) -> float:
     """Return the share of the exact lists that is found. An item that ties with the last counts."""
     found = Best.empty(*exact.items.shape)
-    for rows, few in queries.batches(
-        BATCH - 1
-    ):  # a larger batch would be more exact than a request
+    for rows, few in queries.batches(BATCH - 1):  # more at once would be scanned deeper
         found.put(rows, model_lists(scorer, few, K))
     hits = (found.items[:, :, None] == exact.items[:, None]).any(axis=2)
     hits |= found.scores >= exact.scores[:, -1:]
