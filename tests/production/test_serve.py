@@ -243,7 +243,7 @@ def test_health_answers_while_the_model_is_busy_and_a_full_queue_answers_503(log
 
 
 def test_workers_log_whole_slates_replace_one_that_dies_and_end_with_the_server(log):
-    recolab.fit("ease", log).save("model")
+    recolab.fit("bpr", log, n_factors=512, epochs=2).save("model")
     (port,) = free_ports(1)
 
     def workers():
@@ -261,6 +261,8 @@ def test_workers_log_whole_slates_replace_one_that_dies_and_end_with_the_server(
         until(lambda: have_started(3))
         family = workers()
         assert len(family) == 2
+        mapped = [{m.path for m in w.memory_maps() if m.path.endswith(".npz")} for w in family]
+        assert mapped[0] == mapped[1] != set()
         server.kill()
         until(lambda: all_gone(family), 30)
     logged = pd.read_json("slates.jsonl", lines=True).groupby("slate")["item"].agg(list)

@@ -126,7 +126,7 @@ def _why_not(recommender: "Recommender", role: Role) -> str:
 def _show(
     recommender: "Recommender", table: "pd.DataFrame", if_empty: str, notes: list[str]
 ) -> None:
-    notes += recommender.provenance.notes
+    notes += recommender.notes
     shown = table[["rank", "item", "title", "score", "fallback"]].fillna({"title": ""})
     shown = shown.assign(score=shown["score"].where(_scored(table)))
     shown = shown if recommender.titles else shown.drop(columns="title")

@@ -120,7 +120,13 @@ class Histories:
     @cached_property
     def distinct(self) -> "Histories":
         """Return each user's distinct items, sorted, with the latest rating and total weight."""
-        return self.by_item.transposed()
+        if len(self) >= self.n_items // 8:
+            return self.by_item.transposed()
+        # A request has a few rows, and must not pay for a pass over the catalogue.
+        items, places = np.unique(self.items, return_inverse=True)
+        own = self.offsets, places.astype(np.int32), self.ratings, len(items), self.weights
+        cells = Histories(*own).distinct
+        return replace(cells, items=items[cells.items], n_items=self.n_items)
 
     def dense(self, values: Floats, elsewhere: float) -> Floats:
         """Return a users x items matrix, with `values` in the observed cells."""

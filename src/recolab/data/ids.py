@@ -137,7 +137,7 @@ class IdMap:
     def spell(self, ids: pd.Series) -> pd.Series:
         """Return each known id as it was written in training, and an unknown one unchanged."""
         numbers = self.find(ids)
-        own = self.ids.to_numpy(object)[numbers]
+        own = self.ids[numbers].to_numpy(object)
         return pd.Series(np.where(numbers >= 0, own, ids.to_numpy(object))).infer_objects()
 
 

@@ -34,7 +34,7 @@ from recolab.tracking.store import Store
 from recolab.types import Scenario, Task
 
 # A recipe leaves out these config keys, which retraining has no use for.
-COMPARISON_ONLY = {"cutoff", "tune", "repeats", "folds", "out", "incumbent"}
+COMPARISON_ONLY = {"cutoff", "tune", "repeats", "folds", "time_budget", "out", "incumbent"}
 
 
 def promote(run: Path | None, task: Task | None, model: str | None, name: str | None) -> str:

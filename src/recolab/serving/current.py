@@ -16,7 +16,7 @@ from recolab.serving.answers import Answers
 from recolab.serving.slates import Exploring
 from recolab.terminal import printable
 from recolab.tracking.folders import model_folder
-from recolab.tracking.location import ALIASED, is_model_uri
+from recolab.tracking.location import ALIASED
 
 if TYPE_CHECKING:
     from recolab.tracking.registry import Registry
@@ -71,7 +71,7 @@ class Current:
         return answers
 
     def _trained(self, source: str) -> TrainedModel:
-        if self.shared is None or not is_model_uri(source):
+        if self.shared is None:
             with model_folder(source) as folder:
                 return TrainedModel.load(folder)
         with FileLock(self.shared / "lock"):
@@ -81,4 +81,5 @@ class Current:
                     TrainedModel.load(folder)  # a damaged version must not replace a good one
                     shutil.copytree(folder, copy / "model")
                     write_json(copy / "source.json", source)
-            return TrainedModel.load(self.shared / "copy" / "model")
+            # Only a private copy is safe to map, since a user may overwrite a file in place.
+            return TrainedModel.load(self.shared / "copy" / "model", mapped=True)

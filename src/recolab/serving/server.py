@@ -88,7 +88,7 @@ def _listen(current: Current, host: str, port: int) -> socket.socket:
     # A reply is written in two parts, and the second would wait 40 ms for the first's ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     trained = current.answers.trained
-    lines = [f"Note: {note}" for note in trained.provenance.notes]
+    lines = [f"Note: {note}" for note in trained.notes]
     if exploring := current.exploring:
         lines.append(f"Slates are chosen by {exploring.rule}, and logged to {exploring.path}.")
     serving = f"Serving {current.answers.source} ({trained.name}, for {trained.task})."
