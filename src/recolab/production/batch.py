@@ -4,6 +4,7 @@ A model of the related scenario has a list for every item instead.
 """
 
 import shutil
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from recolab.ingest.set_aside import inert
 from recolab.metrics.registry import LARGEST_K
 from recolab.pipeline.steps.download import Source
 from recolab.recommender import Recommender
+from recolab.report.wording import roughly
+from recolab.training.progress import progress_bar
 
 SUFFIXES = (".parquet", ".csv")
 OF_USERS, OF_ITEMS, SCORES = ["user", "item"], ["item", "similar"], ["rank", "score", "fallback"]
@@ -69,7 +72,13 @@ def lists(recommender: Recommender, k: int, users: tuple[int, int]) -> pd.DataFr
 
 
 def every_list(recommender: Recommender, k: int) -> Iterator[pd.DataFrame]:
-    return (lists(recommender, k, users) for users in shards(recommender, k))
+    n_lists, started = len(_askers(recommender)), time.monotonic()
+    with progress_bar("lists") as progress:
+        for users in shards(recommender, k):
+            yield lists(recommender, k, users)
+            done = min(users[1], n_lists)
+            left = (time.monotonic() - started) * (n_lists - done) / done
+            progress(f"{roughly(left)} left", done, n_lists)
 
 
 def write_lists(out: Path, recommender: Recommender, tables: Iterable[pd.DataFrame]) -> str:
