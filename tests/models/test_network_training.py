@@ -115,7 +115,7 @@ def test_a_refit_goes_on_from_the_chosen_weights_and_learns_new_users_and_items(
 
     watched = replace(training, progress=lambda phase, epoch, total: epochs.append(epoch))
     model = Recommender.of(watched.fit(rows, selection.epochs, start))
-    assert len(epochs) == max(-(-selection.epochs // 4), 2) < selection.epochs
+    assert len(epochs) == max(-(-selection.epochs // 2), 2) < selection.epochs
     lists = model.recommend(NEW_USERS, k=3)
     assert ((lists["item"] - 100) // 15 == lists["user"].str[1:].astype(int)).mean() > 0.7
     scores = model.predict(pd.DataFrame({"user": [f"u{n}" for n in range(120)], "item": 100}))

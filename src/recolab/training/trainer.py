@@ -195,8 +195,10 @@ class Training:
 
         Given the `start` that `select` kept, go on from its weights for fewer epochs, if they fit.
         """
-        trained = self.untrained(rows)
-        remaining = resumed_epochs(epochs) if epochs and _resume(trained, start) else epochs
+        trained, remaining = self.untrained(rows), epochs
+        if epochs and start and _resume(trained, start):
+            new_rows = 1 - len(start.model.data) / len(trained.model.data)
+            remaining = resumed_epochs(epochs, new_rows)
         self._train(trained, rows, self.until(remaining))
         provenance = Provenance(
             epochs,
@@ -236,8 +238,8 @@ def values_of(found: Mapping[str, Estimate]) -> dict[str, float]:
     return {name: estimate.value for name, estimate in found.items()}
 
 
-def _resume(trained: TrainedModel, start: TrainedModel | None) -> bool:
-    if start is None or not isinstance(model := trained.model, Resumes):
+def _resume(trained: TrainedModel, start: TrainedModel) -> bool:
+    if not isinstance(model := trained.model, Resumes):
         return False
     users, items = start.users.ids.get_indexer, start.items.ids.get_indexer
     return model.resume(

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from recolab.models.abilities import Cost, Shape
 from recolab.models.config import MOST_VALIDATION_USERS, EpochConfig
-from recolab.models.iterative import IterativeModel, resumed_epochs
+from recolab.models.iterative import IterativeModel
 from recolab.models.neural.backend import load_keras
 from recolab.models.neural.network import LAYERS, Network, shared
 from recolab.models.neural.tables import Inputs, Lookup, Table, former_codes, looked_up
@@ -242,5 +242,6 @@ def network_cost(
     validated = most if config.epochs else min(most, config.max_epochs * USUAL_SHARE_OF_EPOCHS)
     training = 3 * products / PRODUCTS_PER_SECOND + (lookups + weights) / LOOKUPS_PER_SECOND
     listing = min(shape.n_users, MOST_VALIDATION_USERS) * lists / LIST_PRODUCTS_PER_SECOND
-    seconds = (validated + resumed_epochs(math.ceil(validated))) * (training + listing)
+    refitted = most if config.epochs else validated / 2
+    seconds = validated * (training + listing) + refitted * training + 2 * listing
     return Cost(COMPILING_SECONDS + seconds, 4 * weights)
