@@ -9,21 +9,25 @@ neumf:
     {n_factors: 512, frequency_scaling: 1, unobserved_weight: 0.3, regularization: 0.007, epochs: 15}
   gmf:
     {model: neumf, halves: gmf, n_factors: 128, n_negatives: 8, regularization: 0.014, patience: 3,
-     epochs: 18}
+     batch_size: &batch 15534, epochs: 18}
   mlp:
     {model: neumf, halves: mlp, mlp_factors: 64, layers: [128, 64], max_epochs: 20, patience: 3,
-     epochs: 19}
+     batch_size: *batch, epochs: 19}
   neumf:
     {n_factors: 128, mlp_factors: 16, layers: [32, 16], n_negatives: 8, regularization: 0.014,
-     patience: 3, epochs: 14}
+     patience: 3, batch_size: *batch, epochs: 14}
   blend:
     members: [ease, ials, neumf]
     member_settings:
       ease: *ease
       ials: *ials
-      neumf: {halves: gmf, n_factors: 128, n_negatives: 8, regularization: 0.014, epochs: 18}
+      neumf:
+        {halves: gmf, n_factors: 128, n_negatives: 8, regularization: 0.014, batch_size: *batch,
+         epochs: 18}
 caser:
   popular: {}
   ease: {}
   ials: {}
-  caser: {n_targets: 10, weight_decay: 0.5, max_epochs: 12, patience: 2, epochs: 12}
+  caser:
+    {n_targets: 10, weight_decay: 0.5, full_softmax_items: 5000, max_epochs: 12, patience: 2,
+     epochs: 12}

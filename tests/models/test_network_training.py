@@ -100,7 +100,7 @@ def test_a_refit_goes_on_from_the_chosen_weights_and_learns_new_users_and_items(
     data = recolab.read(log, **planted_tables(), positive="all")
     rows, epochs = data.rows_for("ranking", 0), []
     is_new = rows["user"].isin(NEW_USERS)
-    training = training_of(name, data, max_epochs=40 if name == "autorec" else 8)
+    training = training_of(name, data, max_epochs=(most := 40 if name == "autorec" else 8))
     held = training.hold_outs(rows[~is_new & (rows["item"] != 100)])[-1]
     selection = training.select(held)
     start, replayed = selection.start, training.fit(held.train, selection.epochs)
@@ -114,8 +114,8 @@ def test_a_refit_goes_on_from_the_chosen_weights_and_learns_new_users_and_items(
     np.testing.assert_allclose(Recommender.of(wider).predict(held.train), expected, atol=1e-4)
 
     watched = replace(training, progress=lambda phase, epoch, total: epochs.append(epoch))
-    model = Recommender.of(watched.fit(rows, selection.epochs, start))
-    assert len(epochs) == max(-(-selection.epochs // 2), 2) < selection.epochs
+    model = Recommender.of(watched.fit(rows, most, start))
+    assert len(epochs) == most // 2
     lists = model.recommend(NEW_USERS, k=3)
     assert ((lists["item"] - 100) // 15 == lists["user"].str[1:].astype(int)).mean() > 0.7
     scores = model.predict(pd.DataFrame({"user": [f"u{n}" for n in range(120)], "item": 100}))
@@ -171,7 +171,8 @@ def test_a_shortlist_gives_the_lists_of_the_whole_catalogue(name, has_repeats, m
 def test_early_stopping_keeps_to_a_budget_of_rows(log):
     config, shop = registry.configure("caser", "ranking", {}), Shape(400_000, 200_000, 800_000)
     assert config.epochs_for(shop) == 5
-    assert config.epochs_for(replace(shop, n_rows=10**8)) == 2
+    assert config.epochs_for(replace(shop, n_rows=7_000_000)) == 2
+    assert config.epochs_for(replace(shop, n_rows=10**8)) == config.max_epochs
     assert config.epochs_for(replace(shop, n_items=4000)) == config.max_epochs
     assert config.having({"epochs": 9}).epochs_for(shop) == 9
     data = recolab.read(log, positive="all")

@@ -23,11 +23,11 @@ SMALLEST_BATCH, FEWEST_STEPS = 16, 16
 FEWEST_FOR_XLA = 10_000  # rows; with fewer, compiling would take longer than it saves
 # A log is sparse if it has fewer rows for each item than this, and fills less of the matrix.
 SPARSE_ROWS, SPARSE_DENSITY = 40, 0.01
-# On a catalogue of more items than this, early stopping has a budget of this many rows.
+# On a sparse log of more items than this, early stopping has a budget of this many rows.
 HUGE_CATALOGUE, BUDGET_ROWS, FEWEST_EPOCHS = 50_000, 4_000_000, 2
 # Rough throughput, for estimates: multiply-adds in training and in lists, and weights looked up.
 PRODUCTS_PER_SECOND, LIST_PRODUCTS_PER_SECOND, LOOKUPS_PER_SECOND = 1.5e10, 5e10, 3e8
-COMPILING_SECONDS, USUAL_SHARE_OF_EPOCHS = 2, 0.5
+COMPILING_SECONDS, USUAL_SHARE_OF_EPOCHS = 2, 1 / 3
 
 
 class NeuralConfig(EpochConfig):
@@ -43,9 +43,7 @@ class NeuralConfig(EpochConfig):
     # With a fixed number of steps to an epoch, the other defaults suit small and large data alike.
     steps_per_epoch: ClassVar[int] = 64
     largest_batch: ClassVar[int] = 2**14
-    efficient_batch: ClassVar[int] = (
-        0  # in a smaller one, a step's fixed costs take most of the time
-    )
+    efficient_batch: ClassVar[int] = 0  # below this, fixed costs take most of a step's time
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
         """Return the values that suit data of this shape, for settings whose default is None."""
@@ -80,7 +78,7 @@ class NeuralConfig(EpochConfig):
 
     def epochs_for(self, shape: Shape) -> int:
         """Return the most epochs that training runs, within any budget of rows."""
-        budget = self.max_rows or (BUDGET_ROWS if shape.n_items > HUGE_CATALOGUE else None)
+        budget = self.max_rows or (BUDGET_ROWS if is_budgeted(shape) else None)
         if self.epochs or budget is None:
             return self.planned_epochs
         return min(self.max_epochs, max(budget // shape.n_rows, FEWEST_EPOCHS))
@@ -222,6 +220,11 @@ class TrainedByKeras(IterativeModel[N]):
 def is_sparse(shape: Shape) -> bool:
     """Say whether the catalogue is large for the log, so that most items are seldom seen."""
     return shape.n_rows < shape.n_items * min(SPARSE_ROWS, SPARSE_DENSITY * shape.n_users)
+
+
+def is_budgeted(shape: Shape) -> bool:
+    """Say whether the defaults limit the work, because the catalogue is huge and seldom seen."""
+    return shape.n_items > HUGE_CATALOGUE and is_sparse(shape)
 
 
 def round_size(size: int, rounding: Any = math.ceil) -> int:

@@ -26,8 +26,8 @@ from recolab.models.config import Around, Span
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.neural.base import PAIRS_AT_ONCE, SAMPLED_ITEMS, NeuralModel, runs
 from recolab.models.neural.learning import (
-    HUGE_CATALOGUE,
     NeuralConfig,
+    is_budgeted,
     is_sparse,
     network_cost,
     round_size,
@@ -70,7 +70,7 @@ class PairConfig(NeuralConfig, HybridConfig):
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
         """On a sparse log, a random negative is nearly always an easy one, so more are drawn."""
-        return {"n_negatives": 16 if is_sparse(shape) and shape.n_items <= HUGE_CATALOGUE else 4}
+        return {"n_negatives": 16 if is_sparse(shape) and not is_budgeted(shape) else 4}
 
 
 P = TypeVar("P", bound=PairConfig)
@@ -375,7 +375,7 @@ def pair_cost(config: PairConfig, task: Task, shape: Shape, width: int) -> Cost:
         lists = n_items * (width + TOWER_FACTORS) + (config.shortlist + SAMPLED_ITEMS) * tower
     elif task == "ranking":
         lists = n_items * tower
-    # Features about double the training, and an ablation adds that of the ids once more.
-    times = 2 + config.ablation if shape.has_features and config.inputs != "ids" else 1
+    # Features add about a third to the training, and an ablation adds that of the ids once more.
+    times = 4 / 3 + config.ablation if shape.has_features and config.inputs != "ids" else 1
     lookups, weights = shape.n_rows * (1 + pairs) * width, width * (shape.n_users + shape.n_items)
     return network_cost(config, shape, times * products, times * lookups, lists, weights)
