@@ -74,17 +74,17 @@ class NeuralModel(TrainedByKeras[N]):
         return self._pair_scores(queries, self.states(queries), rows, items)
 
     @cached_property
-    def item_table(self) -> ItemTable:
-        return ItemTable(self.search_vectors(), self._item_trends)
+    def item_table(self) -> ItemTable | None:
+        return None if self._sample is None else ItemTable(self.search_vectors(), self._item_trends)
 
     def query_vectors(self, queries: Queries) -> Floats:
         return self.search_vectors(self.states(queries))
 
     def find_best(self, queries: Queries, search: Search) -> Best | None:
-        if self._sample is None:
+        if (table := self.item_table) is None:
             return None
         states, wider = self.states(queries), search.widened(self.shortlist_for(search.k))
-        items = wider.by_products(self.search_vectors(states), self.item_table).items
+        items = wider.by_products(self.search_vectors(states), table).items
         (rows, places), scores = np.nonzero(items >= 0), np.zeros(items.shape, np.float32)
         if self._own_weights is None:
             scores[rows, places] = self._pair_scores(queries, states, rows, items[rows, places])

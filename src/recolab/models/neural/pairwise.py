@@ -361,6 +361,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         # A shift of all of one query's scores changes no list, so only differences are fitted.
         outputs -= outputs[:, items].mean(axis=1, keepdims=True)
         directions = np.linalg.svd(outputs[:, items], full_matrices=False)[0][:, :TOWER_FACTORS]
+        directions *= np.copysign(1, directions[0])  # a saved index needs the same signs anywhere
         factors = outputs.T @ directions
         return factors, self.catalogue[items], np.linalg.pinv(factors[items], 1e-3).T
 
