@@ -2,7 +2,6 @@
 
 from recolab import testing
 from recolab.models import registry
-from recolab.models.neural.base import NeuralModel
 
 BASELINES = (*registry.BASELINES.values(), "trending", "repeat")
 WITHOUT_SIMILARITIES = (*BASELINES, "user-knn", "caser", "sasrec")
@@ -20,7 +19,6 @@ for name in registry.MODELS:
         "is_baseline": name in BASELINES,
         "has_similarities": name not in WITHOUT_SIMILARITIES,
         "predicts_next_item": model.traits.needs_order or name == "covisit",
-        "takes_degenerate_logs": not issubclass(model, NeuralModel),  # each trains for seconds
         **EXCEPTIONS.get(name, {}),
     }
     title = f"Test{model.__name__}"

@@ -19,6 +19,7 @@ from recolab.models.neural.tables import Lookup, former_codes
 from recolab.models.neural.trainer import AdamW, Penalty
 from recolab.ranking.lists import every_score, top_lists
 from recolab.recommender import Recommender
+from recolab.training.checkpoints import Checkpoints, Start
 from recolab.training.trainer import Training
 
 NEW_USERS = ["u0", "u1", "u2", "u3"]
@@ -100,32 +101,49 @@ def test_a_refit_goes_on_from_the_chosen_weights_and_learns_new_users_and_items(
     data = recolab.read(log, **planted_tables(), positive="all")
     rows, epochs = data.rows_for("ranking", 0), []
     is_new = rows["user"].isin(NEW_USERS)
-    training = training_of(name, data, max_epochs=(most := 40 if name == "autorec" else 8))
+    training = training_of(
+        name, data, max_epochs=(most := {"autorec": 40, "caser": 2}.get(name, 8))
+    )
     held = training.hold_outs(rows[~is_new & (rows["item"] != 100)])[-1]
     selection = training.select(held)
-    start, replayed = selection.start, training.fit(held.train, selection.epochs)
+    start, first = selection.start.trained, selection.epochs - selection.start.epochs
+    replayed = training.fit(held.train, selection.epochs if selection.epochs == most else first)
     expected = Recommender.of(replayed).predict(held.train)
     np.testing.assert_array_equal(Recommender.of(start).predict(held.train), expected)
 
     # With more users and items, the others have new numbers and the same scores.
     wider = training.untrained(pd.concat([held.train, rows[is_new]]))
-    users, items = start.users.ids.get_indexer, start.items.ids.get_indexer
-    assert wider.model.resume(start.model, users(wider.users.ids), items(wider.items.ids))
+    assert selection.start.resumed_by(wider)
     np.testing.assert_allclose(Recommender.of(wider).predict(held.train), expected, atol=1e-4)
 
     watched = replace(training, progress=lambda phase, epoch, total: epochs.append(epoch))
-    model = Recommender.of(watched.fit(rows, most, start))
-    assert len(epochs) == most // 2
+    model = Recommender.of(watched.fit(rows, 99, Start(start, count := max(most // 2, 2))))
+    assert len(epochs) == count
     lists = model.recommend(NEW_USERS, k=3)
     assert ((lists["item"] - 100) // 15 == lists["user"].str[1:].astype(int)).mean() > 0.7
     scores = model.predict(pd.DataFrame({"user": [f"u{n}" for n in range(120)], "item": 100}))
     assert scores.reshape(30, 4).mean(axis=0).argmax() == 0  # the new item's club
 
 
+@pytest.mark.parametrize(
+    ("best", "new_rows", "first", "epochs"),
+    [(14, 0.1, 6, 8), (14, 0.01, 8, 6), (3, 0.1, 1, 2), (2, 0.1, 0, 0), (20, 0.1, 20, 10)],
+)
+def test_a_refit_repeats_the_last_epochs_of_few_checkpoints(log, best, new_rows, first, epochs):
+    data, checkpoints = recolab.read(log), Checkpoints(new_rows, last_epoch=20)
+    trained = training_of("autorec", data).untrained(data.rows_for("ranking", 0))
+    for epoch in range(1, min(best + 3, 20) + 1):
+        trained.model.seed = epoch  # which marks its copy
+        checkpoints.add(trained, epoch, min(epoch, best))
+        assert len(checkpoints.kept) <= 5
+    start = checkpoints.start(best)
+    assert ((start.trained.model.seed, start.epochs) if start else (0, 0)) == (first, epochs)
+
+
 def test_a_refit_starts_again_if_the_weights_do_not_fit(log):
     data = recolab.read(log)
     rows = data.rows_for("ranking", 0)
-    start = training_of("autorec", data, n_factors=7).fit(rows, 1)
+    start = Start(training_of("autorec", data, n_factors=7).fit(rows, 1), 2)
     fits = (training_of("autorec", data, n_factors=8).fit(rows, 9, s) for s in (start, None))
     np.testing.assert_array_equal(*(fit.model.weights["decoder"] for fit in fits))
 

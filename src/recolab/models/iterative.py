@@ -1,6 +1,5 @@
 """Models that learn in epochs."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import ClassVar, Protocol, Self, TypeVar, runtime_checkable
@@ -14,8 +13,6 @@ from recolab.types import Ints
 
 # Losses are means over standardised targets, so a sound one is of the order of 1.
 DIVERGED_LOSS = 1e3
-# Resumed training runs a share of the chosen epochs: the longer one if many of the rows are new.
-RESUMED_SHARES, MANY_NEW_ROWS, FEWEST_RESUMED = (0.25, 0.5), 0.03, 2
 
 # This is called with an epoch's number and loss, and returns whether to continue.
 OnEpoch = Callable[[int, float], bool]
@@ -64,12 +61,6 @@ class Resumes(Protocol):
 
         `users` and `items` hold the number that each has in `former`, or -1.
         """
-
-
-def resumed_epochs(epochs: int, new_rows: float) -> int:
-    """Return how long to go on from this epoch's weights, given the share of rows that are new."""
-    share = max(RESUMED_SHARES) if new_rows > MANY_NEW_ROWS else min(RESUMED_SHARES)
-    return min(max(math.ceil(epochs * share), FEWEST_RESUMED), epochs)
 
 
 def fit_with(model: AnyModel, on_epoch: OnEpoch) -> None:

@@ -1,7 +1,6 @@
 """Train a model: validation chooses its epoch and half-life, and a refit on all rows uses them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -16,11 +15,12 @@ from recolab.metrics.registry import Metric
 from recolab.models import registry
 from recolab.models.abilities import Ensemble, HasVariants
 from recolab.models.config import Config, DecayConfig, EpochConfig
-from recolab.models.iterative import IterativeModel, OnEpoch, Resumes, fit_with, resumed_epochs
+from recolab.models.iterative import IterativeModel, OnEpoch, Resumes, fit_with
 from recolab.ranking.lists import top_lists
 from recolab.ranking.trained import Provenance, TrainedModel
 from recolab.training import hold_outs
 from recolab.training.answers import answering, estimates
+from recolab.training.checkpoints import Checkpoints, Start
 from recolab.training.decay import best_half_life
 from recolab.training.hold_outs import HoldOut
 from recolab.training.progress import Progress
@@ -42,8 +42,8 @@ class Selection:
     chosen: dict[str, Any] = field(default_factory=dict)  # settings, as a config's JSON has them
     # Each user's influence on the deciding metric in the last window, for paired comparisons.
     influences: list[float] = field(default_factory=list)
-    # The model at the chosen epoch in the last window, if a refit can go on from its weights.
-    start: TrainedModel | None = field(default=None, compare=False, repr=False)
+    # A checkpoint of the last window, if a refit can go on from its weights.
+    start: Start | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of_windows(cls, scores: list[dict[str, float]], metric: Metric) -> "Selection":
@@ -162,19 +162,21 @@ class Training:
             values = validate() | _discovered(trained, held)
             return Selection(validation=values, influences=deciding[0].influences.tolist())
         scores: list[dict[str, float]] = []
-        curve, planned, start = [], trained.model.planned_epochs, None
+        curve, planned = [], trained.model.planned_epochs
+        resumes = isinstance(trained.model, Resumes) and not (is_member or config.epochs)
+        new_rows = len(held.validation) / (len(held.train) + len(held.validation))
+        checkpoints = Checkpoints(new_rows, planned)
 
         def chosen() -> int:
             values = [metric.sign * score[metric.name] for score in scores]
             return len(values) if config.epochs else 1 + int(np.argmax(values))
 
         def on_epoch(epoch: int, loss: float) -> bool:
-            nonlocal start
             scores.append(validate())
             if chosen() == len(scores) and epoch >= (config.epochs or 0):
                 scores[-1] |= _discovered(trained, held)
-                if isinstance(trained.model, Resumes) and not (is_member or config.epochs):
-                    start = replace(trained, model=copy(trained.model))
+            if resumes:
+                checkpoints.add(trained, epoch, chosen())
             curve.append(
                 {"epoch": epoch, "loss": loss, f"validation_{metric}": scores[-1][metric.name]}
             )
@@ -184,21 +186,19 @@ class Training:
             return more and watch(epoch, scores[-1][metric.name])
 
         self._train(trained, held.train, on_epoch)
-        best = chosen() - 1
+        best, start = chosen() - 1, checkpoints.start(chosen())
         influences = deciding[best].influences.tolist()
         return Selection(best + 1, scores[best], curve, influences=influences, start=start)
 
     def fit(
-        self, rows: pd.DataFrame, epochs: int | None, start: TrainedModel | None = None
+        self, rows: pd.DataFrame, epochs: int | None, start: Start | None = None
     ) -> TrainedModel:
         """Train on `rows` along the same schedule as `select`, and stop after `epochs`.
 
         Given the `start` that `select` kept, go on from its weights for fewer epochs, if they fit.
         """
-        trained, remaining = self.untrained(rows), epochs
-        if epochs and start and _resume(trained, start):
-            new_rows = 1 - len(start.model.data) / len(trained.model.data)
-            remaining = resumed_epochs(epochs, new_rows)
+        trained = self.untrained(rows)
+        remaining = start.epochs if start and start.resumed_by(trained) else epochs
         self._train(trained, rows, self.until(remaining))
         provenance = Provenance(
             epochs,
@@ -236,15 +236,6 @@ class Training:
 
 def values_of(found: Mapping[str, Estimate]) -> dict[str, float]:
     return {name: estimate.value for name, estimate in found.items()}
-
-
-def _resume(trained: TrainedModel, start: TrainedModel) -> bool:
-    if not isinstance(model := trained.model, Resumes):
-        return False
-    users, items = start.users.ids.get_indexer, start.items.ids.get_indexer
-    return model.resume(
-        cast("Any", start.model), users(trained.users.ids), items(trained.items.ids)
-    )
 
 
 def _discovered(trained: TrainedModel, held: HoldOut) -> dict[str, float]:

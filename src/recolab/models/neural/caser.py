@@ -45,7 +45,7 @@ class CaserConfig(SequenceConfig):
     max_epochs: int = Field(30, ge=1)
     patience: int = Field(3, ge=1)
 
-    efficient_batch = largest_batch = 1024
+    efficient_batch, largest_batch = 2**9, 2**10
     search = {
         "n_factors": Span(16, 128),
         "window": Span(2, 10),

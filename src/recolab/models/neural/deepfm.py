@@ -33,7 +33,7 @@ class DeepFMRatingConfig(DeepFMConfig):
     max_epochs: int = Field(60, ge=1)
     patience: int = Field(10, ge=1)
 
-    largest_batch = 2**14
+    efficient_batch, largest_batch = 2**10, 2**14
 
 
 @dataclass(frozen=True)

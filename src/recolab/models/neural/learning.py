@@ -161,7 +161,7 @@ class TrainedByKeras(IterativeModel[N]):
 
     @cached_property
     def batch_size(self) -> int:
-        count, wanted = self.n_examples, self.settings.batch_for(self.n_examples)
+        count, wanted = self.n_examples, int(self.settings.batch_for(self.n_examples))
         if self.uses_xla and wanted * 8 <= count:  # so the last batch repeats few examples
             return int(self.settings.batch_size or round_size(wanted, round))
         return math.ceil(count / math.ceil(count / wanted))
@@ -169,14 +169,14 @@ class TrainedByKeras(IterativeModel[N]):
     def trainer(self, rng: np.random.Generator) -> Trainer:
         config, n_steps = self.settings, math.ceil(self.n_examples / self.batch_size)
         live = {name: table.copy() for name, table in self.weights.items()}
-        rates = config.rates_for(self.n_examples, n_steps)
+        rate, decay = config.rates_for(self.n_examples, n_steps)
         layers = Lookup.of(LAYERS, np.zeros(1, int))
 
         def inputs(numbers: Ints) -> Inputs:
             seed = rng.integers(2**32, size=1, dtype=np.uint32)
             return self.inputs(self.examples(numbers, rng)) | {LAYERS: layers, "seed": seed}
 
-        optimizer = AdamW(live, self.penalties(), *rates, n_steps)
+        optimizer = AdamW(live, self.penalties(), rate, decay, n_steps)
         sizes = self.n_examples, self.batch_size
         return Trainer(self.network, optimizer, inputs, *sizes, self.uses_xla)
 

@@ -60,7 +60,7 @@ class PairConfig(NeuralConfig, HybridConfig):
     weight_decay: float = Field(0.1, ge=0)
     patience: int = Field(3, ge=1)
 
-    efficient_batch, largest_batch = 2**10, 2**12
+    efficient_batch, largest_batch = 2**9, 2**12
     search = {
         "n_factors": Span(8, 128),
         "regularization": Around(4),

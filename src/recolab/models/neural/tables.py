@@ -136,4 +136,4 @@ def _former_codes(now: Field, then: Field) -> Ints:
         cosines = new @ old.T
         return np.where(cosines.max(axis=1) > SAME_AXIS, cosines.argmax(axis=1), -1)
     edges = np.array([-np.inf, *now.edges, np.inf] if now.edges else [0, 0])
-    return np.searchsorted(then.edges, (edges[:-1] + edges[1:]) / 2, side="right")
+    return np.asarray(np.searchsorted(then.edges, (edges[:-1] + edges[1:]) / 2, side="right"))

@@ -71,11 +71,11 @@ class AdamW:
         """Take one step, given the gradient of each lookup's vectors."""
         rate, kept = self._rates[self._now], self._fades[1, 0]
         self._now += 1
-        for (name, _, *entries), gradient in zip(lookups, gradients, strict=True):
+        for (name, _, offsets, rows, values), gradient in zip(lookups, gradients, strict=True):
             table, state, _ = self._tables[name]
             flat = gradient.reshape(-1, table.shape[1])
             flat.flags.writeable = False  # as some of TensorFlow's are, so that one kernel serves
-            adam.add_gradients(table, state, *entries, flat, self._slopes[name][0])
+            adam.add_gradients(table, state, offsets, rows, values, flat, self._slopes[name][0])
         for name, _, _, rows, _ in lookups:
             slopes = self._slopes[name][1:]
             adam.take_step(*self._tables[name], rows, self._now, rate, kept, *slopes)

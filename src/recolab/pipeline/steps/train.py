@@ -1,8 +1,8 @@
 """The steps that train a model: a tuning trial, the training itself, and one more seed.
 
-Training uses early stopping on the validation rows, then refits on train plus validation. A model
-that learned from features also gets an ablation on ids alone, which shows what the features gained.
-Of the two, the one that validation favours is kept as the model.
+Training uses early stopping on the validation rows, then refits on train plus validation, which a
+network does from a checkpoint. A model that learned from features also gets an ablation on ids
+alone, which shows what the features gained. Of the two, the one that validation favours is kept.
 """
 
 from dataclasses import asdict, dataclass, replace
