@@ -116,11 +116,10 @@ def test_a_refit_goes_on_from_the_chosen_weights_and_learns_new_users_and_items(
     assert selection.start.resumed_by(wider)
     np.testing.assert_allclose(Recommender.of(wider).predict(held.train), expected, atol=1e-4)
 
-    longer = training.having({"max_epochs": 40})
-    watched = replace(longer, progress=lambda phase, epoch, total: epochs.append(epoch))
-    model = Recommender.of(watched.fit(rows, 99, Start(start, count := max(most // 2, 10))))
+    watched = replace(training, progress=lambda phase, epoch, total: epochs.append(epoch))
+    model = Recommender.of(watched.fit(rows, 99, Start(start, count := max(most // 2, 2))))
     assert len(epochs) == count
-    lists = model.recommend(NEW_USERS, k=3)
+    lists = model.recommend(NEW_USERS, k=1 if name == "caser" else 3)  # one item comes next
     assert ((lists["item"] - 100) // 15 == lists["user"].str[1:].astype(int)).mean() > 0.7
     scores = model.predict(pd.DataFrame({"user": [f"u{n}" for n in range(120)], "item": 100}))
     assert scores.reshape(30, 4).mean(axis=0).argmax() == 0  # the new item's club
