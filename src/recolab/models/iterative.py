@@ -1,6 +1,5 @@
 """Models that learn in epochs."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import ClassVar, Protocol, Self, TypeVar, runtime_checkable
@@ -14,8 +13,6 @@ from recolab.types import Ints
 
 # Losses are means over standardised targets, so a sound one is of the order of 1.
 DIVERGED_LOSS = 1e3
-# Resumed training runs this share of the chosen epochs, and no fewer than this many.
-RESUMED_SHARE, FEWEST_RESUMED = 0.25, 2
 
 # This is called with an epoch's number and loss, and returns whether to continue.
 OnEpoch = Callable[[int, float], bool]
@@ -64,11 +61,6 @@ class Resumes(Protocol):
 
         `users` and `items` hold the number that each has in `former`, or -1.
         """
-
-
-def resumed_epochs(epochs: int) -> int:
-    """Return how long to go on with all the rows, from the weights of this epoch."""
-    return min(max(math.ceil(epochs * RESUMED_SHARE), FEWEST_RESUMED), epochs)
 
 
 def fit_with(model: AnyModel, on_epoch: OnEpoch) -> None:

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from recolab.models.abilities import Cost, Shape
 from recolab.models.config import MOST_VALIDATION_USERS, EpochConfig
-from recolab.models.iterative import IterativeModel, resumed_epochs
+from recolab.models.iterative import IterativeModel
 from recolab.models.neural.backend import load_keras
 from recolab.models.neural.network import LAYERS, Network, shared
 from recolab.models.neural.tables import Inputs, Lookup, Table, former_codes, looked_up
@@ -23,11 +23,11 @@ SMALLEST_BATCH, FEWEST_STEPS = 16, 16
 FEWEST_FOR_XLA = 10_000  # rows; with fewer, compiling would take longer than it saves
 # A log is sparse if it has fewer rows for each item than this, and fills less of the matrix.
 SPARSE_ROWS, SPARSE_DENSITY = 40, 0.01
-# On a catalogue of more items than this, early stopping has a budget of this many rows.
+# On a sparse log of more items than this, early stopping has a budget of this many rows.
 HUGE_CATALOGUE, BUDGET_ROWS, FEWEST_EPOCHS = 50_000, 4_000_000, 2
 # Rough throughput, for estimates: multiply-adds in training and in lists, and weights looked up.
 PRODUCTS_PER_SECOND, LIST_PRODUCTS_PER_SECOND, LOOKUPS_PER_SECOND = 1.5e10, 5e10, 3e8
-COMPILING_SECONDS, USUAL_SHARE_OF_EPOCHS = 2, 0.5
+COMPILING_SECONDS, USUAL_SHARE_OF_EPOCHS = 2, 1 / 3
 
 
 class NeuralConfig(EpochConfig):
@@ -43,9 +43,7 @@ class NeuralConfig(EpochConfig):
     # With a fixed number of steps to an epoch, the other defaults suit small and large data alike.
     steps_per_epoch: ClassVar[int] = 64
     largest_batch: ClassVar[int] = 2**14
-    efficient_batch: ClassVar[int] = (
-        0  # in a smaller one, a step's fixed costs take most of the time
-    )
+    efficient_batch: ClassVar[int] = 0  # below this, fixed costs take most of a step's time
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
         """Return the values that suit data of this shape, for settings whose default is None."""
@@ -80,7 +78,7 @@ class NeuralConfig(EpochConfig):
 
     def epochs_for(self, shape: Shape) -> int:
         """Return the most epochs that training runs, within any budget of rows."""
-        budget = self.max_rows or (BUDGET_ROWS if shape.n_items > HUGE_CATALOGUE else None)
+        budget = self.max_rows or (BUDGET_ROWS if is_budgeted(shape) else None)
         if self.epochs or budget is None:
             return self.planned_epochs
         return min(self.max_epochs, max(budget // shape.n_rows, FEWEST_EPOCHS))
@@ -163,7 +161,7 @@ class TrainedByKeras(IterativeModel[N]):
 
     @cached_property
     def batch_size(self) -> int:
-        count, wanted = self.n_examples, self.settings.batch_for(self.n_examples)
+        count, wanted = self.n_examples, int(self.settings.batch_for(self.n_examples))
         if self.uses_xla and wanted * 8 <= count:  # so the last batch repeats few examples
             return int(self.settings.batch_size or round_size(wanted, round))
         return math.ceil(count / math.ceil(count / wanted))
@@ -171,14 +169,14 @@ class TrainedByKeras(IterativeModel[N]):
     def trainer(self, rng: np.random.Generator) -> Trainer:
         config, n_steps = self.settings, math.ceil(self.n_examples / self.batch_size)
         live = {name: table.copy() for name, table in self.weights.items()}
-        rates = config.rates_for(self.n_examples, n_steps)
+        rate, decay = config.rates_for(self.n_examples, n_steps)
         layers = Lookup.of(LAYERS, np.zeros(1, int))
 
         def inputs(numbers: Ints) -> Inputs:
             seed = rng.integers(2**32, size=1, dtype=np.uint32)
             return self.inputs(self.examples(numbers, rng)) | {LAYERS: layers, "seed": seed}
 
-        optimizer = AdamW(live, self.penalties(), *rates, n_steps)
+        optimizer = AdamW(live, self.penalties(), rate, decay, n_steps)
         sizes = self.n_examples, self.batch_size
         return Trainer(self.network, optimizer, inputs, *sizes, self.uses_xla)
 
@@ -224,6 +222,11 @@ def is_sparse(shape: Shape) -> bool:
     return shape.n_rows < shape.n_items * min(SPARSE_ROWS, SPARSE_DENSITY * shape.n_users)
 
 
+def is_budgeted(shape: Shape) -> bool:
+    """Say whether the defaults limit the work, because the catalogue is huge and seldom seen."""
+    return shape.n_items > HUGE_CATALOGUE and is_sparse(shape)
+
+
 def round_size(size: int, rounding: Any = math.ceil) -> int:
     """Round to three binary digits, so that logs of about one size share their compiled code."""
     unit = 1 << max(size.bit_length() - 3, 0)
@@ -242,5 +245,6 @@ def network_cost(
     validated = most if config.epochs else min(most, config.max_epochs * USUAL_SHARE_OF_EPOCHS)
     training = 3 * products / PRODUCTS_PER_SECOND + (lookups + weights) / LOOKUPS_PER_SECOND
     listing = min(shape.n_users, MOST_VALIDATION_USERS) * lists / LIST_PRODUCTS_PER_SECOND
-    seconds = (validated + resumed_epochs(math.ceil(validated))) * (training + listing)
+    refitted = most if config.epochs else validated / 2
+    seconds = validated * (training + listing) + refitted * training + 2 * listing
     return Cost(COMPILING_SECONDS + seconds, 4 * weights)

@@ -26,8 +26,8 @@ from recolab.models.config import Around, Span
 from recolab.models.hybrid import HybridConfig, HybridModel
 from recolab.models.neural.base import PAIRS_AT_ONCE, SAMPLED_ITEMS, NeuralModel, runs
 from recolab.models.neural.learning import (
-    HUGE_CATALOGUE,
     NeuralConfig,
+    is_budgeted,
     is_sparse,
     network_cost,
     round_size,
@@ -60,7 +60,7 @@ class PairConfig(NeuralConfig, HybridConfig):
     weight_decay: float = Field(0.1, ge=0)
     patience: int = Field(3, ge=1)
 
-    efficient_batch, largest_batch = 2**11, 2**12
+    efficient_batch, largest_batch = 2**9, 2**12
     search = {
         "n_factors": Span(8, 128),
         "regularization": Around(4),
@@ -70,7 +70,7 @@ class PairConfig(NeuralConfig, HybridConfig):
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
         """On a sparse log, a random negative is nearly always an easy one, so more are drawn."""
-        return {"n_negatives": 16 if is_sparse(shape) and shape.n_items <= HUGE_CATALOGUE else 4}
+        return {"n_negatives": 16 if is_sparse(shape) and not is_budgeted(shape) else 4}
 
 
 P = TypeVar("P", bound=PairConfig)
@@ -361,6 +361,7 @@ class PairModel(NeuralModel[P], HybridModel[P]):
         # A shift of all of one query's scores changes no list, so only differences are fitted.
         outputs -= outputs[:, items].mean(axis=1, keepdims=True)
         directions = np.linalg.svd(outputs[:, items], full_matrices=False)[0][:, :TOWER_FACTORS]
+        directions *= np.copysign(1, directions[0])  # a saved index needs the same signs anywhere
         factors = outputs.T @ directions
         return factors, self.catalogue[items], np.linalg.pinv(factors[items], 1e-3).T
 
@@ -375,7 +376,7 @@ def pair_cost(config: PairConfig, task: Task, shape: Shape, width: int) -> Cost:
         lists = n_items * (width + TOWER_FACTORS) + (config.shortlist + SAMPLED_ITEMS) * tower
     elif task == "ranking":
         lists = n_items * tower
-    # Features about double the training, and an ablation adds that of the ids once more.
-    times = 2 + config.ablation if shape.has_features and config.inputs != "ids" else 1
+    # Features add about a third to the training, and an ablation adds that of the ids once more.
+    times = 4 / 3 + config.ablation if shape.has_features and config.inputs != "ids" else 1
     lookups, weights = shape.n_rows * (1 + pairs) * width, width * (shape.n_users + shape.n_items)
     return network_cost(config, shape, times * products, times * lookups, lists, weights)
