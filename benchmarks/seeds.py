@@ -34,7 +34,7 @@ def over_seeds(name: str, task: Task, n_seeds: int) -> list[Estimate]:
     for seed in range(n_seeds):
         training = Training(name, config, data, protocol, seed)
         selection = training.choose(windows(train, validation, protocol))
-        model = training.having(selection.chosen).fit(known, selection.epochs)
+        model = training.having(selection.chosen).fit(known, selection.epochs, selection.start)
         estimate = estimates(model, evaluation)[metric.name]
         found.append(replace(estimate, by_seed=(estimate.value,)))
     return found

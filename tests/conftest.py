@@ -56,6 +56,7 @@ LONGEST_FILES = (
     "test_side_information.py",
     "test_movielens.py",
     "test_neural.py",
+    "test_network_training.py",
     "test_verdict.py",
     "test_servers.py",
     "test_validation.py",

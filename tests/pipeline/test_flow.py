@@ -235,7 +235,9 @@ def test_a_model_that_cannot_run_is_skipped_with_its_reason(log):
 def test_a_slow_default_model_is_skipped_unless_named(monkeypatch):
     monkeypatch.setattr("recolab.pipeline.lineup.LONGEST_DEFAULT_SECONDS", 0)
     result = recolab.compare("log.csv", task="rating", items="items.csv", out="quick")
-    assert set(result.skipped) == {"rating/autorec", "rating/deepfm"}
+    assert set(result.skipped) == {
+        f"rating/{name}" for name in ("item-knn", "mf", "bpmf", "autorec", "deepfm")
+    }
     assert "name it in --models" in result.skipped["rating/deepfm"]
 
 

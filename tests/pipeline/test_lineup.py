@@ -32,3 +32,18 @@ def test_the_default_models_follow_the_log(facts, expected):
     lineup = Lineup(experiment, {}, "log", LOG | facts, lambda task: ("for-you", False))
     assert {entry.model for entry in lineup.entries("ranking")} & CLASSIC == expected
     assert ("ranking/graph" in lineup.skipped) == (not expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "has_ablation"),
+    [
+        ({}, False),
+        ({"models": ["neumf"]}, True),
+        ({"settings": {"neumf": {"ablation": True}}}, True),
+        ({"data": {"context_cols": ["hour"]}}, True),
+    ],
+)
+def test_by_default_one_network_has_an_ablation_unless_there_is_a_context(options, has_ablation):
+    experiment = Experiment.check(options, "options")
+    assert experiment.model_settings("neumf", "ranking").ablation == has_ablation
+    assert experiment.model_settings("deepfm", "ranking").ablation

@@ -55,6 +55,13 @@ DEFAULTS: dict[Task, tuple[str, ...]] = {
     "click": ("popular", "fm", "deepfm", "neumf"),
 }
 
+# One ablation tells what the attributes bought, so these defaults are spared a second training.
+WITHOUT_ABLATION: dict[Task, tuple[str, ...]] = {
+    "rating": ("deepfm",),
+    "ranking": ("neumf",),
+    "click": ("deepfm", "neumf"),
+}
+
 
 @dataclass(frozen=True)
 class Situation:

@@ -260,6 +260,10 @@ class Experiment(Schema):
         if not isinstance(for_task := given.get(task, {}), dict):
             raise InputError(f"{name}.{task} holds settings, as in {name}.{task}.epochs=5.")
         shared = {key: value for key, value in given.items() if key not in TASKS}
+        # A context may do harm, and so is always tested.
+        is_default = self.named_models(task) is None and not self.data.context_cols
+        if is_default and name in registry.WITHOUT_ABLATION[task]:
+            shared = {"ablation": False} | shared
         return registry.configure(name, task, shared | for_task)
 
     @property

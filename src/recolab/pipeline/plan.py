@@ -142,6 +142,7 @@ class Plan:
         for fold, repeat in product(self.folds, range(2, SEEDS_OF_A_CLOSE_CALL + 1)):
             arguments, code = self._training(entry, round := Round(fold, repeat))
             arguments["trials"] = self.trials(entry, fold)
+            arguments["first"] = self.train(entry, Round(fold))
             steps.append(Step(name, reseed, arguments, cached_folder, code, round.name))
         return steps
 

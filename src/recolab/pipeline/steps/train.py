@@ -109,21 +109,19 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
         answer(out, parts, training.protocol)
 
 
-def reseed(out: Path, trials: list[Path], first: Path | None = None, **shared: Any) -> None:
+def reseed(out: Path, trials: list[Path], first: Path, **shared: Any) -> None:
     """Train with another seed and keep only its test score, to measure the seed's noise.
 
-    Given the `first` seed's folder, it takes the inputs that were kept there, with no ablation.
+    It takes the inputs that were kept in the `first` seed's folder, with no ablation.
     """
     (training, parts), tried = _prepared(**shared), load_trials(trials)
     protocol = training.protocol
     if (best := best_of(tried, protocol.metric)) is not None:
         training = _changed(training, tried[best].settings)
-    if first and (inputs := read_json(first / TRAINING)["chosen"].get("inputs")):
+    if inputs := read_json(first / TRAINING)["chosen"].get("inputs"):
         training = _changed(training, {"inputs": inputs})
     try:
-        is_open = ablation.is_open(training)
-        kept = _variants(training, parts)[KEPT] if is_open else _Validated.of(training, parts)
-        trained, _ = kept.refitted(parts)
+        trained, _ = _Validated.of(training, parts).refitted(parts)
     except TrainingError:  # the seed has no score, and the first seed's model still stands
         return
     test = parts.evaluation(protocol)
