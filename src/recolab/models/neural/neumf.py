@@ -38,8 +38,6 @@ class NeuMFConfig(PairConfig):
 
 
 class NeuMFClickConfig(NeuMFConfig):
-    patience: int = Field(6, ge=1)
-
     largest_batch = 2**14
 
 

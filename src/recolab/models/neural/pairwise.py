@@ -58,7 +58,7 @@ class PairConfig(NeuralConfig, HybridConfig):
     n_negatives: int | None = Field(None, ge=1)  # for each positive, in ranking
     regularization: float | None = Field(None, ge=0)  # None follows the data's density
     weight_decay: float = Field(0.1, ge=0)
-    patience: int = Field(3, ge=1)
+    patience: int = Field(6, ge=1)
 
     efficient_batch, largest_batch = 2**9, 2**12
     search = {
