@@ -29,5 +29,5 @@ caser:
   ease: {}
   ials: {}
   caser:
-    {n_targets: 10, weight_decay: 0.5, full_softmax_items: 5000, max_epochs: 12, patience: 2,
+    {n_targets: 10, weight_decay: 0.5, max_epochs: 12, patience: 2,
      epochs: 12}

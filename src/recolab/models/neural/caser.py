@@ -43,7 +43,7 @@ class CaserConfig(SequenceConfig):
     learning_rate: float = Field(0.006, gt=0)
     weight_decay: float | None = Field(None, ge=0)  # type: ignore[assignment]
     max_epochs: int = Field(30, ge=1)
-    patience: int = Field(3, ge=1)
+    patience: int = Field(4, ge=1)
 
     efficient_batch, largest_batch = 2**9, 2**10
     search = {

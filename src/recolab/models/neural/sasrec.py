@@ -56,7 +56,6 @@ class SASRecConfig(SequenceConfig):
     n_blocks: int | None = Field(None, ge=1)
     n_heads: int = Field(1, ge=1)
     dropout: float | None = Field(None, ge=0, lt=1)
-    full_softmax_items: int = Field(5000, ge=0)  # a sample seemed to cost it accuracy on MovieLens
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
     weight_decay: float | None = Field(None, ge=0)  # type: ignore[assignment]
     max_epochs: int = Field(40, ge=1)

@@ -15,7 +15,7 @@ from recolab.types import Array, Ints
 
 
 class SequenceConfig(NeuralConfig):
-    full_softmax_items: int = Field(1000, ge=0)  # a larger catalogue is sampled
+    full_softmax_items: int = Field(5000, ge=0)  # a larger catalogue is sampled
     n_sampled: int = Field(512, ge=1)  # the items of that sample, which a batch shares
 
     def softmax_items(self, n_items: int) -> int:
