@@ -196,3 +196,16 @@ def test_early_stopping_keeps_to_a_budget_of_rows(log):
     data = recolab.read(log, positive="all")
     training = training_of("autorec", data, max_rows=3 * len(log))
     assert len(training.select(training.hold_outs(data.rows_for("ranking", 0))[-1]).curve) == 3
+
+
+def test_promotion_trains_for_as_long_as_the_tested_model_whatever_the_budget(log):
+    data, done = recolab.read(log), []
+    rows = data.rows_for("ranking", 0)
+    training = training_of("autorec", data, max_rows=1)
+    held = training.hold_outs(rows)[-1]
+    first = training.select(held)
+    assert len(first.curve) == 2
+    tested = training.fit(rows, 2, Start(training.untrained(held.train), 2, earlier_epochs=2))
+    watched = replace(training, progress=lambda phase, epoch, total: done.append(epoch))
+    watched.fit(rows, tested.provenance.epochs)
+    assert done == [1, 2, 3, 4]

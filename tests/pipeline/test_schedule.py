@@ -103,7 +103,7 @@ def test_small_steps_run_side_by_side_and_networks_keep_to_one_worker():
     assert [set(order[:2]), set(order[2:])] == [{"net 1", "ease"}, {"net 2", "knn"}]
 
 
-def test_a_large_step_has_the_machine_to_itself():
+def test_a_large_step_has_the_machine_to_itself_and_bulky_ones_take_turns():
     running, company, lock = set(), {}, Lock()
 
     def work(name):
@@ -116,7 +116,11 @@ def test_a_large_step_has_the_machine_to_itself():
 
     with schedule_of(3) as schedule:
         names = ["small 1", "large 1", "small 2", "large 2", "small 3"]
-        finish(schedule, [add(schedule, n, work, seconds=1, is_small="small" in n) for n in names])
+        jobs = [add(schedule, n, work, seconds=1, is_small="small" in n) for n in names]
+        bulky = {"seconds": 2, "is_small": True, "is_bulky": True}
+        finish(schedule, jobs + [add(schedule, f"bulky {n}", work, **bulky) for n in (1, 2)])
+    assert "bulky 2" not in company["bulky 1"]
+    assert "bulky 1" not in company["bulky 2"]
     assert company["large 1"] == company["large 2"] == set()
     assert not any("large" in name for others in company.values() for name in others)
 

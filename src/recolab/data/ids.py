@@ -122,13 +122,20 @@ class IdMap:
             return np.array([self._numbers.get(key, -1) for key in keys], np.int32)
         if ids.dtype == self.ids.dtype == "int64":  # two integers match only if they are equal
             if len(ids) < len(self) or not _are_small_numbers(ids):
-                return np.asarray(self.ids.get_indexer(pd.Index(ids, copy=False)), np.int32)
+                return np.asarray(self._hashed.get_indexer(pd.Index(ids, copy=False)), np.int32)
             table, own = np.full(ids.max() + 1, -1, np.int32), self.ids.to_numpy()
             fits = (own >= 0) & (own < len(table))
             table[own[fits]] = np.flatnonzero(fits)
             return np.asarray(table[ids.to_numpy()])
         codes, distinct = _distinct_keys(ids)
         return self._keys.get_indexer(pd.Index(distinct, dtype=object)).astype(np.int32)[codes]
+
+    @cached_property
+    def _hashed(self) -> pd.Index:
+        """pandas fills an index's table without the GIL, so no other thread may see it before."""
+        index = self.ids.copy(deep=True)
+        index.get_indexer(index[:1])
+        return index
 
     @cached_property
     def _numbers(self) -> dict[str | None, int]:

@@ -127,7 +127,7 @@ class Likeness:
         space, *others = self.spaces
         if others or isinstance(space, VectorSpace):
             return None
-        terms = rows_of(space.rows.T.tocsr())
+        terms = space.by_term
         terms = replace(terms, ratings=terms.ratings * self._discounts[0][terms.items])
         return SumTable(terms, np.zeros(terms.n_items, np.float32), is_sorted=True)
 

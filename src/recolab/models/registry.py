@@ -117,6 +117,10 @@ def usable() -> tuple[str, ...]:
     return tuple(found)
 
 
+def is_network(name: str) -> bool:
+    return MODELS.get(name, "").startswith("recolab.models.neural.")
+
+
 def traits(name: str) -> Traits:
     return model_class(name).traits
 

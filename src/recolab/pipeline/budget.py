@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, field, replace
 
 from recolab.models import registry
-from recolab.models.abilities import LoadsLibraries
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.schedule import Effort
 
 # Above these sizes, a step has the machine's memory to itself.
 MOST_SHARED_ROWS, MOST_SHARED_BYTES = 2_000_000, 10**9
+BULKY_NETWORK_BYTES = 10**8  # training holds some ten copies of its weights
 SHORTEST_TRAINING = 0.5  # seconds, for loading the data and answering the test
 TRIAL_SHARE = 0.5  # of a training, since a trial is not refitted
 REPORT_SECONDS, REPORTED_ROWS_PER_SECOND = 5, 500_000
@@ -52,8 +52,10 @@ def training_effort(plan: Plan, entry: Entry) -> Effort:
     if entry.model in plan.own:
         return Effort(SHORTEST_TRAINING, is_small)
     cost = plan.lineup.cost(entry)
+    is_network = registry.is_network(entry.model)
     return Effort(
         SHORTEST_TRAINING + cost.seconds,
-        is_small and cost.bytes <= MOST_SHARED_BYTES,
-        issubclass(registry.model_class(entry.model), LoadsLibraries),
+        is_small=is_small and cost.bytes <= MOST_SHARED_BYTES,
+        is_bulky=is_network and cost.bytes > BULKY_NETWORK_BYTES,
+        is_network=is_network,
     )

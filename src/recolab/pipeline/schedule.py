@@ -30,6 +30,7 @@ class Effort:
 
     seconds: float = 0
     is_small: bool = False  # whether the memory has room for other steps beside it
+    is_bulky: bool = False  # it has room beside small steps, but not beside another like it
     is_network: bool = False  # TensorFlow is slow to import, so its steps keep to one worker
     is_optional: bool = False  # whether a time budget may leave it out
     group: str = ""  # steps that are of no use without each other, such as a model's folds
@@ -212,6 +213,8 @@ class Schedule:
 
     def _suits(self, job: Job, worker: Worker | None) -> bool:
         if (worker is None) != (job.is_local or not self.pool.workers):
+            return False
+        if job.effort.is_bulky and any(other.effort.is_bulky for other in self._running):
             return False
         if job.effort.is_small:
             return all(other.effort.is_small for other in self._running)

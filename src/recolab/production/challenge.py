@@ -144,6 +144,8 @@ class Challenge:
         own, theirs = self._refit_config.model_dump(), other.config.model_dump()
         if isinstance(other.config, HybridConfig) and other.config.inputs is None:
             theirs["inputs"] = own.get("inputs")
+        if "ablation" in own:  # which no retraining runs
+            theirs["ablation"] = own["ablation"]
         return other.entry == self.current.entry and theirs == own
 
     def training(self, candidate: Candidate) -> Step:

@@ -1,6 +1,6 @@
 """The refit step: train the chosen settings on all the rows."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pandas as pd
@@ -60,8 +60,12 @@ def refit(
     with progress_bar(f"{model} on all rows") as progress, stopwatch() as elapsed:
         training = Training(model, config, dataset, rules, seed, progress)
         recommender, seconds = training.fit(rows, epochs), round(elapsed(), 2)
-    recommender.save(out / "model")
+    (recommender := recommender.indexed()).save(out / "model")
     times = dataset.interactions.get("time")
     last_time = None if times is None else times.max().ceil("us").isoformat()
-    facts = {"rows": len(dataset.interactions), "columns": list(dataset.interactions)}
+    facts: dict[str, object] = {
+        "rows": len(dataset.interactions),
+        "columns": list(dataset.interactions),
+    }
+    facts["index"] = recommender.index and asdict(recommender.index)
     write_json(out / "refit.json", facts | {"last_time": last_time, "fit_seconds": seconds})

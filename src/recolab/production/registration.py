@@ -22,7 +22,7 @@ from recolab.pipeline.steps.validate import DATA_DOCS
 from recolab.pipeline.workspace import pin_frames
 from recolab.production.refit import refit
 from recolab.ranking.index import IndexFacts
-from recolab.ranking.trained import Provenance, TrainedModel
+from recolab.ranking.trained import Provenance
 from recolab.schema import Schema
 from recolab.tracking.registry import Registry, Version
 from recolab.tracking.store import RunRecord
@@ -159,7 +159,7 @@ class Candidate:
         recipe.pin_frames()
         record = decision.record(plan, name, lineage.key_on(plan, step.key), self.entry.model)
         parameters = {"model": self.entry.model, "chosen_epoch": self.epochs, "rows": facts["rows"]}
-        index = _index(step.folder / "model")
+        index = IndexFacts(**facts["index"]) if facts["index"] else None
         record = replace(
             record,
             metrics={**record.metrics, **({"index_recall": index.recall} if index else {})},
@@ -173,11 +173,3 @@ class Candidate:
             description += f". {index}".removesuffix(".")
         run_id = models.store.find_or_log(record)
         return models.register(name, run_id, recipe.model_dump_json(), description)
-
-
-def _index(saved: Path) -> IndexFacts | None:
-    """Give a saved model an approximate index, if its catalogue is large enough for one."""
-    trained = TrainedModel.load(saved)
-    if trained.index is None and (trained := trained.indexed()).index:
-        trained.save(saved)
-    return trained.index

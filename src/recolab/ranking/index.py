@@ -49,7 +49,7 @@ class IndexFacts:
     def __str__(self) -> str:
         found = f"finds {self.recall:.1%} of the exact top {K}"
         if self.is_used:
-            return f"Its lists come from an approximate index, which {found}."
+            return f"Single requests use an approximate index, which {found}."
         return f"Its lists are exact, since an approximate index {found}, which is too little."
 
 

@@ -107,7 +107,7 @@ class TrainedModel:
 
     def indexed(self) -> Self:
         """Return this model with an approximate index, if its catalogue is large enough for one."""
-        if not suits_an_index(self.model):
+        if self.scenario == "related" or not suits_an_index(self.model):  # `similar` is exact
             return self
         own = self.over(self.catalogue)  # the index is kept by the model, which must not be shared
         return replace(own, index=add_index(own.scorer))

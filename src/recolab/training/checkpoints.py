@@ -20,6 +20,7 @@ class Start(NamedTuple):
 
     trained: TrainedModel
     epochs: int
+    earlier_epochs: int = 0  # those that the weights have behind them
 
     def resumed_by(self, other: TrainedModel) -> bool:
         """Give the weights to an untrained model, and return whether they fit it."""
@@ -41,12 +42,14 @@ class Checkpoints:
             model: Any = copy(trained.model)
             model.forget_derived()
             self.kept[epoch] = replace(trained, model=model)
-        self.kept = {n: one for n, one in self.kept.items() if n >= self._first_for(best)}
+        later = range(self._first_for(epoch + 1), self._first_for(self.last_epoch - 1) + 1)
+        needed = {self._first_for(best), *later}
+        self.kept = {n: one for n, one in self.kept.items() if n in needed}
 
     def start(self, best: int) -> Start | None:
         if not (first := self._first_for(best)):
             return None
-        return Start(self.kept[first], max(best - first, self._repeated(best)))
+        return Start(self.kept[first], max(best - first, self._repeated(best)), first)
 
     def _repeated(self, best: int) -> int:
         share = LONGER_SHARE if self.new_rows > MANY_NEW_ROWS else USUAL_SHARE

@@ -217,9 +217,13 @@ class Training:
         trained = self.untrained(rows)
         if lessons:
             cast("ValidatesItself", trained.model).refit(self, lessons)
+        elif start and start.resumed_by(trained):
+            self._train(trained, rows, self.until(start.epochs))
+            # Promotion trains from the start, and must train for as long as this model did.
+            most = cast("EpochConfig", self.config).planned_epochs
+            epochs = min(start.earlier_epochs + start.epochs, most)
         else:
-            remaining = start.epochs if start and start.resumed_by(trained) else epochs
-            self._train(trained, rows, self.until(remaining))
+            self._train(trained, rows, self.until(epochs))
         provenance = Provenance(
             epochs,
             self.dataset.simulated,

@@ -151,6 +151,9 @@ class Course:
             for name, member in _ranker(trial).members.items()
         }
         self.epochs = {name: own.epochs for name, own in selections.items()}
+        if any(len(own.curve) > (own.epochs or 0) for own in selections.values()):
+            trial = _untrained(training, latest, setup)  # a member trained on past its best epoch
+            _train_members(_ranker(trial), training, self.epochs)
         scores = {name: own.validation[self.metric.name] for name, own in selections.items()}
         best_first = sorted(setup.members, key=lambda name: -self.metric.sign * scores[name])
         hedge = HEDGE if training.protocol.backtest and best_first[0] == "repeat" else 0

@@ -184,7 +184,8 @@ class TrainedByKeras(IterativeModel[N]):
         rng = np.random.default_rng([self.seed, 3] if self.is_resumed else self.seed)
         past = self.config.averaging, int(self.is_resumed)
         epochs = self.trainer(rng).epochs(rng, self.weights, *past)
-        for loss, weights in islice(epochs, self.planned_epochs):
+        # The budget binds only early stopping. A refit on more rows runs the epochs that it chose.
+        for loss, weights in islice(epochs, self.config.planned_epochs):
             self.weights = weights
             yield loss
 

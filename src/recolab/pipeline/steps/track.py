@@ -127,4 +127,4 @@ def _family(entry: Entry) -> str:
         return "baseline"
     if entry.model not in registry.MODELS:
         return "plug-in"
-    return "neural" if ".neural." in registry.MODELS[entry.model] else "classic"
+    return "neural" if registry.is_network(entry.model) else "classic"

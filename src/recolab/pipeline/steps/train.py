@@ -100,7 +100,8 @@ def train(out: Path, trials: list[Path], is_repeat: bool, answers: bool, **share
         training = _changed(training, tried[best].settings)
         # A trial has the first seed, and none of the weights that a refit could go on from.
         resumes = issubclass(registry.model_class(training.name), Resumes)
-        done = None if is_repeat or resumes else tried[best]
+        is_fixed = getattr(training.config, "epochs", None)
+        done = None if is_repeat or (resumes and not is_fixed) else tried[best]
     for folder, variant in _variants(training, parts, done).items():
         trained, facts = variant.refitted(parts)
         trained.save(out / folder / "model")
