@@ -3,6 +3,7 @@ import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from io import StringIO
 from pathlib import Path
 from threading import Event, Thread
@@ -15,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recolab
-from commands import all_gone, ask, free_ports, started, until
+from commands import all_gone, ask, free_ports, run, started, until
 from planted import REPOSITORY, planted_tables
 from recolab.serving.app import create_app
 from recolab.serving.current import Current
@@ -249,12 +250,21 @@ def test_workers_log_whole_slates_replace_one_that_dies_and_end_with_the_server(
     def workers():
         return [child for child in server.children() if "spawn_main" in " ".join(child.cmdline())]
 
+    def n_clients(worker):
+        return sum(each.status == "ESTABLISHED" for each in worker.net_connections())
+
     def have_started(count):
         return server.output().count("Application startup complete") == count
 
     command = ["recolab", "serve", "model", "--port", port, "--workers=2", "--explore=softmax"]
     with started(*command) as server, ThreadPoolExecutor(8) as pool:
         until(lambda: have_started(2))
+        assert "Cannot listen" in run(*map(str, command), status=2)
+        with ExitStack() as burst:
+            for _ in range(40):
+                burst.enter_context(socket.create_connection(("127.0.0.1", port)))
+            until(lambda: sum(map(n_clients, workers())) == 40)
+            assert min(map(n_clients, workers())) >= 5
         (victim := workers()[0]).kill()
         until(lambda: all_gone([victim]))
         replies = list(pool.map(lambda _: ask(port, "/recommend", {"user": "u3"}), range(40)))

@@ -2,19 +2,22 @@
 
 import gc
 import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import socket
 import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
 
 import numba
 import uvicorn
-from fastapi import FastAPI
-from uvicorn.supervisors import Multiprocess
 
 from recolab.errors import InputError
 from recolab.redaction import redact_logs
@@ -24,7 +27,7 @@ from recolab.serving.slates import Exploring
 from recolab.terminal import printable
 
 THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
-SILENT_SECONDS = 120  # after which a worker is replaced; importing TensorFlow keeps one silent
+RESTART_SECONDS = 1  # the pause before a worker is replaced, in case it can never start
 # The longest that a model's Python code keeps the event loop waiting. By default it is 5 ms.
 SWITCH_SECONDS = 0.001
 
@@ -38,55 +41,83 @@ class Service:
     refresh: float
     queue: int
 
-    def app(self, current: Current) -> FastAPI:
+    def answer(self, current: Current, listener: socket.socket) -> None:
         gc.freeze()  # or a full collection would stall a request for a tenth of a second
         sys.setswitchinterval(SWITCH_SECONDS)
-        return create_app(current, self.refresh, self.queue)
+        app = create_app(current, self.refresh, self.queue)
+        uvicorn.Server(uvicorn.Config(app, loop="asyncio", access_log=False)).run([listener])
 
-
-@dataclass(frozen=True)
-class _WorkerApp:
-    service: Service
-    shared: Path
-
-    def __call__(self) -> FastAPI:
+    def work(self, shared: Path, listener: socket.socket) -> None:
+        """Answer as one of several workers."""
         redact_logs()
         Thread(target=_end_with_the_parent, daemon=True).start()
-        return self.service.app(Current(self.service.model, self.service.exploring, self.shared))
+        with suppress(KeyboardInterrupt):
+            self.answer(Current(self.model, self.exploring, shared), listener)
 
 
 def run_server(service: Service, host: str, port: int, workers: int) -> None:
     if workers == 1:
-        current = Current(service.model, service.exploring)
-        listener = _listen(current, host, port)
-        config = uvicorn.Config(service.app(current), loop="asyncio", access_log=False)
-        uvicorn.Server(config).run([listener])
+        current, (listener,) = Current(service.model, service.exploring), _listeners(host, port, 1)
+        _announce(current, host, port)
+        service.answer(current, listener)
         return
     with TemporaryDirectory() as shared:
         # It is loaded here once, so that a bad model is one clear error.
-        listener = _listen(Current(service.model, service.exploring, Path(shared)), host, port)
+        current = Current(service.model, service.exploring, Path(shared))
+        listeners = _listeners(host, port, workers)
+        _announce(current, host, port)
+        del current
         gc.collect()
         threads = max(numba.get_num_threads() // workers, 1)
         os.environ.update({name: os.environ.get(name, str(threads)) for name in THREAD_VARIABLES})
-        config = uvicorn.Config(
-            _WorkerApp(service, Path(shared)),
-            factory=True,
-            workers=workers,
-            loop="asyncio",
-            access_log=False,
-            timeout_worker_healthcheck=SILENT_SECONDS,
-        )
-        Multiprocess(config, sockets=[listener]).run()
+        _supervise(partial(service.work, Path(shared)), listeners)
 
 
-def _listen(current: Current, host: str, port: int) -> socket.socket:
+def _listeners(host: str, port: int, count: int) -> list[socket.socket]:
+    """Return a socket for each worker.
+
+    Linux spreads connections evenly over the sockets of one port. From a socket that they share,
+    one worker may accept a whole burst of lasting connections, and leave the others idle.
+    """
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listen = partial(socket.create_server, (host, port), family=family, backlog=2048)
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        listeners = [listen()] * count  # which fails if another server has the port
+        if count > 1 and sys.platform == "linux":
+            listeners[0].close()
+            listeners = [listen(reuse_port=True) for _ in range(count)]
     except OSError as error:
         raise InputError(f"Cannot listen on {host}:{port} ({error}). Pass --port.") from None
-    # A reply is written in two parts, and the second would wait 40 ms for the first's ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for listener in listeners:
+        # A reply is written in two parts, and the second would wait 40 ms for the first's ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listeners
+
+
+def _supervise(work: Callable[[socket.socket], None], listeners: list[socket.socket]) -> None:
+    """Keep a process at work on each socket, until Ctrl-C or SIGTERM."""
+    context = multiprocessing.get_context("spawn")  # neither OpenMP nor TensorFlow survives a fork
+    processes = [context.Process(target=work, args=(listener,)) for listener in listeners]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        while True:
+            for number, process in enumerate(processes):
+                if process.exitcode is not None:
+                    process = processes[number] = context.Process(
+                        target=work, args=(listeners[number],)
+                    )
+                if process.pid is None:
+                    process.start()
+            multiprocessing.connection.wait([process.sentinel for process in processes])
+            time.sleep(RESTART_SECONDS)
+    finally:
+        for child in multiprocessing.active_children():
+            child.terminate()  # it first answers the requests that it has
+        for child in multiprocessing.active_children():
+            child.join()
+
+
+def _announce(current: Current, host: str, port: int) -> None:
     trained = current.answers.trained
     lines = [f"Note: {note}" for note in trained.notes]
     if exploring := current.exploring:
@@ -94,7 +125,6 @@ def _listen(current: Current, host: str, port: int) -> socket.socket:
     serving = f"Serving {current.answers.source} ({trained.name}, for {trained.task})."
     lines.append(f"{serving} Try it at http://{host}:{port}/docs")
     print(printable("\n".join(lines)), file=sys.stderr, flush=True)
-    return listener
 
 
 def _end_with_the_parent() -> None:
