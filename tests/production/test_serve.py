@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from io import StringIO
@@ -298,7 +299,7 @@ def test_a_new_champion_takes_over_and_no_request_is_dropped(cli, project, worke
     with started(*command, "--workers", workers) as server, ThreadPoolExecutor() as pool:
         serves(name="ease")
         listening = [c.laddr.ip for c in server.net_connections() if c.status == "LISTEN"]
-        assert listening == ["127.0.0.1"]
+        assert listening == ["127.0.0.1"] * (workers if sys.platform == "linux" else 1)
         askers = [pool.submit(keep_asking) for _ in range(2)]
         try:
             cli("promote", "--model", "mf", "--name", "shop")

@@ -133,7 +133,7 @@ class IdMap:
     @cached_property
     def _hashed(self) -> pd.Index:
         """pandas fills an index's table without the GIL, so no other thread may see it before."""
-        index = self.ids.copy(deep=True)
+        index: pd.Index = self.ids.copy(deep=True)
         index.get_indexer(index[:1])
         return index
 
