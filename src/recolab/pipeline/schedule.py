@@ -30,7 +30,7 @@ class Effort:
 
     seconds: float = 0
     is_small: bool = False  # whether the memory has room for other steps beside it
-    is_bulky: bool = False  # it has room beside small steps, but not beside another like it
+    is_bulky: bool = False  # such steps keep to one worker, so that only its memory grows
     is_network: bool = False  # TensorFlow is slow to import, so its steps keep to one worker
     is_optional: bool = False  # whether a time budget may leave it out
     group: str = ""  # steps that are of no use without each other, such as a model's folds
@@ -214,10 +214,9 @@ class Schedule:
     def _suits(self, job: Job, worker: Worker | None) -> bool:
         if (worker is None) != (job.is_local or not self.pool.workers):
             return False
-        if job.effort.is_bulky and any(other.effort.is_bulky for other in self._running):
-            return False
         if job.effort.is_small:
-            return all(other.effort.is_small for other in self._running)
+            has_room = not (worker and job.effort.is_bulky) or worker is self.pool.workers[:2][-1]
+            return has_room and all(other.effort.is_small for other in self._running)
         return not self._running and worker in (None, *self.pool.workers[:1])
 
     def _run(
