@@ -1,5 +1,6 @@
 """What makes the networks fast, each against the plain way of doing the same."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -209,3 +210,13 @@ def test_promotion_trains_for_as_long_as_the_tested_model_whatever_the_budget(lo
     watched = replace(training, progress=lambda phase, epoch, total: done.append(epoch))
     watched.fit(rows, tested.provenance.epochs)
     assert done == [1, 2, 3, 4]
+
+
+def test_a_seed_repeats_while_other_threads_keep_the_cores_busy(log):
+    data = recolab.read(log, **planted_tables(), positive="all")
+
+    def scores(_):
+        return recolab.fit("deepfm", data, "ranking", epochs=3).predict(log).tobytes()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(scores, range(12)))) == 1

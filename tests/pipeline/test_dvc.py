@@ -167,7 +167,7 @@ def test_dvcs_edges_are_the_steps_inputs():
 def test_dvc_tracks_every_key_of_the_config():
     stages = read_params(REPOSITORY / "dvc.yaml")["stages"].values()
     tracked = {key.partition(".")[0] for s in stages for key in s.get("do", s).get("params", [])}
-    flows_own = {"dask", "storage"}  # where it runs, which moves no number
+    flows_own = {"dask", "storage", "time_budget"}  # where and how long it runs; DVC ignores them
     # The report, which always runs, reads the rest.
     untracked = set(Experiment.model_fields) - tracked - flows_own
     assert untracked == {"version", "name", "out", "incumbent"}

@@ -110,7 +110,13 @@ class Network(ABC):
         concrete = traced.get_concrete_function(*specs)
         # The usual call checks its arguments again, which takes as long as a small network's step.
         call = concrete.inference_fn.call_flat
-        return lambda *arrays: list(map(np.asarray, call(*map(tf.constant, arrays))))
+
+        def run(*arrays: Array) -> list[Floats]:
+            # Where operations run side by side, a gradient's terms are added in a varying order.
+            with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+                return list(map(np.asarray, call(*map(tf.constant, arrays))))
+
+        return run
 
 
 @lru_cache(maxsize=64)
