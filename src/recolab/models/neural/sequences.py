@@ -15,8 +15,8 @@ from recolab.types import Array, Ints
 
 
 class SequenceConfig(NeuralConfig):
-    full_softmax_items: int = Field(5000, ge=0)  # a larger catalogue is sampled
-    n_sampled: int = Field(512, ge=1)  # the items of that sample, which a batch shares
+    full_softmax_items: int = Field(2048, ge=0)  # a larger catalogue is sampled
+    n_sampled: int = Field(1024, ge=1)  # the items of that sample, which a batch shares
 
     def softmax_items(self, n_items: int) -> int:
         return n_items if n_items <= self.full_softmax_items else min(self.n_sampled, n_items)
