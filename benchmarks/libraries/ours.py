@@ -28,6 +28,7 @@ IALS: Settings = {
 # A batch holds positives, each with its 4 negatives, so this is 2,050 pairs.
 NEUMF: Settings = {"n_factors": 32, "mlp_factors": 64, "layers": [64, 32], "batch_size": 410}
 CASER: Settings = {"batch_size": 1024, "learning_rate": 0.003, "weight_decay": 0.1}
+CASER["full_softmax_items"] = 5000  # RecBole's softmax is over every film
 
 
 def read(data: Data) -> Dataset:

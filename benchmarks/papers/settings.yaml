@@ -30,4 +30,4 @@ caser:
   ials: {}
   caser:
     {n_targets: 10, weight_decay: 0.5, max_epochs: 12, patience: 2,
-     epochs: 12}
+     full_softmax_items: 5000, epochs: 12}
