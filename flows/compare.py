@@ -36,7 +36,7 @@ def compare(**parameters: Any) -> Result:
     check_writable(experiment.out_folder, experiment.tune > 0)
     failed, left_out = dict[str, str](), LeftOut()
     with exclusive():
-        plan = Plan(experiment, download(experiment.dataset), cached_folder)
+        plan = Plan(experiment, download(experiment.dataset, experiment.data.query), cached_folder)
         with open_graph() as graph, graph.on_dask(experiment.dask, experiment.storage):
             graph.validate(plan)
             graph.run(plan.splits(*plan.tasks))

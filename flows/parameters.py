@@ -41,10 +41,12 @@ def redacting_flow(function: Callable[P, R]) -> Flow[P, R]:
 
 
 def redacted(parameters: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: redact_url(value) if isinstance(value, str) and ":/" in value else value
-        for name, value in parameters.items()
-    }
+    def masked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return redacted(value)
+        return redact_url(value) if isinstance(value, str) and ":/" in value else value
+
+    return {name: masked(value) for name, value in parameters.items()}
 
 
 def _redact_stored_parameters() -> None:

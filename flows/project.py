@@ -18,7 +18,7 @@ from recolab.redaction import redact_url
 
 from .parameters import redacted
 
-FLOWS = ("compare", "retrain", "score", "simulate")
+FLOWS = ("compare", "monitor", "retrain", "score", "simulate")
 FOLDER_TAG = "folder:"
 DATABASE_VARIABLE = "PREFECT_SERVER_DATABASE_CONNECTION_URL"
 

@@ -3,7 +3,9 @@
 from typing import Any
 
 from prefect.utilities.annotations import quote
+from pydantic import PositiveInt
 
+from recolab.data.parsing.columns import some_of
 from recolab.errors import InputError, RecolabError
 from recolab.pipeline.budget import training_effort
 from recolab.pipeline.plan import Plan
@@ -29,6 +31,7 @@ def retrain(
     dask: str | None = None,
     storage: str | None = None,
     save_limits: bool = False,
+    keep: PositiveInt | None = None,
 ) -> None:
     """Retrain one champion, or every one whose data is in this folder.
 
@@ -41,6 +44,7 @@ def retrain(
         dask: To train on Dask: local, or a scheduler's address.
         storage: A URL through which Dask's workers exchange files.
         save_limits: Whether to keep these limits for later retrainings.
+        keep: How many of each champion's newest versions to keep. By default, all.
     """
     explain_errors()
     errors, given = [], limits or Limits()
@@ -48,7 +52,9 @@ def retrain(
         for found in champions_to_retrain(name, data, announce):
             champion = found.save_limits(given) if save_limits else found
             try:
-                plan = champion.plan(download(champion.config["dataset"]), models, settings or {})
+                config = champion.config
+                source = download(config["dataset"], config.get("data", {}).get("query"))
+                plan = champion.plan(source, models, settings or {})
                 if reason := champion.skip_reason(plan, champion.limits(given)):
                     announce(f"{champion}: nothing to do. {reason}")
                 else:
@@ -56,6 +62,10 @@ def retrain(
                         _challenge(graph, champion, plan, champion.limits(given))
             except RecolabError as error:  # one champion's bad data must not keep the others stale
                 errors.append(type(error)(f"{champion} stays the champion. {error}"))
+            if keep and (removed := champion.registry.prune(champion.version.name, keep)):
+                announce(
+                    f"Removed versions of {champion.version.name}: {some_of(map(str, removed))}."
+                )
     if errors:
         raise type(errors[0])("\n".join(map(str, errors)))
 

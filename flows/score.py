@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from recolab.data.rules import Rules
 from recolab.files import content_hash
 from recolab.metrics.registry import DEFAULT_K
 from recolab.models import registry
@@ -23,7 +24,16 @@ from .progress import announce, explain_errors
 
 @redacting_flow
 def score(
-    model: str, out: Path, k: int = DEFAULT_K, dask: str | None = None, storage: str | None = None
+    model: str,
+    out: Path,
+    k: int = DEFAULT_K,
+    dask: str | None = None,
+    storage: str | None = None,
+    items: Path | None = None,
+    filter: list[str] | None = None,
+    max_per: list[str] | None = None,
+    exclude: list[str] | None = None,
+    explain: bool = False,
 ) -> None:
     """Write every user's best k items to a .parquet or .csv file.
 
@@ -33,30 +43,37 @@ def score(
         k: The length of a list.
         dask: To work on Dask: local, or a scheduler's address.
         storage: A URL through which Dask's workers exchange files.
+        items: The items' table as it is now.
+        filter: Conditions that a listed item must meet, such as in_stock=1.
+        max_per: The most items of one kind in a list, as in brand=2.
+        exclude: Item ids that are never listed.
+        explain: Whether to say why each item is listed.
     """
     explain_errors()
     batch.check(out := out.expanduser(), k)
+    rules = Rules.of(filter, max_per, exclude or ())
     with exclusive(), model_folder(model) as saved:
-        recommender = Recommender.load(saved)
+        recommender = batch.prepared(Recommender.load(saved), items, rules)
         shards = (
-            _on_dask(saved, recommender, k, dask, storage)
+            _on_dask(recommender, k, explain, dask, storage)
             if dask or storage
-            else batch.every_list(recommender, k)
+            else batch.every_list(recommender, k, explain)
         )
-        announce(batch.write_lists(out, recommender, shards))
+        announce(batch.write_lists(out, recommender, shards, explain))
 
 
 def _on_dask(
-    saved: Path, recommender: Recommender, k: int, dask: str | None, storage: str | None
+    recommender: Recommender, k: int, explain: bool, dask: str | None, storage: str | None
 ) -> Iterator[pd.DataFrame]:
     with TemporaryDirectory() as scratch, open_graph() as graph:
+        recommender.save(saved := Path(scratch, "model"))  # with its rules and its catalogue
         place, source = placed_in(Path(scratch)), Source("model", str(saved), content_hash(saved))
         model = Step("model/copy", batch.copy_model, {"model": source}, place)
         graph.run([model])
         code = registry.modules(recommender.name, recommender.model.config)
         shards = []
         for number, users in enumerate(batch.shards(recommender, k), start=1):
-            arguments = {"model": model, "k": k, "users": users}
+            arguments = {"model": model, "k": k, "explain": explain, "users": users}
             shards.append(Step("score", batch.score_shard, arguments, place, code, str(number)))
         with graph.on_dask(dask, storage):
             graph.start(shards)

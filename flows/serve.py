@@ -1,4 +1,4 @@
-"""Serve the deployments. `recolab up` runs `python -m recolab.flows.serve VERSION [CRON]`."""
+"""Serve the deployments. `recolab up` runs this module, with an empty argument for none."""
 
 import sys
 from pathlib import Path
@@ -10,6 +10,7 @@ from prefect.types.entrypoint import EntrypointType
 from recolab.redaction import redact_logs
 
 from .compare import compare
+from .monitor import monitor
 from .project import FOLDER_TAG
 from .retrain import retrain
 from .score import score
@@ -17,7 +18,7 @@ from .simulate import simulate
 
 if __name__ == "__main__":
     redact_logs()
-    version, *schedule = sys.argv[1:]
+    version, retraining, monitoring, keep = sys.argv[1:]
     shared: dict[str, Any] = {
         "name": "default",
         "version": version,  # this tells `recolab up` that these are not from an earlier start
@@ -26,7 +27,10 @@ if __name__ == "__main__":
     }
     deployments: list[Any] = [
         compare.to_deployment(**shared),
-        retrain.to_deployment(**shared, cron=schedule or None),
+        retrain.to_deployment(
+            **shared, cron=retraining or None, parameters={"keep": int(keep)} if keep else {}
+        ),
+        monitor.to_deployment(**shared, cron=monitoring or None),
         score.to_deployment(**shared),
         simulate.to_deployment(**shared),
     ]

@@ -12,15 +12,17 @@ from prefect import State, Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
+from recolab.data.options import DataOptions
 from recolab.errors import DownloadError, RecolabError
 from recolab.pipeline.budget import LeftOut
+from recolab.pipeline.config import Experiment
 from recolab.pipeline.inspection import introduction
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import Result
 from recolab.pipeline.schedule import Call
+from recolab.pipeline.snapshots import source_of
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps import download as download_step
 from recolab.pipeline.steps import report as report_step
 from recolab.pipeline.steps import track as track_step
 from recolab.pipeline.steps.download import Source
@@ -46,8 +48,8 @@ def _is_transient(_task: Any, _task_run: Any, state: Any) -> bool:
     retry_delay_seconds=[1, 3],
     retry_condition_fn=_is_transient,
 )
-def download(dataset: str) -> Source:
-    return download_step.download(dataset)
+def download(dataset: str, query: str | None = None) -> Source:
+    return source_of(Experiment(dataset=dataset, data=DataOptions(query=query)))
 
 
 @unrecorded_task(task_run_name="validate")

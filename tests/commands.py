@@ -135,3 +135,17 @@ def ask(port, path, body=None):
     request = Request(f"http://127.0.0.1:{port}{path}", data, {"Content-Type": "application/json"})
     with urlopen(request, timeout=60) as reply:
         return json.load(reply)
+
+
+def client_of(*models, **options):
+    """Return a client of a server in this process. Its `current` is what is being served."""
+    from fastapi.testclient import TestClient
+
+    from recolab.serving.app import create_app
+    from recolab.serving.current import Current
+    from recolab.serving.service import Service
+
+    current = Current(Service(list(map(str, models)), **options))
+    client = TestClient(create_app(current))
+    client.current = current
+    return client

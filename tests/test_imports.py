@@ -8,9 +8,10 @@ import recolab
 SCRIPT = """
 import sys, recolab
 from recolab.serving.current import Current
+from recolab.serving.service import Service
 model = recolab.load(sys.argv[1])
 model.recommend(model.users.ids[:2], exclude=model.items.ids[:2])
-Current(sys.argv[1])
+Current(Service([sys.argv[1]]))
 print(*sys.modules)
 """
 

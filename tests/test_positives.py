@@ -108,7 +108,7 @@ def test_a_history_meets_the_rule_that_was_saved_with_the_model(log, name, posit
     renamed = own.rename(columns={"rating": "Stars"})
     assert list(model.recommend(history=renamed, k=60)["item"]) == expected
     request = Recommend.model_validate({"history": own.to_dict("records"), "k": 60})
-    reply = Answers(model, "model", None).recommend(request)
+    reply = Answers(model, "model").recommend(request)
     assert [listed["item"] for listed in reply["items"]] == expected
 
 

@@ -127,7 +127,8 @@ def estimate(
     target: Target
     if isinstance(resolved := _resolve_policy(policy), Recommender):
         chooser = around(resolved, rule, options)
-        target = Modelled(read_log(log, clicks, how), resolved, chooser, logged_items)
+        rows = read_log(log, clicks, how, resolved.scenario)
+        target = Modelled(rows, resolved, chooser, logged_items)
         shown = chooser.settings.model_dump(exclude_none=True).items()
         notes = [f"Policy: {resolved.name}, with {rule}{''.join(f', {k}={v}' for k, v in shown)}."]
     elif explore or options or logged_items:

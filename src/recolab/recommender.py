@@ -12,12 +12,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from recolab.catalogue_files import read_catalogue
 from recolab.data.ids import IdMap, as_ids, id_keys
+from recolab.data.inventory import columns_of
+from recolab.data.parsing.columns import plain
 from recolab.data.request_features import Context, read_context
+from recolab.data.rules import Filters, MaxPer, Rules
+from recolab.data.side_tables import titles_of
 from recolab.errors import FallbackWarning, InputError
 from recolab.models import registry
 from recolab.models.abilities import Forecasts
 from recolab.ranking.lists import Lists, similar_lists, top_lists
+from recolab.ranking.reasons import Explain, Reason, check_explain, neighbours_reasons, reasons
 from recolab.ranking.request import Events, ItemSets, Request
 from recolab.ranking.trained import INTERVAL_LEVEL, TrainedModel
 from recolab.types import SIDES, Bools, Floats
@@ -39,17 +45,28 @@ class Recommender(TrainedModel):
         self, users: "Attributes | None" = None, items: "Attributes | None" = None
     ) -> "Recommender":
         """Return a copy that also knows these users and items, by their attributes."""
-        catalogue, titles = self.catalogue, self.titles
+        catalogue, tables = self.catalogue, {}
         for role, source in zip(SIDES, (users, items), strict=True):
             if source is not None:
                 from recolab.ingest.requests import read_cold_attributes
 
-                table, own_titles = read_cold_attributes(source, role, self.catalogue)
-                catalogue = catalogue.extended(role, table)
-                titles = titles | own_titles if role == "item" else titles
-        if users is None and items is None:
-            return self
-        return replace(self.over(catalogue), titles=titles)
+                attributes, tables[role] = read_cold_attributes(source, role, self.catalogue)
+                catalogue = catalogue.extended(role, attributes)
+        model = self.over(catalogue) if tables else self
+        if (table := tables.get("item")) is None:
+            return model
+        columns, headers = dict(self.item_columns), {plain(n): n for n in self.item_columns}
+        for name, newer in columns_of(table, model.items).items():
+            name = headers.get(plain(name), name)
+            columns[name] = columns[name].updated(newer) if name in columns else newer
+        return replace(model, titles=self.titles | titles_of(table), item_columns=columns)
+
+    def with_catalogue(self, items: "Attributes") -> "Recommender":
+        """Return a copy whose rules are tested on this table, which has every item on sale.
+
+        Unlike with `extend`, an item that the table lacks passes no filter on its columns.
+        """
+        return self.restocked(read_catalogue(items, self.id_headers.get("item")))
 
     def predict(self, pairs: pd.DataFrame) -> Floats:
         """Return a rating, a click probability or a ranking score for each row's user and item."""
@@ -89,6 +106,9 @@ class Recommender(TrainedModel):
         candidates: ItemSets | None = None,
         *,
         exclude: ItemSets | None = None,
+        filter: Filters = None,
+        max_per: MaxPer = None,
+        explain: Explain = False,
         history: pd.DataFrame | None = None,
         context: Context | None = None,
         titles: bool = False,
@@ -98,8 +118,11 @@ class Recommender(TrainedModel):
         In place of `users`, `history` holds interactions that came after training. `candidates`
         and `exclude` are item ids for all the users, or each user's own, as a dict by user or a
         table of user and item. `context` is a dict for all, or a table with a row for each user.
+        `filter` has conditions on the items' table, and `max_per` is as in {"brand": 2}. `explain`
+        adds the columns because, contributions and reason.
         """
         check_length(k)
+        check_explain(explain)
         if users is not None and history is None:
             asking, events = as_ids(users), None
         elif history is not None and users is None:
@@ -109,23 +132,53 @@ class Recommender(TrainedModel):
         beside = isinstance(context, pd.DataFrame) and context.get("user")
         if isinstance(beside, pd.Series) and list(id_keys(beside)) != list(id_keys(asking)):
             raise InputError("The context's users must be those who ask, in the same order.")
-        request = Request(asking, events, context=context, candidates=candidates, exclude=exclude)
-        queries, notes = request.queries(self)
+        rules = Rules.of(filter, max_per)
+        queries, notes = Request(asking, events, None, context, candidates, exclude, rules).queries(
+            self
+        )
         warn(notes)
-        return self.listing(self.users.spell(asking), top_lists(self.scorer, queries, k), titles)
+        lists = top_lists(self.scorer, queries, k)
+        why = reasons(self.scorer, queries, lists, explain, self.fallback_name) if explain else None
+        return self.listing(self.users.spell(asking), lists, titles, why)
 
-    def similar(self, items: Ids, k: int = 10, *, titles: bool = False) -> pd.DataFrame:
+    def similar(
+        self,
+        items: Ids,
+        k: int = 10,
+        candidates: ItemSets | None = None,
+        *,
+        exclude: ItemSets | None = None,
+        filter: Filters = None,
+        max_per: MaxPer = None,
+        explain: Explain = False,
+        titles: bool = False,
+    ) -> pd.DataFrame:
         """Return the k items most like each, as a table of item, similar, rank, score, fallback."""
         check_length(k)
-        lists = similar_lists(self.scorer, self.items.find(asked := as_ids(items)), k)
-        table = self.listing(self.items.spell(asked), lists, titles)
+        check_explain(explain)
+        asked, rules = as_ids(items), Rules.of(filter, max_per)
+        request = Request(asked, candidates=candidates, exclude=exclude, rules=rules)
+        queries, notes = request.item_queries(self)
+        warn(notes)
+        lists = similar_lists(self.scorer, queries, k)
+        why = neighbours_reasons(queries, lists, self.fallback_name) if explain else None
+        table = self.listing(self.items.spell(asked), lists, titles, why)
         return table.rename(columns={"user": "item", "item": "similar"})
 
-    def listing(self, users: pd.Series, lists: Lists, titles: bool) -> pd.DataFrame:
+    def listing(
+        self, users: pd.Series, lists: Lists, titles: bool, why: Iterable[Reason] | None = None
+    ) -> pd.DataFrame:
         table = self.table(users.to_frame("user"), lists).reset_index(drop=True)
         if titles:
             table.insert(2, "title", id_keys(table["item"]).map(self.titles).astype("str"))
-        return table
+        if why is None:
+            return table
+        ids, found = self.items.ids.tolist(), list(why)
+        return table.assign(
+            because=pd.Series([[ids[n] for n in own.because] for own in found], dtype=object),
+            contributions=pd.Series([own.contributions for own in found], dtype=object),
+            reason=pd.Series([own.reason for own in found], dtype="str"),
+        )
 
     def _read_history(self, history: pd.DataFrame) -> tuple[pd.Series, Events]:
         from recolab.ingest.requests import read_history

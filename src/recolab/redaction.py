@@ -10,6 +10,10 @@ from urllib.parse import quote, unquote
 
 MASK = "***"
 URL_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "PREFECT_API_URL", "RECOLAB_MIRROR")
+SOURCES_VARIABLE = "RECOLAB_SOURCES"  # the whole URLs of data, for which configs hold masked ones
+_URL = re.compile(r"[A-Za-z][\w+.-]+://")
+# In these, a name with no password is only a name. Anywhere else, it may be a token.
+_NAMES_A_USER = ("postgres", "mysql", "mariadb", "mssql", "oracle", "abfs", "sftp")
 
 # A password may hold @ / ? and #, so it runs to the last @. Digits and a slash are a port.
 _LOGIN = r"[^\s/:\[]{0,999}:(?!\d+[/?#])\S{0,9999}"
@@ -25,12 +29,16 @@ _SECRET_NAME_ENDINGS = (
 _SECRET_PARAMETER = re.compile(
     rf"([?&;][\w.-]{{0,99}}?(?:{_SECRET_NAME_ENDINGS})=)([^&\s]+)", re.IGNORECASE
 )
-_given_urls: set[str] = set()
+_given_urls: dict[str, str] = {}  # each with its masked form, the latest last
+
+
+def is_url(place: object) -> bool:
+    return isinstance(place, str) and bool(_URL.match(place))
 
 
 def redact(text: str) -> str:
     """Mask the user, the password and the secret query parameters of each URL in a text."""
-    for url in (*_given_urls, *(os.environ.get(name, "") for name in URL_VARIABLES)):
+    for url in (*_given_urls, *(os.environ.get(name, "") for name in URL_VARIABLES), *_sources()):
         for pattern in _spellings(url):
             text = re.sub(pattern, MASK, text)
     return _SECRET_PARAMETER.sub(rf"\1{MASK}", _USERINFO_IN_TEXT.sub(MASK, text))
@@ -38,12 +46,30 @@ def redact(text: str) -> str:
 
 def redact_url(url: str) -> str:
     """Mask one URL, and remember its secrets, so that `redact` finds them in any later text."""
-    userinfo = split_userinfo(url)[1]
-    masked = url.replace(f"{userinfo}@", f"{MASK}@", 1) if userinfo else url
-    masked = _SECRET_PARAMETER.sub(rf"\1{MASK}", masked)
-    if masked != url:
-        _given_urls.add(url)
+    if (masked := _masked(url)) != url:
+        _given_urls.pop(url, None)
+        _given_urls[url] = masked
     return masked
+
+
+def revealed(masked: str) -> str:
+    """Return the URL behind a masked one, if this process was given it or the environment has it.
+
+    All the rest of the URL must match, so credentials are never sent to another host.
+    """
+    known = {_masked(url): url for url in _sources()} | {m: url for url, m in _given_urls.items()}
+    return known.get(masked, masked) if MASK in masked else masked
+
+
+def _masked(url: str) -> str:
+    userinfo = split_userinfo(url)[1]
+    if userinfo and (":" in userinfo or not url.startswith(_NAMES_A_USER)):
+        url = url.replace(f"{userinfo}@", f"{MASK}@", 1)
+    return _SECRET_PARAMETER.sub(rf"\1{MASK}", url)
+
+
+def _sources() -> list[str]:
+    return os.environ.get(SOURCES_VARIABLE, "").split()
 
 
 def split_userinfo(url: str) -> tuple[str, str]:

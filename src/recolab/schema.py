@@ -3,14 +3,25 @@
 import reprlib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from pathlib import PurePath
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 
 from recolab.errors import InputError
+from recolab.redaction import is_url, redact_url
 
 # Lets a single name stand for a list of one.
 ONE_OR_MANY = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+
+
+def _location(given: Any) -> Any:
+    text = str(given) if isinstance(given, PurePath) else given
+    return redact_url(text) if is_url(text) else text
+
+
+# A path or a URL. A URL's credentials are masked at once, so no config can pass them on.
+Location = Annotated[str, BeforeValidator(_location)]
 
 
 class Schema(BaseModel):

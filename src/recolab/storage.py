@@ -1,10 +1,10 @@
 """A saved model: a folder of JSON and arrays, with no pickle.
 
 model.json     the format's version, the model's name, task and settings, and how it was trained
-ids.json       the users' and items' own ids, in the model's order, the items' titles, and
-               the encoders of their attributes
-history.npz    each user's training interactions, the encoded attributes, and what the
-               fallback has counted
+ids.json       the users' and items' own ids, in the model's order, the items' titles, the
+               encoders of their attributes, and the distinct values of the items' table
+history.npz    each user's training interactions, the encoded attributes, each item's values in
+               that table, and what the fallback has counted
 weights.npz    what the model learned, by name
 index.faiss    the approximate index of a large catalogue, if it has one
 """

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Task = Literal["rating", "ranking", "click"]
 SplitName = Literal["random", "last", "last-basket", "time", "kfold", "new-users", "new-items"]
+Arm = Literal["control", "challenger"]
 Scenario = Literal["for-you", "next-item", "cart", "related"]  # where a list is shown
 Role = Literal["user", "item", "context"]  # what a feature describes
 Kind = Literal["category", "set", "number", "date", "text", "vector"]  # of a feature's column

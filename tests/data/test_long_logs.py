@@ -14,7 +14,7 @@ from recolab.data.dataset import Dataset
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap, row_counts
 from recolab.data.options import DataOptions
-from recolab.data.parsing import compact
+from recolab.data.parsing import compact, values
 from recolab.data.saved_dataset import SavedDataset
 from recolab.evaluation.segments import Counts
 from recolab.ingest.formats import delimited, parts, records, text
@@ -101,7 +101,7 @@ def test_a_folder_of_parts_is_held_as_integers(suffix):
         write = part.to_parquet if suffix == "parquet" else part.to_csv
         write(f"log/{number}.{suffix}", index=False)
     cells = open_log(Path("log"), DataOptions())[0].cells
-    assert compact.is_category(cells["user"])
+    assert values.is_category(cells["user"])
     assert cells["item"].dtype.kind == "i"
     pd.testing.assert_frame_equal(recolab.read("log").interactions, rows)
 

@@ -10,14 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fastapi.testclient import TestClient
 
 import recolab
-from commands import ask, free_ports, started, until
+from commands import ask, client_of, free_ports, started, until
 from planted import planted_tables
-from recolab.serving.app import create_app
-from recolab.serving.current import Current
-from recolab.serving.slates import Exploring
+from recolab.exploration.slate_log import SlateLog
 
 HEADER = "item,position,click,propensity\n"
 ROWS = "a,1,1,0.25\nb,1,0,0.75\nb,2,1,0.5\na,2,0,0.5\n" * 5
@@ -184,8 +181,7 @@ def test_a_model_is_not_evaluated_as_if_every_row_were_on_top(saved):
 
 
 def exploring(folder, rule, **settings):
-    current = Current(str(folder), Exploring(rule, settings, Path("slates.jsonl")))
-    return TestClient(create_app(current, refresh=1))
+    return client_of(folder, policy=rule, settings=settings, log=SlateLog(Path("slates.jsonl")))
 
 
 @pytest.mark.parametrize(
@@ -200,7 +196,7 @@ def test_served_slates_with_their_clicks_are_a_log(saved, rule, settings):
         reply = client.post("/recommend", json=body).json()
         clicks += [(reply["slate"], listed["item"]) for listed in reply["items"][: number % 2]]
     rows = pd.read_json("slates.jsonl", lines=True, precise_float=True)
-    assert set(rows["recolab_format"]) == {1}
+    assert set(rows["recolab_format"]) == {2}
     assert list(rows["propensity"][-3:]) == [listed["propensity"] for listed in reply["items"]]
     pd.DataFrame([*clicks, ("lost", 101)], columns=["slate", "item"]).to_csv("clicks.csv")
     result = recolab.estimate("slates.jsonl", saved, rule, clicks="clicks.csv", **settings)

@@ -3,14 +3,12 @@
 import html
 
 import pandas as pd
-from fastapi.testclient import TestClient
 
 import recolab
+from commands import client_of
 from planted import planted_shop
 from recolab.files import read_json
 from recolab.production.promotion import promote
-from recolab.serving.app import create_app
-from recolab.serving.current import Current
 
 CHAMPION = "models:/shop@champion"
 
@@ -30,7 +28,7 @@ def test_it_is_compared_reported_promoted_served_and_retrained(cli):
 
     promote(None, None, "ranker", "shop")
     champion = recolab.load(CHAMPION)
-    with TestClient(create_app(Current(CHAMPION), refresh=60)) as client:
+    with client_of(CHAMPION) as client:
         served = client.post("/recommend", json={"user": 3, "history": ["product4"]}).json()
     asked = champion.recommend(history=pd.DataFrame({"user": [3], "item": ["product4"]}))
     assert [row["item"] for row in served["items"]] == list(asked["item"])

@@ -7,18 +7,16 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pandas as pd
-from fastapi.testclient import TestClient
 
 import recolab
+from commands import client_of
 from planted import planted_funnel, planted_shop, planted_visits
 from recolab.production.registration import Recipe
-from recolab.serving.app import create_app
-from recolab.serving.current import Current
 from recolab.tracking.registry import Registry
 
 
 def listed(model, **body):
-    reply = TestClient(create_app(Current(model), refresh=1)).post("/recommend", json=body).json()
+    reply = client_of(model).post("/recommend", json=body).json()
     return [item["item"] for item in reply["items"]], reply["notes"]
 
 

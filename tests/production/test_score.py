@@ -39,7 +39,7 @@ def test_memory_follows_the_shard_and_not_the_file():
         model = recolab.fit("popular", planted_log(n_users))
         model.recommend(["u0"])
         tracemalloc.start()
-        batch.write_lists(Path("lists.parquet"), model, batch.every_list(model, 40))
+        batch.write_lists(Path("lists.parquet"), model, batch.every_list(model, 40, False), False)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

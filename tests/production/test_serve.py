@@ -17,19 +17,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recolab
-from commands import all_gone, ask, free_ports, run, started, until
+from commands import all_gone, ask, client_of, free_ports, run, started, until
 from planted import REPOSITORY, planted_tables
+from recolab.exploration.slate_log import SlateLog
 from recolab.serving.app import create_app
 from recolab.serving.current import Current
 from recolab.serving.messages import LARGEST_BODY
-from recolab.serving.slates import Exploring
+from recolab.serving.service import Service
 from recolab.tracking.registry import Registry
 
 JSON = {"Content-Type": "application/json"}
-
-
-def client_of(folder):
-    return TestClient(create_app(Current(str(folder)), refresh=1))
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +153,20 @@ VALUES = st.recursive(
     ),
     max_leaves=4,
 )
-FIELDS = st.sampled_from(["user", "history", "attributes", "context", "candidates", "exclude"])
+FIELDS = st.sampled_from(
+    [
+        "user",
+        "history",
+        "attributes",
+        "context",
+        "candidates",
+        "exclude",
+        "filter",
+        "max_per",
+        "explain",
+        "scenario",
+    ]
+)
 
 
 @given(st.lists(st.dictionaries(FIELDS, VALUES, max_size=1), min_size=10, max_size=10))
@@ -179,7 +189,9 @@ def test_the_page_of_docs_needs_no_other_host(client):
         "/recommend",
         "/predict",
         "/similar",
+        "/feedback",
         "/health",
+        "/metrics",
     }
 
 
@@ -194,16 +206,16 @@ def test_every_kind_of_model_is_served(folder):
 
 def test_a_slate_is_not_logged_if_its_client_left_while_it_was_chosen(log):
     recolab.fit("popular", log).save("model")
-    current = Current("model", Exploring("softmax", {}, Path("slates.jsonl")))
-    choosing, left, choose = Event(), Event(), current.answers.recommend
+    current = Current(Service(["model"], policy="softmax", log=SlateLog(Path("slates.jsonl"))))
+    choosing, left, choose = Event(), Event(), current.model().recommend
 
     def slowly(request):
         choosing.set()
         left.wait(60)
         return choose(request)
 
-    current.answers.recommend = slowly
-    server = uvicorn.Server(uvicorn.Config(create_app(current, 1), loop="asyncio", log_config=None))
+    current.model().recommend = slowly
+    server = uvicorn.Server(uvicorn.Config(create_app(current), loop="asyncio", log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         (thread := Thread(target=server.run, args=([listener],))).start()
         try:
@@ -222,16 +234,18 @@ def test_a_slate_is_not_logged_if_its_client_left_while_it_was_chosen(log):
 
 def test_health_answers_while_the_model_is_busy_and_a_full_queue_answers_503(log):
     recolab.fit("popular", log).save("model")
-    current, busy, release = Current("model"), Event(), Event()
+    current, busy, release = Current(Service(["model"], queue=2)), Event(), Event()
 
-    def slowly(request, answer=current.answers.recommend):
+    answer = current.model().recommend
+
+    def slowly(request):
         busy.set()
         release.wait(60)
         return answer(request)
 
-    current.answers.recommend = slowly
+    current.model().recommend = slowly
     with (
-        TestClient(create_app(current, 1, queue_length=2)) as client,
+        TestClient(create_app(current)) as client,
         ThreadPoolExecutor(5) as pool,
     ):
         asked = [pool.submit(client.post, "/recommend", json={"user": "u1"}) for _ in range(5)]

@@ -6,13 +6,14 @@ import gc
 import os
 import sys
 from _thread import interrupt_main
+from importlib.util import find_spec
 from io import TextIOWrapper
 from threading import Timer
 from typing import cast
 
 import typer
 
-from recolab.cli import comparison, exploration, inspect, lists, models, production, up
+from recolab.cli import comparison, exploration, inspect, lists, models, production, serving, up
 from recolab.errors import RecolabError, redacting_errors
 from recolab.redaction import redact_logs
 from recolab.terminal import printable
@@ -29,12 +30,15 @@ app = typer.Typer(
 app.command()(comparison.run)
 app.command()(inspect.inspect)
 app.command()(comparison.init)
+app.command()(comparison.snapshot)
 app.command()(comparison.upgrade)
 app.command()(models.models)
 app.command()(lists.recommend)
 app.command()(lists.similar)
 app.command()(production.promote)
-app.command()(production.serve)
+app.command()(serving.serve)
+app.command()(serving.monitor)
+app.command()(serving.export)
 app.command()(production.score)
 app.command()(production.retrain)
 app.command()(exploration.simulate)
@@ -67,6 +71,11 @@ def main() -> None:
     except RecolabError as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
+    except ModuleNotFoundError as error:
+        if find_spec("recolab.pipeline"):
+            raise
+        print(f"Error: This exported bundle only serves, and has no {error.name}.", file=sys.stderr)
+        sys.exit(2)
     except OSError as error:  # a full disk or a read-only folder is not a bug
         # Match on the message, since copying a folder loses the error's number.
         is_full = any(os.strerror(code) in str(error) for code in NO_ROOM)

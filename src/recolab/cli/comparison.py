@@ -1,4 +1,4 @@
-"""The commands that run a comparison or set one up: `run`, `init`, `upgrade` and `stage`."""
+"""The commands that run a comparison or set one up: `run`, `init`, `snapshot` and so on."""
 
 import os
 import shlex
@@ -85,7 +85,7 @@ def run(
 @with_data_options
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="The project's folder.")],
-    data: Annotated[str, Option(help="Your log: a file, a folder or a quoted pattern of parts.")],
+    data: Annotated[str, Option(help="Your log: a file, a folder, a quoted pattern, or a URL.")],
     task: TaskOption = None,
     models: Models = None,
     incumbent: Incumbent = None,
@@ -120,6 +120,15 @@ def init(
         commands.insert(0, f"source {shlex.quote(str(Path(sys.executable).with_name('activate')))}")
     lines = [f"\nWrote {folder}. Its README.md says how to add data and share it. Next:", *commands]
     print(printable("\n  ".join(lines)))
+
+
+def snapshot() -> None:
+    """Fetch this project's data again from its URLs, as a new version for `dvc repro`."""
+    from recolab.pipeline.config import PARAMS, Experiment, read_params
+    from recolab.pipeline.project import take_snapshots
+
+    folders = take_snapshots(Experiment.check(read_params(PARAMS), str(PARAMS)))
+    print(f"Renewed {' and '.join(folders)}. Commit that, and run `dvc repro`.")
 
 
 def upgrade() -> None:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 from typer import Argument, Option
 
 from recolab.data.options import DataOptions
 from recolab.errors import InputError
+from recolab.redaction import redact_url
 from recolab.types import Scenario, Task
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ Data = Annotated[
     list[str] | None,
     Argument(
         metavar="[DATA]",
-        help="A file, a folder, a quoted pattern of parts, or a name such as ml-100k or demo.",
+        help="A file, a folder, a quoted pattern of parts, a URL, or a name such as ml-100k.",
     ),
 ]
 Config = Annotated[Path | None, Option(help="A params.yaml, which flags override.")]
@@ -36,7 +37,7 @@ Metric = Annotated[
     str | None, Option(help="The metric for early stopping and model choice, or mine.py:margin.")
 ]
 TaskOption = Annotated[Task | None, Option(help="The task (default: all that suit the data).")]
-Test = Annotated[Path | None, Option(help="A file of test rows.")]
+Test = Annotated[str | None, Option(help="A file of test rows.")]
 AllowSeen = Annotated[
     bool | None,
     Option(help="Let lists hold items that the user has (default: where people buy them again)."),
@@ -46,6 +47,23 @@ ScenarioOption = Annotated[
 ]
 Model = Annotated[str, Argument(help="A saved model's folder, or a URI: models:/NAME@champion.")]
 Length = Annotated[int, Option("--k", "-k", help="The length of the list.")]
+Filter = Annotated[
+    list[str] | None, Option(help="List only items such as in_stock=1. It may be repeated.")
+]
+MaxPer = Annotated[
+    list[str] | None, Option(help="The most items of one kind in a list, as in brand=2.")
+]
+Exclude = Annotated[
+    list[str] | None, Option(help="Never list these item ids, as in a,b,c. It may be repeated.")
+]
+Explain = Annotated[bool, Option("--explain", help="Say why each item is listed.")]
+Catalogue = Annotated[
+    Path | None, Option("--items", help="The items' table as it is now, for the rules and titles.")
+]
+Keep = Annotated[
+    int | None,
+    Option(min=1, help="Remove all but this many versions, sparing aliases and the rollback."),
+]
 Settings = Annotated[
     list[str] | None, Option("--set", help="A hyperparameter, as in mf.n_factors=64.")
 ]
@@ -66,12 +84,13 @@ Pool = Annotated[int | None, Option(help="Explore only among this many top-score
 def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's `**data_options` with a flag for each option."""
     *own, _ = inspect.signature(command).parameters.values()
+    kinds = get_type_hints(DataOptions)
     flags = [
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[field.annotation | None, Option(help=field.description)],  # type: ignore[operator]
+            annotation=Annotated[kinds[name] | None, Option(help=field.description)],
         )
         for name, field in DataOptions.model_fields.items()
     ]
@@ -95,7 +114,7 @@ def experiment_of(
         if name in flags:
             flags[name] = parse(flags[name])
     values = read_params(config) if config else {}
-    if data and data[0] != values.get("dataset"):
+    if data and redact_url(data[0]) != redact_url(str(values.get("dataset"))):
         values.pop("name", None)  # it is that of other data
     flags |= {"dataset": data and data[0], "data": given(data_options)}
     return Experiment.check(merged(values, given(flags)), str(config or "options"))
@@ -110,6 +129,10 @@ def model_names(text: str | None) -> list[str] | None:
     if text is None:
         return None
     return [n if "." in n else n.lower() for n in map(str.strip, text.split(",")) if n]
+
+
+def id_list(entries: list[str] | None) -> list[str]:
+    return [name.strip() for entry in entries or () for name in entry.split(",") if name.strip()]
 
 
 def assignments(entries: list[str] | None, flag: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""`recolab promote`, `serve`, `score` and `retrain`."""
+"""`recolab promote`, `score` and `retrain`."""
 
 import sys
 from pathlib import Path
@@ -7,20 +7,23 @@ from typing import Annotated
 from typer import Argument, Option
 
 from recolab.cli.options import (
+    Catalogue,
     Dask,
-    Epsilon,
-    Explore,
+    Exclude,
+    Explain,
+    Filter,
+    Keep,
     Length,
+    MaxPer,
     Model,
-    Pool,
     Settings,
     Storage,
-    Temperature,
     assignments,
-    given,
+    id_list,
     model_names,
     model_settings,
 )
+from recolab.data.rules import Rules
 from recolab.errors import InputError
 from recolab.terminal import printable
 from recolab.types import Task
@@ -48,51 +51,15 @@ def promote(
     print(printable(said))
 
 
-def serve(
-    model: Model,
-    port: Annotated[int, Option(min=1, max=65535)] = 8000,
-    host: Annotated[
-        str, Option(help="The server has no login, so expose it with care.")
-    ] = "127.0.0.1",
-    refresh: Annotated[float, Option(min=0.1, help="Seconds between checks of the alias.")] = 5,
-    workers: Annotated[
-        int, Option(min=1, max=256, help="Processes that answer. They share the model's memory.")
-    ] = 1,
-    queue: Annotated[
-        int | None,
-        Option(min=0, help="Requests that may wait for a worker; more get 503 (default: 256)."),
-    ] = None,
-    explore: Explore = None,
-    epsilon: Epsilon = None,
-    temperature: Temperature = None,
-    pool: Pool = None,
-    log: Annotated[
-        Path | None,
-        Option(help="The file for slates. With --explore, it is slates.jsonl by default."),
-    ] = None,
-) -> None:
-    """Answer over HTTP until Ctrl-C, following an alias as it moves."""
-    from recolab.exploration.policies.registry import check_rule
-    from recolab.serving.messages import QUEUE_LENGTH
-    from recolab.serving.server import Service, run_server
-    from recolab.serving.slates import Exploring
-
-    settings = given({"epsilon": epsilon, "temperature": temperature, "pool": pool})
-    if settings and not explore:
-        raise InputError(f"--{next(iter(settings))} needs --explore.")
-    exploring = None
-    if explore or log:
-        rule = (explore or "greedy").lower()
-        settings = check_rule(rule, settings).model_dump(exclude_none=True)
-        exploring = Exploring(rule, settings, (log or Path("slates.jsonl")).expanduser())
-    service = Service(model, exploring, refresh, QUEUE_LENGTH if queue is None else queue)
-    run_server(service, host, port, workers)
-
-
 def score(
     model: Model,
     out: Annotated[Path, Option(help="A .parquet or .csv file.")],
     k: Length = 10,
+    items: Catalogue = None,
+    filter: Filter = None,
+    max_per: MaxPer = None,
+    exclude: Exclude = None,
+    explain: Explain = False,
     dask: Dask = None,
     storage: Storage = None,
 ) -> None:
@@ -105,12 +72,15 @@ def score(
         from recolab.flows.score import score as flow
 
         with locally():
-            flow(model, out, k, dask, storage)
+            flow(model, out, k, dask, storage, items, filter, max_per, id_list(exclude), explain)
     else:
         from recolab.api import load
 
-        recommender = load(model)
-        said = batch.write_lists(out, recommender, batch.every_list(recommender, k))
+        rules = Rules.of(filter, max_per, id_list(exclude))
+        recommender = batch.prepared(load(model), items, rules)
+        said = batch.write_lists(
+            out, recommender, batch.every_list(recommender, k, explain), explain
+        )
         print(printable(said), file=sys.stderr)
 
 
@@ -118,7 +88,9 @@ def retrain(
     name: Annotated[
         str | None, Argument(help="By default, every champion whose data is here.")
     ] = None,
-    data: Annotated[str | None, Option(help="The data's new path, which is remembered.")] = None,
+    data: Annotated[
+        str | None, Option(help="The data's new path or URL, which is remembered.")
+    ] = None,
     models: Annotated[str | None, Option(help="Challengers; by default, the run's models.")] = None,
     settings: Settings = None,
     limit: Annotated[
@@ -127,6 +99,7 @@ def retrain(
     save_limits: Annotated[
         bool, Option("--save-limits", help="Keep each --limit for later retrainings.")
     ] = False,
+    keep: Keep = None,
     dask: Dask = None,
     storage: Storage = None,
 ) -> None:
@@ -146,4 +119,4 @@ def retrain(
     from recolab.flows.retrain import retrain as flow
 
     with locally():
-        flow(name, data, model_names(models), changed, limits, dask, storage, save_limits)
+        flow(name, data, model_names(models), changed, limits, dask, storage, save_limits, keep)

@@ -20,8 +20,9 @@ from recolab.pipeline.inspection import introduction
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import more_seeds
 from recolab.pipeline.plan import Plan
+from recolab.pipeline.project import snapshots
+from recolab.pipeline.snapshots import source_of
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps import download as download_step
 from recolab.pipeline.steps.download import Source
 from recolab.pipeline.steps.train import TRAINING
 from recolab.pipeline.steps.validate import gate
@@ -48,15 +49,16 @@ def download() -> None:
     if experiment.dataset == pin.get("meta", {}).get("dataset"):
         source = _pinned(experiment.dataset, pin["outs"][0]["md5"])
     else:
-        source = download_step.download(experiment.dataset)
-    sides = Plan(experiment, source, _folder).side_digests
+        source = source_of(experiment, taken=snapshots(experiment))
+    sides = Plan(experiment, source, _folder, snapshots(experiment)).side_digests
     write_json(STAMP, {"source": asdict(source), "side_files": sides})
 
 
 @app.command()
 def code() -> None:
     """Write a hash of each stage's code, which DVC cannot watch as it is outside the project."""
-    plan = Plan(_experiment(), Source("", "", ""), _folder)  # no code depends on the data
+    experiment, no_data = _experiment(), Source("", "", "")  # no code depends on the data
+    plan = Plan(experiment, no_data, _folder, snapshots(experiment))
     stages = [[plan.validate]]
     for task, names in dvc_file.models_of(plan.experiment).items():
         stages.append(plan.splits(task))
@@ -162,7 +164,7 @@ def _plan() -> Plan:
         is_staged = "/" not in step.subject or _has_stages(experiment, step.subject)
         return _folder(step) if is_staged else cached_folder(step)
 
-    return Plan(experiment, Source(**read_json(STAMP)["source"]), place)
+    return Plan(experiment, Source(**read_json(STAMP)["source"]), place, snapshots(experiment))
 
 
 def _has_stages(experiment: Experiment, entry: str) -> bool:

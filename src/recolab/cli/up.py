@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from typer import Option
 
+from recolab.cli.options import Keep
 from recolab.environment import proxies
 from recolab.errors import InputError, RecolabError
 from recolab.ports import HOST, Ports, becomes_healthy
@@ -18,7 +19,7 @@ from recolab.tracking import location
 if TYPE_CHECKING:
     from recolab.cli.services import Services
 
-NIGHTLY = "0 3 * * *"
+NIGHTLY, DAILY = "0 3 * * *", "0 6 * * *"
 
 
 def up(
@@ -27,6 +28,10 @@ def up(
     retrain_cron: Annotated[
         str, Option(help="When to retrain the champions, in UTC, or never.")
     ] = NIGHTLY,
+    keep: Keep = None,
+    monitor_cron: Annotated[
+        str, Option(help="When to check slates.jsonl, if there is one, in UTC, or never.")
+    ] = DAILY,
 ) -> None:
     """Start the Prefect server, its deployments and the MLflow UI, on loopback."""
     from recolab.cli.services import Services, require_free
@@ -44,7 +49,8 @@ def up(
     from recolab.pipeline.config import PARAMS, own_experiment
     from recolab.pipeline.workspace import workspace
 
-    schedule = [] if retrain_cron == "never" else [_checked(retrain_cron)]
+    retraining = _checked(retrain_cron, "--retrain-cron")
+    monitoring = _checked(monitor_cron, "--monitor-cron")
     subject = "as params.yaml says" if own_experiment() else "on the simulated demo"
     prefect_ui = f"http://{HOST}:{prefect_port}"
     api_url = f"{prefect_ui}/api"
@@ -76,7 +82,7 @@ def up(
         if (ports := Ports(prefect_port, mlflow_port)) != (before := Ports.last_used()):
             move_links(before, ports)
         ports.save()
-        _deploy(services, schedule)
+        _deploy(services, [retraining, monitoring, str(keep or "")])
         params = _content(PARAMS)
         update_defaults()
         if own_mlflow:
@@ -84,7 +90,8 @@ def up(
         mlflow_ui = f"http://{HOST}:{mlflow_port}" if own_mlflow else location.ui_address()
         print(
             f"\nPrefect  {prefect_ui}\nMLflow   {mlflow_ui}\n"
-            f"Retrain  {f'any champion at {retrain_cron} (UTC)' if schedule else 'never'}\n\n"
+            f"Retrain  {f'any champion at {retrain_cron} (UTC)' if retraining else 'never'}\n"
+            f"Monitor  {f'any slates.jsonl at {monitor_cron} (UTC)' if monitoring else 'never'}\n\n"
             f"In another shell, compare the models {subject}:\n"
             f"  {next_command}\n\n"
             "The leaderboard and its MLflow links will appear here. Ctrl-C stops everything.",
@@ -116,7 +123,7 @@ def _wait_for(name: str, port: int, path: str, services: "Services") -> None:
         raise RecolabError(f"{name} did not start. The logs are in {services.logs}.")
 
 
-def _deploy(services: "Services", schedule: list[str]) -> None:
+def _deploy(services: "Services", arguments: list[str]) -> None:
     """Serve the flows, and wait until Prefect's server has their new deployments."""
     from recolab.flows import project
 
@@ -126,7 +133,7 @@ def _deploy(services: "Services", schedule: list[str]) -> None:
             f"Unset {project.DATABASE_VARIABLE}, and this project gets a database of its own."
         )
     version = uuid4().hex
-    services.start("deployments", "recolab.flows.serve", version, *schedule, quiet=False)
+    services.start("deployments", "recolab.flows.serve", version, *arguments, quiet=False)
     services.wait_for(
         "Serving the deployments",
         lambda: all(
@@ -142,14 +149,15 @@ def _content(path: Path) -> bytes | None:
     return None
 
 
-def _checked(cron: str) -> str:
+def _checked(cron: str, flag: str) -> str:
+    """Return the schedule, which is empty for never."""
     from prefect.client.schemas.schedules import CronSchedule
 
     try:
-        return CronSchedule(cron=cron).cron
+        return "" if cron == "never" else CronSchedule(cron=cron).cron
     except ValueError:
         raise InputError(
-            f"--retrain-cron {cron}: write five fields in quotes, as in '{NIGHTLY}', or never."
+            f"{flag} {cron}: write five fields in quotes, as in '{NIGHTLY}', or never."
         ) from None
 
 

@@ -122,6 +122,9 @@ def listed(lists: pd.DataFrame, evaluation: ListEvaluation, fallback: TrainedMod
     for seen in filter(None, (fallback.scorer.seen(queries), queries.excluded)):
         is_seen |= np.isin(pairs(rows, items), pairs(seen.users, seen.items))
     kept = is_candidate & ~is_seen
+    if queries.caps:
+        offsets = np.searchsorted(rows, np.arange(len(queries) + 1))
+        kept = queries.caps.allow(offsets, np.where(kept, items, -1))
     table = requests.iloc[rows[kept]].assign(
         item=fallback.items.ids[items[kept]].infer_objects(),
         rank=lambda table: table.groupby(level=0).cumcount() + 1,
@@ -137,7 +140,7 @@ def listed(lists: pd.DataFrame, evaluation: ListEvaluation, fallback: TrainedMod
     shown = own.groupby("index").cumcount().to_numpy() < evaluation.protocol.k
     counts = {
         "seen_removed": (is_seen & shown).sum(),
-        "non_candidates_removed": (~is_candidate & ~is_seen & shown).sum(),
+        "non_candidates_removed": (~kept & ~is_seen & shown).sum(),
         "users_left_out": requests["user"][left_out].nunique(),
     }
     return Answers(table, {name: float(count) for name, count in counts.items()})

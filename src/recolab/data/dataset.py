@@ -11,7 +11,6 @@ from recolab.data.context import stored_as
 from recolab.data.ids import id_hashes, id_keys
 from recolab.data.options import NEGATIVES
 from recolab.data.returns import replayed
-from recolab.data.row_files import read_rows, write_rows
 from recolab.data.selection import duplicated_pairs, selected
 from recolab.errors import InputError
 from recolab.files import read_json, write_json
@@ -43,6 +42,8 @@ _FACTS = (
     "is_research",
     "min_rows",
     "items_are_from_log",
+    "item_headers",
+    "rules",
 )
 FIRST_REAL_YEAR = 1972  # a column of positions is read as seconds since 1970, and ends before it
 FEWEST_TO_RANK = 3  # a user's items: one each for training, validation and test
@@ -81,6 +82,8 @@ class Dataset:
     kinds: dict[Role, dict[str, Kind]] = field(default_factory=dict)  # the feature types
     user_features: pd.DataFrame | None = None  # the parsed feature columns, indexed by id
     item_features: pd.DataFrame | None = None
+    item_headers: dict[str, str] = field(default_factory=dict)  # as written, where `items` differs
+    rules: dict[str, list[str]] = field(default_factory=dict)  # as `Rules.of` takes them
     # The tables as they were given, until `with_attributes` chooses the features from them.
     attribute_tables: dict[Role, pd.DataFrame] = field(default_factory=dict)
 
@@ -269,6 +272,15 @@ class Dataset:
         latest = rows.groupby("user")["time"].max().reindex(skipped["user"])
         return skipped[skipped["time"].to_numpy() <= latest.to_numpy()]
 
+    @property
+    def items_as_written(self) -> pd.DataFrame:
+        """Return the items' table under its own headers, indexed by id, without any vectors."""
+        if self.items is None:
+            return pd.DataFrame()
+        table = self.items.set_index("item").rename(columns=self.item_headers)
+        vectors = [name for name, kind in self.kinds.get("item", {}).items() if kind == "vector"]
+        return table.drop(columns=vectors, errors="ignore")
+
     def item_text(self, column: str) -> dict[str, str]:
         """Return one item attribute by id key, or an empty dict if there is no such column."""
         if self.items is None or column not in self.items:
@@ -277,6 +289,8 @@ class Dataset:
         return dict(zip(id_keys(known["item"]), known[column].astype(str), strict=True))
 
     def save(self, folder: Path) -> None:
+        from recolab.data.row_files import write_rows  # which needs Arrow, unlike serving
+
         folder.mkdir()
         write_rows(self.interactions, folder / INTERACTIONS)
         for name in _TABLES:
@@ -287,6 +301,8 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path, rows: pd.DataFrame | None = None) -> "Dataset":
         """Read a saved dataset. Any `rows` take the place of its interactions."""
+        from recolab.data.row_files import read_rows
+
         files = (folder / f"{name}.parquet" for name in _TABLES)
         tables = {file.stem: pd.read_parquet(file) for file in files if file.exists()}
         rows = read_rows(folder / INTERACTIONS) if rows is None else rows

@@ -3,17 +3,18 @@
 import codecs
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
-from recolab.schema import Schema
+from recolab.data.rules import Rules
+from recolab.schema import Location, Schema
 from recolab.types import Weighting
 
 MAX_SET_ASIDE = 0.5
 NEGATIVES = 4
 EVERY_RATING = "all"  # as `positive`, it makes every rating a positive, as in the literature
+WHERE_FROM = ("query", "users", "items", "users_query", "items_query")  # these change no result
 EVENT_WEIGHT = re.compile(r"([^=]+?)\s*[=:]\s*(\d+\.?\d*|\.\d+|\d\.?\d*e[-+]?\d\d?)\s*(?:,\s*|$)")
 
 
@@ -81,6 +82,11 @@ class DataOptions(Schema):
         MAX_SET_ASIDE, ge=0, le=1, description="The share of rows that may be unusable; 0.5."
     )
 
+    # What a list may hold. A model keeps these rules, so it is served as it was judged.
+    filter: list[str] = Field([], description="List only items such as in_stock=1 or 'price<20'.")
+    max_per: list[str] = Field([], description="The most items of one kind in a list: brand=2.")
+    exclude: list[str] = Field([], description="Item ids to learn from but never list: POST,FEE.")
+
     # How the file is written, where that cannot be detected.
     part: str | None = Field(None, description="Which files or sheets to read, as in 'rat*.csv'.")
     header: bool | None = Field(None, description="Whether the table's first row is a header.")
@@ -89,8 +95,11 @@ class DataOptions(Schema):
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     time_format: str | None = Field(None, description="How dates are written, as in %d/%m/%Y.")
 
-    users: Path | None = Field(None, description="A table of user attributes.")
-    items: Path | None = Field(None, description="A table of item attributes, such as titles.")
+    query: str | None = Field(None, description="The SELECT that gives a database's log.")
+    users: Location | None = Field(None, description="A table of user attributes.")
+    items: Location | None = Field(None, description="A table of item attributes, such as titles.")
+    users_query: str | None = Field(None, description="The SELECT that gives the users' table.")
+    items_query: str | None = Field(None, description="The SELECT that gives the items' table.")
     user_features: list[str] | None = Field(
         None, description="The users' columns to learn from, as in age,zip:category; or none."
     )
@@ -100,6 +109,10 @@ class DataOptions(Schema):
     def weights_by_event(self) -> dict[str, float]:
         entries = EVENT_WEIGHT.findall(self.event_weights or "")
         return {name.strip().lower(): float(weight) for name, weight in entries}
+
+    @property
+    def queries(self) -> dict[str, str | None]:
+        return {"log": self.query, "users": self.users_query, "items": self.items_query}
 
     @property
     def names_events(self) -> bool:
@@ -137,6 +150,8 @@ class DataOptions(Schema):
     @field_validator(
         "where",
         "exclude_items",
+        "filter",
+        "exclude",
         "context_cols",
         "user_features",
         "item_features",
@@ -148,6 +163,11 @@ class DataOptions(Schema):
         if values is None:
             return cls.model_fields[str(info.field_name)].default
         return [str(value) for value in ([values] if isinstance(values, str | int) else values)]
+
+    @field_validator("max_per", mode="before")
+    @classmethod
+    def _caps_as_text(cls, caps: Any) -> list[str]:
+        return Rules.of(max_per=caps).facts["max_per"]
 
     @field_validator("positive", mode="before")
     @classmethod

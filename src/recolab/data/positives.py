@@ -10,7 +10,6 @@ from recolab.data.dataset import Dataset
 from recolab.data.options import EVERY_RATING, DataOptions
 from recolab.data.parsing.columns import plain, role_of
 from recolab.data.parsing.conditions import WRITTEN, Condition
-from recolab.data.parsing.table import Table
 from recolab.data.selection import repeated_pairs, selected
 from recolab.errors import InputError
 from recolab.types import Bools, Task
@@ -69,7 +68,7 @@ def is_positive(rule: str | None, table: pd.DataFrame) -> Bools:
         return np.ones(len(table), bool)
     cells = pd.DataFrame({"value": table[column]})
     text = WRITTEN.sub(r"value\2\3", rule, count=1)
-    condition = Condition.parse(text, "--positive", Table.of_frame(cells[:0], "The events"))
+    condition = Condition.parse(text, "--positive", ["value"], "The events")
     holds = condition.holds(cells, DataOptions(), "The events") | cells["value"].isna()
     return holds.to_numpy(bool)
 

@@ -16,6 +16,8 @@ from recolab.models import abilities, registry
 from recolab.models.abilities import Cost, Shape
 from recolab.models.base import Model, Traits
 from recolab.models.config import Config
+from recolab.models.queries import Queries
+from recolab.ranking.scorer import narrowed
 from recolab.schema import ONE_OR_MANY
 from recolab.types import ROLES, Array, Floats, Ints, Role, Task
 
@@ -141,6 +143,18 @@ class EnsembleModel(Model[E]):
                 scores[rows] = -np.inf
                 scores[rows, : alike.shape[1]] = alike
         return scores
+
+    def influences(self, query: Queries, items: Ints) -> Floats:
+        """Each item takes the contributions of the best linear member that has any for it."""
+        found = np.zeros((len(query.histories.distinct), len(items)), np.float32)
+        for member in self.best_first:
+            model, own = member.model, narrowed(query, member.model)
+            left = np.flatnonzero((found <= 0).all(axis=0) & (items < model.data.n_scored_items))
+            if len(left) and len(own.histories):
+                parts = abilities.contributions(model, own, items[left])
+                if parts is not None:  # any cold items come last in the history's distinct ones
+                    found[: len(parts), left] = parts
+        return found
 
     def arrays(self) -> dict[str, Array]:
         """The members' whole settings are saved too, so that a later default cannot change them."""

@@ -1,4 +1,4 @@
-"""Write the folders of `simulate` and `estimate` without overwriting a user's own files."""
+"""Write the folders of `simulate`, `estimate` and `monitor`, and spare a user's own files."""
 
 import json
 import sys
@@ -27,13 +27,25 @@ class Layout:
             if (out / name).exists() and name not in written:
                 raise InputError(f"{out} has its own {name}, which would be replaced. Use --out.")
 
-    def open(self, out: Path, facts: dict[str, Any], without: tuple[str, ...] = ()) -> None:
-        """Write the manifest of a new result, first moving aside an earlier result that differs."""
+    def open(
+        self,
+        out: Path,
+        facts: dict[str, Any],
+        without: tuple[str, ...] = (),
+        same: tuple[str, ...] = (),
+    ) -> None:
+        """Write the manifest of a new result, first moving aside an earlier result that differs.
+
+        If `same` names some of the facts, a difference in the others does not count.
+        """
         self.check(out)
         contents = [name for name in self.files if name not in without]
         manifest = {"recolab_format": FORMAT, "contents": contents, **facts}
         earlier = [name for name in (self.manifest, *self.files) if (out / name).is_file()]
-        if earlier and json.dumps(read_json(out / self.manifest)) != json.dumps(manifest):
+        former = read_json(out / self.manifest) if earlier else manifest
+        if any(
+            json.dumps(former.get(key)) != json.dumps(manifest[key]) for key in same or manifest
+        ):
             kept = keep_earlier(out, earlier)
             print(f"The result that was in {out} is now in {kept}.", file=sys.stderr)
         for name in self.files:

@@ -11,22 +11,18 @@ from recolab.data.encoding import WRITTEN_AS
 from recolab.data.ids import id_keys
 from recolab.data.options import DataOptions
 from recolab.data.parsing import values
-from recolab.data.parsing.columns import plain, role_of
+from recolab.data.parsing.columns import plain
 from recolab.data.parsing.features import flat
 from recolab.data.parsing.table import Table
+from recolab.data.side_tables import names_ids, shown_names
 from recolab.errors import InputError
 from recolab.ingest import feature_types, side_rows
-from recolab.ingest.filters import excluded_items
+from recolab.ingest.filters import item_ids
 from recolab.ingest.leakage import leaks
 from recolab.ingest.sources import open_attributes
 from recolab.types import SIDES, Kind, Role
 
 Attributes = str | Path | pd.DataFrame
-
-SHOWN = {
-    "title": ("title", "name", "item", "product", "movie"),
-    "genres": ("genres", "genre", "category"),
-}
 
 
 def with_attributes(
@@ -64,8 +60,11 @@ def with_table(
     id_column, matches = _id_column(table, role, chosen, known)
     named = feature_types.named_columns(getattr(options, f"{role}_features") or [], table.columns)
     own = by_id(table, id_column, set(known), named, options)
-    shown = own.rename(columns={role: f"{role}_attribute"} | shown_names(own))
-    shown = shown.rename_axis(role).reset_index()
+    renames = {role: f"{role}_attribute"} | shown_names(own)
+    shown = own.rename(columns=renames).rename_axis(role).reset_index()
+    if role == "item":
+        headers = {new: old for old, new in renames.items() if old in own}
+        dataset = replace(dataset, item_headers=headers)
     if role == "item" and dataset.items is not None and "title" not in shown:
         shown["title"] = id_keys(shown["item"]).map(dataset.item_text("title"))
     note = f"{table.name} describes {matches:,} of {len(known):,} {role}s, by {id_column!r}."
@@ -98,10 +97,6 @@ def open_table(
     return source
 
 
-def names_ids(header: str, role: Role, chosen: str | None = None) -> bool:
-    return role_of(header) == role or plain(header) in ("id", plain(chosen or role))
-
-
 def by_id(
     table: Table,
     id_column: str,
@@ -124,19 +119,6 @@ def by_id(
     by_plain_name = {plain(name): kind for name, kind in (named or {}).items()}
     settled = {name: by_plain_name.get(plain(name)) for name in own.columns}
     return side_rows.merged(own, settled, options or DataOptions())
-
-
-def shown_names(table: pd.DataFrame) -> dict[str, str]:
-    """Return the renaming that calls the best columns for display "title" and "genres"."""
-    by_plain_name = {plain(column): column for column in reversed(table.columns)}
-    renames = {}
-    for shown, names_in_use in SHOWN.items():
-        columns = [by_plain_name[name] for name in names_in_use if name in by_plain_name]
-        columns += [column for column in table.columns if role_of(column) == shown]
-        # A column such as "product" holds the title only where nothing else does.
-        if columns := sorted(columns, key=lambda column: role_of(column) == "item"):
-            renames[shown if shown in table else columns[0]] = shown
-    return renames
 
 
 def _id_column(source: Table, role: Role, chosen: str | None, known: pd.Series) -> tuple[str, int]:
@@ -177,7 +159,7 @@ def _with_features(
     # A user or item that a filter left out must not come back through this table.
     wanted = in_log | (getattr(options, f"min_{role}_rows") == 1)
     if role == "item":
-        wanted &= ~keys.isin(excluded_items(options, set(keys))).to_numpy()
+        wanted &= ~keys.isin(item_ids(options.exclude_items, set(keys))).to_numpy()
     notes = chosen.notes(f"{role.capitalize()} features", flag)
     features = None
     if named != {}:  # which is what "none" gives

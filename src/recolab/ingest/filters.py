@@ -34,27 +34,27 @@ class KeptRows:
 def filtered(table: Table, roles: dict[str, str], options: DataOptions) -> KeptRows:
     remaining, item_column = KeptRows(table.cells, table.name), roles["item"]
     for text in options.where:
-        condition = Condition.parse(text, "--where", table)
+        condition = Condition.parse(text, "--where", table.columns, table.name)
         holds = condition.holds(remaining.rows, options, table.name)
         if condition.column == roles["user"]:  # notes reach the report, which must name no user
             remaining.keep(holds, f"--where on {condition.column!r}")
-            if count := len(condition.doubts(table, options)):
+            if count := len(condition.doubts(table.cells, options, table.name)):
                 remaining.notes.append(f"Users that it names but that are in no row: {count:,}.")
         else:
             remaining.keep(holds, condition.option)
-            remaining.notes += condition.doubts(table, options)
+            remaining.notes += condition.doubts(table.cells, options, table.name)
     if options.exclude_items:
         known = set(id_keys(plain_cells(table.cells[item_column]).drop_duplicates()))
-        excluded = excluded_items(options, known)
+        excluded = item_ids(options.exclude_items, known)
         remaining.keep(~id_keys(remaining.rows[item_column]).isin(excluded), "--exclude-items")
         if absent := [item for item in excluded if item not in known]:
             remaining.notes.append(f"These excluded items are not in the data: {some_of(absent)}.")
     return remaining
 
 
-def excluded_items(options: DataOptions, known: set[str]) -> list[str]:
-    """Split each entry of --exclude-items at its commas, unless it is itself a `known` id."""
-    lists = ([entry] if entry in known else entry.split(",") for entry in options.exclude_items)
+def item_ids(entries: list[str], known: set[str]) -> list[str]:
+    """Split each entry of a flag at its commas, unless it is itself a `known` id."""
+    lists = ([entry] if entry in known else entry.split(",") for entry in entries)
     return [id_key(item.strip()) for items in lists for item in items]
 
 

@@ -134,7 +134,7 @@ def interpret(table: Table, options: DataOptions, log: Reading | None = None) ->
     parsed = ValueColumns(cells, options, table.name)
     if positive:
         parsed.label_by(positive, positive.holds(remaining.rows, options, table.name))
-        parsed.notes += positive.doubts(table, options)
+        parsed.notes += positive.doubts(table.cells, options, table.name)
     with ThreadPoolExecutor() as pool:  # Arrow factorises each column on its own core
         id_roles: list[str] = [role for role in ("user", "item", "basket") if role in cells]
         ids = dict(zip(id_roles, pool.map(lambda r: LogIds.of(cells[r], r), id_roles), strict=True))

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_integer_dtype
 
 from recolab.data.ids import PLAIN_INTEGER, id_keys
-from recolab.data.parsing import compact, values
+from recolab.data.parsing import values
 from recolab.errors import InputError
 from recolab.types import Bools, Ints
 
@@ -38,7 +38,7 @@ class LogIds:
         codes: Ints
         codes, written = pd.factorize(cells)
         codes = codes.astype(np.int32)
-        distinct = compact.expanded(pd.Series(written, name=cells.name)).infer_objects()
+        distinct = values.expanded(pd.Series(written, name=cells.name)).infer_objects()
         keys = distinct if is_integer_dtype(distinct) else id_keys(distinct)
         counts = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
         is_placeholder = _placeholders(keys.astype("str"), counts, str(cells.name), role)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -12,10 +13,13 @@ from recolab.data.parsing.columns import COLUMN_ROLES, NO_COLUMN, has_column
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
 from recolab.ingest.attributes import Attributes, with_attributes, with_table
+from recolab.ingest.fees import fee_notes
 from recolab.ingest.formats.parts import is_pattern
 from recolab.ingest.inference import Reading, interpret
 from recolab.ingest.item_values import with_item_values
 from recolab.ingest.named import NAMED, OWN_COPY, fetch
+from recolab.ingest.origins import LOG, origins_of
+from recolab.ingest.rules import with_rules
 from recolab.ingest.sources import open_log
 from recolab.types import SIDES
 
@@ -28,16 +32,27 @@ def read(
     items: Attributes | None = None,
     **options: Any,
 ) -> Dataset:
-    """Read a dataset's name, a DataFrame, or the path of a file, a folder or a pattern of parts.
+    """Read a dataset's name, a DataFrame, a file, a folder or a pattern of parts, or a URL.
 
     `users` and `items` are tables of attributes; `options` are the data options.
     """
     checked = DataOptions.check(options, "read")
     if not isinstance(source, DataSource):
         raise InputError(f"Data is a name, a path or a DataFrame, not a {type(source).__name__}.")
+    if options and isinstance(source, Dataset):
+        raise InputError("Data options apply to a name, a path or a DataFrame, not a Dataset.")
+    places: dict[str, Any] = {LOG: source, "users": users, "items": items}
+    if not (origins := origins_of(places, checked.queries)):
+        return _read(source, users, items, checked)
+    with TemporaryDirectory() as scratch:
+        places |= {role: origin.fetch(Path(scratch, role)) for role, origin in origins.items()}
+        return _read(places[LOG], places["users"], places["items"], checked)
+
+
+def _read(
+    source: DataSource, users: Attributes | None, items: Attributes | None, checked: DataOptions
+) -> Dataset:
     if isinstance(source, Dataset):
-        if options:
-            raise InputError("Data options apply to a name, a path or a DataFrame, not a Dataset.")
         return with_attributes(source, users, items, checked)
     if isinstance(source, pd.DataFrame):
         reading = interpret(Table.of_frame(source, "the DataFrame"), checked)
@@ -67,7 +82,8 @@ def completed(
                 dataset = with_item_values(dataset, reading, table, name)
             if test and given and "value" not in given.interactions:
                 given = with_item_values(given, test, table, name)
-    return with_attributes(dataset, users, items, options, given), given
+    dataset = with_rules(with_attributes(dataset, users, items, options, given), options)
+    return replace(dataset, notes=(*dataset.notes, *fee_notes(dataset))), given
 
 
 def own_path(source: str | Path) -> Path:

@@ -16,6 +16,7 @@ from recolab.data.parsing.headers import hint_rank
 from recolab.data.parsing.table import Table
 from recolab.data.parsing.values import parse_ids, plain_cells
 from recolab.data.request_features import known_columns
+from recolab.data.side_tables import id_header
 from recolab.errors import FallbackWarning, InputError
 from recolab.ingest import attributes
 from recolab.ingest.event_types import event_names
@@ -92,26 +93,16 @@ def read_history(
 
 def read_cold_attributes(
     source: attributes.Attributes, role: Role, catalogue: Catalogue
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Return the attribute columns that the model knows, indexed by id, and any titles."""
-    encoder = catalogue.features.encoders[role]
-    table = attributes.open_table(source, role, catalogue.id_headers.get(role), DataOptions())
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the attribute columns that the model knows, and the whole table, indexed by id."""
+    encoder, header = catalogue.features.encoders[role], catalogue.id_headers.get(role)
+    table = attributes.open_table(source, role, header, DataOptions())
     known = set(id_keys(catalogue.ids[role].ids.to_series()))
-    own = attributes.by_id(table, _id_column(table, role, catalogue), known, encoder.kinds)
+    free = [column for column in table.columns if plain(column) not in map(plain, encoder.kinds)]
+    own = attributes.by_id(table, id_header(free, role, header, table.name), known, encoder.kinds)
     found, problems = known_columns(own, encoder, table.name)
     if absent := [name for name in encoder.kinds if name not in found]:
         problems.append(f"The model's columns of {role}s that were not given: {some_of(absent)}.")
     for problem in problems:
         warnings.warn(problem, FallbackWarning, stacklevel=3)
-    titles = own.rename(columns=attributes.shown_names(own)).get("title", pd.Series()).dropna()
-    return found, dict(zip(id_keys(titles.index.to_series()), titles.astype(str), strict=True))
-
-
-def _id_column(table: Table, role: Role, catalogue: Catalogue) -> str:
-    """Find the id column by its header, since there is no log to match its values against."""
-    first, features = plain(catalogue.id_headers.get(role, role)), catalogue.features.encoders[role]
-    free = [c for c in table.columns if plain(c) not in map(plain, features.kinds)]
-    if not (named := [column for column in free if attributes.names_ids(column, role, first)]):
-        raise InputError(f"{table.name} has no column of {role} ids. Give it the header {role}.")
-    # Beside product_id, product is its name, and a bare "id" may only count rows.
-    return min(named, key=lambda c: (plain(c) != first, plain(c) == "id", plain(c)[-2:] != "id"))
+    return found, own

@@ -78,7 +78,9 @@ def roles_of(table: Table, options: DataOptions) -> tuple[dict[str, str], Condit
 def _positive(table: Table, roles: dict[str, str], options: DataOptions) -> Condition:
     """Parse --positive. If it compares words, their column becomes the label in `roles`."""
     judged = next((roles[role] for role in ("label", "rating", "weight") if role in roles), None)
-    positive = Condition.parse(str(options.positive), "--positive", table, judged)
+    positive = Condition.parse(
+        str(options.positive), "--positive", table.columns, table.name, judged
+    )
     if not all(NUMBER.fullmatch(value.strip()) for value in positive.value.split(",")):
         # A column of words, whatever it is called, holds no ratings.
         for role in ("rating", "weight"):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recolab.data.options import DataOptions
-from recolab.data.parsing import compact, values
+from recolab.data.parsing import values
 from recolab.data.parsing.columns import some_of
 from recolab.data.parsing.conditions import Condition
 from recolab.data.parsing.features import parse_amounts
@@ -144,7 +144,7 @@ class ValueColumns:
         users, items = self.cells["user"], self.cells["item"]
         faults = {}
         # Exports that were pasted together keep their headers.
-        if compact.is_text(users) and compact.is_text(items):
+        if values.is_text(users) and values.is_text(items):
             faults["a repeated header"] = users.isin([users.name]) & items.isin([items.name])
             user_rules, item_rules = (c.str.startswith("--", na=False) for c in (users, items))
             faults["a ruled line"] = (user_rules & item_rules).astype(bool)

@@ -108,6 +108,20 @@ class HasSimilarities(Protocol):
         """Return these items x all items, with -inf for an item that must not be listed."""
 
 
+class IsLinear(Protocol):
+    def contributions(self, query: Queries, items: Ints) -> Floats:
+        """Split one query's scores of these items (columns) over its history's distinct items.
+
+        The rows follow `query.histories.distinct`, and each column adds up to its item's score.
+        """
+
+
+@runtime_checkable
+class HasInfluences(Protocol):
+    def influences(self, query: Queries, items: Ints) -> Floats:
+        """Like `contributions`, but only the order and the signs within a column mean anything."""
+
+
 @runtime_checkable
 class MayIgnoreIds(Protocol):
     def uses_ids(self, role: Role) -> bool:
@@ -231,6 +245,12 @@ def block_from_pairs(model: ScoresPairs, queries: Queries) -> Floats:
     n_items = queries.histories.n_items
     rows, items = np.divmod(np.arange(len(queries) * n_items), n_items)
     return model.score_pairs(queries, rows, items).reshape(len(queries), -1)
+
+
+def contributions(model: AnyModel, query: Queries, items: Ints) -> Floats | None:
+    """A predicted rating has a baseline too, so only a ranking score is a sum over the history."""
+    is_sum = model.task == "ranking" and hasattr(model, "contributions")
+    return cast("IsLinear", model).contributions(query, items) if is_sum else None
 
 
 def similarities(model: AnyModel, items: Ints) -> Floats | None:

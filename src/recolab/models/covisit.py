@@ -104,6 +104,13 @@ class Covisit(SumModel[CovisitConfig]):
         own = replace(weights, ratings=shares * self._own_weights[rows.items])
         return Sums(self._table, weights, own)
 
+    def contributions(self, query: Queries, items: Ints) -> Floats:
+        distinct = query.histories.distinct.items
+        parts = np.zeros((len(distinct), len(items)), np.float32)
+        rows = np.searchsorted(distinct, query.histories.items)
+        np.add.at(parts, rows, self.sums(query).by_row(items))
+        return parts
+
     def similarities(self, items: Ints) -> Floats:
         neighbours = self.graph.take(items)
         return neighbours.dense(neighbours.ratings / self._discounts[neighbours.items], -np.inf)

@@ -61,6 +61,10 @@ class EASE(StrengthModel[EASEConfig]):
     def score(self, queries: Queries) -> Floats:
         return sum_rows(self.cells_of(queries.histories).sparse, self.weights)
 
+    def contributions(self, query: Queries, items: Ints) -> Floats:
+        cells = self.cells_of(query.histories)
+        return np.asarray(cells.ratings[:, None] * self.weights[cells.items[:, None], items])
+
     def similarities(self, items: Ints) -> Floats:
         return np.array(self.weights[items])
 

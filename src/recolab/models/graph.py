@@ -97,6 +97,16 @@ class Graph(StrengthModel[GraphConfig]):
             return None
         return self._sums(self._table, self.cells_of(queries.histories)).best(search)
 
+    def contributions(self, query: Queries, items: Ints) -> Floats:
+        cells = self.cells_of(query.histories)
+        if self._table is not None:
+            return self._sums(self._table, cells).by_row(items)
+        # The filter is symmetric but for its scalings, so it is applied to the few listed items.
+        backwards = self.similarities(items)[:, cells.items].T
+        scales = self._boosts[items] * self._popularity[items] ** self.config.source_scaling
+        shares = self._sources(cells) / self._boosts[cells.items]
+        return np.asarray(shares[:, None] * backwards * scales)
+
     def similarities(self, items: Ints) -> Floats:
         ones = np.ones(len(items), np.float32)
         return self._filtered(Histories(np.arange(len(items) + 1), items, ones, self.data.n_items))

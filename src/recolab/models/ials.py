@@ -138,6 +138,16 @@ class IALS(StrengthModel[IALSConfig], FactorModel[IALSConfig], IterativeModel[IA
         self._solve(cells, users.factors, self.items.factors, self.spectrum, FOLD_IN_STEPS)
         return users
 
+    def contributions(self, query: Queries, items: Ints) -> Floats:
+        """The user's vector is A⁻¹ Σ w q over their items, so each adds w qᵀA⁻¹q_j (Hu et al.)."""
+        cells = self.cells_of(query.histories)
+        scales = (self.unobserved_weight * self.spectrum + self._ridges(cells)) ** -0.5
+        roots, vectors = np.sqrt(cells.ratings, dtype=float)[:, None], self.items.factors
+        own, listed = roots * vectors[cells.items] * scales, (vectors[items] * scales).T
+        if len(own) < len(scales):  # the same by Woodbury's identity, with a smaller matrix
+            return np.asarray(roots * np.linalg.solve(np.eye(len(own)) + own @ own.T, own @ listed))
+        return np.asarray(roots * own @ np.linalg.solve(np.eye(len(scales)) + own.T @ own, listed))
+
     def _places(self, queries: Queries) -> Ints:
         """Return each query's row of `users`, or -1 if it has to be folded in."""
         first, end = (np.searchsorted(self.kept_users, queries.users + n) for n in (0, 1))

@@ -261,6 +261,9 @@ class ItemKNN(Neighbourhood):
     def residuals(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         return self.averages(self.graph, items, self.cells_of(queries.histories), rows)
 
+    def contributions(self, query: Queries, items: Ints) -> Floats:
+        return self.sums(query).by_row(items)
+
     def similarities(self, items: Ints) -> Floats:
         neighbours = self.graph.take(items)
         return neighbours.dense(neighbours.ratings, elsewhere=-np.inf)

@@ -7,6 +7,7 @@ import numpy as np
 
 from recolab.data.encoding import Encoded
 from recolab.data.histories import Histories
+from recolab.data.inventory import Caps
 from recolab.types import Bools, Floats, Ints
 
 # Scores are made for this many users x items at a time, which bounds memory.
@@ -26,14 +27,22 @@ class Queries:
     allowed: Bools | None = None  # a mask over the items, which all the queries share
     candidates: Histories | None = None
     excluded: Histories | None = None
+    caps: Caps | None = None
 
     def __len__(self) -> int:
         return len(self.users)
 
     def take(self, rows: Ints) -> "Queries":
         parts = self.histories.take(rows), self.attributes.take(rows), self.context.take(rows)
-        sets = (None if own is None else own.take(rows) for own in (self.candidates, self.excluded))
-        return Queries(self.users[rows], *parts, self.days[rows], self.allowed, *sets)
+        candidates, excluded = (
+            None if own is None else own.take(rows) for own in (self.candidates, self.excluded)
+        )
+        rules = self.allowed, candidates, excluded, self.caps
+        return Queries(self.users[rows], *parts, self.days[rows], *rules)
+
+    def among(self, allowed: Bools) -> "Queries":
+        """Also keep every list to the items that are marked."""
+        return replace(self, allowed=allowed if self.allowed is None else self.allowed & allowed)
 
     def excluding(self, rows: Ints, items: Ints) -> "Queries":
         """Also keep `items[n]` out of the list of query `rows[n]`."""

@@ -55,6 +55,12 @@ class Best(NamedTuple):
     def put(self, rows: Ints, found: "Best") -> None:
         self.items[rows], self.scores[rows] = found
 
+    def first(self, kept: Bools, k: int) -> "Best":
+        """Return the first k of each list's kept items."""
+        places = np.arange(len(kept))[:, None], np.argsort(~kept, axis=1, kind="stable")[:, :k]
+        items, scores, kept = self.items[places], self.scores[places], kept[places]
+        return Best(np.where(kept, items, -1), np.where(kept, scores, -np.inf))
+
 
 class Index(Protocol):
     """An approximate search among all but the first `n_exact` items of a table's `order`."""

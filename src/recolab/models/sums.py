@@ -8,7 +8,7 @@ The last two take a time that follows the values that are read, and not the size
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -96,6 +96,15 @@ class Sums:
             *self._terms, self.table.is_sorted, offsets, items[order].astype(np.int32)
         )
         return np.where(sums > 0, sums, base) if self.own_is_final else sums + base
+
+    def by_row(self, items: Ints) -> Floats:
+        """Return what each row of one query's weights (and own values) adds to these items."""
+        offsets = np.arange((n_rows := len(self.weights)) + 1)
+        own = replace(self.own, offsets=offsets) if self.own else None
+        apart = Sums(self.table, replace(self.weights, offsets=offsets), own)
+        listed = np.tile(items, n_rows).astype(np.int32)
+        sums = sums_at(*apart._terms, self.table.is_sorted, offsets * len(items), listed)
+        return sums.reshape(n_rows, len(items))
 
     def best(self, search: Search) -> Best:
         table, best = self.table, Best.empty(self.weights.n_users, search.k)

@@ -21,8 +21,9 @@ from recolab.models.base import Traits
 from recolab.models.config import Choice, Config, Span
 from recolab.models.costs import factor_cost
 from recolab.models.factors import FactorModel, Factors
+from recolab.models.queries import Queries
 from recolab.models.scaling import noise_penalty
-from recolab.types import Floats, Task
+from recolab.types import Floats, Ints, Task
 
 
 class SVDConfig(Config):
@@ -64,6 +65,11 @@ class SVD(FactorModel[SVDConfig]):
     def fold_in(self, cells: Histories) -> Factors:
         sparse, left, right = self._filled(cells)
         return Factors.unbiased(sparse @ self.items.factors + left @ (right @ self.items.factors))
+
+    def contributions(self, query: Queries, items: Ints) -> Floats:
+        cells, vectors = query.histories.distinct, self.items.factors
+        products = vectors[cells.items] @ vectors[items].T
+        return np.asarray(self.data.strengths(cells)[:, None] * products)
 
     def output(self, scores: Floats) -> Floats:
         return scores

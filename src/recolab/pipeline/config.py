@@ -1,6 +1,7 @@
 """The one config that `params.yaml`, the command line and the deployment all fill."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
@@ -12,17 +13,19 @@ from pydantic import Field, WithJsonSchema, field_validator, model_validator
 from recolab.custom.entries import check_model, entry_names, is_own
 from recolab.custom.functions import REFERENCE, is_function
 from recolab.data.durations import parse_duration, spelled
-from recolab.data.options import DataOptions
+from recolab.data.options import WHERE_FROM, DataOptions
 from recolab.data.parsing.times import parse_bound
 from recolab.data.splits import HELD_OUT_FRACTION
 from recolab.errors import InputError
 from recolab.ingest.named import NAMED
+from recolab.ingest.origins import LOG, Origin, origins_of
 from recolab.ingest.sources import source_stem
 from recolab.metrics.registry import DEFAULT_K, LARGEST_K, deciding_metric
 from recolab.models import registry
 from recolab.models.config import LARGEST_SEED, Config
 from recolab.pipeline.split_options import SplitOptions
-from recolab.schema import Schema, offering
+from recolab.redaction import is_url
+from recolab.schema import Location, Schema, offering
 from recolab.types import TASKS, Scenario, SplitName, Task
 from recolab.yaml_text import MOST_BYTES, parse_yaml
 
@@ -46,11 +49,11 @@ class Experiment(Schema):
     """Everything that decides a comparison's results, where it runs, and where it is saved."""
 
     # Prefect's form shows the fields in this order, so the common ones come first.
-    dataset: str = Field(
+    dataset: Location = Field(
         "demo",
         min_length=1,
-        description="A file, a folder or a pattern of parts, or a name such as ml-100k. "
-        "The demo is simulated.",
+        description="A file, a folder or a pattern of parts, the URL of such or of a database, or "
+        "a name such as ml-100k. The demo is simulated.",
     )
     task: Annotated[Task, Field(title="Choose a task")] | None = Field(
         None, description="What the models predict. By default, the tasks that suit the data."
@@ -111,7 +114,7 @@ class Experiment(Schema):
     )
     folds: int = Field(5, ge=2, le=MOST_ROUNDS, description="The number of folds in kfold.")
     seed: int = Field(0, ge=0, le=LARGEST_SEED, description="The seed of the split and the models.")
-    test: Path | None = Field(None, description="A file of test rows, if you have your own.")
+    test: Location | None = Field(None, description="A file of test rows, if you have your own.")
     name: str | None = Field(
         None,
         min_length=1,
@@ -183,6 +186,9 @@ class Experiment(Schema):
 
     @model_validator(mode="after")
     def _options_go_together(self) -> Self:
+        origins_of(self.places, self.data.queries)
+        if is_url(self.incumbent):
+            raise InputError("A table of lists must be a local file. Download it first.")
         if self.split == "kfold" and self.test:
             raise InputError("--split kfold makes its own test rows, so it cannot take --test.")
         if (given := self.table_of_lists) and not is_own(given) and not Path(given).exists():
@@ -204,6 +210,25 @@ class Experiment(Schema):
         if self.split != "kfold" and self.folds != type(self).model_fields["folds"].default:
             raise InputError("--folds needs --split kfold.")
         return self
+
+    @property
+    def places(self) -> dict[str, str | None]:
+        """The path or the URL that was given for each role of data."""
+        data = self.data
+        return {LOG: self.dataset, "test": self.test, "users": data.users, "items": data.items}
+
+    @property
+    def origins(self) -> dict[str, Origin]:
+        """The data that lives elsewhere, by role."""
+        return origins_of(self.places, self.data.queries)
+
+    def reading(self, snapshots: Mapping[str, Path]) -> Self:
+        """Return the same comparison on the copies in these folders, in place of its URLs."""
+        copies = {role: str(snapshots[role] / own.name) for role, own in self.origins.items()}
+        log, test, users, items = (self.places | copies).values()
+        tables = dict.fromkeys(WHERE_FROM) | {"users": users, "items": items}
+        data = self.data.model_copy(update=tables)
+        return self.model_copy(update={"dataset": log, "test": test, "data": data})
 
     @property
     def table_of_lists(self) -> str | None:
@@ -270,7 +295,8 @@ class Experiment(Schema):
     def short_name(self) -> str:
         if self.dataset in NAMED:
             return self.dataset
-        return self.name or source_stem(Path(self.dataset).expanduser())
+        origin = self.origins.get(LOG)
+        return self.name or source_stem(Path(origin.name if origin else self.dataset).expanduser())
 
     @property
     def out_folder(self) -> Path:

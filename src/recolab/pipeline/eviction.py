@@ -14,7 +14,7 @@ from recolab.files import PARTIAL
 CAP_VARIABLE, DEFAULT_GIGABYTES = "RECOLAB_MAX_CACHE_GB", 10
 # A DataFrame's file cannot be made again, so it may be dropped only while it has this mark.
 EVICTABLE = ".evictable"
-ENTRIES = ("steps/*", "frames/*", "retrain-*", "exchange/*")
+ENTRIES = ("steps/*", "frames/*", "snapshots/*", "retrain-*", "exchange/*")
 
 
 @contextmanager

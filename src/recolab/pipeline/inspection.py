@@ -14,10 +14,11 @@ from recolab.pipeline.config import Experiment
 from recolab.pipeline.hashing import is_intact
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.run_folder import check_writable
+from recolab.pipeline.snapshots import source_of
 from recolab.pipeline.step import Step
-from recolab.pipeline.steps.download import download
 from recolab.pipeline.steps.validate import gate, set_aside_lines
 from recolab.pipeline.workspace import cached_folder, placed_in, workspace
+from recolab.redaction import is_url
 from recolab.terminal import printable
 from recolab.validation.verdict import Verdict
 
@@ -38,11 +39,11 @@ def dry_run(experiment: Experiment) -> None:
     The results wait in a scratch folder, so that the flow's tasks do not show them as cached.
     """
     shutil.rmtree(_scratch(), ignore_errors=True)  # a failed dry run leaves the files that it names
-    needs_download = experiment.dataset in NAMED and experiment.dataset != "demo"
+    needs_download = experiment.origins or experiment.dataset in NAMED.keys() - {"demo"}
     is_large = sum(file.stat().st_size for file in _own_files(experiment)) > MOST_DRY_RUN_BYTES
     if needs_download or is_large or experiment.dask:
         return
-    plan = Plan(experiment, source := download(experiment.dataset), cached_folder)
+    plan = Plan(experiment, source := source_of(experiment), cached_folder)
     if not plan.validate.is_done:
         plan = Plan(experiment, source, placed_in(_scratch()))
         plan.validate.run()
@@ -67,12 +68,13 @@ def _scratch() -> Path:
 def _own_files(experiment: Experiment) -> list[Path]:
     log, data = None if experiment.dataset in NAMED else experiment.dataset, experiment.data
     given = log, experiment.test, experiment.table_of_lists, data.users, data.items
-    return [file for path in given if path for file in files_of(own_path(path)).values()]
+    paths = [own_path(place) for place in given if place and not is_url(place)]
+    return [file for path in paths for file in files_of(path).values()]
 
 
 def inspected(experiment: Experiment) -> tuple[Plan, Verdict]:
     """Read and validate the data, into the cache where a flow will find it."""
-    plan = Plan(experiment, download(experiment.dataset), cached_folder)
+    plan = Plan(experiment, source_of(experiment), cached_folder)
     plan.validate.run_unless_done()
     return plan, gate(plan.validate.folder)
 

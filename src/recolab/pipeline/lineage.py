@@ -9,9 +9,11 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from recolab.data.options import WHERE_FROM
 from recolab.pipeline.config import PARAMS, Experiment
 from recolab.pipeline.hashing import LIBRARIES, digest
 from recolab.pipeline.plan import Plan
+from recolab.pipeline.snapshots import of_a_run
 from recolab.tracking import git
 from recolab.tracking.store import DatasetRecord
 from recolab.yaml_text import as_yaml, one_line
@@ -30,7 +32,7 @@ def key_on(plan: Plan, *facts: Any) -> str:
 def reading_options(plan: Plan) -> dict[str, Any]:
     """Return the data options that were given, except paths, which change no result."""
     options = plan.experiment.data
-    return options.model_dump(mode="json", exclude_defaults=True, exclude={"users", "items"})
+    return options.model_dump(mode="json", exclude_defaults=True, exclude=set(WHERE_FROM))
 
 
 def spelled(values: dict[str, Any]) -> list[str]:
@@ -84,7 +86,13 @@ def lineage(plan: Plan, by_dvc: bool) -> dict[str, Any]:
         "Python": python_version(),
         "Libraries": ", ".join(f"{name} {version(name)}" for name in LIBRARIES),
     }
-    rerun, params = ("dvc repro", "") if by_dvc else command(plan.experiment)
+    experiment, out = plan.experiment, plan.experiment.out_folder
+    for role, origin in experiment.origins.items():
+        facts[f"Source of the {role}"] = "; ".join(filter(None, [origin.url, origin.query]))
+    if experiment.origins:  # the source may have changed since, but the run has a copy
+        experiment = experiment.reading(of_a_run(experiment, out))
+        experiment = experiment.model_copy(update={"out": Path(f"{out}-again")})
+    rerun, params = ("dvc repro", "") if by_dvc else command(experiment)
     return {"facts": facts, "command": rerun, "params": params}
 
 

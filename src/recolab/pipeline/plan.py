@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 
 from recolab.custom.entries import own_metric
 from recolab.custom.functions import Function, is_function
+from recolab.data.options import WHERE_FROM
 from recolab.files import read_json
+from recolab.ingest.origins import LOG
 from recolab.metrics.registry import Metric, deciding_metric
 from recolab.models import registry
 from recolab.models.config import LARGEST_SEED, Config
 from recolab.pipeline.config import Experiment
 from recolab.pipeline.lineup import Entry, Lineup
+from recolab.pipeline.snapshots import Snapshots, source_of
 from recolab.pipeline.step import Step
 from recolab.pipeline.steps.download import Source, own_source
 from recolab.pipeline.steps.evaluate import evaluate, pool
@@ -48,10 +51,11 @@ class Plan:
     experiment: Experiment
     source: Source
     place: Callable[[Step], Path]  # where the flow or DVC keeps a step's folder
+    snapshots: Snapshots | None = None  # with none, a URL is fetched anew
 
     @cached_property
     def validate(self) -> Step:
-        options = self.experiment.data.model_copy(update={"users": None, "items": None})
+        options = self.experiment.data.model_copy(update=dict.fromkeys(WHERE_FROM))
         arguments = {
             "source": self.source,
             "options": options,
@@ -63,9 +67,16 @@ class Plan:
     @cached_property
     def side_files(self) -> dict[str, Source]:
         """The test file and the attribute tables that were given, by role."""
-        data = self.experiment.data
-        paths = {"test": self.experiment.test, "users": data.users, "items": data.items}
-        return {role: own_source(path) for role, path in paths.items() if path}
+        experiment = self.experiment
+        given = experiment.places | experiment.origins
+        roles = [role for role, place in given.items() if place and role != LOG]
+        return {role: source_of(experiment, role, self.snapshots) for role in roles}
+
+    @property
+    def fetched(self) -> dict[str, Source]:
+        """The copies of the data that lives elsewhere, by role."""
+        files = {LOG: self.source, **self.side_files}
+        return {role: files[role] for role in self.experiment.origins}
 
     @property
     def side_digests(self) -> dict[str, str]:

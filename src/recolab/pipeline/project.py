@@ -3,15 +3,19 @@
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from recolab.custom.functions import Function
 from recolab.errors import InputError, RecolabError
-from recolab.files import write_text
+from recolab.files import new_folder, read_json, write_json, write_text
+from recolab.ingest import origins
 from recolab.ingest.formats.parts import files_of
 from recolab.ingest.sources import source_stem
 from recolab.models import registry
+from recolab.pipeline.config import Experiment
 from recolab.pipeline.dvc_file import DVC_FILE, render, stages_for
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.steps.download import Source, own_source
@@ -20,7 +24,9 @@ from recolab.types import TASKS
 LOG, TABLES = "data", "tables"
 TEMPLATES = ("README.md", "params.yaml", "prefect.toml", ".gitignore")
 DATA_NAMES = (LOG, f"{LOG}.dvc", TABLES, f"{TABLES}.dvc")
-RESERVED = (*TEMPLATES, DVC_FILE.name, ".dvc", *DATA_NAMES, "build", "reports")
+SNAPSHOT = "snapshot.json"  # where the copies in data/ and tables/ were taken from
+DVC = (sys.executable, "-m", "dvc")
+RESERVED = (*TEMPLATES, DVC_FILE.name, SNAPSHOT, ".dvc", *DATA_NAMES, "build", "reports")
 
 
 def check_new_folder(folder: Path) -> None:
@@ -34,11 +40,14 @@ def check_new_folder(folder: Path) -> None:
 
 def write_project(folder: Path, plan: Plan) -> None:
     """Write a project that makes the same comparison as `plan`, on a copy of the data."""
-    sides = plan.side_files
-    places = {role: f"{TABLES}/{role}" for role in sides}
-    _copy(plan.source, folder / LOG)
-    for role, source in sides.items():
-        _copy(source, folder / places[role])
+    sides, fetched, places = plan.side_files, plan.fetched, {}
+    for role, source in {origins.LOG: plan.source, **sides}.items():
+        is_folder = role in fetched and Path(source.path).is_dir()
+        _copy(source, folder / _place(role) / (source.name if is_folder else ""))
+        if role not in fetched:  # a URL stays in params.yaml, for the deployments
+            places[role] = _place(role)
+    if fetched:
+        write_json(folder / SNAPSHOT, _origins(plan.experiment))
     moved = {given: _copy_function(given, folder) for given in plan.experiment.functions}
     if table := plan.experiment.table_of_lists:
         _copy(source := own_source(table), folder / TABLES / "incumbent")
@@ -50,11 +59,48 @@ def write_project(folder: Path, plan: Plan) -> None:
         write_text(folder / name, render(name, **facts))
     write_text(folder / DVC_FILE, stages_for(facts["models"], pinned))
 
-    dvc = (sys.executable, "-m", "dvc")
     _run(folder, "git", "init", "--quiet")
-    _run(folder, *dvc, "init", "--quiet")
+    _run(folder, *DVC, "init", "--quiet")
     write_text(folder / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")
-    _run(folder, *dvc, "add", "--quiet", *pinned)
+    _run(folder, *DVC, "add", "--quiet", *pinned)
+
+
+def snapshots(experiment: Experiment) -> dict[str, Path]:
+    """Return the project's copies of data that lives elsewhere, if they are of those sources."""
+    recorded = read_json(Path(SNAPSHOT)) if Path(SNAPSHOT).exists() else {}
+    if experiment.origins and recorded != _origins(experiment):
+        raise InputError(
+            "This project has no copy of what the URLs and queries in params.yaml give. "
+            "Run `recolab snapshot`, and then `dvc repro` again."
+        )
+    return {role: Path(_place(role)) for role in experiment.origins}
+
+
+def take_snapshots(experiment: Experiment) -> list[str]:
+    """Fetch the project's data again, have DVC version it, and return the folders that it is in."""
+    if not experiment.origins:
+        raise InputError("params.yaml names no URL, so there is nothing to fetch.")
+    recorded = read_json(Path(SNAPSHOT)) if Path(SNAPSHOT).exists() else {}
+    folders = {role: Path(_place(role)) for role in experiment.origins}
+    if own := [
+        folder for role, folder in folders.items() if folder.exists() and role not in recorded
+    ]:
+        raise InputError(f"{own[0]} holds your own files, which would be replaced. Move it away.")
+    with ExitStack() as drafts:  # so that one failure leaves all the old copies
+        for role, origin in experiment.origins.items():
+            origin.fetch(drafts.enter_context(new_folder(folders[role])))
+    write_json(Path(SNAPSHOT), _origins(experiment))
+    pinned = sorted({folder.parts[0] for folder in folders.values()})
+    _run(Path(), *DVC, "add", "--quiet", *pinned)
+    return pinned
+
+
+def _place(role: str) -> str:
+    return LOG if role == origins.LOG else f"{TABLES}/{role}"
+
+
+def _origins(experiment: Experiment) -> dict[str, Any]:
+    return {"recolab_format": 1} | {role: asdict(own) for role, own in experiment.origins.items()}
 
 
 def _facts(plan: Plan, places: dict[str, str], moved: dict[str, str]) -> dict[str, Any]:
@@ -67,8 +113,9 @@ def _facts(plan: Plan, places: dict[str, str], moved: dict[str, str]) -> dict[st
     tasks = [task for task in TASKS if task != "click" or task in plan.tasks]
     return {
         "name": source_stem(Path(plan.source.path)),
-        "options": options | {role: place for role, place in places.items() if role != "test"},
-        "test": places.get("test"),
+        "options": options | {role: places[role] for role in ("users", "items") if role in places},
+        "dataset": places.get(origins.LOG, experiment.dataset),
+        "test": places.get("test", experiment.test),
         "experiment": experiment,
         "models": {t: [names.get(e.model, e.model) for e in entries if e.task == t] for t in tasks},
         "incumbent": moved.get(experiment.incumbent or "", experiment.incumbent),

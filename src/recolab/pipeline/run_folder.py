@@ -18,6 +18,7 @@ from recolab.pipeline.hashing import CHECKSUMS, digest
 from recolab.pipeline.lineup import Entry
 from recolab.pipeline.outcome import Outcome, tuned_yaml
 from recolab.pipeline.plan import FIRST, Plan
+from recolab.pipeline.snapshots import IN_A_RUN
 from recolab.pipeline.steps.answer import COST, DISCOVERY, SIDES_OF_ABLATION
 from recolab.pipeline.steps.train import TRAINING, TUNING
 from recolab.pipeline.workspace import remove_abandoned_drafts
@@ -132,6 +133,7 @@ def _sources(plan: Plan, outcomes: list[Outcome]) -> dict[str, Path]:
     """Find the steps' files that a run's folder holds, by the names that they have there."""
     shown = ("*.html", "*.csv", "verdict.json")
     folders = {"validation": [file for kind in shown for file in plan.validate.folder.glob(kind)]}
+    folders |= {f"{IN_A_RUN}/{role}": [Path(copy.path)] for role, copy in plan.fetched.items()}
     for outcome in outcomes:
         folders |= _folders(plan, outcome.entry)
     return {

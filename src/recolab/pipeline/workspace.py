@@ -20,7 +20,7 @@ from recolab.data.parsing.columns import COLUMN_ROLES, NO_COLUMN
 from recolab.data.parsing.features import flat
 from recolab.data.positives import column_of
 from recolab.files import PARTIAL, replacing, write_text
-from recolab.ingest.attributes import SHOWN, Attributes
+from recolab.ingest.attributes import Attributes
 from recolab.ingest.export import as_log
 from recolab.ingest.reading import DataSource
 from recolab.pipeline.eviction import EVICTABLE, capped
@@ -104,6 +104,7 @@ def source_options(source: DataSource) -> dict[str, Any]:
         "negatives": source.negatives,
         "positive": rule if rule == EVERY_RATING or column_of(rule, values) is not None else None,
         "context_cols": source.with_kinds("context"),
+        **source.rules,
     }
     if source.context_columns:  # their names must not be mistaken for roles
         options |= {f"{r}_col": r if r in source.interactions else NO_COLUMN for r in COLUMN_ROLES}
@@ -123,9 +124,11 @@ def source_options(source: DataSource) -> dict[str, Any]:
 
 
 def _attributes(dataset: Dataset, role: Role) -> pd.DataFrame | None:
-    """Return the parsed features, joined with the columns that are only displayed."""
-    shown: pd.DataFrame | None = getattr(dataset, f"{role}s")
-    if shown is None or (features := dataset.feature_tables.get(role)) is None:
-        return shown
-    rest = shown.set_index(role).filter(list(SHOWN)).drop(columns=features.columns, errors="ignore")
+    """Return the parsed features, with the items' columns that are only shown or filtered."""
+    if (shown := getattr(dataset, f"{role}s")) is None:
+        return None
+    rest = dataset.items_as_written if role == "item" else shown.set_index(role)[[]]
+    if (features := dataset.feature_tables.get(role)) is None:
+        return pd.DataFrame(rest.reset_index() if role == "item" else shown)
+    rest = rest.drop(columns=features.columns, errors="ignore")
     return features.join(rest).rename_axis(f"{role}_id").reset_index()

@@ -11,6 +11,7 @@ from recolab.custom.entries import is_own
 from recolab.errors import InputError, RecolabError
 from recolab.files import replacing
 from recolab.ingest.named import NAMED
+from recolab.ingest.origins import Origin
 from recolab.ingest.reading import own_path
 from recolab.pipeline.config import Experiment, merged
 from recolab.pipeline.hashing import digest
@@ -19,6 +20,7 @@ from recolab.pipeline.steps.download import Source
 from recolab.pipeline.workspace import placed_in, workspace
 from recolab.production.challenge import Challenge
 from recolab.production.registration import Candidate, Decision, Recipe, data_version
+from recolab.redaction import is_url, redact_url
 from recolab.tracking import location
 from recolab.tracking.folders import model_folder
 from recolab.tracking.registry import NO_CHAMPION, Registry, Version
@@ -41,7 +43,11 @@ class Champion:
 
     @property
     def config(self) -> dict[str, Any]:
-        return self.recipe.config | ({"dataset": self.data} if self.data else {})
+        if not self.data:
+            return self.recipe.config
+        is_database = is_url(self.data) and Origin(self.data).is_database
+        changes = {"dataset": self.data, "data": {} if is_database else {"query": None}}
+        return merged(self.recipe.config, changes)
 
     @property
     def scratch(self) -> Path:
@@ -140,7 +146,7 @@ def champions_to_retrain(
     name: str | None, data: str | None, say: Callable[[str], None]
 ) -> list[Champion]:
     """Return the named champion, or all but those of other projects in a shared registry."""
-    registry = Registry(Store())
+    registry, data = Registry(Store()), data and redact_url(data)
     if name:
         return [Champion(registry, registry.champion(name), data)]
     every = [
@@ -161,6 +167,8 @@ def champions_to_retrain(
 
 
 def _exists(dataset: str) -> bool:
+    if is_url(dataset):
+        return not Origin(dataset).lacks_credentials
     try:
         return dataset in NAMED or bool(own_path(dataset))
     except InputError:

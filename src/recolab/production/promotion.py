@@ -19,13 +19,14 @@ from recolab.pipeline.config import Experiment, read_params
 from recolab.pipeline.plan import Plan
 from recolab.pipeline.result import leading_first
 from recolab.pipeline.run_folder import LEADERBOARD, TUNED, manifest_of
-from recolab.pipeline.steps.download import download
+from recolab.pipeline.snapshots import of_a_run, source_of
 from recolab.pipeline.steps.train import TRAINING
 from recolab.pipeline.steps.validate import gate
 from recolab.pipeline.workspace import cached_folder, exclusive
 from recolab.production.changes import mismatch
 from recolab.production.registration import Candidate, Decision, Recipe
 from recolab.ranking.trained import TrainedModel
+from recolab.redaction import MASK, SOURCES_VARIABLE
 from recolab.schema import suggest
 from recolab.tracking.folders import model_folder
 from recolab.tracking.location import champion_uri
@@ -83,10 +84,15 @@ def promote(run: Path | None, task: Task | None, model: str | None, name: str | 
         models.clear_withdrawals(name)
         shutil.rmtree(step.folder)  # the registry now has a copy
 
-    if not before or before.number == version.number:
-        return version.as_champion
-    undo = f"`recolab promote --rollback --name {name}` restores version {before.number}."
-    return f"{version.as_champion}\n{undo}"
+    lines = [version.as_champion]
+    if before and before.number != version.number:
+        undo = f"recolab promote --rollback --name {name}"
+        lines.append(f"`{undo}` restores version {before.number}.")
+    if any(MASK in origin.url for origin in experiment.origins.values()):
+        lines.append(
+            f"No credential is stored. To retrain, set {SOURCES_VARIABLE} to the data's URL."
+        )
+    return "\n".join(lines)
 
 
 def roll_back(name: str | None, to: int | None) -> str:
@@ -203,7 +209,8 @@ def _check_replaceable(champion: Version, plan: Plan, scenario: Scenario) -> Non
 
 
 def _plan(experiment: Experiment, manifest: dict[str, Any], run: Path) -> Plan:
-    plan = Plan(experiment, download(experiment.dataset), cached_folder)
+    taken = of_a_run(experiment, run)
+    plan = Plan(experiment, source_of(experiment, taken=taken), cached_folder, taken)
     sides = manifest.get("side_digests", plan.side_digests)  # an older run recorded none
     if (plan.source.digest, plan.side_digests) != (manifest["digest"], sides):
         raise InputError(

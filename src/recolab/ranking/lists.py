@@ -1,4 +1,4 @@
-"""From scores to top-k lists: the candidates, the rule on seen items, and the fallback."""
+"""From scores to top-k lists: the candidates, seen items, caps on groups, and the fallback."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from recolab.data.histories import Histories
+from recolab.data.inventory import Caps
 from recolab.kernels.products import sparse_product
 from recolab.models.abilities import HasItemVectors, similarities
 from recolab.models.queries import BLOCK_CELLS, Queries
@@ -16,6 +17,8 @@ from recolab.types import Bools, Floats, Ints
 
 QUERIES_PER_PASS = 128  # for a model that reads all its item vectors for each block of queries
 QUERIES_PER_SEARCH = 2**13
+FIRST_DEPTH, DEEPER = 4, 8  # a capped list looks at this many times k, and then that much further
+BY_OVERLAP = "has no similarity of its own, so these are the items whose users overlap most."
 Score = Callable[[Queries], Floats]
 Shortcut = Callable[[Queries, int], Best | None]
 Find = Callable[[Scorer, Queries, int], Best]
@@ -49,6 +52,11 @@ def every_score(scorer: Scorer, queries: Queries) -> tuple[Floats, Bools]:
     fill(~fallback, scorer.block)
     fallback[~fallback] = is_blank(scores[~fallback].max(axis=1))
     fill(fallback, scorer.popular.score)
+    if queries.caps:
+        order = np.argsort(-scores, axis=1, kind="stable").astype(np.int32)
+        ranked = np.take_along_axis(scores, order, axis=1)
+        kept = _within(queries.caps, np.where(ranked > -np.inf, order, -1))
+        np.put_along_axis(scores, order, np.where(kept, ranked, -np.inf), axis=1)
     return scores, fallback
 
 
@@ -60,28 +68,56 @@ def listable(scorer: Scorer, scores: Floats, queries: Queries) -> Floats:
     return scores
 
 
-def similar_lists(scorer: Scorer, items: Ints, k: int) -> Lists:
-    """Return the k items most like each. The fallback is the overlap of the items' users."""
-    has_own = similarities(scorer.model, items[:0]) is not None
-    known = scorer.can_score("item", items) if has_own else scorer.as_trained("item", items) >= 0
-    queries = item_queries(scorer, items)
+def similar_lists(scorer: Scorer, queries: Queries, k: int) -> Lists:
+    """Return the k items most like the item of each of `item_queries`.
+
+    A model that has no similarity of its own lists the items whose users overlap most.
+    """
+    items, shown = np.full(len(queries), -1, np.int32), queries.histories
+    items[shown.users] = shown.items
     if scorer.rule.scenario == "related" and scorer.is_own_fallback:
         # As a baseline of this scenario, it shows the same bestsellers beside every item.
         return best_items(scorer, queries, items >= 0, None, k)
+    has_own = has_similarities(scorer)
+    known = scorer.can_score("item", items) if has_own else scorer.as_trained("item", items) >= 0
 
     def score(block: Queries) -> Floats:
         asked = block.histories.items
-        if not has_own:
-            return _shared_audience(scorer.positives, asked)
-        return scorer.only_scorable(cast("Floats", similarities(scorer.model, asked)))
+        if has_own:
+            return scorer.only_scorable(cast("Floats", similarities(scorer.model, asked)))
+        shared = _shared_audience(scorer.positives, asked)
+        return np.where(shared > 0, shared, -np.inf)
 
     def find(scorer: Scorer, queries: Queries, k: int) -> Best:
-        return _from_rows(scorer, score, queries, k)
+        best = _from_rows(scorer, score, queries, k)
+        return _filled_up(scorer, queries, best) if is_narrowed or not has_own else best
 
+    rules = queries.allowed, queries.caps, queries.candidates
+    is_narrowed = any(r is not None for r in rules) or len(queries.excluded or ()) > len(shown)
     best = best_items(scorer, queries, known, find, k)
     if (isolated := known & (best.items[:, 0] < 0)).any():  # it has no neighbour at all
         best = best_items(scorer, queries, known & ~isolated, find, k)
-    return replace(best, fallback=best.fallback | (not has_own))
+    return best
+
+
+def has_similarities(scorer: Scorer) -> bool:
+    return similarities(scorer.model, np.empty(0, np.int32)) is not None
+
+
+def ready_list(scorer: Scorer, query: Queries, items: Ints, k: int) -> Lists:
+    """Hold a list that was made elsewhere to the rules. An item's score is 1 / its rank there."""
+
+    def score(_: Queries) -> Floats:
+        scores = np.full((1, scorer.n_items), -np.inf, np.float32)
+        scores[0, items[::-1]] = 1 / np.arange(len(items), 0, -1)
+        return scores
+
+    def find(scorer: Scorer, query: Queries, k: int) -> Best:
+        # The table's maker has decided whether a user sees what they already have.
+        bare = replace(query, histories=query.item_sets(items[:0], items[:0]))
+        return _filled_up(scorer, query, _from_rows(scorer, score, bare, k))
+
+    return best_items(scorer, query, np.array([len(items) > 0]), find, k)
 
 
 def item_queries(scorer: Scorer, items: Ints) -> Queries:
@@ -108,13 +144,48 @@ def best_items(
 
     def fill(group: Bools, find: Find) -> None:
         if len(rows := np.flatnonzero(group)):
-            best.put(rows, find(scorer, queries if group.all() else queries.take(rows), k))
+            asking = queries if group.all() else queries.take(rows)
+            best.put(rows, _capped(find, scorer, asking, k))
 
     fill(answerable, find or _fallback_lists)
     blank = ((best.items < 0) | is_blank(best.scores)).all(axis=1)
     fallback = ~answerable | (blank & (best.items[:, 0] >= 0))
     fill(fallback, _fallback_lists)
     return Lists(*best, fallback)
+
+
+def _capped(find: Find, scorer: Scorer, queries: Queries, k: int) -> Best:
+    """Pass over the items whose group is full, and look further down until each list has k."""
+    if (caps := queries.caps) is None:
+        return find(scorer, queries, k)
+    best, left = Best.empty(len(queries), k), np.arange(len(queries))
+    depth, last = min(FIRST_DEPTH * k, scorer.n_items), max(min(k, caps.longest), 1) - 1
+    while len(left):
+        has_more = np.zeros(len(left), bool)
+        asking = queries if len(left) == len(queries) else queries.take(left)
+        for rows, block in asking.batches(max(1, BLOCK_CELLS // depth)):
+            deep = find(scorer, block, depth)
+            best.put(left[rows], deep.first(_within(caps, deep.items), k))
+            has_more[rows] = (deep.items[:, -1] >= 0) & (depth < scorer.n_items)
+        left = left[has_more & (best.items[left, last] < 0)]
+        depth = min(DEEPER * depth, scorer.n_items)
+    return best
+
+
+def _within(caps: Caps, lists: Ints) -> Bools:
+    offsets = np.arange(len(lists) + 1) * lists.shape[1]
+    return caps.allow(offsets, lists.ravel()).reshape(lists.shape)
+
+
+def _filled_up(scorer: Scorer, queries: Queries, best: Best) -> Best:
+    """Fill the short lists with the fallback's items, which get no score."""
+    if len(rows := np.flatnonzero(best.items[:, -1] < 0)):
+        own, k = best.items[rows], best.items.shape[1]
+        asking = queries.take(rows).excluding(np.nonzero(own >= 0)[0], own[own >= 0])
+        items = np.hstack([own, _fallback_lists(scorer, asking, k).items])
+        scores = np.hstack([best.scores[rows], np.full(own.shape, LAST_PLACE)])
+        best.put(rows, Best(items, scores).first(items >= 0, k))
+    return best
 
 
 def _from_rows(scorer: Scorer, score: Score, queries: Queries, k: int) -> Best:

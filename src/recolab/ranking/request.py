@@ -13,9 +13,11 @@ from recolab.data.histories import Histories
 from recolab.data.ids import as_ids, id_key, id_keys
 from recolab.data.parsing.columns import some_of
 from recolab.data.request_features import Context, read_context, read_profile
+from recolab.data.rules import Rules
 from recolab.errors import InputError, about_field
 from recolab.models.queries import Queries
 from recolab.models.scaling import uses_ratings
+from recolab.ranking.lists import item_queries
 from recolab.ranking.scorer import Scorer
 from recolab.ranking.trained import TrainedModel
 from recolab.types import Array, Bools, Floats, Ints
@@ -24,6 +26,7 @@ IdColumn = pd.Series | list[Any]
 # The same items for every user, or each user's own: a dict by user, or a table of user and item.
 ItemSets = Iterable[Any] | Mapping[Any, Iterable[Any]] | pd.DataFrame | int
 LISTED_UNKNOWN = 5
+NO_RULES = Rules()
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class Request:
     context: Context | None = None
     candidates: ItemSets | None = None  # given for each user, one who has none gets no list
     exclude: ItemSets | None = None
+    rules: Rules = NO_RULES  # which add to the model's own
 
     def queries(self, model: TrainedModel) -> tuple[Queries, list[str]]:
         """Return the request in the model's numbers, with notes on what was left out or assumed."""
@@ -107,12 +111,24 @@ class Request:
                         f"none of these: {some_of(types.weights)}."
                     )
             queries = _with_events(model.scorer, queries, events, items, kinds)
+        return self._narrowed(model, queries, notes)
+
+    def item_queries(self, model: TrainedModel) -> tuple[Queries, list[str]]:
+        """Return the queries for similar items, where `users` holds the items that are shown."""
+        return self._narrowed(model, item_queries(model.scorer, model.items.find(self.users)), [])
+
+    def _narrowed(
+        self, model: TrainedModel, queries: Queries, notes: list[str]
+    ) -> tuple[Queries, list[str]]:
+        queries = model.ruled(queries, self.rules)
+        if self.rules.filter:
+            notes += model.inventory.narrowing(Rules(self.rules.filter)).notes
         if self.candidates is not None:
             rows, ids = self._item_sets(self.candidates, "candidates")
             known = (items := model.items.find(ids)) >= 0
             notes += _unknown(ids, ~known, "candidates")
             if rows is None:
-                queries = replace(queries, allowed=_marked(items, model))
+                queries = queries.among(_marked(items, model))
             else:
                 queries = replace(queries, candidates=queries.item_sets(rows[known], items[known]))
         if self.exclude is not None:
@@ -121,11 +137,37 @@ class Request:
             if rows is None and len(queries) == 1:  # a mask would take passes over the catalogue
                 rows = np.zeros(len(items), np.int64)
             if rows is None:
-                allowed = True if queries.allowed is None else queries.allowed
-                queries = replace(queries, allowed=allowed & ~_marked(items, model))
+                queries = queries.among(~_marked(items, model))
             else:
                 queries = queries.excluding(rows[known], items[known])
         return queries, notes
+
+    def unused(self, model: TrainedModel, query: Queries) -> list[str]:
+        """Return notes on what one user's request gave, and their list will not show or use."""
+        scorer, notes = model.scorer, []
+        if isinstance(self.candidates, list):
+            items = model.items.find(self.candidates)
+            barred = [own.items for own in (scorer.seen(query), query.excluded) if own]
+            is_seen = np.isin(items, np.concatenate([items[:0], *barred]))
+            is_seen &= ~np.isin(items, model.items.find(as_ids(self.exclude or [])))
+            if seen := list(dict.fromkeys(map(id_key, as_ids(self.candidates)[is_seen]))):
+                notes.append(
+                    f"Left out {len(seen):,} candidate(s) that the user already has or has rated "
+                    f"low: {some_of(seen, LISTED_UNKNOWN)}."
+                )
+        if (events := self.history) is None:
+            return notes
+        if not scorer.serves_history:
+            return [f"{model.name} does not adapt to a history.", *notes]
+        if not uses_ratings(model.model) and not np.isnan(events.ratings).all():
+            rule, n_low = model.rule.positive, np.count_nonzero(~events.positive)
+            use = f"They only say which events count ({rule}), and {n_low:,} did not."
+            if not (rule or "").startswith("rating"):
+                use = "Every event counts as a choice, however low its rating."
+            notes.append(f"{model.name} does not weigh a history's ratings. {use}")
+        if scorer.data.weights is None and not np.isnan(events.weights).all():
+            notes.append(f"{model.name} was trained without weights, and ignores a history's.")
+        return notes
 
     def _item_sets(self, given: ItemSets, field: str) -> tuple[Ints | None, IdColumn]:
         """Return the query that each item is for, or None if they are for all, and the items."""

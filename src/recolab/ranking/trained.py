@@ -1,6 +1,7 @@
 """A model with the ids of its users and items, which is what gets saved, evaluated and served."""
 
 import hashlib
+import math
 import os
 import warnings
 from dataclasses import asdict, dataclass, field, replace
@@ -17,11 +18,18 @@ from recolab.data.context import days_of
 from recolab.data.event_types import EventTypes
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap
+from recolab.data.inventory import SOURCE, Column, Columns, Inventory, columns_of
+from recolab.data.parsing.columns import plain
+from recolab.data.request_features import known_columns
+from recolab.data.rules import Rules
+from recolab.data.side_tables import titles_of
 from recolab.data.training_data import TrainingData
 from recolab.errors import FallbackWarning, InputError
 from recolab.models import registry
 from recolab.models.abilities import item_table_of
 from recolab.models.base import AnyModel
+from recolab.models.popular import Popular, Trending
+from recolab.models.queries import Queries
 from recolab.ranking.index import CellIndex, IndexFacts, add_index, suits_an_index
 from recolab.ranking.lists import Lists
 from recolab.ranking.scorer import LAST_PLACE, Scorer, SeenRule
@@ -62,6 +70,8 @@ class TrainedModel:
     popularity: dict[str, Array] | None = None  # what the fallback counted
     index: IndexFacts | None = None  # if it has one, or if one was tried and fell short
     index_problem: str | None = None  # why the index that it was saved with is not used
+    item_columns: Columns = field(default_factory=dict)  # of the items' table, for the rules
+    rules: Rules = field(default_factory=Rules)  # every list is held to them
 
     @classmethod
     def of(cls, other: "TrainedModel") -> Self:
@@ -75,6 +85,55 @@ class TrainedModel:
     def catalogue(self) -> Catalogue:
         ids: dict[Role, IdMap] = {"user": self.users, "item": self.items}
         return Catalogue(ids, self.model.data.features, self.id_headers)
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(self.items, self.id_headers.get("item", "item"), self.item_columns)
+
+    def ruled(self, queries: Queries, more: Rules | None = None) -> Queries:
+        """Hold these queries' lists to the model's rules, and to any `more`."""
+        if not (rules := self.rules + more if more else self.rules):
+            return queries
+        allowed, caps, _ = self.inventory.narrowing(rules)
+        return replace(queries if allowed is None else queries.among(allowed), caps=caps)
+
+    def with_rules(self, rules: Rules) -> Self:
+        """Return this model with more rules, having checked that its items' table can test them."""
+        ruled = replace(self, rules=self.rules + rules)
+        ruled.inventory.narrowing(ruled.rules)
+        return ruled
+
+    def restocked(self, table: pd.DataFrame) -> Self:
+        """Take the whole catalogue as it is now, indexed by id. Its columns replace older ones.
+
+        New items join the model. Known ones keep the attributes that it was trained on.
+        """
+        model, encoder = self, self.catalogue.features.encoders["item"]
+        if len(new := table[self.items.find(table.index.to_series()) < 0]):
+            attributes = known_columns(new, encoder, SOURCE)[0]
+            model = self.over(self.catalogue.extended("item", attributes))._with_index_of(self)
+        given = set(map(plain, table.columns))
+        columns = {name: own for name, own in self.item_columns.items() if plain(name) not in given}
+        columns |= columns_of(table, model.items)
+        return replace(model, item_columns=columns, titles=self.titles | titles_of(table))
+
+    def _with_index_of(self, former: "TrainedModel") -> Self:
+        """An index still fits where the model scores the same items."""
+        if not (former.index and (old := item_table_of(former.model)) and old.index):
+            return self
+        if (new := item_table_of(self.model)) and len(new) == len(old):
+            new.index = old.index
+            return replace(self, index=former.index)
+        problem = "The catalogue has items that the index lacks, so lists are exact and slower."
+        return replace(self, index_problem=problem)
+
+    @property
+    def fallback_name(self) -> str:
+        """Say whether the fallback, or a model that only counts, favours recent events."""
+        fades = self.provenance.fallback_half_life is not None
+        if isinstance(self.model, Popular):
+            fades = isinstance(self.model, Trending) and self.model.half_life < math.inf
+        return "trending" if fades else "popular"
 
     @property
     def task(self) -> Task:
@@ -103,7 +162,8 @@ class TrainedModel:
     def notes(self) -> list[str]:
         """What anyone who uses the model's lists should know."""
         about_index = self.index_problem or self.index
-        return self.provenance.notes + ([str(about_index)] if about_index else [])
+        notes = self.provenance.notes + ([str(about_index)] if about_index else [])
+        return notes + ([f"Its lists follow these rules: {self.rules}."] if self.rules else [])
 
     def indexed(self) -> Self:
         """Return this model with an approximate index, if its catalogue is large enough for one."""
@@ -165,6 +225,7 @@ class TrainedModel:
             "events": asdict(self.model.data.event_types),
             "n_trained_items": self.model.data.n_items,
             "provenance": asdict(self.provenance),
+            "rules": self.rules.facts,
         }
         index = None
         if self.index:
@@ -173,6 +234,8 @@ class TrainedModel:
                 index = table.index.serialized()
                 description["index_sha256"] = hashlib.sha256(index).hexdigest()
         ids["titles"] = self.titles
+        ids["item_columns"] = {name: own.values for name, own in self.item_columns.items()}
+        history |= {f"column_{n}": own.codes for n, own in enumerate(self.item_columns.values())}
         contents = storage.Contents(description, ids, history, self.model.arrays())
         storage.write(Path(folder).expanduser(), contents, index)
 
@@ -213,6 +276,11 @@ class TrainedModel:
                 for key, array in history.items()
                 if key.startswith(storage.FALLBACK)
             },
+            item_columns={
+                name: Column(history[f"column_{n}"], values)
+                for n, (name, values) in enumerate(ids.get("item_columns", {}).items())
+            },
+            rules=Rules.of(**facts.get("rules", {})),
         )
         return (
             trained._with_saved_index(Path(folder), facts, mapped) if "index" in facts else trained

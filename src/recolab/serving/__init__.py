@@ -1,1 +1,1 @@
-"""Serve one model over HTTP, from memory."""
+"""Serve models over HTTP, from memory."""

@@ -1,112 +1,171 @@
-"""The HTTP routes. The model answers on a thread of its own, so the event loop stays free."""
+"""The HTTP routes. The models answer on a thread of their own, so the event loop stays free."""
 
 import asyncio
-import json
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.utils import get_openapi
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from recolab.errors import FieldError
-from recolab.serving import messages
-from recolab.serving.answers import Json
-from recolab.serving.current import Current
-from recolab.serving.messages import LARGEST_BODY, QUEUE_LENGTH, Listing, Predictions, Refusal
+from recolab.serving import guards, messages
+from recolab.serving.current import Current, Route
+from recolab.serving.guards import BUSY, REFUSALS, as_json
+from recolab.serving.messages import Json, Listing, Predictions
+from recolab.serving.metrics import Metrics
 
-BUSY = 503
-REFUSALS: dict[int | str, Json] = {
-    413: {"model": Refusal, "description": f"The body is over {LARGEST_BODY:,} bytes."},
-    422: {"model": Refusal, "description": "A field is wrong."},
-    BUSY: {"model": Refusal, "description": "Too many requests are waiting."},
-}
-JSON_HINT = "Send a JSON object, with the header Content-Type: application/json."
 CLIENT_CLOSED_REQUEST = 499
 
 
-class Queue:
-    """Runs the model's work one request at a time, and refuses more than `length` that wait."""
-
-    def __init__(self, length: int) -> None:
-        self.length, self.n_inside = length, 0
-        self._thread = ThreadPoolExecutor(1)
-
-    async def answer(self, work: Callable[[], Json]) -> Json:
-        if self.n_inside > self.length:
-            raise HTTPException(
-                BUSY, "It is full. Try again, or add --workers.", {"Retry-After": "1"}
-            )
-        self.n_inside += 1
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-        finally:
-            self.n_inside -= 1
-
-
-def create_app(current: Current, refresh: float, queue_length: int = QUEUE_LENGTH) -> FastAPI:
+def create_app(current: Current) -> FastAPI:
     @asynccontextmanager
     async def following(_: FastAPI) -> AsyncIterator[None]:
-        task = asyncio.create_task(current.follow(refresh))
+        task = asyncio.create_task(current.follow())
         yield
         task.cancel()
 
+    service, metrics = current.service, Metrics()
+    queue, log = guards.Queue(service.queue), service.log
     # FastAPI's own docs page would load its scripts from a CDN.
     app = FastAPIOffline(
-        title="recolab", version=version("recolab"), redoc_url=None, lifespan=following
+        title="recolab", redoc_url=None, static_url=guards.ASSETS, lifespan=following
     )
-    app.add_middleware(_body_limit)
+    app.openapi = lambda: _schema(app, current)  # type: ignore[method-assign]
+    app.add_middleware(guards.body_limit)
+    if service.key:
+        app.add_middleware(guards.key_check, service.key)
+    app.add_middleware(metrics.timing)
     for kind in (RequestValidationError, FieldError, HTTPException):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, guards.refuse)
 
-    queue = Queue(queue_length)
+    async def listing(body: messages.Recommend | messages.Similar, connection: Request) -> Response:
+        start, is_similar = time.perf_counter(), isinstance(body, messages.Similar)
+        route = current.route(body.scenario, body.user, is_similar)
+        reply = await queue.answer(lambda: route.answers.listing(body))
+        if service.trial:
+            reply["arm"] = route.arm
+        if log and (route.arm or not is_similar):
+            facts = _facts(current, route, body, reply, time.perf_counter() - start)
+            if await _has_gone(connection):  # nobody saw the slate, so it must not be logged
+                return Response(status_code=CLIENT_CLOSED_REQUEST)
+            for listed in reply["items"]:
+                listed.setdefault("propensity", 1.0)
+            reply["slate"] = log.add_slate(body.user, reply["items"], facts)
+        metrics.lists.labels(route.scenario, route.arm or "", str(reply["fallback"]).lower()).inc()
+        return as_json(reply)
 
     @app.post("/recommend", response_model=Listing, responses=REFUSALS)
     async def recommend(request: messages.Recommend, connection: Request) -> Response:
         """Return the best items for a user, a history or a set of attributes."""
-        reply = await queue.answer(lambda: current.answers.recommend(request))
-        if not current.exploring:
-            return _json(reply)
-        if await _has_gone(connection):  # nobody saw the slate, so it must not be logged
-            return Response(status_code=CLIENT_CLOSED_REQUEST)
-        return _json(reply | {"slate": current.exploring.record(request, reply)})
+        return await listing(request, connection)
+
+    @app.post("/similar", response_model=Listing, responses=REFUSALS)
+    async def similar(request: messages.Similar, connection: Request) -> Response:
+        """Return the items most similar to the given item."""
+        return await listing(request, connection)
 
     @app.post("/predict", response_model=Predictions, responses=REFUSALS)
     async def predict(request: messages.Predict) -> Response:
         """Return each pair's rating, click probability or ranking score, by the model's task."""
-        return _json(await queue.answer(lambda: current.answers.predict(request)))
+        answers = current.model(current.route(request.scenario, None).scenario)
+        return as_json(await queue.answer(lambda: answers.predict(request)))
 
-    @app.post("/similar", response_model=Listing, responses=REFUSALS)
-    async def similar(request: messages.Similar) -> Response:
-        """Return the items most similar to the given item."""
-        return _json(await queue.answer(lambda: current.answers.similar(request)))
+    @app.post("/feedback", responses=REFUSALS)
+    async def feedback(request: messages.Feedback) -> Response:
+        """Log a click on an item of a slate. Sent again, it counts once, with its last value."""
+        if log is None:
+            raise FieldError("This server logs no slates. Start it with --log.", "slate")
+        if not log.add_feedback(request.slate, request.item, request.value):
+            return guards.refusal(FieldError(str(log.problem), "log"), BUSY, {"Retry-After": "1"})
+        metrics.feedback.inc()
+        return as_json({"logged": True})
 
     @app.get("/health")
-    async def health() -> Response:
-        """Describe the served model. The status is `ok`, `stale` or `not logging`; see `notes`."""
-        model = current.answers.trained
-        facts = {"model": current.answers.source, "name": model.name, "task": model.task}
-        sizes = {"users": len(model.users), "items": len(model.items)}
-        notes = model.notes + ([current.problem] if current.problem else [])
-        status = "stale" if current.problem else "ok"
-        if exploring := current.exploring:
-            facts["policy"] = exploring.rule
-            if exploring.problem:
-                status, notes = "not logging", [*notes, exploring.problem]
-        return _json({"status": status, **facts, **sizes, "notes": notes})
+    async def health(connection: Request) -> Response:
+        """Describe what is served. The status is `ok`, `stale` or `not logging`; see `notes`."""
+        facts = _health(current)
+        if service.key and not guards.has_key(connection.headers, service.key):
+            return as_json({"status": facts["status"]})
+        return as_json(facts)
+
+    @app.get("/metrics", response_class=Response)
+    async def prometheus() -> Response:
+        """Return counts and times, in Prometheus's text format."""
+        metrics.healthy.set(_health(current)["status"] == "ok")
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
         return RedirectResponse("docs")
 
     return app
+
+
+def _facts(
+    current: Current, route: Route, body: messages.Narrowed, reply: Json, seconds: float
+) -> Json:
+    """Return what the log says of a slate besides its items."""
+    facts = {"model": reply["model"], "policy": route.answers.rule, **route.answers.settings}
+    facts |= {"scenario": route.scenario, "fallback": reply["fallback"]}
+    facts["milliseconds"] = round(1000 * seconds, 2)
+    if trial := current.service.trial:
+        facts |= {"arm": route.arm, "experiment": trial.name, "share": trial.share}
+    if isinstance(body, messages.Similar):
+        facts |= {"similar_to": body.item, "policy": "greedy"}
+    elif isinstance(body, messages.Recommend) and body.context:
+        facts["context"] = body.context
+    return facts
+
+
+def _health(current: Current) -> Json:
+    service, first = current.service, current.model()
+    model, status = first.trained, "stale" if current.problems else "ok"
+    facts: Json = {"model": first.source, "name": model.name, "task": model.task}
+    facts |= {"users": len(model.users), "items": len(model.items)}
+    facts["scenarios"] = {
+        scenario: {arm: answers.source for arm, answers in arms.items()}
+        for scenario, arms in current.served.items()
+    }
+    notes = model.notes + current.problems
+    if trial := service.trial:
+        facts |= {"experiment": trial.name, "share": trial.share}
+    if log := service.log:
+        facts["policy"] = service.policy
+        if log.problem:
+            status, notes = "not logging", [*notes, log.problem]
+    return {"status": status, **facts, "notes": notes}
+
+
+def _schema(app: FastAPI, current: Current) -> Json:
+    """Return the OpenAPI schema, with examples that the model served just now can answer."""
+    first, is_guarded = current.model(), current.service.key is not None
+    schema = get_openapi(
+        title=f"recolab: {first.trained.name}, for {first.trained.task}",
+        version=version("recolab"),
+        summary=None if is_guarded else f"It serves {current}.",
+        routes=app.routes,
+    )
+    user, item = first.example
+    if is_guarded:  # this page is open to all, so it names no user
+        user = "a user's id"
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"key": []}]
+    examples = {
+        "Recommend": {"user": user, "k": 10, "explain": True},
+        "Similar": {"item": item, "k": 10},
+        "Predict": {"pairs": [{"user": user, "item": item}]},
+        "Feedback": {"slate": "the slate of a reply", "item": item, "value": 19.9},
+    }
+    for name, example in examples.items():
+        schema["components"]["schemas"][name]["examples"] = [example]
+    return schema
 
 
 async def _has_gone(connection: Request) -> bool:
@@ -116,42 +175,3 @@ async def _has_gone(connection: Request) -> bool:
     """
     await asyncio.sleep(1e-6)
     return await connection.is_disconnected()
-
-
-def _body_limit(app: ASGIApp) -> ASGIApp:
-    """Limit the body's size. Hide Content-Length, or Starlette refuses in text and not JSON."""
-    limited = RequestBodyLimitMiddleware(app, LARGEST_BODY)
-
-    async def counting(scope: Scope, receive: Receive, send: Send) -> None:
-        headers = [pair for pair in scope.get("headers", ()) if pair[0] != b"content-length"]
-        await limited({**scope, "headers": headers}, receive, send)
-
-    return counting
-
-
-async def _refuse(request: Request, error: Any) -> Response:
-    status = 422
-    headers: Any = None
-    if isinstance(error, RequestValidationError):
-        error = _first_problem(error.errors()[0])
-    elif isinstance(error, HTTPException):
-        status, headers = error.status_code, error.headers
-        problem = f"It takes {headers['Allow']}." if status == 405 and headers else error.detail
-        problem = f"It is over the limit of {LARGEST_BODY:,} bytes." if status == 413 else problem
-        error = FieldError(problem, {400: "body", 413: "body", BUSY: "queue"}.get(status, "path"))
-    return _json({"field": error.field, "error": f"{error.field}: {error}"}, status, headers)
-
-
-def _first_problem(problem: Json) -> FieldError:
-    if problem["type"] == "json_invalid":
-        return FieldError(f"{problem['ctx']['error']}. {JSON_HINT}", "body")
-    field = ".".join(map(str, problem["loc"][1:])) or "body"
-    if field == "body" and problem["type"] != "value_error":
-        return FieldError(JSON_HINT, field)
-    if problem["type"] == "extra_forbidden":
-        return FieldError("There is no such field. /docs lists them.", field)
-    return FieldError(problem["msg"].removeprefix("Value error, ") + ".", field)
-
-
-def _json(content: Json, status: int = 200, headers: Any = None) -> Response:
-    return Response(json.dumps(content), status, headers, "application/json")

@@ -1,11 +1,23 @@
 """The schemas of requests and replies, from which the OpenAPI page is made."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
 
+from recolab.data.rules import Rules
+from recolab.exploration.slate_log import SLATE_ID
 from recolab.metrics.registry import DEFAULT_K, LARGEST_K
+from recolab.types import Arm, Scenario
 
+Json = dict[str, Any]
 LARGEST_BODY = 2**20  # bytes
 MOST_EVENTS = MOST_PAIRS = 10_000
 QUEUE_LENGTH = 256  # the requests that may wait for one worker
@@ -29,8 +41,27 @@ def _cell(given: Any) -> Any:
     return given if given is None or isinstance(given, bool) else _value(given)
 
 
+def _slate(given: str) -> str:
+    if not SLATE_ID.fullmatch(given):
+        raise ValueError("Input should be the slate of a reply, which is s and 32 characters")
+    return given
+
+
+def _texts(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+def _explain(given: Any) -> Any:
+    if not isinstance(given, bool) and given != "all":
+        raise ValueError('Input should be true, false or "all"')
+    return given
+
+
+Text = Annotated[str, AfterValidator(_value)]
 Id = Annotated[Any, PlainValidator(_value, int | str)]
 Cell = Annotated[Any, PlainValidator(_cell, str | float | bool | list[str] | None)]
+Explain = Annotated[Any, PlainValidator(_explain, bool | Literal["all"])]
+Where = Annotated[Scenario | None, Field(description="Which model answers, if several are served.")]
 Length = Annotated[int, Field(ge=1, le=LARGEST_K, description="The length of the list.")]
 
 
@@ -54,11 +85,28 @@ class Event(Body):
         return given if isinstance(given, dict) else {"item": given}
 
 
-class Recommend(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"user": 1, "k": 10}]})
+class Narrowed(Body):
+    """What every request for a list may say."""
 
-    user: Id | None = None
     k: Length = DEFAULT_K
+    candidates: list[Id] | None = Field(None, description="List only these items.")
+    exclude: list[Id] | None = Field(None, description="Never list these items.")
+    filter: Annotated[list[Text] | None, BeforeValidator(_texts)] = Field(
+        None, description="Conditions on the items' table, such as price<20. All must hold."
+    )
+    max_per: dict[Text, int] | None = Field(
+        None, description='The most items that share a value, as in {"brand": 2}.'
+    )
+    explain: Explain = Field(False, description='Give reasons. "all" gives the whole history.')
+    scenario: Where = None
+
+    @property
+    def rules(self) -> Rules:
+        return Rules.of(self.filter, self.max_per)
+
+
+class Recommend(Narrowed):
+    user: Id | None = None
     history: Annotated[list[Event], Field(max_length=MOST_EVENTS)] | None = Field(
         None,
         description="Events, oldest first. They are added to a known user's history. "
@@ -66,8 +114,6 @@ class Recommend(Body):
     )
     attributes: dict[str, Cell] | None = Field(None, description="The user's attributes.")
     context: dict[str, Cell] | None = None
-    candidates: list[Id] | None = Field(None, description="List only these items.")
-    exclude: list[Id] | None = Field(None, description="Never list these items.")
 
     @model_validator(mode="after")
     def _has_a_user(self) -> Self:
@@ -82,17 +128,20 @@ class Pair(Body):
 
 
 class Predict(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"pairs": [{"user": 1, "item": 1}]}]})
-
     pairs: list[Pair] = Field(min_length=1, max_length=MOST_PAIRS)
     context: dict[str, Cell] | None = Field(None, description="It applies to every pair.")
+    scenario: Where = None
 
 
-class Similar(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"item": 1, "k": 10}]})
-
+class Similar(Narrowed):
     item: Id
-    k: Length = DEFAULT_K
+    user: Id | None = Field(None, description="Who is looking. It only chooses a test's arm.")
+
+
+class Feedback(Body):
+    slate: Annotated[Text, AfterValidator(_slate)]
+    item: Id
+    value: float | None = Field(None, ge=0, le=1e12, description="What it earned, if anything.")
 
 
 class Listed(BaseModel):
@@ -101,8 +150,15 @@ class Listed(BaseModel):
     fallback: bool
     title: str | None = Field(None, description="Present if the data had titles.")
     propensity: float | None = Field(
-        None, description="When exploring, the probability of this item in this position."
+        None, description="When logging, the probability of this item in this position."
     )
+    because: list[int | str] | None = Field(
+        None, description="With explain, the history items that did most for this one."
+    )
+    contributions: list[float] | None = Field(
+        None, description="For a linear model, what each of those added to the score."
+    )
+    reason: str | None = Field(None, description='In place of because, such as "trending".')
 
 
 class Reply(BaseModel):
@@ -113,7 +169,8 @@ class Reply(BaseModel):
 class Listing(Reply):
     items: list[Listed]
     fallback: bool = Field(description="Whether the whole list is the fallback: popular items.")
-    slate: str | None = Field(None, description="When exploring, the logged id to join clicks on.")
+    slate: str | None = Field(None, description="When logging, the id to send to /feedback.")
+    arm: Arm | None = Field(None, description="In an A/B test, the user's arm.")
 
 
 class Predicted(BaseModel):

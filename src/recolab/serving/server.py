@@ -10,7 +10,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +22,8 @@ from recolab.errors import InputError
 from recolab.redaction import redact_logs
 from recolab.serving.app import create_app
 from recolab.serving.current import Current
-from recolab.serving.slates import Exploring
+from recolab.serving.metrics import FOLDER_VARIABLE
+from recolab.serving.service import Service
 from recolab.terminal import printable
 
 THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
@@ -32,45 +32,37 @@ RESTART_SECONDS = 1  # the pause before a worker is replaced, in case it can nev
 SWITCH_SECONDS = 0.001
 
 
-@dataclass(frozen=True)
-class Service:
-    """What to serve, in a form that can be sent to a worker."""
-
-    model: str
-    exploring: Exploring | None
-    refresh: float
-    queue: int
-
-    def answer(self, current: Current, listener: socket.socket) -> None:
-        gc.freeze()  # or a full collection would stall a request for a tenth of a second
-        sys.setswitchinterval(SWITCH_SECONDS)
-        app = create_app(current, self.refresh, self.queue)
-        uvicorn.Server(uvicorn.Config(app, loop="asyncio", access_log=False)).run([listener])
-
-    def work(self, shared: Path, listener: socket.socket) -> None:
-        """Answer as one of several workers."""
-        redact_logs()
-        Thread(target=_end_with_the_parent, daemon=True).start()
-        with suppress(KeyboardInterrupt):
-            self.answer(Current(self.model, self.exploring, shared), listener)
-
-
 def run_server(service: Service, host: str, port: int, workers: int) -> None:
     if workers == 1:
-        current, (listener,) = Current(service.model, service.exploring), _listeners(host, port, 1)
+        current, (listener,) = Current(service), _listeners(host, port, 1)
         _announce(current, host, port)
-        service.answer(current, listener)
+        _answer(current, listener)
         return
     with TemporaryDirectory() as shared:
-        # It is loaded here once, so that a bad model is one clear error.
-        current = Current(service.model, service.exploring, Path(shared))
+        current = Current(service, Path(shared))  # here first, so a bad model is one clear error
         listeners = _listeners(host, port, workers)
         _announce(current, host, port)
         del current
         gc.collect()
         threads = max(numba.get_num_threads() // workers, 1)
         os.environ.update({name: os.environ.get(name, str(threads)) for name in THREAD_VARIABLES})
-        _supervise(partial(service.work, Path(shared)), listeners)
+        os.environ[FOLDER_VARIABLE] = shared
+        _supervise(partial(_work, service, Path(shared)), listeners)
+
+
+def _answer(current: Current, listener: socket.socket) -> None:
+    gc.freeze()  # or a full collection would stall a request for a tenth of a second
+    sys.setswitchinterval(SWITCH_SECONDS)
+    config = uvicorn.Config(create_app(current), loop="asyncio", access_log=False)
+    uvicorn.Server(config).run([listener])
+
+
+def _work(service: Service, shared: Path, listener: socket.socket) -> None:
+    """Answer as one of several workers."""
+    redact_logs()
+    Thread(target=_end_with_the_parent, daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        _answer(Current(service, shared), listener)
 
 
 def _listeners(host: str, port: int, count: int) -> list[socket.socket]:
@@ -118,12 +110,14 @@ def _supervise(work: Callable[[socket.socket], None], listeners: list[socket.soc
 
 
 def _announce(current: Current, host: str, port: int) -> None:
-    trained = current.answers.trained
-    lines = [f"Note: {note}" for note in trained.notes]
-    if exploring := current.exploring:
-        lines.append(f"Slates are chosen by {exploring.rule}, and logged to {exploring.path}.")
-    serving = f"Serving {current.answers.source} ({trained.name}, for {trained.task})."
-    lines.append(f"{serving} Try it at http://{host}:{port}/docs")
+    service = current.service
+    notes = (note for scenario in current.served for note in current.model(scenario).trained.notes)
+    lines = [f"Note: {note}" for note in dict.fromkeys(notes)]
+    if trial := service.trial:
+        lines.append(f"In the test {trial.name}, {trial.share:.1%} of users get the challenger.")
+    if log := service.log:
+        lines.append(f"Slates are chosen by {service.policy}, and logged to {log.path}.")
+    lines.append(f"Serving {current}. Try it at http://{host}:{port}/docs")
     print(printable("\n".join(lines)), file=sys.stderr, flush=True)
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, Run
 from mlflow.models import Model, ModelSignature
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.types import ParamSchema, ParamSpec
 from mlflow.utils.file_utils import local_file_uri_to_path
 
@@ -40,6 +41,15 @@ def log_model(
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
     return logged.model_id
+
+
+def delete_model(client: MlflowClient, run: Run) -> None:
+    """Delete what `log_model` stored. MLflow's own deletion leaves the files for `mlflow gc`."""
+    for output in run.outputs.model_outputs if run.outputs else ():
+        files = client.get_logged_model(output.model_id).artifact_location
+        get_artifact_repository(files, client.tracking_uri).delete_artifacts()
+        client.delete_logged_model(output.model_id)
+    get_artifact_repository(run.info.artifact_uri, client.tracking_uri).delete_artifacts(IN_RUN)
 
 
 def _save_pyfunc(saved: Path, folder: str, model: Model) -> None:

@@ -16,6 +16,7 @@ from recolab.errors import InputError
 from recolab.schema import suggest
 from recolab.tracking import location
 from recolab.tracking.location import CHAMPION
+from recolab.tracking.logged_models import delete_model
 from recolab.tracking.store import Store, explaining_store_errors
 
 RECIPE_TAG, REPLACED_TAG, WITHDRAWN_TAG = "recolab.recipe", "recolab.replaced", "recolab.withdrawn"
@@ -151,6 +152,31 @@ class Registry:
         for version in self.versions(name).values():
             if version.withdrawn:
                 self._tag(version, WITHDRAWN_TAG, "false")
+
+    @explaining_store_errors()
+    def prune(self, name: str, keep: int) -> list[int]:
+        """Remove all but the newest `keep` versions with their files, and return their numbers.
+
+        These always stay: a version with an alias, the one that a rollback would restore, one that
+        was registered by hand, and one that was rolled back, whose rows retraining still looks for.
+        """
+        versions = self.versions(name)
+        aliased = map(int, self.client.get_registered_model(name).aliases.values())
+        spared = {*sorted(versions)[-keep:], *aliased, self.champion(name).replaced}
+        spared |= {n for n, version in versions.items() if version.withdrawn or not version.recipe}
+        for number in (removed := sorted(versions.keys() - spared)):
+            self._remove(versions[number])
+        return removed
+
+    def _remove(self, version: Version) -> None:
+        """Delete a version, and its model unless another name has it. Its run's figures stay."""
+        self.client.delete_model_version(version.name, str(version.number))
+        if self.client.search_model_versions(f"run_id = '{version.run_id}'"):
+            return
+        run = self.client.get_run(version.run_id)
+        self.client.delete_tag(version.run_id, location.KEY_TAG)  # or it could be registered again
+        with _logged_models_findable():
+            delete_model(self.client, run)
 
     def _move_alias(self, version: Version) -> None:
         self.client.set_registered_model_alias(version.name, CHAMPION, str(version.number))

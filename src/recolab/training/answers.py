@@ -15,7 +15,7 @@ from recolab.evaluation.requests import requests_of, sampled
 from recolab.metrics.estimate import Estimate
 from recolab.models.abilities import Forecasts
 from recolab.models.queries import Queries
-from recolab.ranking.lists import item_queries, similar_lists, top_lists
+from recolab.ranking.lists import similar_lists, top_lists
 from recolab.ranking.request import Events, Request
 from recolab.ranking.trained import INTERVAL_LEVEL, TrainedModel
 
@@ -75,12 +75,9 @@ def answering(trained: TrainedModel, evaluation: Evaluation) -> Callable[[], pd.
             trained = trained.knowing("item", evaluation.candidates)
         if trained.allow_seen and not evaluation.protocol.allow_seen:
             trained = replace(trained, rule=replace(trained.rule, allow_seen=False))
-        scorer, length = trained.scorer, evaluation.length
-        if evaluation.protocol.scenario == "related":
-            items = trained.items.find(requests["user"])
-            return lambda: trained.table(requests, similar_lists(scorer, items, length))
-        queries = list_queries(trained, evaluation)
-        return lambda: trained.table(requests, top_lists(scorer, queries, length))
+        scorer, queries = trained.scorer, list_queries(trained, evaluation)
+        lists = similar_lists if evaluation.protocol.scenario == "related" else top_lists
+        return lambda: trained.table(requests, lists(scorer, queries, evaluation.length))
     encoder = trained.catalogue.features.encoders["context"]
     users, items = trained.numbered(requests)
     context, days = read_context(requests, len(requests), encoder)[0], trained.days(requests)
@@ -93,7 +90,7 @@ def answering(trained: TrainedModel, evaluation: Evaluation) -> Callable[[], pd.
 def list_queries(trained: TrainedModel, evaluation: ListEvaluation) -> Queries:
     requests, events = evaluation.requests, None
     if evaluation.protocol.scenario == "related":
-        return item_queries(trained.scorer, trained.items.find(requests["user"]))
+        return Request(requests["user"]).item_queries(trained)[0]
     if (rows := evaluation.history) is not None:
         # A cart is a basket of its own, also where it is part of a longer session.
         numbers = pd.factorize(rows["basket"])[0] if "basket" in rows else np.full(len(rows), -1)

@@ -12,7 +12,9 @@ from recolab.data.dataset import Dataset
 from recolab.data.event_types import EventTypes
 from recolab.data.histories import Histories
 from recolab.data.ids import IdMap
+from recolab.data.inventory import columns_of
 from recolab.data.propensities import check_weighable, inverse_propensities
+from recolab.data.rules import Rules
 from recolab.data.training_data import TrainingData
 from recolab.errors import InputError
 from recolab.evaluation.protocol import Protocol
@@ -91,9 +93,16 @@ def untrained(
     rule = SeenRule(protocol.allow_seen, disliked, positive, protocol.scenario)
     model, ids = kind(config, task, data, seed), catalogue.ids
     trained = TrainedModel(name, model, ids["user"], ids["item"], rule, catalogue.id_headers)
+    if rules := Rules.of(**dataset.rules):
+        trained = replace(with_item_columns(trained, dataset), rules=rules)
     if (days := protocol.fallback_half_life) is None or trained.scorer.is_own_fallback:
         return trained
     return replace(trained, popularity={"counts": user_counts(trained.scorer.positives, days)})
+
+
+def with_item_columns(trained: TrainedModel, dataset: Dataset) -> TrainedModel:
+    columns = trained.item_columns or columns_of(dataset.items_as_written, trained.items)
+    return replace(trained, item_columns=columns)
 
 
 def _skipped(rows: pd.DataFrame, dataset: Dataset, task: Task) -> pd.DataFrame | None:

@@ -24,7 +24,7 @@ from recolab.training.checkpoints import Checkpoints, Start
 from recolab.training.decay import best_half_life
 from recolab.training.hold_outs import HoldOut
 from recolab.training.progress import Progress
-from recolab.training.setup import untrained
+from recolab.training.setup import untrained, with_item_columns
 
 # Called with an epoch's number and its validation score. It returns whether to continue.
 Watch = Callable[[int, float], bool]
@@ -230,6 +230,7 @@ class Training:
             anonymous=self.dataset.is_anonymous,
             fallback_half_life=self.protocol.fallback_half_life,
         )
+        trained = with_item_columns(trained, self.dataset)
         return replace(trained, titles=self.dataset.item_text("title"), provenance=provenance)
 
     def until(self, epochs: int | None) -> OnEpoch:

@@ -60,18 +60,3 @@ def concatenated(columns: Iterable[pd.Series]) -> pd.Series:
     """Join columns of text, in whichever form each is kept."""
     arrays = (pa.chunked_array(pa.array(column)) for column in columns)
     return column_of([batch for array in arrays for batch in array.chunks] or [pa.nulls(0, TEXT)])
-
-
-def is_category(column: pd.Series) -> bool:
-    """Return whether a column is text that is kept as a category."""
-    dtype = column.dtype
-    return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype == "string"
-
-
-def is_text(column: pd.Series) -> bool:
-    return column.dtype == "string" or is_category(column)
-
-
-def expanded(column: pd.Series) -> pd.Series:
-    """Return a category of text as plain text, and any other column as it is."""
-    return column.astype("str") if is_category(column) else column

@@ -9,14 +9,14 @@ import pandas as pd
 from recolab.data.ids import id_key, id_keys
 from recolab.data.options import DataOptions
 from recolab.data.parsing.columns import find_column
-from recolab.data.parsing.table import Table
 from recolab.data.parsing.times import parse_bound, parse_times
-from recolab.data.parsing.values import by_distinct, is_missing, parse_numbers, plain_cells
+from recolab.data.parsing.values import TRUTH, by_distinct, is_missing, parse_numbers, plain_cells
 from recolab.errors import InputError
 
 ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 WRITTEN = re.compile(r"(.*?)\s*(==?|!=|[<>]=?)\s*(.*)", re.DOTALL)
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
+FLAGS = TRUTH | {"t": "1", "f": "0"}  # in a column of nothing else, these are all one spelling
 ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -28,7 +28,9 @@ class Condition:
     option: str  # as the user gave it, for messages
 
     @classmethod
-    def parse(cls, text: str, flag: str, table: Table, default: str | None = None) -> "Condition":
+    def parse(
+        cls, text: str, flag: str, columns: list[str], source: str, default: str | None = None
+    ) -> "Condition":
         """Parse a condition. On the `default` column, 4 means >=4 and Good means =Good."""
         text, option = text.strip(), f"{flag} {text!r}"
         if match := WRITTEN.fullmatch(text):
@@ -37,7 +39,7 @@ class Condition:
             name, relation, value = "", ">=" if NUMBER.fullmatch(text) else "=", text
         if not (name := _unquoted(name) or default):
             raise InputError(f"{option} needs a column, as in Country=France or 'Price>0'.")
-        column = find_column(table.columns, name, flag, table.name)
+        column = find_column(columns, name, flag, source)
         return cls(column, relation.replace("==", "="), _unquoted(value), option)
 
     def __str__(self) -> str:
@@ -73,15 +75,15 @@ class Condition:
             )
         return pd.Series(ORDERINGS[self.relation](values, bound))
 
-    def doubts(self, table: Table, options: DataOptions) -> list[str]:
+    def doubts(self, cells: pd.DataFrame, options: DataOptions, source: str) -> list[str]:
         """Return a note for each value that is in no row, since it may be misspelled."""
         if self.relation in ORDERINGS:
             return []
-        column = plain_cells(table.cells[self.column]).drop_duplicates()
+        column = plain_cells(cells[self.column]).drop_duplicates()
         return [
             f"No row has the {choice!r} of {self.option}."
             for choice in self._choices
-            if not self._equals(column, [self.value, choice], options, table.name).any()
+            if not self._equals(column, [self.value, choice], options, source).any()
         ]
 
     @property
@@ -92,12 +94,15 @@ class Condition:
         self, column: pd.Series, choices: list[str], options: DataOptions, source: str
     ) -> pd.Series:
         wanted = {id_key(choice).casefold() for choice in choices}
+        truths = {FLAGS.get(choice, choice) for choice in wanted} & {"0", "1"}
         numbers = [float(choice) for choice in choices if NUMBER.fullmatch(choice)]
         days = pd.to_datetime(list(filter(ISO_DAY.fullmatch, choices)), errors="coerce").dropna()
 
         def match(values: pd.Series) -> pd.Series:
             text = id_keys(values)
             found = text.str.casefold().isin(wanted)
+            if truths and (flags := text.str.casefold().replace(FLAGS)).isin(("0", "1")).all():
+                found |= flags.isin(truths)
             if numbers:  # 0.50 and 0,5 are 0.5, but 007 is not 7
                 if re.fullmatch(r"\d+,\d+", self.value) and text.str.contains(",").any():
                     raise InputError(

@@ -7,18 +7,19 @@ offset are cut out and read as ISO 8601, and only the few distinct days go to th
 
 import re
 from contextlib import suppress
+from importlib.util import find_spec
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from recolab.data.parsing.values import by_distinct
 from recolab.errors import InputError
 
+HAS_ARROW = bool(find_spec("pyarrow"))  # an exported server has no room for it, and reads few dates
 ISO = "ISO8601"
 CLOCK = (
     r"(?i)^(?P<before>.*?)(?:T|[ ,:_-]+|^)(?P<clock>\d\d?[:h]\d\d(?::\d\d(?:[.,]\d+)?)?|\d{6}\b)"
-    r"[\s\x{202f}]*(?:(?P<half>[AP])\.?M\b\.?)?\s*(?:UTC|GMT|Z)?"
+    "[\\s\u202f]*"
+    r"(?:(?P<half>[AP])\.?M\b\.?)?\s*(?:UTC|GMT|Z)?"
     r"(?: ?(?P<offset>[+-]\d\d?(?::?\d\d)?) ?(?:[(\[+-].*|[A-Z]+(?: m=.*)?)?)?(?P<after>.*)$"
 )
 ZONE_NAME = r"\d:\d\d[\d:.]*(?: ?[AP]M)? \(?(?![AP]M\b|UTC|GMT)([A-Z]{2,5})\b"
@@ -33,7 +34,9 @@ def read_dates(text: pd.Series, time_format: str | None, source: str) -> tuple[p
     # A format that would misread or ignore a time zone is applied only to the day.
     whole = None if re.search(f"^mixed$|{ZONE_IN_FORMAT}", time_format or "") else time_format
     order = "/".join(re.findall("%[dmyY]", time_format or ""))
-    if not time_format:
+    if HAS_ARROW and not time_format:
+        import pyarrow as pa
+
         with suppress(pa.ArrowInvalid):  # ten times as quick as pandas, but all or nothing
             plain = pa.array(text).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
             return pd.Series(plain, text.index), "as ISO 8601"
@@ -69,7 +72,7 @@ def read_as(text: pd.Series, time_format: str) -> pd.Series:
 def _by_day_and_clock(text: pd.Series, order: str, source: str) -> tuple[pd.Series, str]:
     codes, distinct = pd.factorize(text)
     whole_hours = distinct.str.replace(r"(?i)( \d\d?) ?([AP]M)\b", r"\1:00\2", regex=True)
-    cut = pa.Table.from_struct_array(pc.extract_regex(pa.array(whole_hours), CLOCK)).to_pandas()
+    cut = _cut_at_clock(whole_hours)
     written = (cut["before"] + " " + cut["after"]).fillna(pd.Series(distinct))
     day_codes, spellings = pd.factorize(written)
     days, how = _days(pd.Series(spellings), order, source)
@@ -80,6 +83,18 @@ def _by_day_and_clock(text: pd.Series, order: str, source: str) -> tuple[pd.Seri
     elapsed = read_as(clocks + cut["offset"].fillna(""), ISO) - pd.Timestamp(0)
     times = days.to_numpy()[day_codes] + (elapsed + noons * pd.Timedelta(hours=12)).dt.as_unit("us")
     return times.take(codes).set_axis(text.index), how
+
+
+def _cut_at_clock(text: pd.Index) -> pd.DataFrame:
+    """Return a column for each group of `CLOCK`, with nulls in the rows that have no clock."""
+    if not HAS_ARROW:
+        cut = pd.Series(text).str.extract(CLOCK)
+        return cut.fillna("").where(cut["clock"].notna(), axis=0)
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    found = pc.extract_regex(pa.array(text), CLOCK)
+    return pd.DataFrame(pa.Table.from_struct_array(found).to_pandas())
 
 
 def _days(written: pd.Series, order: str, source: str) -> tuple[pd.Series, str]:

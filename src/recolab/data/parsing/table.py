@@ -9,6 +9,7 @@ import pandas as pd
 
 from recolab.data.parsing import compact
 from recolab.data.parsing.columns import plain, some_of
+from recolab.data.parsing.values import is_category, is_text
 from recolab.errors import InputError
 from recolab.types import Ints
 
@@ -51,7 +52,7 @@ class Table:
 
     def written(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Return some of this table's cells with their text as it was written, and not compact."""
-        texts = [name for name in cells if not self.typed or compact.is_category(cells[name])]
+        texts = [name for name in cells if not self.typed or is_category(cells[name])]
         return cells.astype(dict.fromkeys(texts, "str"))
 
     def expanded(self) -> "Table":
@@ -122,7 +123,7 @@ def joined(tables: list[Table], name: str) -> Table:
 
 def _joined(columns: list[pd.Series], tables: list[Table]) -> pd.Series:
     """Join one column of each table."""
-    are_text = [not t.typed or compact.is_text(c) for c, t in zip(columns, tables, strict=True)]
+    are_text = [not t.typed or is_text(c) for c, t in zip(columns, tables, strict=True)]
     if all(are_text) and len({table.typed for table in tables}) == 1:
         return compact.concatenated(columns)
     columns = [c.astype("str") if text else c for c, text in zip(columns, are_text, strict=True)]

@@ -7,8 +7,8 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from recolab.data.ids import id_keys
-from recolab.data.parsing import compact
-from recolab.data.parsing.dates import read_as, read_dates
+from recolab.data.parsing.dates import HAS_ARROW, read_as, read_dates
+from recolab.data.parsing.values import expanded
 from recolab.errors import InputError
 
 # The range of Unix times that is read in each unit. Each range ends before the year 5200.
@@ -25,7 +25,7 @@ DIGIT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%
 
 def parse_times(column: pd.Series, time_format: str | None, source: str) -> tuple[pd.Series, str]:
     """Return the times, and a phrase that says how they were read."""
-    column = compact.expanded(column).infer_objects()
+    column = expanded(column).infer_objects()
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
     if is_datetime64_any_dtype(column) or column.isna().all():
@@ -45,7 +45,7 @@ def _counts(column: pd.Series) -> pd.Series:
         return column
     text = column.astype("str")
     digits = text.str.isdecimal() & text.str.isascii() & (text.str.len() < 19)
-    if (digits | text.isna()).all():  # Arrow's cast is fifty times as quick as to_numeric
+    if HAS_ARROW and (digits | text.isna()).all():  # fifty times as quick as to_numeric
         return text.astype("int64[pyarrow]").astype("Int64")
     text = text.str.replace(",", ".")
     return pd.to_numeric(text, errors="coerce", dtype_backend="numpy_nullable")

@@ -7,7 +7,6 @@ import pandas as pd
 from pandas.api import types
 
 from recolab.data.ids import PLAIN_INTEGER, decoded, id_keys
-from recolab.data.parsing import compact
 from recolab.data.parsing.columns import some_of
 from recolab.errors import InputError
 
@@ -18,17 +17,32 @@ GROUPED = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"
 SPREADSHEET_DIGITS = 15  # a spreadsheet keeps only this many digits of a number
 
 
+def is_category(column: pd.Series) -> bool:
+    """Return whether a column is text that is kept as a category."""
+    dtype = column.dtype
+    return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype == "string"
+
+
+def is_text(column: pd.Series) -> bool:
+    return column.dtype == "string" or is_category(column)
+
+
+def expanded(column: pd.Series) -> pd.Series:
+    """Return a category of text as plain text, and any other column as it is."""
+    return column.astype("str") if is_category(column) else column
+
+
 def by_distinct(column: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
     """Call `parse` on the distinct values only, since a log repeats its ids, ratings and dates."""
     codes, distinct = pd.factorize(column)
-    parsed = parse(compact.expanded(pd.Series(distinct)))
+    parsed = parse(expanded(pd.Series(distinct)))
     return pd.Series(parsed.array.take(codes, allow_fill=True), column.index, copy=False)
 
 
 def plain_cells(column: pd.Series) -> pd.Series:
     """Return a typed source's column as numbers, times or text, with a null for blank text."""
-    if compact.is_category(column):
-        return compact.expanded(without_blanks(column))
+    if is_category(column):
+        return expanded(without_blanks(column))
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if column.dtype == object:
@@ -43,7 +57,7 @@ def plain_cells(column: pd.Series) -> pd.Series:
 
 def without_blanks(column: pd.Series) -> pd.Series:
     """Return the same as `plain_cells`, but leave a category of text as a category."""
-    if not compact.is_category(column):
+    if not is_category(column):
         return plain_cells(column)
     texts = column.cat.categories
     return column.cat.remove_categories(b) if len(b := texts[texts.str.strip() == ""]) else column

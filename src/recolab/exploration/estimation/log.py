@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,12 @@ from recolab.data.ids import id_keys
 from recolab.data.parsing.columns import plain, some_of
 from recolab.data.parsing.table import Table
 from recolab.errors import InputError
+from recolab.exploration.estimation.served import served_table
 from recolab.exploration.estimation.tables import Given, LogOptions, Sheet
+from recolab.exploration.slate_log import is_slate_log
 from recolab.ingest import feature_types
 from recolab.ingest.inference import LISTED_UNUSED
-from recolab.types import Floats, Ints
+from recolab.types import Floats, Ints, Scenario
 
 CONTEXT_STARTS = ("context", "userfeature")  # prefixes in `serve` and Open Bandit Dataset logs
 FEWEST_ROWS = 10
@@ -50,10 +53,16 @@ class Log:
         return np.where(users >= 0, users, users.max() + 1 + self.slates)
 
 
-def read_log(source: Given, clicks: Given | None, options: LogOptions) -> Log:
+def read_log(
+    source: Given, clicks: Given | None, options: LogOptions, scenario: Scenario | None = None
+) -> Log:
+    """Of a slate log with several scenarios, only `scenario` is read, or else the commonest."""
     needed = ("item", "propensity", "click" if clicks is None else "slate")
     optional = ("user", "position", "slate")
-    sheet = Sheet.open(source, "the log", needed, optional, options)
+    opened: Given | Table = source
+    if isinstance(source, str | Path) and is_slate_log(path := Path(source).expanduser()):
+        opened = served_table(path, scenario, with_clicks=clicks is None)
+    sheet = Sheet.open(opened, "the log", needed, optional, options)
     if len(sheet) < FEWEST_ROWS:
         raise InputError(f"{sheet.name} has {len(sheet)} rows, but {FEWEST_ROWS} are needed.")
     logged = propensities.parse_probabilities(sheet["propensity"], sheet.name)

@@ -75,7 +75,7 @@ class Sheet:
     @classmethod
     def open(
         cls,
-        source: Given,
+        source: Given | Table,
         subject: str,
         needed: tuple[str, ...],
         optional: tuple[str, ...],
@@ -83,7 +83,9 @@ class Sheet:
     ) -> "Sheet":
         options = options or LogOptions()
         chosen = {role: getattr(options, f"{role}_col", None) for role in (*needed, *optional)}
-        if isinstance(source, pd.DataFrame):
+        if isinstance(source, Table):
+            table = source
+        elif isinstance(source, pd.DataFrame):
             table = Table.of_frame(source, subject)
         elif isinstance(source, str | Path):
             tests = [_header_test(role, chosen[role]) for role in needed]

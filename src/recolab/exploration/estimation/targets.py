@@ -146,7 +146,7 @@ class Modelled(Target):
             rows, leads = order[bounds[0] : bounds[-1]], order[bounds[:-1]]
             context = None if self.context is None else self.context.take(leads)
             queries = self.model.scorer.queries(self.users[leads], context)
-            queries = replace(queries, allowed=self.allowed)
+            queries = self.model.ruled(replace(queries, allowed=self.allowed))
             turn, fallback = Turn.of(self.model.scorer, self.users[leads], queries)
             yield rows, requests[rows] - first, turn, fallback
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recolab.errors import InputError
+from recolab.data.rules import Rules
+from recolab.errors import FieldError, InputError
 from recolab.exploration.policies import bandits, rules
 from recolab.exploration.policies.base import AnyPolicy, Settings
 from recolab.exploration.policies.reinforce import Reinforce
@@ -39,6 +40,7 @@ def configure(name: str, settings: Mapping[str, Any]) -> Settings:
 def around(model: TrainedModel, name: str, settings: Mapping[str, Any]) -> AnyPolicy:
     """Build the named policy over a trained model's catalogue."""
     kind, vectors = policy_class(name), np.zeros((len(model.items), 0))
+    check_caps(name, model.rules)
     if kind.needs_posterior and not isinstance(model.model, HasPosterior):
         raise InputError(f"{name} needs a bpmf model, and this is {model.name}.")
     if kind.needs_vectors:
@@ -47,6 +49,15 @@ def around(model: TrainedModel, name: str, settings: Mapping[str, Any]) -> AnyPo
         own = model.model.item_vectors()
         vectors = np.pad(compact(own), ((0, len(vectors) - len(own)), (0, 0)))
     return kind(configure(name, settings), vectors)
+
+
+def check_caps(name: str, own: Rules) -> None:
+    if own.max_per and name != "greedy":
+        raise FieldError(
+            f"max_per cannot go with {name}: once an item is dropped from a random slate, the "
+            "propensities of the others are unknown. Use a filter, or do not explore.",
+            "max_per",
+        )
 
 
 def check_rule(name: str, settings: Mapping[str, Any]) -> Settings:

@@ -1,0 +1,39 @@
+"""Reading a table of items for a model that is already trained."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+
+from recolab.data.options import DataOptions
+from recolab.data.parsing.values import parse_ids
+from recolab.data.side_tables import id_header
+from recolab.errors import InputError
+
+
+def read_catalogue(source: str | Path | pd.DataFrame, trained_header: str | None) -> pd.DataFrame:
+    """Return the table, indexed by id. `trained_header` is what its id column was called."""
+    if not find_spec("recolab.ingest") and not isinstance(source, pd.DataFrame):
+        return _plain(Path(source).expanduser(), trained_header)
+    from recolab.ingest.attributes import by_id, open_table
+
+    table = open_table(source, "item", trained_header, DataOptions())
+    return by_id(table, id_header(table.columns, "item", trained_header, table.name))
+
+
+def _plain(path: Path, trained_header: str | None) -> pd.DataFrame:
+    """An exported bundle has none of the file readers, which would not fit in it."""
+    try:
+        if is_parquet := path.suffix.lower() in (".parquet", ".pq"):
+            table = pd.read_parquet(path)
+        else:
+            table = pd.read_csv(path, dtype="str", keep_default_na=False, index_col=False)
+        header = id_header(list(table.columns), "item", trained_header, path.name)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot read {path}: {error}\nAn exported server reads only Parquet, or CSV in UTF-8 "
+            "with commas and a header on its first line."
+        ) from None
+    table = table[table[header].notna() & (table[header] != "")]
+    table = table.drop_duplicates(header, keep="last")
+    return table.drop(columns=header).set_axis(pd.Index(parse_ids(table[header], is_parquet)))

@@ -1,0 +1,1 @@
+"""Judge a live A/B test from the slate log."""
