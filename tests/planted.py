@@ -99,3 +99,18 @@ def planted_funnel(n_users=200, seed=0):
             rows += [(user, item, "view", time) for item in viewed]
             rows += [(user, views[week - 1, 0], "purchase", time)] if week else []
     return pd.DataFrame(rows, columns=["user", "item", "event", "time"])
+
+
+def planted_catalogue(log):
+    """The log's items, of which every third is sold out. A brand has a fifth of them."""
+    ids = np.sort(log["item"].unique())
+    place = np.arange(len(ids))
+    return pd.DataFrame(
+        {
+            "item": ids,
+            "title": [f"Thing {item}" for item in ids],
+            "brand": np.array(["Acme", "Bolt", "Cove", "Dune", "Echo"])[place % 5],
+            "price": 2.5 + place,
+            "in_stock": (place % 3 > 0).astype(int),
+        }
+    )

@@ -26,7 +26,7 @@ from recolab.types import Floats, Ints
 
 Explain = bool | Literal["all"]
 MOST_BECAUSE, MOST_LEFT_OUT = 3, 15
-REPEAT, PROFILE, UNSCORED = "chosen before", "profile", "new item"
+REPEAT, PROFILE, UNSCORED, FILLER = "chosen before", "profile", "new item", "no evidence"
 
 
 class Reason(NamedTuple):
@@ -67,8 +67,10 @@ def reasons(
                 yield own
             elif item in chosen or score == LAST_PLACE:
                 yield Reason([], reason=REPEAT if item in chosen else UNSCORED)
+            elif lists.fallback[row] or counts_only:
+                yield Reason([], reason=popular)
             else:
-                yield Reason([], reason=otherwise if personal else popular)
+                yield Reason([], reason=otherwise if personal else FILLER)
 
 
 def neighbours_reasons(queries: Queries, lists: Lists, popular: str) -> Iterator[Reason]:
