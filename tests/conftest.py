@@ -47,6 +47,7 @@ LONGEST_FILES = (
     "test_workers.py",
     "test_project.py",
     "test_retrain.py",
+    "test_sources.py",
     "test_cold_start.py",
     "test_flow.py",
     "test_faults.py",
@@ -64,6 +65,7 @@ LONGEST_FILES = (
     "test_promote.py",
     "test_uncertainty.py",
     "test_serve.py",
+    "test_ab_test.py",
 )
 THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 # The temporary server writes its history in batches, which nearly halves its work.

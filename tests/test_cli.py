@@ -133,7 +133,7 @@ def test_a_new_users_list_and_similar_items(cli, log):
         assert (status, err) == (0, "")
         assert [100 <= int(line.split()[1]) < 115 for line in out.splitlines()[1:]] == [True] * 3
     assert "has not seen item 7" in cli("similar", "ease", "--item", 7)[2]
-    assert "cannot tell what is like" in cli("similar", "popular", "--item", 103)[2]
+    assert "whose users overlap most" in cli("similar", "popular", "--item", 103)[2]
 
 
 @pytest.mark.parametrize("command", ["--help", "models"])

@@ -168,9 +168,9 @@ class ModelContract:
         assert (known["item"] != known["similar"]).all()
         share = ((known["item"] - 100) // 15 == (known["similar"] - 100) // 15).mean()
         assert share > 0.9, f"Only {share:.0%} of the similar items are of the same club."
-        if (has_own := self.has_similarities) is None:
-            has_own = abilities.similarities(trained.model, np.arange(1)) is not None
-        assert set(known["fallback"]) == {not has_own}
+        has_own = abilities.similarities(trained.model, np.arange(1)) is not None
+        assert self.has_similarities in (None, has_own)
+        assert not known["fallback"].any()
         assert list(new["fallback"]) == [True] * 3
 
     def test_it_beats_the_baseline(self, trained: Recommender) -> None:

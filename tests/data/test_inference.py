@@ -40,7 +40,7 @@ def test_unusable_rows_are_set_aside_with_their_lines_and_reasons():
         ["line 5", "no user", "3"],
         ["line 6", "a return", "C4"],
     ]
-    assert "Set aside 2 of 6 rows" in data.notes[-1]
+    assert "Set aside 2 of 6 rows" in " ".join(data.notes)
 
 
 def test_lines_are_counted_through_a_value_that_spans_them():

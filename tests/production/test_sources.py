@@ -184,13 +184,13 @@ def test_keep_removes_old_versions_with_their_files_but_no_alias_or_rollback(cli
     def sizes():
         return sum(file.stat().st_size for file in Path("mlflow").rglob("weights.npz"))
 
-    for model in ("mf", "popular", "ease", "mf"):
+    for model in ("mf", "popular", "trending"):
         assert cli("promote", "--model", model, "--name", "shop")[0] == 0
     Registry().client.set_registered_model_alias("shop", "audited", "1")
-    before, champion = sizes(), Registry().champion("shop")
-    everything = set(Registry().versions("shop"))
+    before = sizes()
+    assert set(Registry().versions("shop")) == {1, 2, 3, 4}
     assert cli("retrain", "--keep", 1)[0] == 0
-    assert set(Registry().versions("shop")) == {1, champion.number, champion.replaced} < everything
+    assert set(Registry().versions("shop")) == {1, 3, 4}
     assert sizes() < before
     assert cli("promote", "--rollback")[0] == 0
     for alias in ("champion", "audited"):

@@ -39,7 +39,7 @@ def fee_notes(dataset: Dataset) -> list[str]:
     n_rows = items.isin(items.loc[ids.index].unique()).sum()
     names = (ids + (" (" + titles + ")").fillna("")).tolist()
     return [
-        f"These items look like fees or postage, and have {n_rows:,} rows: "
+        f"These items look like fees or postage, and have {n_rows:,} row(s): "
         f"{some_of(names, LISTED)}. A model will recommend them. If they are not products, pass "
         f"--exclude-items {shlex.quote(','.join(ids[:LISTED]))}"
     ]

@@ -46,15 +46,21 @@ def write_query(url: str, query: str, target: Path) -> None:
 @contextmanager
 def _connected(url: str, source: str) -> Iterator[Connection]:
     try:
-        address = _checked(make_url(re.sub("^postgres://", "postgresql://", url)))
+        address = _with_timeout(make_url(re.sub("^postgres://", "postgresql://", url)))
         engine = create_engine(address, poolclass=NullPool)
     except ImportError as error:
         raise InputError(f"{source} needs its database's driver. Install {error.name}.") from None
     except (ArgumentError, ValueError):
         raise InputError(
             f"{source} is not the URL of a known database or file system. Write it as in "
-            "postgresql://USER:PASSWORD@HOST/DATABASE, with %40 for an @ in the password."
+            "postgresql://HOST/DATABASE, with any user and password before the host. An @ in a "
+            "password is written %40."
         ) from None
+    if engine.name == "sqlite" and not Path(address.database or "").is_file():
+        raise InputError(  # SQLite would create it
+            f"The database {address.database} is missing. Write a path as in sqlite:///shop.db or "
+            "sqlite:////data/shop.db."
+        )
     try:
         connection = engine.connect()
     except DBAPIError as error:
@@ -65,13 +71,7 @@ def _connected(url: str, source: str) -> Iterator[Connection]:
         yield connection
 
 
-def _checked(address: URL) -> URL:
-    if address.get_backend_name() == "sqlite" and not Path(address.database or "").is_file():
-        # SQLite would create it.
-        raise InputError(
-            f"The database {address.database} is missing. Write a path as in sqlite:///shop.db or "
-            "sqlite:////data/shop.db."
-        )
+def _with_timeout(address: URL) -> URL:
     if address.get_driver_name().startswith("psycopg") and "connect_timeout" not in address.query:
         return address.update_query_dict({"connect_timeout": str(CONNECT_SECONDS)})
     return address

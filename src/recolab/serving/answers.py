@@ -69,7 +69,7 @@ class Answers:
 
     def recommend(self, body: Recommend) -> Json:
         request, queries, notes = self._asked(body)
-        notes = request.unused(self.trained, queries) + notes
+        notes += request.unused(self.trained, queries)
         propensities: list[float] = []
         if self.policy:
             registry.check_caps(self.rule, request.rules)
