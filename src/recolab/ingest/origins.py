@@ -22,6 +22,7 @@ CONNECT_SECONDS, READ_SECONDS = 20, 300
 class Origin:
     url: str  # with its credentials masked
     query: str | None = None
+    role: str = LOG
 
     @property
     def scheme(self) -> str:
@@ -37,7 +38,9 @@ class Origin:
         path = split_userinfo(self.url)[0].partition("://")[2].partition("?")[0]
         last = next((p for p in reversed(PurePosixPath(path).parts) if not has_magic(p)), "")
         name = re.sub(r"[^\w.-]+", "-", unquote(last)).strip("._-")[-100:] or "data"
-        return f"{PurePosixPath(name).stem}.parquet" if self.is_database else name
+        if not self.is_database:
+            return name
+        return f"{PurePosixPath(name).stem}{'' if self.role == LOG else f'-{self.role}'}.parquet"
 
     @property
     def lacks_credentials(self) -> bool:
@@ -99,7 +102,7 @@ def origins_of(places: Mapping[str, Any], queries: Mapping[str, str | None]) -> 
     for role, place in places.items():
         query, flag = queries.get(role), "--query" if role == LOG else f"--{role}-query"
         place = places[LOG] if query and place is None else place
-        origin = Origin(redact_url(place), query) if is_url(place) else None
+        origin = Origin(redact_url(place), query, role) if is_url(place) else None
         if query and not (origin and origin.is_database):
             raise InputError(f"{flag} needs a database's URL, as in postgresql://host/shop.")
         if origin and origin.is_database and not query:
