@@ -14,7 +14,7 @@ from scipy.special import betaln
 from recolab.types import Floats
 
 ERROR_RATE = 0.025  # for each of the two metrics, so that either errs in at most 5% of tests
-MIXTURE_SLATES = 500  # the interval is tightest, for its time, at about ten times this many slates
+MIXTURE_SLATES = 200  # the interval is tightest, for its time, at about ten times this many slates
 FEWEST_USERS, FEWEST_EARNERS = 30, 20  # in each arm, and in both together
 MARGIN = 0.05  # a lead below this share of the control's figure is no difference
 MISMATCH_ODDS, MISMATCH_PRIOR = 1000, 100

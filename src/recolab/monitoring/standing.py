@@ -173,7 +173,7 @@ class Standing:
         if own.outcome != "open" or (days := self.days_needed(metric)) is None:
             return said
         if days > A_YEAR:
-            return f"{said} At this traffic, more than a year of days is needed to tell."
+            return f"{said} At this traffic, it would take over a year to tell."
         wait = "1 more day is" if days == 1 else f"{days} more days are"
         return f"{said} If that lead and the traffic hold, about {wait} needed."
 

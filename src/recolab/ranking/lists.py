@@ -17,7 +17,7 @@ from recolab.types import Bools, Floats, Ints
 
 QUERIES_PER_PASS = 128  # for a model that reads all its item vectors for each block of queries
 QUERIES_PER_SEARCH = 2**13
-FIRST_DEPTH, DEEPER = 4, 8  # a capped list looks at this many times k, and then that much further
+FIRST_DEPTH, DEEPER = 2, 8  # a capped list looks at this many times k, and then that much further
 BY_OVERLAP = "has no similarity of its own, so these are the items whose users overlap most."
 Score = Callable[[Queries], Floats]
 Shortcut = Callable[[Queries, int], Best | None]

@@ -66,5 +66,6 @@ def _service_plot(service: pd.DataFrame, title: str, styles: dict[str, str]) -> 
 def _date_axis(axes: Axes, times: pd.Series) -> None:
     if times.min() == times.max():  # Matplotlib would show four years around a single point
         axes.set_xlim(times.min() - (minute := pd.Timedelta(minutes=1)), times.min() + minute)
+    is_brief = times.max() - times.min() < pd.Timedelta(days=1)  # its ticks then show no date
     axes.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks, show_offset=False))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks, show_offset=is_brief))  # type: ignore[no-untyped-call]
