@@ -13,12 +13,17 @@ from recolab.errors import InputError
 
 def read_catalogue(source: str | Path | pd.DataFrame, trained_header: str | None) -> pd.DataFrame:
     """Return the table, indexed by id. `trained_header` is what its id column was called."""
-    if not find_spec("recolab.ingest") and not isinstance(source, pd.DataFrame):
-        return _plain(Path(source).expanduser(), trained_header)
-    from recolab.ingest.attributes import by_id, open_table
+    if find_spec("recolab.ingest") or isinstance(source, pd.DataFrame):
+        from recolab.ingest.attributes import by_id, open_table
 
-    table = open_table(source, "item", trained_header, DataOptions())
-    return by_id(table, id_header(table.columns, "item", trained_header, table.name))
+        table = open_table(source, "item", trained_header, DataOptions())
+        rows = by_id(table, id_header(table.columns, "item", trained_header, table.name))
+    else:
+        rows = _plain(Path(source).expanduser(), trained_header)
+    if len(rows) == 0:
+        name = "The catalogue" if isinstance(source, pd.DataFrame) else source
+        raise InputError(f"{name} has no items. Export it again.")
+    return rows
 
 
 def _plain(path: Path, trained_header: str | None) -> pd.DataFrame:

@@ -59,6 +59,7 @@ BREAKAGES = {
     "cut after a line": lambda text: "".join(text.splitlines(keepends=True)[:45]),
     "a few other rows": lambda text: "".join(text.splitlines(keepends=True)[::4]),
     "without the rule's column": lambda text: text.replace("in_stock", "available"),
+    "with a price that is no number": lambda text: text.replace(",3.5,", ",#DIV/0!,"),
     "an error page": lambda text: "<html><body>Bad gateway</body></html>\n",
     "binary": lambda text: "\0\1\2" * 100,
     "gone": None,
@@ -68,7 +69,7 @@ BREAKAGES = {
 @pytest.mark.parametrize("breakage", BREAKAGES)
 def test_a_broken_catalogue_leaves_the_last_good_one(saved, catalogue, breakage):
     client = client_of(saved, items=Path("stock.csv"), rules=IN_STOCK)
-    before = listed(client, k=100)
+    before = listed(client, k=100, filter="price>0")
     text = catalogue.assign(in_stock=1 - catalogue["in_stock"]).to_csv(index=False)
     if spoil := BREAKAGES[breakage]:
         Path("stock.csv").write_text(spoil(text))

@@ -4,6 +4,7 @@ A rule is tested on a column's distinct values, and its result is kept. So a req
 rule pays only for a lookup.
 """
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -139,6 +140,7 @@ class Inventory:
         self.ids, self.id_header, self.columns = ids, id_header, columns
         self.narrowing = lru_cache(REMEMBERED)(self._narrowing)
         self._filtered = lru_cache(REMEMBERED)(self._filter)
+        self.recent_filters: deque[str] = deque(maxlen=REMEMBERED)
 
     def _narrowing(self, rules: Rules) -> Narrowing:
         allowed, notes = np.ones(len(self.ids), bool), list[str]()
@@ -157,6 +159,7 @@ class Inventory:
         column = self._column(condition.column)
         if_empty = condition.relation == ("!=" if condition.value else "=")
         passed = column.spread(column.meets(condition), if_empty, False, len(self.ids))
+        self.recent_filters.append(text)
         return passed, column.doubts(condition) if condition.value else []
 
     def _caps(self, max_per: tuple[tuple[str, int], ...], allowed: Bools) -> Caps:

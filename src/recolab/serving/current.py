@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from recolab.data.rules import Rules
 from recolab.errors import FieldError, InputError
 from recolab.ranking.trained import TrainedModel
 from recolab.redaction import redact, redact_url
@@ -41,7 +42,7 @@ class Current:
             header = _model_of(next(iter(self._sources.values()))).id_headers.get("item")
             self._catalogue = FollowedCatalogue(service.items, next(folders), header)
             self._followed.append(self._catalogue)
-        self._build()
+        self.served = self._built()
 
     def route(self, scenario: Scenario | None, user: Any, beside_an_item: bool = False) -> Route:
         served = self.served
@@ -85,12 +86,18 @@ class Current:
         return " and ".join(str(own) for arms in self.served.values() for own in arms.values())
 
     def _rebuild(self) -> None:
-        self._build()
+        built = self._built()
+        # One bad price must not turn every request that filters on prices into an error.
+        for scenario, arms in self.served.items():
+            for arm, answers in arms.items():
+                recent = Rules(tuple(answers.trained.inventory.recent_filters))
+                built[scenario][arm].trained.inventory.narrowing(recent)
+        self.served = built
         stock = f", with {len(self._catalogue.value):,} items on sale" if self._catalogue else ""
         log.info(printable(f"Now serving {self}{stock}."))
 
-    def _build(self) -> None:
-        self.served = {
+    def _built(self) -> dict[Scenario, dict[Arm, Answers]]:
+        return {
             scenario: {arm: self._answers(own, _model_of(arms)) for arm, own in arms.items()}
             for scenario, arms in self._sources.items()
         }

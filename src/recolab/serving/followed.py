@@ -159,9 +159,7 @@ class FollowedCatalogue(FollowedFile[pd.DataFrame]):
         super().__init__(path, shared)
 
     def read(self, path: Path) -> pd.DataFrame:
-        if len(table := read_catalogue(path, self.id_header)) == 0:
-            raise InputError(f"{self.path} has no items.")
-        return table
+        return read_catalogue(path, self.id_header)
 
     def check(self, newer: pd.DataFrame) -> None:
         kept = set(map(plain, newer.columns))
