@@ -31,14 +31,19 @@ def _plain(path: Path, trained_header: str | None) -> pd.DataFrame:
     try:
         if is_parquet := path.suffix.lower() in (".parquet", ".pq"):
             table = pd.read_parquet(path)
+            table = table.reset_index() if any(table.index.names) else table
         else:
             table = pd.read_csv(path, dtype="str", keep_default_na=False, index_col=False)
+            if table.apply(lambda cells: cells.str.contains("\n")).any(axis=None):
+                raise ValueError("A cell runs over several lines, as after a stray quote.")
+            table = table.apply(lambda cells: cells.str.strip()).rename(columns=str.strip)
+            table = table.mask(table == "")
         header = id_header(list(table.columns), "item", trained_header, path.name)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"Cannot read {path}: {error}\nAn exported server reads only Parquet, or CSV in UTF-8 "
             "with commas and a header on its first line."
         ) from None
-    table = table[table[header].notna() & (table[header] != "")]
+    table = table.dropna(subset=header)
     table = table.drop_duplicates(header, keep="last")
     return table.drop(columns=header).set_axis(pd.Index(parse_ids(table[header], is_parquet)))

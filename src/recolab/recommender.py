@@ -64,7 +64,7 @@ class Recommender(TrainedModel):
     def with_catalogue(self, items: "Attributes") -> "Recommender":
         """Return a copy whose rules are tested on this table, which has every item on sale.
 
-        Unlike with `extend`, an item that the table lacks passes no filter on its columns.
+        Unlike with `extend`, an item that the table lacks passes no filter.
         """
         return self.restocked(read_catalogue(items, self.id_headers.get("item")))
 

@@ -112,7 +112,7 @@ def test_minimum_counts_hold_together():
         ({"where": "Country=Peru"}, "leaves no rows"),
         ({"where": "Town=Lyon"}, "no column 'Town'"),
         ({"where": "Quantity>len('a')"}, "takes one number"),
-        ({"where": "InvoiceNo>1"}, "1 rows, which hold values such as 'C4'"),
+        ({"where": "InvoiceNo>1"}, "cannot be tested on values such as 'C4'"),
         ({"positive": "100"}, "holds for no row"),
     ],
 )

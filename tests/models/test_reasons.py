@@ -49,6 +49,9 @@ def test_a_case_is_listed_because_of_its_product(shop, name):
     history = pd.DataFrame({"item": ["staple1", "product3", "staple2"]})
     listed = model.recommend(history=history, candidates=["case3"], explain=True)
     assert listed["because"][0][0] == "product3"
+    extended = model.extend(items=pd.DataFrame({"item": ["unsold"], "title": ["Unsold"]}))
+    listed = extended.recommend(history=history, candidates=["unsold", "case3"], explain=True)
+    assert listed["reason"][1] == "new item"
 
 
 def test_plain_reasons(shop):

@@ -87,7 +87,7 @@ def test_a_planted_winner_is_found_from_served_slates_and_their_feedback(cli, mo
     assert list(arms["value"]) == list(20 * counts)
     for text in (said, Path("live/report.html").read_text()):
         assert "The challenger is ahead in click rate and value per user." in text
-        assert "1 clicks match no logged slate" in text
+        assert "1 click(s) match no logged slate" in text
 
     with locally():
         monitor(out=Path("live"))  # the log is the same, so this adds no run

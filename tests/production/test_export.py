@@ -14,6 +14,7 @@ import pytest
 import recolab
 from commands import ask, free_ports, started, until
 from planted import REPOSITORY, planted_catalogue
+from recolab import catalogue_files
 
 SAVED = REPOSITORY / "tests/saved_models/format-2-demo"
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
@@ -84,3 +85,20 @@ def test_a_network_is_refused_and_a_users_files_are_spared(cli):
     Path("bundle/slates.jsonl").write_text("mine")
     assert "holds slates.jsonl" in cli("export", SAVED / "ease-ranking", "--out", "bundle")[2]
     assert Path("bundle/slates.jsonl").read_text() == "mine"
+
+
+def test_without_the_file_readers_a_catalogue_means_the_same(log, monkeypatch):
+    table = planted_catalogue(log)
+    Path("padded.csv").write_text(table.to_csv(index=False).replace(",", " , "))
+    table.set_index("item").to_parquet("indexed.parquet")
+    text = table.to_csv(index=False)
+    Path("quote.csv").write_text(text.replace("Thing 101", '"Big').replace("Thing 120", '12"'))
+    model = recolab.fit("popular", log)
+    monkeypatch.setattr(catalogue_files, "find_spec", lambda _: None)
+    for name in ("padded.csv", "indexed.parquet"):
+        listed = model.with_catalogue(name).recommend(
+            ["new"], 99, filter=["in_stock=1", "brand=Acme"]
+        )
+        assert set(listed["item"]) == set(table.query("in_stock == 1 and brand == 'Acme'")["item"])
+    with pytest.raises(recolab.InputError, match="stray quote"):
+        model.with_catalogue("quote.csv")

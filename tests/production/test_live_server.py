@@ -60,6 +60,8 @@ BREAKAGES = {
     "a few other rows": lambda text: "".join(text.splitlines(keepends=True)[::4]),
     "without the rule's column": lambda text: text.replace("in_stock", "available"),
     "with a price that is no number": lambda text: text.replace(",3.5,", ",#DIV/0!,"),
+    "with no stock figures": lambda text: text.replace(",1\n", ",\n").replace(",0\n", ",\n"),
+    "with other ids": lambda text: text.replace("\n1", "\nSKU-1"),
     "an error page": lambda text: "<html><body>Bad gateway</body></html>\n",
     "binary": lambda text: "\0\1\2" * 100,
     "gone": None,
@@ -99,6 +101,16 @@ def test_a_catalogue_that_changes_while_it_is_read_is_not_used(saved, catalogue,
     monkeypatch.setattr(followed, "read_catalogue", interrupted)
     client.current.refresh()
     assert listed(client) == before
+
+
+def test_a_shop_that_is_sold_out_gets_no_list_and_is_told_why(saved, catalogue):
+    client = client_of(saved, items=Path("stock.csv"), rules=IN_STOCK)
+    reply = client.post("/recommend", json={"history": [], "candidates": [100, 101]}).json()
+    assert reply["notes"] == ["Left out 1 candidate(s) that the rules bar."]
+    catalogue.assign(in_stock=0).to_csv("stock.csv", index=False)
+    client.current.refresh()
+    reply = client.post("/recommend", json={"user": "u3"}).json()
+    assert (reply["items"], reply["notes"]) == ([], ["No item passes these rules: in_stock=1."])
 
 
 def samples(text):

@@ -109,6 +109,7 @@ def test_a_filter_is_read_as_people_write_it(ease, catalogue, text, passes):
     ("rules", "field", "message"),
     [
         ({"filter": ["colour=red"]}, "filter", "brand"),
+        ({"filter": ["price<"]}, "filter", "needs a number"),
         ({"filter": ["price"]}, "filter", "price"),
         ({"filter": ["open('ran', 'w').close() == 1"]}, "filter", "filter"),
         ({"filter": ["price<20"] * 51}, "filter", "at most 50"),
@@ -124,6 +125,31 @@ def test_a_wrong_rule_is_named_and_never_run(ease, rules, field, message):
     with pytest.raises(recolab.InputError, match=message):
         ease.recommend(["u3"], **rules)
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "cells", [("true", "false", "NULL"), ("Yes", "No", "soon"), ("t", "f", "?")]
+)
+def test_an_odd_cell_does_not_change_what_the_others_mean(ease, cells):
+    model = ease.with_catalogue(pd.DataFrame({"item": [100, 101, 102], "in_stock": cells}))
+    for text, items in (("in_stock=1", {100}), ("in_stock!=0", {100, 102})):
+        assert set(model.recommend(["unknown"], filter=text)["item"]) == items
+
+
+def test_todays_catalogue_decides_on_the_stored_columns_too(ease):
+    model = ease.with_catalogue(pd.DataFrame({"item": [101, 102], "cost": ["£1.25", "£2.50"]}))
+    assert set(model.recommend(["unknown"], filter="price<100")["item"]) == {101, 102}
+    assert list(model.recommend(["unknown"], filter="cost=1.25")["item"]) == [101]
+    with pytest.raises(recolab.InputError, match="knows none"):
+        ease.with_catalogue(pd.DataFrame({"item": ["SKU-101"], "in_stock": [1]}))
+
+
+def test_an_excluded_id_that_looks_like_a_slip_gets_a_note(cli):
+    (model := recolab.fit("popular", planted_orders())).save("model")
+    for exclude in (["post"], "POST,S1"):
+        with pytest.warns(recolab.FallbackWarning, match="'POST' may still be listed"):
+            model.recommend(["unknown"], exclude=exclude)
+    assert "'POST' may still" in cli("score", "model", "--out=l.csv", "--exclude=post")[2]
 
 
 def test_a_misspelled_value_gets_a_note(ease):

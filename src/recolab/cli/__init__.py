@@ -18,6 +18,7 @@ from recolab.errors import RecolabError, redacting_errors
 from recolab.redaction import redact_logs
 from recolab.terminal import printable
 
+ONLY_SERVES = "An exported folder only serves saved models' folders."
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 app = typer.Typer(
@@ -71,10 +72,10 @@ def main() -> None:
     except RecolabError as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
-    except ModuleNotFoundError as error:
+    except ModuleNotFoundError:
         if find_spec("recolab.pipeline"):
             raise
-        print(f"Error: This exported bundle only serves, and has no {error.name}.", file=sys.stderr)
+        print(f"Error: That needs the whole of recolab. {ONLY_SERVES}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:  # a full disk or a read-only folder is not a bug
         # Match on the message, since copying a folder loses the error's number.

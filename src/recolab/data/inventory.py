@@ -5,15 +5,16 @@ rule pays only for a lookup.
 """
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from recolab.data.ids import IdMap, id_keys
+from recolab.data.ids import IdMap, id_key, id_keys
 from recolab.data.options import DataOptions
 from recolab.data.parsing.columns import find_column
 from recolab.data.parsing.conditions import NUMBER, ORDERINGS, Condition
@@ -50,6 +51,12 @@ class Column:
         cells = pd.concat([self._cells, newer._cells])
         return Column.of(flat(cells), cells.index.to_numpy())
 
+    def only(self, items: Ints) -> "Column":
+        """Return this column with no row for any other item."""
+        return replace(
+            self, codes=np.where(np.isin(np.arange(len(self.codes)), items), self.codes, ABSENT)
+        )
+
     @property
     def _cells(self) -> pd.Series:
         items = np.flatnonzero(self.codes != ABSENT)
@@ -72,9 +79,17 @@ class Column:
         members = self._members.reset_index(drop=True).to_frame(condition.column)
         equal = replace(condition, relation="=").holds(members, AS_WRITTEN, SOURCE).to_numpy(bool)
         found = np.bincount(self._members.index[equal], minlength=len(self.values)) > 0
+        if (
+            "." in condition.value
+            and NUMBER.fullmatch(condition.value)
+            and self._numbers is not None
+        ):
+            found |= self._numbers == float(condition.value)  # as £1.25 is 1.25
         return np.asarray(found == (condition.relation == "="))
 
     def doubts(self, condition: Condition) -> list[str]:
+        if "," not in condition.value and self.meets(replace(condition, relation="=")).any():
+            return []
         members = self._members.reset_index(drop=True).to_frame(condition.column)
         return condition.doubts(members, AS_WRITTEN, SOURCE)
 
@@ -149,9 +164,23 @@ class Inventory:
                 allowed, notes = allowed & passed, notes + doubts
         excluded = self.ids.find(list(rules.exclude))
         allowed[excluded[excluded >= 0]] = False
+        notes += self.misspelled(compress(rules.exclude, excluded < 0))
         with about_field("max_per"):
             caps = self._caps(rules.max_per, allowed) if rules.max_per else None
         return Narrowing(None if allowed.all() and not rules.filter else allowed, caps, notes)
+
+    def misspelled(self, unknown: Iterable[Any]) -> list[str]:
+        """Return a note on an unknown excluded id that looks like a slip. Any other is harmless."""
+        for key in map(id_key, unknown):
+            if (
+                meant := self._folded_ids.get(key.partition(",")[0].strip().casefold())
+            ) is not None:
+                return [f"No item has the excluded id {key!r}, so {meant!r} may still be listed."]
+        return []
+
+    @cached_property
+    def _folded_ids(self) -> dict[str, str]:
+        return {key.casefold(): key for key in map(id_key, self.ids.ids.tolist())}
 
     def _filter(self, text: str) -> tuple[Bools, list[str]]:
         """An item that is not in the table passes no filter, since nothing is known of it."""
@@ -160,7 +189,8 @@ class Inventory:
         if_empty = condition.relation == ("!=" if condition.value else "=")
         passed = column.spread(column.meets(condition), if_empty, False, len(self.ids))
         self.recent_filters.append(text)
-        return passed, column.doubts(condition) if condition.value else []
+        is_a_choice = condition.value and condition.relation not in ORDERINGS
+        return passed, column.doubts(condition) if is_a_choice else []
 
     def _caps(self, max_per: tuple[tuple[str, int], ...], allowed: Bools) -> Caps:
         groups, lengths = [], []

@@ -68,5 +68,5 @@ def _cap(given: Any) -> tuple[str, int]:
         case (str(name), Integral() as most) if not isinstance(most, bool) and 0 < int(most) < 1e9:
             return name, int(most)
     raise FieldError(
-        f"max_per is {given!r}. Give a column and a whole number from 1, as in brand=2.", "max_per"
+        f"{given!r} is no limit. Give a column and a whole number from 1, as in brand=2.", "max_per"
     )

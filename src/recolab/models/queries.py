@@ -37,8 +37,8 @@ class Queries:
         candidates, excluded = (
             None if own is None else own.take(rows) for own in (self.candidates, self.excluded)
         )
-        rules = self.allowed, candidates, excluded, self.caps
-        return Queries(self.users[rows], *parts, self.days[rows], *rules)
+        asked = self.users[rows], *parts, self.days[rows]
+        return Queries(*asked, self.allowed, candidates, excluded, self.caps)
 
     def among(self, allowed: Bools) -> "Queries":
         """Also keep every list to the items that are marked."""

@@ -45,7 +45,7 @@ def read_traffic(path: Path, experiment: str | None = None) -> Traffic:
         )
     if n_outside := len(slates) - len(own):
         notes.append(
-            f"{n_outside:,} slates are not part of this test: they had no user, or were for "
+            f"{n_outside:,} slate(s) are not part of this test: they had no user, or were for "
             "another scenario or another test."
         )
     return Traffic(own[is_current], experiment, share, notes)
@@ -77,5 +77,5 @@ def _slates(path: Path) -> tuple[pd.DataFrame, list[str]]:
     slates = pd.DataFrame(rows, columns=["user", *FIELDS]).assign(clicks=clicks, value=earned)
     slates = slates.astype({"fallback": float, "milliseconds": float})
     slates["time"] = pd.to_datetime(slates["time"], utc=True, format="ISO8601")
-    notes = [f"{n_unmatched:,} clicks match no logged slate and item."] if n_unmatched else []
+    notes = [f"{n_unmatched:,} click(s) match no logged slate and item."] if n_unmatched else []
     return slates.sort_values("time", kind="stable"), notes

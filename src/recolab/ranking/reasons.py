@@ -65,7 +65,7 @@ def reasons(
             own = next(found) if personal else Reason([])
             if own.because and (explain == "all" or item not in chosen):
                 yield own
-            elif item in chosen or score == LAST_PLACE:
+            elif item in chosen or score == LAST_PLACE or item >= scorer.data.n_items:
                 yield Reason([], reason=REPEAT if item in chosen else UNSCORED)
             elif lists.fallback[row] or counts_only:
                 yield Reason([], reason=popular)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -134,6 +134,8 @@ class Request:
         if self.exclude is not None:
             rows, ids = self._item_sets(self.exclude, "exclude")
             known = (items := model.items.find(ids)) >= 0
+            if not known.all():
+                notes += model.inventory.misspelled(compress(ids, ~known))
             if rows is None and len(queries) == 1:  # a mask would take passes over the catalogue
                 rows = np.zeros(len(items), np.int64)
             if rows is None:
@@ -155,6 +157,11 @@ class Request:
                     f"Left out {len(seen):,} candidate(s) that the user already has or has rated "
                     f"low: {some_of(seen, LISTED_UNKNOWN)}."
                 )
+            named = np.unique(items[items >= 0])
+            if query.allowed is not None and (n_barred := np.sum(~query.allowed[named])):
+                notes.append(f"Left out {n_barred:,} candidate(s) that the rules bar.")
+        elif query.allowed is not None and not query.allowed.any():
+            notes.append(f"No item passes these rules: {model.rules + self.rules}.")
         if (events := self.history) is None:
             return notes
         if not scorer.serves_history:

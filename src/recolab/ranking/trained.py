@@ -109,11 +109,18 @@ class TrainedModel:
         New items join the model. Known ones keep the attributes that it was trained on.
         """
         model, encoder = self, self.catalogue.features.encoders["item"]
-        if len(new := table[self.items.find(table.index.to_series()) < 0]):
+        if ((listed := self.items.find(table.index.to_series())) < 0).all():
+            raise InputError(
+                f"The model knows none of the catalogue's ids, such as {table.index[0]}. Its own "
+                f"are such as {self.items.ids[0]}."
+            )
+        if len(new := table[listed < 0]):
             attributes = known_columns(new, encoder, SOURCE)[0]
             model = self.over(self.catalogue.extended("item", attributes))._with_index_of(self)
         given = set(map(plain, table.columns))
-        columns = {name: own for name, own in self.item_columns.items() if plain(name) not in given}
+        columns = {
+            n: own.only(listed) for n, own in self.item_columns.items() if plain(n) not in given
+        }
         columns |= columns_of(table, model.items)
         return replace(model, item_columns=columns, titles=self.titles | titles_of(table))
 

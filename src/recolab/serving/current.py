@@ -93,7 +93,7 @@ class Current:
                 recent = Rules(tuple(answers.trained.inventory.recent_filters))
                 built[scenario][arm].trained.inventory.narrowing(recent)
         self.served = built
-        stock = f", with {len(self._catalogue.value):,} items on sale" if self._catalogue else ""
+        stock = f", with a catalogue of {len(self._catalogue.value):,}" if self._catalogue else ""
         log.info(printable(f"Now serving {self}{stock}."))
 
     def _built(self) -> dict[Scenario, dict[Arm, Answers]]:

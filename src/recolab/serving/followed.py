@@ -18,7 +18,7 @@ import pandas as pd
 from filelock import FileLock
 
 from recolab.catalogue_files import read_catalogue
-from recolab.data.ids import IdMap, id_keys
+from recolab.data.ids import IdMap, id_key, id_keys
 from recolab.data.parsing.columns import plain, some_of
 from recolab.errors import InputError
 from recolab.files import new_folder, read_json, replacing, write_json
@@ -124,7 +124,10 @@ class FollowedFile(Followed[T]):
                 if _stamp(self.path) != stamp:
                     return
                 if self._ends_a_line and not ends_a_line:
-                    raise InputError(f"{self.path} ends in the middle of a line.")
+                    raise InputError(
+                        f"{self.path} seems to end in the middle of a line. If it is whole, add a "
+                        "line break at its end."
+                    )
                 self.check(newer)
                 self._try(newer, use)
             except Exception as error:
@@ -143,13 +146,12 @@ class FollowedFile(Followed[T]):
                     raise InterruptedError
 
     def _check_ids(self, old: pd.Index, new: pd.Index, noun: str) -> None:
-        is_its_start = id_keys(old[: len(new)].to_series()).tolist() == (
-            id_keys(new.to_series()).tolist()
-        )
-        if len(new) < len(old) * (1 - (MOST_LOST_FROM_THE_END if is_its_start else MOST_LOST)):
+        before, now = (list(map(id_key, ids.tolist())) for ids in (old, new))
+        most_lost = MOST_LOST_FROM_THE_END if before[: len(now)] == now else MOST_LOST
+        if (n_kept := len(set(before).intersection(now))) < len(before) * (1 - most_lost):
             raise InputError(
-                f"{self.path} has {len(new):,} {noun} and had {len(old):,}, so it seems to be cut "
-                "short. If it is whole, restart the server."
+                f"{self.path} has only {n_kept:,} of the {len(before):,} {noun} that it had, so it "
+                "seems to be incomplete. If it is whole, restart the server."
             )
 
 
@@ -162,11 +164,11 @@ class FollowedCatalogue(FollowedFile[pd.DataFrame]):
         return read_catalogue(path, self.id_header)
 
     def check(self, newer: pd.DataFrame) -> None:
-        kept = set(map(plain, newer.columns))
-        if lost := [name for name in self.value.columns if plain(name) not in kept]:
+        had, has = (table.columns[table.notna().any()] for table in (self.value, newer))
+        if lost := [name for name in had if plain(name) not in map(plain, has)]:
             raise InputError(
-                f"{self.path} no longer has the column(s) {some_of(lost)}. If that is meant, "
-                "restart the server."
+                f"{self.path} no longer has any value in the column(s) {some_of(lost)}. "
+                "If that is meant, restart the server."
             )
         self._check_ids(self.value.index, newer.index, "items")
 

@@ -16,7 +16,9 @@ from recolab.errors import InputError
 ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 WRITTEN = re.compile(r"(.*?)\s*(==?|!=|[<>]=?)\s*(.*)", re.DOTALL)
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
-FLAGS = TRUTH | {"t": "1", "f": "0"}  # in a column of nothing else, these are all one spelling
+FLAGS = TRUTH | {"t": "1", "f": "0"}
+# A single letter may also be a size or a gender, so it is a flag only among other flags.
+FLAG_WORDS = {word: flag for word, flag in FLAGS.items() if len(word) > 1}
 ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -39,6 +41,8 @@ class Condition:
             name, relation, value = "", ">=" if NUMBER.fullmatch(text) else "=", text
         if not (name := _unquoted(name) or default):
             raise InputError(f"{option} needs a column, as in Country=France or 'Price>0'.")
+        if relation in ORDERINGS and not _unquoted(value):
+            raise InputError(f"{option} needs a number or a date after {relation}.")
         column = find_column(columns, name, flag, source)
         return cls(column, relation.replace("==", "="), _unquoted(value), option)
 
@@ -70,8 +74,8 @@ class Condition:
             values = values.dt.floor("D") if ISO_DAY.fullmatch(self.value) else values
         if len(unread := column[values.isna() & ~is_missing(column, values)]):
             raise InputError(
-                f"{source}: {self.option} cannot be tested on {len(unread):,} rows, which hold "
-                f"values such as {unread.iloc[0]!r}. Write them as plain numbers or dates."
+                f"{source}: {self.option} cannot be tested on values such as "
+                f"{unread.iloc[0]!r}. Write them as plain numbers or dates."
             )
         return pd.Series(ORDERINGS[self.relation](values, bound))
 
@@ -94,15 +98,15 @@ class Condition:
         self, column: pd.Series, choices: list[str], options: DataOptions, source: str
     ) -> pd.Series:
         wanted = {id_key(choice).casefold() for choice in choices}
-        truths = {FLAGS.get(choice, choice) for choice in wanted} & {"0", "1"}
         numbers = [float(choice) for choice in choices if NUMBER.fullmatch(choice)]
         days = pd.to_datetime(list(filter(ISO_DAY.fullmatch, choices)), errors="coerce").dropna()
 
         def match(values: pd.Series) -> pd.Series:
             text = id_keys(values)
-            found = text.str.casefold().isin(wanted)
-            if truths and (flags := text.str.casefold().replace(FLAGS)).isin(("0", "1")).all():
-                found |= flags.isin(truths)
+            found = (folded := text.str.casefold()).isin(wanted)
+            if wanted & {*FLAGS, "0", "1"}:
+                flags = FLAGS if folded.isin([*FLAGS, "0", "1"]).mean() > 0.5 else FLAG_WORDS
+                found |= folded.replace(flags).isin({flags.get(own, own) for own in wanted})
             if numbers:  # 0.50 and 0,5 are 0.5, but 007 is not 7
                 if re.fullmatch(r"\d+,\d+", self.value) and text.str.contains(",").any():
                     raise InputError(
